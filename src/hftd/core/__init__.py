@@ -1,0 +1,1 @@
+"""Transitions, features, the federation and errors: what every other package builds on."""

@@ -1,0 +1,119 @@
+"""A federation: agents that share a feature map, each a source of weighted transitions.
+
+A transition is (state, reward, discount, next state). The discount is 0 into a terminal state,
+so a finite chain, a recorded rollout and a user's log are all described alike.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from hftd.core.arrays import Bools, Floats, Ints
+from hftd.core.errors import InputError
+from hftd.core.features import Features
+
+
+@dataclass(frozen=True)
+class Transitions:
+    """Parallel arrays. `weight` is the probability of a transition within its agent.
+
+    In a chain, `ends` is None: transitions are sorted by state, and `next_state` is where the
+    chain goes on, even after an episode. In a recording they stand in the order of time, and
+    `ends` marks the last transition of each episode.
+    """
+
+    state: Ints
+    next_state: Ints
+    reward: Floats
+    discount: Floats
+    weight: Floats
+    ends: Bools | None = None
+
+    def __len__(self) -> int:
+        return len(self.state)
+
+    def __getitem__(self, rows: slice | Ints | Bools) -> "Transitions":
+        return Transitions(
+            self.state[rows],
+            self.next_state[rows],
+            self.reward[rows],
+            self.discount[rows],
+            self.weight[rows],
+            None if self.ends is None else self.ends[rows],
+        )
+
+
+@dataclass(frozen=True)
+class ValueMap:
+    """Features of a grid of points, row by row, for drawing the value as an image."""
+
+    features: Features
+    shape: tuple[int, int]
+    labels: tuple[str, str]
+    extent: tuple[float, float, float, float]
+
+
+@dataclass(frozen=True)
+class Federation:
+    """Agent i has weight `weights[i]` and the transitions `offsets[i]:offsets[i + 1]`.
+
+    `start` is the distribution of first states, where the task has one.
+    """
+
+    features: Features
+    transitions: Transitions
+    offsets: Ints
+    weights: Floats
+    start: Floats | None = None
+    value_map: ValueMap | None = None
+
+    @property
+    def agents(self) -> int:
+        return len(self.weights)
+
+    @property
+    def recorded(self) -> bool:
+        return self.transitions.ends is not None
+
+    def agent(self, index: int) -> Transitions:
+        return self.transitions[self.offsets[index] : self.offsets[index + 1]]
+
+    def reweighted(self, weights: Floats) -> "Federation":
+        return replace(self, weights=agent_weights(weights, self.agents))
+
+    def transformed(self, basis: Floats) -> "Federation":
+        return replace(self, features=self.features.transformed(basis))
+
+    @cached_property
+    def pooled(self) -> Transitions:
+        """Every transition, weighted by its agent too."""
+        shares = np.repeat(self.weights, np.diff(self.offsets))
+        return replace(self.transitions, weight=self.transitions.weight * shares)
+
+    @cached_property
+    def occupancy(self) -> Floats:
+        """Σ pᵢDᵢ: how often each state is visited."""
+        return np.bincount(self.pooled.state, self.pooled.weight, self.features.states).astype(
+            float
+        )
+
+    def mixture(self) -> "Federation":
+        """One agent that lives in the mixture environment."""
+        pooled = self.pooled[self.pooled.weight > 0]
+        if not self.recorded:
+            pooled = pooled[np.argsort(pooled.state, kind="stable")]
+        return replace(
+            self, transitions=pooled, offsets=np.array([0, len(pooled)]), weights=np.ones(1)
+        )
+
+
+def agent_weights(weights: Floats | None, agents: int) -> Floats:
+    """Check the weights and scale them to sum to 1. None means equal weights."""
+    if weights is None:
+        return np.full(agents, 1 / agents)
+    if weights.shape != (agents,):
+        raise InputError(f"weights has shape {weights.shape}, but there are {agents} agents.")
+    if not (np.isfinite(weights).all() and (weights > 0).all()):
+        raise InputError("Every agent's weight must be a positive number; leave out the others.")
+    return np.asarray(weights / weights.sum())

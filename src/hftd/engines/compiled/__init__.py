@@ -1,0 +1,1 @@
+"""The in-process engine: one Numba loop over rounds, agents and steps."""

@@ -1,0 +1,162 @@
+"""Local steps along a tape of transitions, for dense and for sparse features.
+
+Anchored steps reduce the variance on a finite log, as SVRG does. A lane then holds only the
+change Δ, the drift holds the agent's exact direction at θ, and a sample corrects for Δ alone.
+That correction vanishes at the solution, so an outlying row may be damped without bias: a
+record's `reward` then holds the largest step that its row can take.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from hftd.engines.compiled.intrinsics import WIDTH, load, prefetch, store, total, zeros
+from hftd.engines.compiled.jit import inlined
+from hftd.engines.compiled.layout import Array, Lanes, Rule, Table
+from hftd.methods.rules import local_step, value_gap
+
+u64 = np.uint64
+LOOK_AHEAD = 8
+CACHED_NUMBERS = 100_000
+
+
+@inlined
+def _td_error(record: Any, gap: float, step_size: float, anchored: bool) -> Any:
+    return gap * min(1.0, record["reward"] / step_size) if anchored else record["reward"] + gap
+
+
+@inlined
+def _dense_loop(
+    records: Array,
+    phi: Array,
+    lanes: Lanes,
+    length: int,
+    width: int,
+    step_size: float,
+    drifting: bool,
+    anchored: bool,
+    trace: float,
+    far: bool,
+) -> None:
+    models = lanes.models
+    for at in range(length):
+        if far:
+            coming = records[lanes.tape[u64(min(at + LOOK_AHEAD, length - 1))]]
+            for chunk in range(width // WIDTH):
+                prefetch(phi, np.int64(coming["state"]) * width + chunk * WIDTH)
+                prefetch(phi, np.int64(coming["next_state"]) * width + chunk * WIDTH)
+        record = records[lanes.tape[u64(at)]]
+        own = np.int64(lanes.tape_lane[u64(at)]) * width
+        here, there = np.int64(record["state"]) * width, np.int64(record["next_state"]) * width
+        discount, gaps = record["discount"], zeros()
+        for chunk in range(width // WIDTH):
+            j = chunk * WIDTH
+            difference = value_gap(discount, load(phi, there + j), load(phi, here + j))
+            gaps = gaps + difference * load(models, own + j)
+        error = _td_error(record, total(gaps), step_size, anchored)
+        for chunk in range(width // WIDTH):
+            j = chunk * WIDTH
+            model, along = load(models, own + j), load(phi, here + j)
+            if trace > 0:
+                along = along + load(lanes.traces, own + j)
+                store(lanes.traces, own + j, along * (trace * discount * (record["alias"] >= 0)))
+            if drifting:
+                model = model + load(lanes.drifts, own + j)
+            store(models, own + j, local_step(model, step_size, error, along))
+
+
+@inlined
+def dense_steps(
+    records: Array,
+    table: Table,
+    rule: Rule,
+    lanes: Lanes,
+    length: int,
+    step_size: float,
+    drifting: bool,
+    anchored: bool,
+) -> None:
+    """The constants in each call make the compiler specialise the loop for the common cases."""
+    phi, width, trace = table.values, rule.width, rule.trace
+    far = len(phi) > CACHED_NUMBERS
+    if width == WIDTH and not (anchored or far or trace > 0):
+        _dense_loop(records, phi, lanes, length, WIDTH, step_size, drifting, False, 0.0, False)
+    else:
+        _dense_loop(records, phi, lanes, length, width, step_size, drifting, anchored, trace, far)
+
+
+@inlined
+def _sparse_gap(table: Any, stride: int, record: Any, model: Array, own: int) -> Any:
+    here, there = np.int64(record["state"]) * stride, np.int64(record["next_state"]) * stride
+    current = following = -0.0
+    for j in range(stride):
+        now = model[u64(own + table.columns[u64(here + j)])]
+        then = model[u64(own + table.columns[u64(there + j)])]
+        if len(table.values):
+            now, then = now * table.values[u64(here + j)], then * table.values[u64(there + j)]
+        current, following = current + now, following + then
+    return value_gap(record["discount"], following, current)
+
+
+@inlined
+def _sparse_move(
+    table: Any, stride: int, record: Any, model: Array, own: int, step_size: float, error: float
+) -> None:
+    here = np.int64(record["state"]) * stride
+    for j in range(stride):
+        at = u64(own + table.columns[u64(here + j)])
+        along = table.values[u64(here + j)] if len(table.values) else 1.0
+        model[at] = local_step(model[at], step_size, error, along)
+
+
+@inlined
+def _sparse_loop(
+    records: Array,
+    table: Table,
+    stride: int,
+    width: int,
+    lanes: Lanes,
+    length: int,
+    step_size: float,
+    drifting: bool,
+    anchored: bool,
+) -> None:
+    for at in range(length):
+        record, lane = records[lanes.tape[u64(at)]], lanes.tape_lane[u64(at)]
+        own = np.int64(lane) * width
+        gap = _sparse_gap(table, stride, record, lanes.models, own)
+        if drifting:
+            gap += lanes.taken[lane] * _sparse_gap(table, stride, record, lanes.drifts, own)
+            lanes.taken[lane] += 1
+        error = _td_error(record, gap, step_size, anchored)
+        _sparse_move(table, stride, record, lanes.models, own, step_size, error)
+
+
+@inlined
+def sparse_steps(
+    records: Array,
+    table: Table,
+    rule: Rule,
+    lanes: Lanes,
+    length: int,
+    step_size: float,
+    drifting: bool,
+    anchored: bool,
+) -> None:
+    """The drift is dense, so it is owed rather than added: `taken` counts how many times."""
+    stride, width = table.stride, rule.width
+    if stride == 1 and not anchored:
+        _sparse_loop(records, table, 1, width, lanes, length, step_size, drifting, False)
+    else:
+        _sparse_loop(records, table, stride, width, lanes, length, step_size, drifting, anchored)
+
+
+@inlined
+def borrowed_steps(
+    records: Array, table: Table, stride: int, tape: Array, model: Array, step_size: float
+) -> None:
+    """One agent's uncorrected sparse steps, on a model that it has to itself for the while."""
+    for at in range(len(tape)):
+        record = records[tape[u64(at)]]
+        error = record["reward"] + _sparse_gap(table, stride, record, model, 0)
+        _sparse_move(table, stride, record, model, 0, step_size, error)

@@ -1,0 +1,1 @@
+"""Simulators, each of which makes a federation."""

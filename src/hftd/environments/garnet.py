@@ -1,0 +1,69 @@
+"""Garnet: random sparse chains with random features."""
+
+import numpy as np
+
+from hftd.core import limits
+from hftd.core.chains import Edges, chain_federation
+from hftd.core.errors import InputError
+from hftd.core.features import Features
+from hftd.core.federation import Federation
+from hftd.environments.finite import require_discounting
+
+
+def garnet(
+    agents: int,
+    states: int,
+    features: int,
+    branching: int,
+    heterogeneity: float,
+    gamma: float,
+    seed: int,
+    active_features: int | None = None,
+) -> Federation:
+    """Each agent mixes a common process with its own, in the proportion `heterogeneity`.
+
+    A process gives each state `branching` successors and a reward in [0, 1]. One successor is
+    the next state on a ring, which keeps every chain irreducible. An agent is the same however
+    many others there are.
+    """
+    require_discounting(gamma)
+    remedy = "Use fewer agents or states, or less branching."
+    limits.check("transitions", agents * states * (2 * branching - 1), limits.TRANSITIONS, remedy)
+    streams = np.random.default_rng(seed).spawn(4)
+    shape = (agents + 1, states)
+    jumps = streams[0].integers(states, size=(*shape, branching - 1), dtype=np.int32)
+    chance = streams[1].dirichlet(np.ones(branching), shape)
+    rewards = streams[2].random(shape)
+
+    own, common = heterogeneity, 1 - heterogeneity
+    successor = np.empty((agents, states, 2 * branching - 1), np.int32)
+    probability = np.empty(successor.shape)
+    successor[..., 0] = (np.arange(states) + 1) % states
+    probability[..., 0] = common * chance[0, :, 0] + own * chance[1:, :, 0]
+    successor[..., 1:branching], successor[..., branching:] = jumps[0], jumps[1:]
+    probability[..., 1:branching] = common * chance[0, :, 1:]
+    probability[..., branching:] = own * chance[1:, :, 1:]
+    reward = np.repeat((common * rewards[0] + own * rewards[1:]).ravel(), successor.shape[2])
+    agent, state = (
+        np.repeat(x.ravel(), successor.shape[2]) for x in np.indices(shape, np.int32)[:, :-1]
+    )
+    discount = np.full(len(agent), float(gamma))
+    edges = Edges(agent, state, successor.ravel(), probability.ravel(), reward, discount)
+    return chain_federation(edges, _random_features(states, features, active_features, streams[3]))
+
+
+def _random_features(
+    states: int, size: int, active: int | None, stream: np.random.Generator
+) -> Features:
+    """Rows of length 1. Sparse rows have one entry in each of `active` bands of columns."""
+    if active is not None and active > size:
+        raise InputError(f"active_features is {active}, more than the {size} features.")
+    remedy = "Set active_features to make them sparse."
+    limits.check("feature values", states * (active or size), limits.STORED_NUMBERS, remedy)
+    values = stream.normal(size=(states, active or size))
+    values /= np.linalg.norm(values, axis=1, keepdims=True)
+    if active is None:
+        return Features.dense(values)
+    bands = np.arange(active + 1) * size // active
+    columns = stream.integers(bands[:-1], bands[1:], (states, active))
+    return Features(values, columns.astype(np.int32), size)

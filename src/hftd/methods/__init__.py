@@ -1,0 +1,1 @@
+"""Local and server rules, and the schedules of step sizes and local steps."""
