@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from hftd.core.arrays import Bools, Floats, Ints
+from hftd.core.types import Bools, Floats, Ints
 from hftd.core.errors import InputError
 from hftd.core.features import Features
 from hftd.core.federation import Federation, Transitions, agent_weights

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from hftd.core.arrays import Floats, Ints
+from hftd.core.types import Floats, Ints
 
 
 @dataclass(frozen=True)

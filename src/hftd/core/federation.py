@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hftd.core.arrays import Bools, Floats, Ints
+from hftd.core.types import Bools, Floats, Ints
 from hftd.core.errors import InputError
 from hftd.core.features import Features
 

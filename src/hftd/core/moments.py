@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from hftd.core import limits
-from hftd.core.arrays import Floats
+from hftd.core.types import Floats
 from hftd.core.chains import transition_matrix
 from hftd.core.errors import TooCostlyError
 from hftd.core.features import Features, to_array
@@ -53,25 +53,30 @@ def whitening(C: Floats, least_norm: bool = True) -> Floats:
     return basis
 
 
+def sums(features: Features, transitions: Transitions) -> tuple[Any, Floats, Any]:
+    """A, b and C of weighted transitions. A and C are sparse if the features are."""
+    phi, states = features.matrix(), features.states
+    state, weight = transitions.state, transitions.weight
+    C = phi.T @ (sparse.diags_array(np.bincount(state, weight, states)) @ phi)
+    where = (state, transitions.next_state)
+    flow = sparse.csr_array((weight * transitions.discount, where), shape=(states, states))
+    b = phi.T @ np.bincount(state, weight * transitions.reward, states)
+    return C - phi.T @ (flow @ phi), b, C
+
+
 def moments(features: Features, transitions: Transitions, trace: float = 0.0) -> Moments:
-    """A, b and C of weighted transitions. With `trace`, they must be one agent's."""
+    """The sums as dense arrays. With `trace`, the transitions must be one agent's."""
     if features.size > limits.EXACT_FEATURES:
         raise TooCostlyError(
             f"The exact solution is too costly with {features.size:,} features "
             f"(the limit is {limits.EXACT_FEATURES:,})."
         )
-    phi, states = features.matrix(), features.states
-    state, weight = transitions.state, transitions.weight
-    visits = sparse.diags_array(np.bincount(state, weight, states))
-    C = to_array(phi.T @ (visits @ phi))
-    if trace == 0:
-        where = (state, transitions.next_state)
-        flow = sparse.csr_array((weight * transitions.discount, where), shape=(states, states))
-        b = phi.T @ np.bincount(state, weight * transitions.reward, states)
-        return Moments(C - to_array(phi.T @ (flow @ phi)), b, C)
-    weighted = weight[:, None] * _expected_traces(features, transitions, trace)
-    difference = td_differences(phi, transitions)
-    return Moments(to_array(difference.T @ weighted).T, weighted.T @ transitions.reward, C)
+    A, b, C = sums(features, transitions)
+    if trace > 0:
+        weighted = transitions.weight[:, None] * _expected_traces(features, transitions, trace)
+        A = (td_differences(features.matrix(), transitions).T @ weighted).T
+        b = weighted.T @ transitions.reward
+    return Moments(to_array(A), b, to_array(C))
 
 
 def td_differences(phi: Any, transitions: Transitions) -> Any:

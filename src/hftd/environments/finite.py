@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hftd.core.arrays import Floats
+from hftd.core.types import Floats
 from hftd.core.chains import Edges, chain_federation
 from hftd.core.errors import InputError, suggestion
 from hftd.core.features import Features
@@ -21,8 +21,12 @@ def from_arrays(
     features: ArrayLike,
     gamma: float,
     weights: ArrayLike | None = None,
+    heterogeneity: float = 1.0,
 ) -> Federation:
-    """N agents on S states: transitions (N, S, S), rewards (N, S), features (S, d), weights (N,)."""
+    """Transitions (N, S, S), rewards (N, S), features (S, d) and weights (N,) of N agents.
+
+    A `heterogeneity` below 1 blends each agent with the mean of all.
+    """
     P, R = _numbers("transitions", transitions), _numbers("rewards", rewards)
     phi = _numbers("features", features)
     if P.ndim != 3 or P.shape[1] != P.shape[2] or P.size == 0:
@@ -43,8 +47,9 @@ def from_arrays(
             f"Row {state} of agent {agent}'s transitions sums to {sums[agent, state]:.8g}. "
             "Each row must sum to 1."
         )
+    P, R = (heterogeneity * x + (1 - heterogeneity) * x.mean(axis=0) for x in (P, R))
     who, here, there = np.nonzero(P)
-    probability = P[who, here, there] / sums[who, here]
+    probability = P[who, here, there] / P.sum(axis=2)[who, here]
     edges = Edges(who, here, there, probability, R[who, here], np.full(len(who), float(gamma)))
     shares = None if weights is None else _numbers("weights", weights)
     return chain_federation(edges, Features.from_matrix(phi), shares)
@@ -55,7 +60,7 @@ def require_discounting(gamma: float) -> None:
         raise InputError(f"gamma is {gamma}, but a task that never ends needs 0 ≤ gamma < 1.")
 
 
-def load_arrays(path: Path, gamma: float) -> Federation:
+def load_arrays(path: Path, gamma: float, heterogeneity: float) -> Federation:
     """The arrays of `from_arrays`, from an .npz file."""
     try:
         with np.load(path, allow_pickle=False) as archive:
@@ -74,7 +79,7 @@ def load_arrays(path: Path, gamma: float) -> Federation:
         if "'weights'" in (hint := suggestion(name, ["weights"])):
             raise InputError(f"{path} has an unknown array '{name}'. {hint}")
     P, R, phi = (arrays[name] for name in required)
-    return from_arrays(P, R, phi, gamma, arrays.get("weights"))
+    return from_arrays(P, R, phi, gamma, arrays.get("weights"), heterogeneity)
 
 
 def _numbers(name: str, values: ArrayLike) -> Floats:

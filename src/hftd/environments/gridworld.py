@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hftd.core.arrays import Floats
+from hftd.core.types import Floats
 from hftd.core.chains import Edges, chain_federation
 from hftd.core.errors import InputError
 from hftd.core.features import Features

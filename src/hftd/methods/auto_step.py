@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hftd.core.arrays import Floats
+from hftd.core.types import Floats
 from hftd.core.federation import Federation
 from hftd.core.moments import Moments, whitening
 from hftd.methods.schedule import Schedule

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hftd.core.arrays import Floats, Ints
+from hftd.core.types import Floats, Ints
 from hftd.methods.catalogue import Method
 
 AVERAGED_SHARE = 0.8

@@ -4,11 +4,10 @@ import os
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any
 
 import numpy as np
 
-from hftd.core.arrays import Arrays, Floats, Ints
+from hftd.core.types import Arrays, Floats, Ints
 from hftd.core.errors import DivergenceError, StorageError
 from hftd.core.federation import Federation
 from hftd.engines.compiled import layout, packing
@@ -31,8 +30,7 @@ def available_threads() -> int:
 class Engine:
     """Trains all repeats of one schedule on one federation, a stretch of rounds at a time.
 
-    A model longer than `largest_norm` counts as diverged. `anchors` holds each agent's exact
-    (Aᵢ, bᵢ) and switches anchored steps on. `agent_ids` choose the agents' random streams.
+    A model longer than `largest_norm` counts as diverged.
     """
 
     def __init__(
@@ -43,16 +41,12 @@ class Engine:
         repeats: int = 1,
         threads: int | None = None,
         largest_norm: float = np.inf,
-        anchors: list[tuple[Any, Floats]] | None = None,
-        agent_ids: Ints | None = None,
     ) -> None:
         self.size, self.rounds_done, self.seconds = federation.features.size, 0, 0.0
         self.source = packing.pack_source(federation, schedule.sampling)
         self.table = packing.pack_table(federation.features, dense=schedule.trace > 0)
         self.rule = rule = packing.pack_rule(federation, schedule, largest_norm)
-        self.anchor = packing.pack_anchor(anchors or [], rule.width)
-        ids = np.arange(federation.agents) if agent_ids is None else agent_ids
-        keys = packing.agent_keys(seed, repeats, ids)
+        keys = packing.agent_keys(seed, repeats, np.arange(federation.agents))
         self.state = packing.new_state(federation, self.source, rule, keys)
         self.control = layout.aligned_zeros(layout.BOARD_SIZE, np.int64)
         self.runs = len(self.state.diverged_in)
@@ -122,7 +116,7 @@ class Engine:
                 if self.wide:
                     run_wide_rounds(source, table, visited, *rest)
                 else:
-                    run_rounds(source, table, self.anchor, *rest)
+                    run_rounds(source, table, *rest)
             finally:
                 work.board[layout.DISMISSED] = 1
 
@@ -131,7 +125,7 @@ class Engine:
             work, team, visited = self.teams[0]
             lead(work, team[0], visited)
             if len(team) > 1:
-                work_on_round(source, table, self.anchor, rule, state, work, team[1], control, True)
+                work_on_round(source, table, rule, state, work, team[1], control, True)
             return
         with ThreadPoolExecutor(sum(len(team) for _, team, _ in self.teams)) as pool:
             try:
@@ -139,7 +133,7 @@ class Engine:
                 for work, team, visited in self.teams:
                     work.board[:] = 0
                     jobs.append(pool.submit(lead, work, team[0], visited))
-                    shared = (source, table, self.anchor, rule, state, work)
+                    shared = (source, table, rule, state, work)
                     jobs += [
                         pool.submit(work_on_round, *shared, x, control, True) for x in team[1:]
                     ]

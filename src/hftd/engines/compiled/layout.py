@@ -43,15 +43,6 @@ class Table(NamedTuple):
     stride: int
 
 
-class Anchor(NamedTuple):
-    """Each agent's exact Aᵢ, as sparse rows stacked agent by agent, and bᵢ. Empty if unused."""
-
-    starts: Array
-    columns: Array
-    values: Array
-    b: Array
-
-
 class Rule(NamedTuple):
     """`width` is the number of features, padded. `parts` is N if agents learn alone, else 1."""
 

@@ -1,16 +1,11 @@
 """A group of agents' share of one round: start from θ, step, and report."""
 
-from typing import Any
-
 import numpy as np
-from numba import types
-from numba.extending import overload
 
 from hftd.engines.compiled.intrinsics import WIDTH, atomic_read, load, store
 from hftd.engines.compiled.jit import inlined
 from hftd.engines.compiled.layout import (
     STOP,
-    Anchor,
     Array,
     Lanes,
     Round,
@@ -20,27 +15,16 @@ from hftd.engines.compiled.layout import (
     Table,
 )
 from hftd.engines.compiled.sampling import enter_lane, fill_tape, leave_lane
-from hftd.engines.compiled.steps import dense_steps, sparse_steps
+from hftd.engines.compiled.steps import take_steps
 from hftd.methods import rules
 
 u64 = np.uint64
-
-
-def _take_steps(*arguments: Any) -> None:
-    """Dense or sparse steps. The table's type decides, so only one kind is compiled."""
-    raise NotImplementedError
-
-
-@overload(_take_steps, strict=False, jit_options={"forceinline": True, "error_model": "numpy"})  # type: ignore[untyped-decorator]
-def _choose_steps(records, table, rule, lanes, length, step_size, drifting, anchored):  # type: ignore[no-untyped-def]
-    return dense_steps if table[1] == types.none else sparse_steps
 
 
 @inlined
 def run_group(
     source: Source,
     table: Table,
-    anchor: Anchor,
     rule: Rule,
     state: State,
     work: Round,
@@ -59,7 +43,6 @@ def run_group(
     width, first = rule.width, group * rule.lanes
     size, theta = min(rule.lanes, participants - first), run * width
     base = run // rule.parts * len(rule.weights)
-    anchored = len(anchor.b) > 0
     correcting = rule.correction != rules.UNCORRECTED
     drifting = correcting and not probing
 
@@ -71,19 +54,17 @@ def run_group(
         own, kept = index * width, (base + agent) * width
         j = 0
         while j < width:
-            store(lanes.models, own + j, load(state.theta, theta + j) * (0.0 if anchored else 1.0))
+            store(lanes.models, own + j, load(state.theta, theta + j))
             if drifting:
                 store(lanes.drifts, own + j, step_size * load(state.corrections, kept + j))
             if rule.trace > 0:
                 store(lanes.traces, own + j, load(state.traces, kept + j))
             j += WIDTH
-        if anchored:
-            _add_exact_direction(anchor, state, lanes, agent, width, theta, own, step_size)
 
     active = size
     while active > 0:
         length, active = fill_tape(source, lanes, active)
-        _take_steps(source.records, table, rule, lanes, length, step_size, drifting, anchored)
+        take_steps(source.records, table, rule, lanes, length, step_size, drifting, False)
         if atomic_read(control, STOP):
             break
 
@@ -104,9 +85,7 @@ def run_group(
         own, kept = index * width, (base + agent) * width
         j = 0
         while j < width:
-            change = load(lanes.models, own + j)
-            if not anchored:
-                change = change - load(state.theta, theta + j)
+            change = load(lanes.models, own + j) - load(state.theta, theta + j)
             if owed > 0:
                 change = change + owed * load(lanes.drifts, own + j)
             direction = rules.direction(change, step_size, divisor)
@@ -123,22 +102,3 @@ def run_group(
             j += WIDTH
     work.partial_sums[u64(sums + width)] = divisors
     work.partial_sums[u64(sums + width + 1)] = shares
-
-
-@inlined
-def _add_exact_direction(
-    anchor: Anchor,
-    state: State,
-    lanes: Lanes,
-    agent: int,
-    width: int,
-    theta: int,
-    own: int,
-    step_size: float,
-) -> None:
-    for j in range(width):
-        row = agent * width + j
-        direction = anchor.b[row]
-        for at in range(anchor.starts[row], anchor.starts[row + 1]):
-            direction -= anchor.values[u64(at)] * state.theta[u64(theta + anchor.columns[u64(at)])]
-        lanes.drifts[own + j] += step_size * direction

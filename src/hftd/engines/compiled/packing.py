@@ -1,17 +1,14 @@
 """Turn a federation and a schedule into the arrays that kernels take."""
 
-from typing import Any
-
 import numpy as np
-from scipy import sparse
 
 from hftd.core import limits
-from hftd.core.arrays import Floats, Ints
+from hftd.core.types import Ints
 from hftd.core.features import Features
 from hftd.core.federation import Federation
 from hftd.engines.compiled import layout
 from hftd.engines.compiled.intrinsics import WIDTH
-from hftd.engines.compiled.layout import Anchor, Array, Lanes, Round, Rule, Source, State, Table
+from hftd.engines.compiled.layout import Array, Lanes, Round, Rule, Source, State, Table
 from hftd.engines.compiled.layout import aligned_zeros as zeros
 from hftd.engines.compiled.sampling import GOLDEN, build_aliases, mix
 from hftd.methods import rules
@@ -62,17 +59,6 @@ def pack_table(features: Features, dense: bool = False) -> Table:
     table = zeros((features.states, width))
     table[:, : features.size] = matrix
     return Table(table.ravel(), None, width)
-
-
-def pack_anchor(sums: list[tuple[Any, Floats]], width: int) -> Anchor:
-    """From each agent's mean A and b."""
-    blocks, b = [sparse.csr_array((0, width))], np.zeros((len(sums), width))
-    for index, (own_A, own_b) in enumerate(sums):
-        blocks.append(sparse.csr_array(own_A, copy=True))
-        blocks[-1].resize(width, width)
-        b[index, : len(own_b)] = own_b
-    A = sparse.vstack(blocks, format="csr")
-    return Anchor(A.indptr.astype(np.int64), A.indices.astype(np.int64), A.data, b.ravel())
 
 
 def pack_rule(federation: Federation, schedule: Schedule, largest_norm: float) -> Rule:

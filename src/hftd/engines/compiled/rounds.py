@@ -19,7 +19,7 @@ from hftd.engines.compiled.intrinsics import (
     zeros,
 )
 from hftd.engines.compiled.jit import inlined, kernel
-from hftd.engines.compiled.layout import Anchor, Array, Lanes, Round, Rule, Source, State, Table
+from hftd.engines.compiled.layout import Array, Lanes, Round, Rule, Source, State, Table
 from hftd.engines.compiled.local import run_group
 from hftd.engines.compiled.sampling import draw_round
 from hftd.methods import rules
@@ -33,7 +33,6 @@ ROUNDS_PER_REPORT = 64
 def work_on_round(
     source: Source,
     table: Table,
-    anchor: Anchor,
     rule: Rule,
     state: State,
     work: Round,
@@ -52,7 +51,7 @@ def work_on_round(
             step_size = rules.step_size_at(rule.step_size, rule.hold, board[layout.ROUND])
             probing = board[layout.PROBING] > 0
             run_group(
-                source, table, anchor, rule, state, work, lanes, control,
+                source, table, rule, state, work, lanes, control,
                 run, group, participants, step_size, probing,
             )  # fmt: skip
             atomic_add(board, layout.FINISHED, -1)
@@ -74,7 +73,6 @@ def _all_finished(board: Array) -> bool:
 def run_rounds(
     source: Source,
     table: Table,
-    anchor: Anchor,
     rule: Rule,
     state: State,
     work: Round,
@@ -99,9 +97,7 @@ def run_rounds(
                     board[layout.PARTICIPANTS], board[layout.PROBING] = participants, probing
                     board[layout.FINISHED] = groups
                     atomic_swap(board, layout.UNCLAIMED, groups)
-                    work_on_round(
-                        source, table, anchor, rule, state, work, lanes, control, groups < 0
-                    )
+                    work_on_round(source, table, rule, state, work, lanes, control, groups < 0)
                     _average_groups(rule, work, groups)
                     _finish_corrections(rule, state, work, run, participants)
                     if not probing:

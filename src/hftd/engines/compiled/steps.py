@@ -9,6 +9,8 @@ record's `reward` then holds the largest step that its row can take.
 from typing import Any
 
 import numpy as np
+from numba import types
+from numba.extending import overload
 
 from hftd.engines.compiled.intrinsics import WIDTH, load, prefetch, store, total, zeros
 from hftd.engines.compiled.jit import inlined
@@ -149,6 +151,16 @@ def sparse_steps(
         _sparse_loop(records, table, 1, width, lanes, length, step_size, drifting, False)
     else:
         _sparse_loop(records, table, stride, width, lanes, length, step_size, drifting, anchored)
+
+
+def take_steps(*arguments: Any) -> None:
+    """Dense or sparse steps. The table's type decides, so only one kind is compiled."""
+    raise NotImplementedError
+
+
+@overload(take_steps, strict=False, jit_options={"forceinline": True, "error_model": "numpy"})  # type: ignore[untyped-decorator]
+def _choose_steps(records, table, rule, lanes, length, step_size, drifting, anchored):  # type: ignore[no-untyped-def]
+    return dense_steps if table[1] == types.none else sparse_steps
 
 
 @inlined

@@ -1,5 +1,6 @@
-"""Names for the array types used throughout."""
+"""Names for the types used throughout."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,3 +10,7 @@ Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
 Arrays = dict[str, NDArray[Any]]
+Json = dict[str, Any]
+
+# Hears how much is done, and of how much.
+Progress = Callable[[float, float], None]

@@ -1,0 +1,22 @@
+"""What all results have in common: typed fields that turn into JSON and back."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
+
+from hftd.core.types import Floats, Json
+
+Array = Annotated[
+    Floats,
+    PlainValidator(lambda values: np.asarray(values, float)),
+    PlainSerializer(lambda array: array.tolist(), return_type=Any),
+]
+
+
+class Result(BaseModel):
+    model_config = ConfigDict(frozen=True, populate_by_name=True, defer_build=True)
+
+    def to_dict(self) -> Json:
+        """The fields as plain JSON values: what the command prints with `--json`."""
+        return self.model_dump(mode="json", by_alias=True)

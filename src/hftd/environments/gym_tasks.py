@@ -1,0 +1,121 @@
+"""Any Gymnasium environment: its exact model where it exposes one, else recorded rollouts."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from hftd.core.chains import Edges, chain_federation
+from hftd.core.errors import InputError
+from hftd.core.features import Features
+from hftd.core.federation import Federation, ValueMap
+from hftd.core.types import Floats, Json
+from hftd.environments.policies import Policy, action_probabilities
+from hftd.environments.rollouts import Tiling, recorded_federation
+
+Environment = gymnasium.Env[Any, Any]
+WIDEST_VARIATION = 0.3
+
+
+def make_environments(
+    name: str, options: Sequence[Json], vary: Sequence[str], heterogeneity: float
+) -> list[Environment]:
+    """One environment per agent. Attributes in `vary` are spread by ±30% × heterogeneity."""
+    spread = np.linspace(-1, 1, len(options)) if len(options) > 1 else np.zeros(1)
+    environments = []
+    for own, position in zip(options, spread, strict=True):
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                environment = gymnasium.make(name, **{"disable_env_checker": True, **own})
+        except Exception as error:
+            raise InputError(f"Gymnasium cannot make '{name}': {error}") from error
+        for attribute in vary:
+            value = getattr(environment.unwrapped, attribute, None)
+            if not isinstance(value, int | float):
+                raise InputError(f"'{name}' has no numeric attribute '{attribute}' to vary.")
+            factor = 1 + WIDEST_VARIATION * heterogeneity * float(position)
+            setattr(environment.unwrapped, attribute, value * factor)
+        environments.append(environment)
+    first = environments[0].observation_space
+    if any(
+        e.observation_space.shape != first.shape
+        or getattr(e.observation_space, "n", 0) != getattr(first, "n", 0)
+        for e in environments
+    ):
+        raise InputError("The agents' options give different observation spaces; they need one.")
+    return environments
+
+
+def gymnasium_federation(
+    environments: list[Environment],
+    policy: Policy,
+    gamma: float,
+    seed: int,
+    steps: int,
+    tiling: Tiling,
+    exact: bool,
+) -> Federation:
+    if exact and all(_exposes_model(environment.unwrapped) for environment in environments):
+        choices = action_probabilities(policy, environments[0], seed)
+        if choices is not None:
+            return _exact_federation([e.unwrapped for e in environments], choices, gamma)
+    return recorded_federation(environments, policy, gamma, seed, steps, tiling)
+
+
+def _exposes_model(environment: Any) -> bool:
+    # Taxi's table leaves out its fickle passenger.
+    complete = not getattr(environment, "fickle_passenger", False)
+    return complete and hasattr(environment, "P") and hasattr(environment, "initial_state_distrib")
+
+
+def _exact_federation(environments: list[Any], choices: Floats, gamma: float) -> Federation:
+    """A terminal step has discount 0 and leads to a new start. Time limits play no part."""
+    edges = []
+    for agent, environment in enumerate(environments):
+        start = environment.initial_state_distrib
+        starts = [(int(state), float(start[state])) for state in np.flatnonzero(start)]
+        waiting, reached = [state for state, _ in starts], {}
+        while waiting:
+            state = waiting.pop()
+            if state not in reached:
+                reached[state] = _outcomes(environment.P[state], choices[state], starts, gamma)
+                waiting += [following for following, _, _ in reached[state]]
+        edges += [
+            (agent, state, following, chance, reward, discount)
+            for state in sorted(reached)
+            for (following, reward, discount), chance in reached[state].items()
+        ]
+    federation = chain_federation(
+        Edges(*(np.array(column) for column in zip(*edges, strict=True))),
+        Features.tabular(len(choices)),
+    )
+    start = np.mean([environment.initial_state_distrib for environment in environments], axis=0)
+    return replace(federation, start=start, value_map=_grid_map(environments[0], federation))
+
+
+def _outcomes(
+    by_action: Any, choice: Floats, starts: list[tuple[int, float]], gamma: float
+) -> dict[tuple[int, float, float], float]:
+    chances: dict[tuple[int, float, float], float] = {}
+    for action in np.flatnonzero(choice):
+        for chance, following, reward, terminated in by_action[action]:
+            for state, share in starts if terminated else [(int(following), 1.0)]:
+                if chance > 0:
+                    key = (state, float(reward), 0.0 if terminated else float(gamma))
+                    chances[key] = chances.get(key, 0.0) + choice[action] * chance * share
+    return chances
+
+
+def _grid_map(environment: Any, federation: Federation) -> ValueMap | None:
+    lake = (getattr(environment, "nrow", 0), getattr(environment, "ncol", 0))
+    rows, columns = getattr(environment, "shape", lake)
+    if rows * columns != federation.features.size:
+        return None
+    by_column = np.arange(rows * columns).reshape(rows, columns).T.reshape(-1, 1)
+    extent = (-0.5, columns - 0.5, -0.5, rows - 0.5)
+    features = Features.binary(by_column, rows * columns)
+    return ValueMap(features, (columns, rows), ("column", "row"), extent)

@@ -1,0 +1,1 @@
+"""The jobs that users ask for: configured, carried out, stored and resumed."""

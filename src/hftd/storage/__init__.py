@@ -1,0 +1,1 @@
+"""Folders of results: versioned, written atomically, and checked when read."""

@@ -1,0 +1,145 @@
+"""A result folder. Its manifest is written first, to say what is being done, and again last.
+
+So a folder is always either resumable or finished, and each finished file has a checksum.
+"""
+
+import json
+import platform
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+from hftd.core.errors import DivergenceError, InputError, StorageError, TooCostlyError
+from hftd.core.types import Json
+from hftd.storage.checkpoints import Checkpoint
+from hftd.storage.files import PARTIAL, digest, json_bytes, require_unused, write_atomically
+
+FORMAT = 1
+MANIFEST, RESULT, CHECKPOINTS = "manifest.json", "result.json", "checkpoints"
+PACKAGES = ("hftd", "numpy", "scipy", "numba", "polars", "gymnasium")
+
+
+@dataclass
+class Folder:
+    """`job` holds all that is needed to do the work again; `files` is None until it is done."""
+
+    path: Path
+    kind: str
+    job: Json
+    files: dict[str, str] | None = None
+
+    @classmethod
+    def create(cls, path: Path, kind: str, job: Json) -> "Folder":
+        if (path / MANIFEST).is_file():
+            raise InputError(
+                f"{path} already holds results. Choose another folder, or finish an interrupted "
+                "one with `hftd resume`."
+            )
+        require_unused(path)
+        folder = cls(path, kind, job)
+        folder._write_manifest()
+        return folder
+
+    @classmethod
+    def open(cls, path: Path) -> "Folder":
+        if not (path / MANIFEST).is_file():
+            raise StorageError(f"{path} is not a folder of hftd results: it has no {MANIFEST}.")
+        try:
+            manifest = json.loads((path / MANIFEST).read_bytes())
+            if manifest["format"] > FORMAT:
+                raise StorageError(
+                    f"{path} has format version {manifest['format']}, and this hftd reads up to "
+                    f"{FORMAT}. Upgrade hftd."
+                )
+            files = manifest["files"] and dict(manifest["files"])
+            return cls(path, str(manifest["kind"]), dict(manifest["job"]), files)
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise _damaged(path / MANIFEST) from error
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(self.path / CHECKPOINTS / f"{self.kind}.npz")
+
+    def read(self, name: str) -> bytes:
+        if self.files is None:
+            raise StorageError(f"The work in {self.path} is not finished. Run `hftd resume` on it.")
+        try:
+            data = (self.path / name).read_bytes()
+        except OSError as error:
+            raise _damaged(self.path / name) from error
+        # Version control and editors change line ends, which does JSON no harm.
+        if self.files.get(name) not in (digest(data), digest(data.replace(b"\r\n", b"\n"))):
+            raise _damaged(self.path / name)
+        return data
+
+    def result(self) -> Json:
+        return dict(json.loads(self.read(RESULT)))
+
+    def finish(self, result: Json, files: dict[str, bytes]) -> None:
+        files = {RESULT: json_bytes(result), **files}
+        for name, data in files.items():
+            write_atomically(self.path / name, data)
+        self.files = {name: digest(data) for name, data in files.items()}
+        self._write_manifest()
+        shutil.rmtree(self.path / CHECKPOINTS, ignore_errors=True)
+        for leftover in self.path.glob(f".*{PARTIAL}"):
+            leftover.unlink()
+
+    def _write_manifest(self) -> None:
+        versions = {name: metadata.version(name) for name in PACKAGES}
+        manifest = {
+            "format": FORMAT,
+            "kind": self.kind,
+            "versions": {**versions, "python": platform.python_version()},
+            "job": self.job,
+            "files": self.files,
+        }
+        write_atomically(self.path / MANIFEST, json.dumps(manifest, indent=1).encode() + b"\n")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep a second process out. The lock ends with this process, however that ends."""
+        if sys.platform == "win32":
+            yield
+            return
+        import fcntl
+        import os
+
+        handle = os.open(self.path, os.O_RDONLY)
+        try:
+            try:
+                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise StorageError(f"Another process is working in {self.path}.") from None
+            except OSError:
+                pass  # Some network file systems have no locks.
+            yield
+        finally:
+            os.close(handle)
+
+
+def _damaged(path: Path) -> StorageError:
+    return StorageError(
+        f"{path} is missing or damaged. Restore it from a copy, or do the work again in a new folder."
+    )
+
+
+@contextmanager
+def new_folder(path: Path, kind: str, job: Json) -> Iterator[Folder]:
+    """A folder that is taken away again if the job itself turns out to be at fault."""
+    existed = path.exists()
+    folder = Folder.create(path, kind, job)
+    with folder.locked():
+        try:
+            yield folder
+        except (InputError, DivergenceError, TooCostlyError):
+            shutil.rmtree(path / CHECKPOINTS, ignore_errors=True)
+            (path / MANIFEST).unlink()
+            if not existed:
+                with suppress(OSError):
+                    path.rmdir()
+            raise
