@@ -1,5 +1,6 @@
 """What all results have in common: typed fields that turn into JSON and back."""
 
+import json
 from typing import Annotated, Any
 
 import numpy as np
@@ -19,4 +20,4 @@ class Result(BaseModel):
 
     def to_dict(self) -> Json:
         """The fields as plain JSON values: what the command prints with `--json`."""
-        return self.model_dump(mode="json", by_alias=True)
+        return dict(json.loads(self.model_dump_json(by_alias=True)))

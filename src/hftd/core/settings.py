@@ -53,6 +53,12 @@ def read_toml(path: PathLike) -> Json:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
 
 
+def toml_bytes(values: Json) -> bytes:
+    import tomli_w
+
+    return tomli_w.dumps(values).encode()
+
+
 def _explain(model: type[BaseModel], values: Any, error: ValidationError, prefix: str) -> str:
     problems = error.errors()
     problem = next((p for p in problems if p["type"] == "extra_forbidden"), problems[0])

@@ -59,7 +59,6 @@ class MethodResult(Result):
 class Comparison(Result):
     methods: list[MethodResult]
     statistical_limit: float | None
-    value_map: Json | None = Field(None, repr=False)
     warnings: list[str]
     config: Json
 
@@ -115,10 +114,10 @@ class Verdict(Result):
 
 
 class Reproduction(Result):
-    """`panels` holds the curves of each figure, as the report draws them."""
+    """`figures` holds the curves of each panel, as the report draws them."""
 
     verdicts: list[Verdict]
-    panels: list[Json] = Field(repr=False)
+    figures: list[Json] = Field(repr=False)
     speed_up: list[Json]
     tasks: list[Json] = Field(repr=False)
     warnings: list[str]

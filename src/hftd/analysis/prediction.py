@@ -1,0 +1,100 @@
+"""The expected error of a run: exact where that is possible and affordable, else approximate."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from hftd.analysis.approximate_curve import ApproximateCurve, approximate_cost
+from hftd.analysis.constants import statistical_limit
+from hftd.analysis.exact_curve import ExactCurve, exact_cost
+from hftd.analysis.system import AFFORDABLE, System, require_affordable
+from hftd.core.errors import HftdError
+from hftd.core.types import Floats, Ints
+from hftd.methods.schedule import LocalSteps, Schedule
+
+
+class NoPredictionError(HftdError):
+    """The analysis does not cover these settings."""
+
+
+class Prediction:
+    """`approximations` lists the reasons why it is not exact."""
+
+    def __init__(self, system: System, schedule: Schedule, budget: float = AFFORDABLE) -> None:
+        if gap := _not_covered(system, schedule):
+            raise NoPredictionError(f"There is no predicted error {gap}.")
+        self.system, self.schedule = system, schedule
+        self.approximations = _approximations(schedule)
+        if not self.approximations and exact_cost(system, schedule) > budget:
+            self.approximations = [f"the exact curve is too costly with {system.size} directions"]
+        self.cost = (approximate_cost if self.approximations else exact_cost)(system, schedule)
+        require_affordable("The predicted error", self.cost, "Use fewer agents or features.")
+        learners = [(1.0, system, schedule)]
+        if schedule.method.name == "local":
+            low, high = schedule.local_steps.low[:, None], schedule.local_steps.high[:, None]
+            learners = [
+                (share, system.alone(i), replace(schedule, local_steps=LocalSteps(low[i], high[i])))
+                for i, share in enumerate(system.weights)
+            ]
+        kind = ApproximateCurve if self.approximations else ExactCurve
+        with np.errstate(all="ignore"):
+            self._curves = [
+                (share, kind(*learner))
+                for share, *learner in learners
+                if schedule.method.name != "lstd"  # type: ignore[arg-type]
+            ]
+
+    def errors(self, marks: Ints) -> Floats:
+        """Along a run that ends at the last mark. Infinite where it has blown up."""
+        if not self._curves:
+            per_round = statistical_limit(self.system, self.schedule.steps_per_round)
+            start = self.system.target @ self.system.metric @ self.system.target
+            return np.where(marks > 0, per_round / np.maximum(marks, 1), start)
+        average_from = replace(self.schedule, rounds=int(marks[-1])).average_from
+        with np.errstate(all="ignore"):
+            errors = sum(
+                share
+                * (
+                    curve.errors(marks)
+                    if isinstance(curve, ExactCurve)
+                    else curve.errors(marks, average_from)
+                )
+                for share, curve in self._curves
+            )
+        return np.where(np.isfinite(errors), errors, np.inf)
+
+    def final_error(self, rounds: int) -> float:
+        return float(self.errors(np.array([rounds]))[0])
+
+    @property
+    def variance_bounded(self) -> bool:
+        """False if the exact curve shows that the noise grows without end."""
+        return all(curve.stable for _, curve in self._curves if isinstance(curve, ExactCurve))
+
+
+def _not_covered(system: System, schedule: Schedule) -> str | None:
+    method = schedule.method
+    gaps = {
+        "with partial participation": schedule.participants < len(system.agents),
+        "with traces": schedule.trace > 0,
+        "with projection": schedule.radius < math.inf,
+        "for a replayed recording": schedule.sampling == "markov" and system.recorded,
+        f"for {method.name}": method.correction not in ("none", "tracking")
+        or (method.correction == "tracking" and method.divisor != "mean-steps"),
+    }
+    return next((gap for gap, applies in gaps.items() if applies), None)
+
+
+def _approximations(schedule: Schedule) -> list[str]:
+    method = schedule.method
+    reasons = {
+        "Markov sampling": schedule.sampling == "markov",
+        "lstd is put at the statistical limit": method.name == "lstd",
+        "corrections": method.correction != "none",
+        "running means of the local steps": method.divisor == "mean-steps"
+        and schedule.local_steps.drawn,
+        "tail averaging": schedule.average,
+        "a falling step": schedule.hold < math.inf,
+    }
+    return [reason for reason, applies in reasons.items() if applies]
