@@ -64,12 +64,17 @@ def sums(features: Features, transitions: Transitions) -> tuple[Any, Floats, Any
     return C - phi.T @ (flow @ phi), b, C
 
 
-def moments(features: Features, transitions: Transitions, trace: float = 0.0) -> Moments:
+def moments(
+    features: Features,
+    transitions: Transitions,
+    trace: float = 0.0,
+    most_features: int = limits.EXACT_FEATURES,
+) -> Moments:
     """The sums as dense arrays. With `trace`, the transitions must be one agent's."""
-    if features.size > limits.EXACT_FEATURES:
+    if features.size > most_features:
         raise TooCostlyError(
             f"The exact solution is too costly with {features.size:,} features "
-            f"(the limit is {limits.EXACT_FEATURES:,})."
+            f"(the limit is {most_features:,})."
         )
     A, b, C = sums(features, transitions)
     if trace > 0:

@@ -31,12 +31,13 @@ class Resources:
 
 @dataclass(frozen=True)
 class JobKind(Generic[Outcome]):
-    """`files` gives what is stored beside the result's JSON."""
+    """`files` gives what is stored beside the result's JSON, and `stored` reads it all back."""
 
     name: str
     result: type[Outcome]
     perform: Callable[[Json, Resources], Outcome]
     files: Callable[[Outcome], dict[str, bytes]]
+    stored: Callable[[Folder], Json] = Folder.result
 
     def start(self, job: Json, out: PathLike | None, resources: Resources) -> Outcome:
         if out is None:
@@ -46,7 +47,7 @@ class JobKind(Generic[Outcome]):
 
     def finish(self, folder: Folder, resources: Resources) -> Outcome:
         if folder.files is not None:
-            return self.result.model_validate(folder.result())
+            return self.result.model_validate(self.stored(folder))
         outcome = self.perform(folder.job, replace(resources, checkpoint=folder.checkpoint))
         folder.finish(outcome.to_dict(), self.files(outcome))
         return outcome

@@ -10,6 +10,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from hftd.core.errors import DivergenceError
+from hftd.core.machine import available_threads
 from hftd.core.types import Json, Progress
 from hftd.runs.config import Config
 from hftd.runs.jobs import Resources
@@ -78,8 +79,6 @@ def _on_threads(
     left_out: tuple[str, ...],
 ) -> Finished:
     """Kernels release the interpreter lock, so threads are enough to fill the cores."""
-    from hftd.engines.compiled.engine import available_threads
-
     threads = resources.threads or available_threads()
     workers, stopping = max(1, min(threads, len(configs))), threading.Event()
 

@@ -1,6 +1,5 @@
 """The compiled kernels behind a plain class."""
 
-import os
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -9,6 +8,7 @@ import numpy as np
 
 from hftd.core.types import Arrays, Floats, Ints
 from hftd.core.errors import DivergenceError, StorageError
+from hftd.core.machine import available_threads
 from hftd.core.federation import Federation
 from hftd.engines.compiled import layout, packing
 from hftd.engines.compiled.intrinsics import CAN_YIELD
@@ -21,10 +21,6 @@ from hftd.methods.schedule import Schedule
 # Below this many multiplications a round, threads lose more by meeting than they gain.
 WORK_WORTH_SHARING = 30_000
 WIDEST_ROUND = 20_000_000
-
-
-def available_threads() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Engine:

@@ -1,0 +1,3 @@
+from hftd.cli import main
+
+main()

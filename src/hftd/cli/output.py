@@ -1,0 +1,87 @@
+"""Results go to standard output; progress, warnings and errors go to standard error."""
+
+import json
+import shlex
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hftd.core.text import printable
+
+if TYPE_CHECKING:
+    from hftd.core.results import Result
+    from hftd.reports.blocks import Table
+
+
+def say(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def working(
+    label: str, folder: Path | None = None
+) -> Iterator[Callable[[float, float], None] | None]:
+    """A progress bar on a terminal. Whatever a user's policy or a library prints is kept off stdout."""
+    try:
+        with redirect_stdout(sys.stderr):
+            if not sys.stderr.isatty():
+                yield None
+                return
+            from rich.console import Console
+            from rich.progress import Progress
+
+            with Progress(console=Console(stderr=True), transient=True) as bar:
+                task = bar.add_task(label, total=None)
+                yield lambda done, total: bar.update(task, completed=done, total=total)
+    except KeyboardInterrupt:
+        resumable = folder is not None and (folder / "manifest.json").exists()
+        say("Stopped." + f" Go on with: hftd resume {shlex.quote(str(folder))}" * resumable)
+        sys.exit(130)
+
+
+def show(kind: str, result: "Result", as_json: bool, out: Path | None = None) -> None:
+    fields = result.to_dict()
+    if as_json:
+        print_json(fields)
+    else:
+        from hftd.reports.summaries import SUMMARIES
+
+        for block in SUMMARIES[kind](fields):
+            print(printable(block)) if isinstance(block, str) else _print_table(block)
+    sys.stdout.flush()
+    warn(fields.get("warnings", []))
+    if out is not None:
+        say(f"Saved in {out}. For a page with figures: hftd report {shlex.quote(str(out))}")
+
+
+def print_json(fields: dict[str, Any]) -> None:
+    print(json.dumps(fields, allow_nan=False))
+
+
+def warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        say(f"Warning: {warning}")
+
+
+def _print_table(table: "Table") -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table as RichTable
+    from rich.text import Text
+
+    console, cells = Console(width=None if sys.stdout.isatty() else 120), table.cells
+    shown = RichTable(
+        box=box.SIMPLE_HEAD, show_header=bool(table.header), show_edge=False, collapse_padding=True
+    )
+    for index, name in enumerate(table.header or ["", ""]):
+        shown.add_column(
+            Text(printable(name)),
+            justify="left" if index in table.prose else "right",
+            overflow="fold",
+        )
+    for row in cells:
+        shown.add_row(*(Text(printable(cell)) for cell in row))
+    console.print(Text(printable(table.title), "bold"), shown)
+    console.print(Text(printable(table.caption.strip()) + "\n" * bool(table.caption), "dim"))

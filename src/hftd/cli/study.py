@@ -1,0 +1,3 @@
+from hftd.cli.arguments import new_app
+
+app = new_app("x")

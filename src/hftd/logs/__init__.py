@@ -1,0 +1,1 @@
+"""Users' episode logs: read however they were saved, checked, and turned into transitions."""

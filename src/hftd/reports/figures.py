@@ -1,0 +1,55 @@
+"""Plots as PNG and PDF bytes. No window opens, and Matplotlib's global state is left alone."""
+
+import io
+import warnings
+from collections.abc import Callable, Sequence
+
+from matplotlib.figure import Figure
+
+from hftd.core.types import Json
+from hftd.reports import fit_plots, simulation_plots
+from hftd.reports.style import Panel, Plot
+
+PANEL_WIDTH, DPI = 4.6, 150
+PLOTS: dict[str, Callable[[Json], list[Plot]]] = {
+    "run": simulation_plots.run,
+    "compare": simulation_plots.compare,
+    "sweep": simulation_plots.sweep,
+    "reproduce": simulation_plots.reproduce,
+    "fit": fit_plots.fit,
+}
+_WITHOUT_DATE: Json = {"png": {}, "pdf": {"CreationDate": None}}
+
+
+def rendered(
+    panels: Sequence[Panel], height: float, formats: Sequence[str], title: str = ""
+) -> list[bytes]:
+    figure = Figure((PANEL_WIDTH * len(panels), height + 0.3 * bool(title)), layout="constrained")
+    if title:
+        figure.suptitle(title, wrap=True)
+    files = []
+    with warnings.catch_warnings():
+        # Such as a letter that the font lacks; the tables still show it.
+        warnings.simplefilter("ignore", UserWarning)
+        for axes, panel in zip(
+            figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True
+        ):
+            panel(axes)
+        for kind in formats:
+            buffer = io.BytesIO()
+            figure.savefig(buffer, format=kind, dpi=DPI, metadata=_WITHOUT_DATE[kind])
+            files.append(buffer.getvalue())
+    return files
+
+
+def figure_files(kind: str, result: Json, only: str | None = None) -> dict[str, bytes]:
+    return {
+        f"{plot.name}.{suffix}": data
+        for plot in PLOTS[kind](result)
+        if only in (None, plot.name)
+        for suffix, data in zip(
+            _WITHOUT_DATE,
+            rendered(plot.panels, plot.height, list(_WITHOUT_DATE), plot.title),
+            strict=True,
+        )
+    }

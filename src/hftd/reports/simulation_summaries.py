@@ -1,0 +1,200 @@
+"""Summaries of runs, comparisons, sweeps, analyses, plans and the reproduction."""
+
+import json
+import shlex
+import statistics
+
+from hftd.core.types import Json
+from hftd.reports.blocks import Block, Table, figures, shown, vector, with_error
+
+MOST_POINTS = 200
+
+
+def _task(config: Json) -> str:
+    environment, training = config["environment"], config["training"]
+    return f"{environment.get('id', environment['kind'])}, {training['sampling']} sampling"
+
+
+def run(result: Json) -> list[Block]:
+    config, speed = result["config"], result["updates"] / max(result["seconds"], 1e-9) / 1e6
+    training = config["training"]
+    first = " at first" if training["step_size"] == "auto" else ""
+    return [
+        figures(
+            f"{training['method']} on {_task(config)}",
+            ("agents", result["agents"]),
+            ("rounds", training["rounds"]),
+            ("repeats", config["repeats"]),
+            ("step size", result["step_size"] and shown(result["step_size"]) + first),
+            (
+                "parameter error",
+                with_error(result["error"], (result["curve"]["error_se"] or [None])[-1]),
+            ),
+            ("value error", result["value_error"]),
+            ("start value", result["start_value"]),
+            ("start value of the target", result["target_start_value"]),
+            (
+                "updates",
+                f"{result['updates']:,} in {result['seconds']:.3g} s ({speed:.3g} million a second)",
+            ),
+        )
+    ]
+
+
+def compare(result: Json) -> list[Block]:
+    rows = [
+        (
+            method["method"],
+            method["step_size"],
+            "diverged" if method["diverged"] else with_error(method["error"], method["error_se"]),
+            method["times_limit"],
+            method["value_error"],
+            method["bytes_sent"],
+        )
+        for method in result["methods"]
+    ]
+    config = result["config"]
+    caption = (
+        f"Mean ± standard error of {config['repeats']:,} repeats, after {config['training']['rounds']:,} rounds "
+        f"on equal numbers of transitions. The statistical limit is {shown(result['statistical_limit'])}."
+    )
+    header = ("method", "step", "error", "× limit", "value error", "bytes sent")
+    return [Table(f"Methods on {_task(config)}", header, rows, caption)]
+
+
+def mean_and_error(point: Json) -> tuple[float | None, float | None]:
+    errors = point["errors"] or []
+    return point["error"], statistics.stdev(errors) / len(errors) ** 0.5 if len(
+        errors
+    ) > 1 else None
+
+
+def setting(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def sweep(result: Json) -> list[Block]:
+    points = result["points"]
+    rows = [
+        (
+            *map(setting, point["settings"].values()),
+            "diverged" if point["diverged"] else with_error(*mean_and_error(point)),
+        )
+        for point in points[:MOST_POINTS]
+    ]
+    caption = "Mean ± standard error over the repeats."
+    caption += f" These are the first {MOST_POINTS} points." * (len(points) > MOST_POINTS)
+    return [Table(f"Sweep of {len(points):,} points", (*result["keys"], "error"), rows, caption)]
+
+
+def reproduce(result: Json) -> list[Block]:
+    verdicts = [
+        (
+            f"{number}. {verdict['claim']}",
+            "holds" if verdict["holds"] else "does not hold",
+            "\n".join(verdict["evidence"]),
+        )
+        for number, verdict in enumerate(result["verdicts"], 1)
+    ]
+    rule = (
+        "A claim holds if it does for each task and sampling, by more than two standard errors. "
+        "A floor is the mean error over the last quarter of the rounds."
+    )
+    tasks = [
+        (task["task"], task["dissimilarity"], task["kappa2"], task["lambda"])
+        for task in result["tasks"]
+    ]
+    return [
+        Table("The paper's claims", ("claim", "verdict", "evidence"), verdicts, rule, (0, 1, 2)),
+        Table(
+            "The tasks, with 10 agents",
+            ("task", "dissimilarity", "κ²", "λ"),
+            tasks,
+            "The paper sets κ² = 1.",
+        ),
+    ]
+
+
+def analyze(result: Json) -> list[Block]:
+    chains, config = result["mixing"] or [], result["config"]
+    times = [chain["time"] for chain in chains]
+    own = [
+        sum((a - b) ** 2 for a, b in zip(local, result["target"], strict=True))
+        for local in result["local_targets"]
+    ]
+    kind = "exact" if result["prediction_exact"] else "approximate"
+    blocks: list[Block] = [
+        figures(
+            f"The federation: {_task(config)}",
+            ("target θ*", vector(result["target"])),
+            ("start value", result["target_start_value"]),
+            ("mean ‖θᵢ* − θ*‖²", statistics.mean(own)),
+            ("λ", result["lambda"]),
+            ("dissimilarity", result["dissimilarity"]),
+            ("β²", result["beta2"]),
+            ("κ²", result["kappa2"]),
+            ("σ²", result["sigma2"]),
+            ("slowest mixing rate", max((chain["rate"] for chain in chains), default=None)),
+            ("longest mixing time", "never" if None in times else max(times, default=None)),
+            caption="--json gives every θᵢ*, every chain, and the mixture environment.",
+        ),
+        figures(
+            f"{config['training']['method']} after {config['training']['rounds']:,} rounds",
+            ("stable", result["stable"]),
+            ("settles at", vector(result["limit"])),
+            ("error there", result["limit_error"]),
+            (f"predicted error ({kind})", result["predicted_error"]),
+            ("statistical limit", result["statistical_limit"]),
+        ),
+    ]
+    for bound in result["theorems"]:
+        blocks += _theorem(bound)
+    return blocks + list(result["notes"])
+
+
+def _theorem(bound: Json) -> list[Block]:
+    if not bound["conditions"]:
+        return [f"{bound['name']} does not apply. {bound['note']}"]
+    rows = [
+        *((f"term: {name}", value) for name, value in bound["terms"].items()),
+        ("bound", bound["bound"]),
+    ]
+    rows += [(c["statement"], "met" if c["met"] else "NOT met") for c in bound["conditions"]]
+    rows.append(("largest step that meets them all", bound["largest_step"]))
+    proven = (
+        ""
+        if bound["conditions_hold"]
+        else "A condition is not met, so the bound is not proven here. "
+    )
+    return [
+        Table(
+            f"{bound['name']} at α = {shown(bound['step_size'])}",
+            (),
+            rows,
+            proven + (bound["note"] or ""),
+        )
+    ]
+
+
+def plan(result: Json) -> list[Block]:
+    if not result["feasible"]:
+        return [f"No plan reaches an error of {shown(result['wanted_error'])}. {result['reason']}"]
+    settings = (
+        f"{key}={json.dumps(value, separators=(',', '='))}"
+        for key, value in result["overrides"].items()
+    )
+    steps = result["local_steps"]
+    return [
+        figures(
+            f"Plan for an error of {shown(result['wanted_error'])}",
+            ("step size", result["step_size"]),
+            ("local steps", vector(steps) if isinstance(steps, list) else setting(steps)),
+            ("rounds", result["rounds"]),
+            ("bytes sent", result["bytes_sent"]),
+            (
+                f"expected error ({'exact' if result['prediction_exact'] else 'approximate'})",
+                result["predicted_error"],
+            ),
+        ),
+        "Run it with: " + " ".join(f"--set {shlex.quote(text)}" for text in settings),
+    ]

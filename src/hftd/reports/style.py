@@ -1,0 +1,72 @@
+"""What all figures share. Lines differ in marker as well as in colour (Okabe and Ito's)."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from hftd.core.text import printable
+
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#888888")
+MARKERS = "os^DvPX*"
+BAND = 1.96
+LONGEST_LABEL = 28
+
+Panel = Callable[[Axes], None]
+
+
+@dataclass(frozen=True)
+class Plot:
+    """Files show the panels in a row. The page shows each alone, so that they wrap on a phone."""
+
+    name: str
+    title: str
+    panels: Sequence[Panel]
+    caption: str = ""
+    height: float = 3.5
+
+
+def look(index: int) -> dict[str, Any]:
+    return {
+        "color": COLOURS[index % len(COLOURS)],
+        "marker": MARKERS[index % len(MARKERS)],
+        "markersize": 4,
+    }
+
+
+def literal(text: str, most: int = LONGEST_LABEL) -> str:
+    """Users' text as a label, which Matplotlib will not take for mathematics."""
+    text = " ".join(printable(text).split())
+    return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
+
+
+def line_with_band(
+    axes: Axes,
+    x: Any,
+    mean: Any,
+    standard_error: Any,
+    index: int,
+    label: str | None,
+    spaced: bool = True,
+) -> None:
+    """On a logarithmic axis, where a 95% band is symmetric too."""
+    mean = np.maximum(np.asarray(mean, float), 1e-300)
+    every = (0.03 * index, 0.2) if spaced and len(mean) > 12 else None
+    axes.plot(x, mean, label=label, linewidth=1.4, markevery=every, **look(index))
+    if standard_error is not None:
+        factor = np.exp(np.minimum(BAND * np.asarray(standard_error, float) / mean, 3))
+        axes.fill_between(
+            x, mean / factor, mean * factor, color=look(index)["color"], alpha=0.2, linewidth=0
+        )
+    axes.set_yscale("log")
+
+
+def finish(axes: Axes, x: str, y: str, title: str = "") -> None:
+    axes.set(xlabel=x, ylabel=y)
+    axes.set_title(title, fontsize=11)
+    axes.grid(alpha=0.25)
+    axes.spines[["top", "right"]].set_visible(False)
+    if labels := axes.get_legend_handles_labels()[1]:
+        axes.legend(fontsize=8, framealpha=0.85, ncols=1 + (len(labels) > 6))

@@ -1,0 +1,18 @@
+"""The summary for each kind of result."""
+
+from collections.abc import Callable
+
+from hftd.core.types import Json
+from hftd.reports import fit_summary
+from hftd.reports import simulation_summaries as simulations
+from hftd.reports.blocks import Block
+
+SUMMARIES: dict[str, Callable[[Json], list[Block]]] = {
+    "run": simulations.run,
+    "compare": simulations.compare,
+    "sweep": simulations.sweep,
+    "reproduce": simulations.reproduce,
+    "analyze": simulations.analyze,
+    "plan": simulations.plan,
+    "fit": fit_summary.fit,
+}
