@@ -68,7 +68,7 @@ def fit(result: Json) -> list[Block]:
     ]
     if holdout := result["holdout"]:
         rows = [
-            (row["name"], row["rows"], *(row[model] for model in MODELS), row["sharing"])
+            (row["name"], row["sharing"], *(row[model] for model in MODELS), row["rows"])
             for row in holdout["sites"] + holdout["groups"]
         ]
         caption = (
@@ -77,7 +77,7 @@ def fit(result: Json) -> list[Block]:
         )
         blocks.append(
             Table(
-                "Does sharing help?", ("site", "rows", *MODELS.values(), "sharing"), rows, caption
+                "Does sharing help?", ("site", "sharing", *MODELS.values(), "rows"), rows, caption
             )
         )
     return blocks + list(result["notes"])

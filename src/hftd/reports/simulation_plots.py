@@ -157,6 +157,9 @@ def sweep(result: Json) -> list[Plot]:
             axes.set_xticks(range(len(names)), [literal(name, 16) for name in names], rotation=20)
         elif min(values) > 0 and max(values) >= 10 * min(values):
             axes.set_xscale("log")
+        if numeric and len(names) <= 7:
+            axes.set_xticks([float(name) for name in names], names)
+            axes.set_xticks([], minor=True)
         finish(
             axes,
             literal(key, 44),

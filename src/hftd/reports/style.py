@@ -25,7 +25,7 @@ class Plot:
     title: str
     panels: Sequence[Panel]
     caption: str = ""
-    height: float = 3.5
+    height: float = 3.7
 
 
 def look(index: int) -> dict[str, Any]:
@@ -69,4 +69,6 @@ def finish(axes: Axes, x: str, y: str, title: str = "") -> None:
     axes.grid(alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)
     if labels := axes.get_legend_handles_labels()[1]:
-        axes.legend(fontsize=8, framealpha=0.85, ncols=1 + (len(labels) > 6))
+        below = {"loc": "upper center", "bbox_to_anchor": (0.45, -0.2), "frameon": False}
+        crowded: dict[str, Any] = {"ncols": 2 if max(map(len, labels)) > 18 else 3, **below}
+        axes.legend(fontsize=8, **(crowded if len(labels) > 4 else {"framealpha": 0.85}))

@@ -55,6 +55,10 @@ def _mean_over(line: Json, field: str = "error", start: float = 0.75, end: float
     return float(values[(rounds >= start * rounds[-1]) & (rounds <= end * rounds[-1])].mean())
 
 
+def _late_fall(line: Json) -> float:
+    return _mean_over(line, start=0.5, end=0.75) / _mean_over(line)
+
+
 def _series(line: Json, field: str = "error") -> tuple[Floats, Floats]:
     return np.array(line["curve"]["round"], float), np.array(line["curve"][field])
 
@@ -67,7 +71,7 @@ def _linear_then_level(lines: list[Json]) -> Finding:
     if falling.sum() < 3:
         return False, "the error hardly falls"
     fit = np.corrcoef(rounds[falling], np.log(errors[falling] - floor))[0, 1] ** 2
-    fall = _mean_over(line, start=0.5, end=0.75) / floor
+    fall = _late_fall(line)
     text = f"R² {fit:.3f} of the log error against rounds, third quarter {fall:.2f} times the last"
     return bool(fit >= STRAIGHT_ENOUGH and fall <= LEVEL_ENOUGH), text
 
@@ -79,7 +83,8 @@ def _floors_fall(lines: list[Json]) -> Finding:
     shown = (
         f"{f:.3g} ± {s:.2g} at {x['label']}" for f, s, x in zip(floors, spreads, lines, strict=True)
     )
-    return bool(holds), ", ".join(shown)
+    falling = [line["label"] for line in lines if _late_fall(line) > LEVEL_ENOUGH]
+    return bool(holds), ", ".join(shown) + f" (still falling at {', '.join(falling)})" * bool(falling)
 
 
 def _sooner(lines: list[Json]) -> Finding:

@@ -19,9 +19,7 @@ from hftd.runs.problem import Federations, make_problem
 from hftd.runs.results import Reproduction
 from hftd.storage.files import csv_bytes
 
-TASKS = {"gridworld": ("Gridworld", 2000), "mountain-car": ("Mountain Car", 60_000)}
-# Shared among the agents, so that the rarest tile, which settles last, is as rare at any N.
-RECORDED_STEPS = 90_000
+TASKS = {"gridworld": ("Gridworld", 2000), "mountain-car": ("Mountain Car", 50_000)}
 MIDDLE: Json = {
     "environment.agents": 10,
     "training.step_size": 0.1,
@@ -33,7 +31,7 @@ PANELS: dict[str, dict[str, Json]] = {
         f"K = {mean}": {"training.local_steps": {"low": mean // 2, "high": 3 * mean // 2}}
         for mean in (10, 30, 50)
     },
-    "Agents": {f"N = {agents}": {"environment.agents": agents} for agents in (3, 10, 30)},
+    "Agents": {f"N = {agents}": {"environment.agents": agents} for agents in (1, 3, 10)},
 }
 UNEQUAL = {
     "environment.kind": "garnet",
@@ -75,9 +73,7 @@ def _experiments(job: Json) -> dict[tuple[str, str, str], Config]:
         task = {"environment.kind": kind, "training.rounds": rounds, "training.sampling": sampling}
         for panel, lines in PANELS.items():
             for label, change in lines.items():
-                settings = changes[f"{kind}-{sampling}", panel, label] = MIDDLE | task | change
-                if kind == "mountain-car":
-                    settings["environment.steps"] = RECORDED_STEPS // settings["environment.agents"]
+                changes[f"{kind}-{sampling}", panel, label] = MIDDLE | task | change
     for method in ("hftd", "fedtd"):
         changes["averaging", "", method] = UNEQUAL | {"training.method": method}
     for (label, change), agents in itertools.product(SPEED_UP.items(), SPEED_UP_AGENTS):
