@@ -6,7 +6,7 @@ It has several variants, and the benchmark takes the fastest for each workload.
 import itertools
 import time
 from functools import partial
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -18,8 +18,7 @@ from workloads import STEP_SIZE, Tables
 jax.config.update("jax_enable_x64", True)
 
 Timed = Callable[[int], tuple[float, Any]]
-# The second makes XLA compile a whole loop into one function, in place of a call per operation.
-COMPILER_OPTIONS = ({},)
+_best: list[Timed] = []
 
 
 def uniform(counter: Any) -> Any:
@@ -60,7 +59,9 @@ def program(tables: Tables, sparse: bool, unroll: int) -> Callable[[Any, Any], A
             if sparse:
                 here, there = (agent[:, None], t.columns[s]), (agent[:, None], t.columns[following])
                 delta = reward + discount * local[there].sum(1) - local[here].sum(1)
-                local = local.at[here].add((alpha * delta)[:, None], unique_indices=True, mode="promise_in_bounds")
+                local = local.at[here].add(
+                    (alpha * delta)[:, None], unique_indices=True, mode="promise_in_bounds"
+                )
             else:
                 gap = jnp.reshape(discount, (-1, 1)) * t.phi[following] - t.phi[s]
                 local = local + (alpha * (reward + (gap * local).sum(1)))[:, None] * t.phi[s]
@@ -83,21 +84,29 @@ def program(tables: Tables, sparse: bool, unroll: int) -> Callable[[Any, Any], A
     return run
 
 
-def variants(tables: Tables, repeats: int, cores: int) -> Iterator[Timed]:
-    """Given the rounds, each returns its updates per second and one final model."""
+def tune(tables: Tables, repeats: int, cores: int, rounds: int) -> None:
+    """Compile every variant, and remember the fastest."""
     ways = {(1, 1)} if repeats == 1 else {(repeats, 1), (repeats // cores, cores), (1, cores)}
-    sparsities = {False, tables.columns is not None}
-    for sparse, unroll, (batch, threads), options in itertools.product(sparsities, (1, 2), ways, COMPILER_OPTIONS):
+    sparsities, variants = {False, tables.columns is not None}, []
+    for sparse, unroll, (batch, threads) in itertools.product(sparsities, (1, 2), ways):
         run = program(tables, sparse, unroll)
         batches = list(jnp.arange(repeats).reshape((-1, batch) if batch > 1 else (-1,)))
         lowered = jax.jit(jax.vmap(run, (0, None)) if batch > 1 else run).lower(batches[0], 1)
-        yield partial(_timed, lowered.compile(options), batches, threads)
+        variants.append(partial(_timed, lowered.compile(), batches, threads))
+    _best[:] = [max(variants, key=lambda variant: max(variant(rounds // 20)[0] for _ in range(2)))]
+
+
+def timed(rounds: int) -> tuple[float, Any]:
+    """The fastest variant's updates per second, and one final model."""
+    return _best[0](rounds)
 
 
 def _timed(compiled: Any, batches: list[Any], threads: int, rounds: int) -> tuple[float, Any]:
     with ThreadPoolExecutor(threads) as pool:
         began = time.perf_counter()
-        results = list(pool.map(lambda batch: jax.block_until_ready(compiled(batch, rounds)), batches))
+        results = list(
+            pool.map(lambda batch: jax.block_until_ready(compiled(batch, rounds)), batches)
+        )
         seconds = time.perf_counter() - began
     speed = sum(int(updates.sum()) for _, updates in results) / seconds
     return speed, np.atleast_2d(results[0][0])[0]

@@ -33,7 +33,9 @@ def timed(t: Tables, rounds: int, repeats: int) -> tuple[float, Any]:
                 gap = np.einsum("nd,nd->n", t.gamma * t.phi[following] - t.phi[s], local)
                 local += (alpha * (reward + gap))[:, None] * t.phi[s]
             else:
-                gap = discount * local[lane, t.columns[following]].sum(1) - local[lane, t.columns[s]].sum(1)
+                gap = discount * local[lane, t.columns[following]].sum(1) - local[
+                    lane, t.columns[s]
+                ].sum(1)
                 local[lane, t.columns[s]] += (alpha * (reward + gap))[:, None]
         steps = steps.reshape(repeats, -1, 1)
         directions = (local.reshape(repeats, t.agents, -1) - theta[:, None]) / steps

@@ -5,7 +5,9 @@ the target as ours, so that all do the same work.
 """
 
 import argparse
+import multiprocessing
 import os
+from concurrent.futures import Executor, ProcessPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -21,27 +23,47 @@ LONGER = 4
 
 
 def our_speed(settings: dict[str, Any], rounds: int) -> float:
-    result = hftd.run(None, {"training.step_size": STEP_SIZE, **settings, "training.rounds": rounds})
+    result = hftd.run(
+        None, {"training.step_size": STEP_SIZE, **settings, "training.rounds": rounds}
+    )
     return result.updates / result.seconds
 
 
-def measure(workload: Workload, sampling: str) -> tuple[float, float, float]:
+def call_jax(function: str, *arguments: Any) -> Any:
     import jax_peer
 
+    return getattr(jax_peer, function)(*arguments)
+
+
+def jax_processes() -> dict[int, Executor]:
+    """By number of cores. XLA is often faster when it is confined to one."""
+    cores, context = sorted(os.sched_getaffinity(0)), multiprocessing.get_context("spawn")
+    return {
+        count: ProcessPoolExecutor(1, context, os.sched_setaffinity, (0, cores[:count]))
+        for count in {1, len(cores)}
+    }
+
+
+def measure(
+    workload: Workload, sampling: str, peers: dict[int, Executor]
+) -> tuple[float, float, float]:
     settings = workload.settings | {"training.sampling": sampling, "training.step_size": STEP_SIZE}
     arrays, repeats, rounds = tables(settings), settings.get("repeats", 1), workload.rounds
-    tried = list(jax_peer.variants(arrays, rounds, repeats, available_threads()))
-    fastest = max(tried, key=lambda variant: variant()[0])
+    for cores, peer in peers.items():
+        peer.submit(call_jax, "tune", arrays, repeats, cores, rounds).result()
     ours = theirs = 0.0
     for _ in range(TURNS):
         ours = max(ours, our_speed(settings, LONGER * rounds))
-        speed, jax_model = fastest()
-        theirs = max(theirs, speed)
-    plain, numpy_model = numpy_peer.timed(arrays, rounds // 10, repeats)
-    for model, length in ((jax_model, rounds), (numpy_model, rounds // 10)):
+        for peer in peers.values():
+            speed, jax_model = peer.submit(call_jax, "timed", rounds).result()
+            theirs = max(theirs, speed)
+    plain, numpy_model = numpy_peer.timed(arrays, rounds // 4, repeats)
+    for model, length in ((jax_model, rounds), (numpy_model, rounds // 4)):
         reference = hftd.run(None, settings | {"training.rounds": length, "repeats": 8})
         error = np.square(model - reference.target).sum()
-        assert reference.errors.min() / 4 < error < reference.errors.max() * 4, "a peer learns something else"
+        assert reference.errors.min() / 4 < error < reference.errors.max() * 4, (
+            "a peer learns something else"
+        )
     return ours, theirs, plain
 
 
@@ -61,16 +83,26 @@ def main() -> None:
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     print(f"Million updates a second on {available_threads()} core(s), iid / markov\n")
     print("| workload | hftd | JAX | NumPy | times JAX | target |\n" + "| --- " * 6 + "|")
+    peers = jax_processes()
     for name in arguments.workloads or WORKLOADS:
         workload = WORKLOADS[name]
-        both = np.array([measure(workload, sampling) for sampling in ("iid", "markov")]) / 1e6
+        both = (
+            np.array([measure(workload, sampling, peers) for sampling in ("iid", "markov")]) / 1e6
+        )
         speeds = [" / ".join(f"{x:.{3 - (x < 10)}g}" for x in column) for column in both.T]
         ratios = " / ".join(f"{ours / theirs:.1f}" for ours, theirs, _ in both)
-        print(f"| {workload.title} | {' | '.join(speeds)} | {ratios} | {workload.target:g} |", flush=True)
+        print(
+            f"| {workload.title} | {' | '.join(speeds)} | {ratios} | {workload.target:g} |",
+            flush=True,
+        )
     if not arguments.workloads:
-        for settings, rounds in ((GARNET, 80_000), (WORKLOADS["large"].settings, 20_000)):
-            shares = " / ".join(f"{correction_cost(s, settings, rounds):.0%}" for s in ("iid", "markov"))
-            print(f"\nhftd-cv with averaging, {settings.get('environment.features', 8)} features: {shares} of hftd's speed")
+        for settings, rounds in ((GARNET, 40_000), (WORKLOADS["large"].settings, 10_000)):
+            shares = " / ".join(
+                f"{correction_cost(s, settings, rounds):.0%}" for s in ("iid", "markov")
+            )
+            print(
+                f"\nhftd-cv with averaging, {settings.get('environment.features', 8)} features: {shares} of hftd's speed"
+            )
 
 
 if __name__ == "__main__":

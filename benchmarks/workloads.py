@@ -19,19 +19,27 @@ class Workload(NamedTuple):
 
 
 WORKLOADS = {
-    "garnet": Workload("Garnet, 100 agents, 10 local steps, 30 states, 8 features", 2.5, 20_000, GARNET),
-    "repeats": Workload("the same with 32 repeats", 4, 1_500, GARNET | {"repeats": 32}),
+    "garnet": Workload(
+        "Garnet, 100 agents, 10 local steps, 30 states, 8 features", 2.5, 10_000, GARNET
+    ),
+    "repeats": Workload("the same with 32 repeats", 4, 500, GARNET | {"repeats": 32}),
     "large": Workload(
-        "200 states, 64 features", 3, 5_000, GARNET | {"environment.states": 200, "environment.features": 64}
+        "200 states, 64 features",
+        3,
+        2_000,
+        GARNET | {"environment.states": 200, "environment.features": 64},
     ),
     "gridworld": Workload(
         "gridworld, 20 agents, 5 to 55 local steps",
         5,
-        15_000,
+        5_000,
         {"environment.agents": 20, "training.local_steps": {"low": 5, "high": 55}},
     ),
     "mountain-car": Workload(
-        "Mountain Car, 10 agents, 8 tilings", 5, 40_000, {"environment.kind": "mountain-car", "environment.tilings": 8}
+        "Mountain Car, 10 agents, 8 tilings",
+        5,
+        10_000,
+        {"environment.kind": "mountain-car", "environment.tilings": 8},
     ),
 }
 
@@ -57,7 +65,13 @@ def tables(settings: dict[str, Any]) -> Tables:
     federation, markov = config.environment.federation(), config.training.sampling == "markov"
     steps, features = config.training.schedule(federation.agents).local_steps, federation.features
     shared = Tables(
-        federation.agents, markov, int(steps.low[0]), int(steps.high[0]), config.environment.gamma, features.to_array(), features.columns
+        federation.agents,
+        markov,
+        int(steps.low[0]),
+        int(steps.high[0]),
+        config.environment.gamma,
+        features.to_array(),
+        features.columns,
     )
     edges, states = federation.transitions, features.states
     if federation.recorded:
@@ -68,14 +82,21 @@ def tables(settings: dict[str, Any]) -> Tables:
         own = federation.agent(index)
         chain = transition_matrix(own, states).toarray()
         rewards[index, own.state] = own.reward
-        rows += list(chain) if markov else [(np.bincount(own.state, own.weight, states)[:, None] * chain).ravel()]
+        rows += (
+            list(chain)
+            if markov
+            else [(np.bincount(own.state, own.weight, states)[:, None] * chain).ravel()]
+        )
     keep, other = map(np.array, zip(*map(alias_table, rows), strict=True))
     return shared._replace(rewards=rewards, keep=keep, other=other)
 
 
 def alias_table(weights: Any) -> tuple[Any, Any]:
     keep, other = (weights * len(weights) / weights.sum()).tolist(), list(range(len(weights)))
-    small, large = [i for i, k in enumerate(keep) if k < 1], [i for i, k in enumerate(keep) if k >= 1]
+    small, large = (
+        [i for i, k in enumerate(keep) if k < 1],
+        [i for i, k in enumerate(keep) if k >= 1],
+    )
     while small and large:
         light, heavy = small.pop(), large[-1]
         other[light] = heavy

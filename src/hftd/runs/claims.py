@@ -84,7 +84,9 @@ def _floors_fall(lines: list[Json]) -> Finding:
         f"{f:.3g} ± {s:.2g} at {x['label']}" for f, s, x in zip(floors, spreads, lines, strict=True)
     )
     falling = [line["label"] for line in lines if _late_fall(line) > LEVEL_ENOUGH]
-    return bool(holds), ", ".join(shown) + f" (still falling at {', '.join(falling)})" * bool(falling)
+    return bool(holds), ", ".join(shown) + f" (still falling at {', '.join(falling)})" * bool(
+        falling
+    )
 
 
 def _sooner(lines: list[Json]) -> Finding:

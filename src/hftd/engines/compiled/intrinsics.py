@@ -113,6 +113,18 @@ def select(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
 
 
 @_define
+def folded_product(_: Any, left: Any, right: Any) -> Any:
+    """The two halves of a 128-bit product, combined by exclusive or."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        wide, narrow = ir.IntType(128), ir.IntType(64)
+        product = builder.mul(*(builder.zext(argument, wide) for argument in arguments))
+        return builder.trunc(builder.xor(product, builder.lshr(product, wide(64))), narrow)
+
+    return types.uint64(types.uint64, types.uint64), emit
+
+
+@_define
 def atomic_read(_: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load_atomic(_address(context, builder, signature, arguments), "acquire", 8)

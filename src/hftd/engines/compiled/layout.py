@@ -29,6 +29,7 @@ class Source(NamedTuple):
     """Where transitions come from. `rows` says where each (agent, state) begins in a chain."""
 
     sampler: int
+    weighted: bool
     records: Array
     offsets: Array
     rows: Array
@@ -105,6 +106,7 @@ class Lanes(NamedTuple):
     active: Array
     tape: Array
     tape_lane: Array
+    coins: Array
 
 
 # Cells of `Round.board` and of the control array, far enough apart not to share cache lines.

@@ -39,10 +39,11 @@ def pack_source(federation: Federation, sampling: str) -> Source:
         row = np.repeat(np.arange(federation.agents) * states, np.diff(offsets)) + transitions.state
         starts = np.append(0, np.cumsum(np.bincount(row, minlength=federation.agents * states)))
         rows = starts.astype(np.int32)
-    if sampler in (layout.IID, layout.CHAIN):
+    weighted = sampler == layout.CHAIN or (sampler == layout.IID and np.ptp(transitions.weight) > 0)
+    if weighted:
         stack = np.empty(np.diff(starts).max(), np.int64)
         build_aliases(records, transitions.weight.astype(np.float64), starts, stack)
-    return Source(sampler, records, offsets, rows, states)
+    return Source(sampler, bool(weighted), records, offsets, rows, states)
 
 
 def pack_table(features: Features, dense: bool = False) -> Table:
@@ -147,5 +148,6 @@ def new_lanes(rule: Rule) -> Lanes:
         taken=zeros(rule.lanes, np.int64),
         active=zeros(rule.lanes, np.uint32),
         tape=zeros(layout.TAPE_LENGTH, np.uint32),
+        coins=zeros(layout.TAPE_LENGTH, np.uint32),
         tape_lane=zeros(layout.TAPE_LENGTH, np.uint32),
     )

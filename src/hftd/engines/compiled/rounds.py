@@ -143,12 +143,13 @@ def _finish_corrections(rule: Rule, state: State, work: Round, run: int, partici
     if rule.correction == rules.UNCORRECTED:
         return
     base = run // rule.parts * len(rule.weights)
-    for chunk in range(rule.width // WIDTH):
-        mean = load(work.partial_sums, chunk * WIDTH)
-        for index in range(participants):
-            at = (base + work.agents[u64(index)]) * rule.width + chunk * WIDTH
-            gain = rules.correction_gain(rule.correction, work.counts[u64(index)])
-            store(state.corrections, at, rules.corrected(load(state.corrections, at), gain, mean))
+    for index in range(participants):
+        at = (base + work.agents[u64(index)]) * rule.width
+        gain, j = rules.correction_gain(rule.correction, work.counts[u64(index)]), 0
+        while j < rule.width:
+            own, mean = load(state.corrections, at + j), load(work.partial_sums, j)
+            store(state.corrections, at + j, rules.corrected(own, gain, mean))
+            j += WIDTH
 
 
 @inlined

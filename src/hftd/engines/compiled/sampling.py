@@ -1,6 +1,6 @@
 """Random numbers and the four ways to draw a transition.
 
-Each draw is a hash (SplitMix64) of an agent's key and the number of steps it has taken. So a
+Each draw is a hash of an agent's key and the number of steps it has taken. So a
 sample depends on neither the method, nor the thread, nor where a run was interrupted.
 """
 
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hftd.engines.compiled.intrinsics import prefetch, select
+from hftd.engines.compiled.intrinsics import folded_product, prefetch, select
 from hftd.engines.compiled.jit import inlined, kernel
 from hftd.engines.compiled.layout import (
     CHAIN,
@@ -25,6 +25,7 @@ from hftd.engines.compiled.layout import (
 
 u64 = np.uint64
 GOLDEN = u64(0x9E3779B97F4A7C15)
+STRIDE, _WYRAND_MASK = u64(0xA0761D6478BD642F), u64(0xE7037ED1A0B428DB)
 _STEP_STREAM, _PARTICIPATION_STREAM = u64(0xD1B54A32D192ED03), u64(0x8CB92BA72F3D8DD7)
 
 
@@ -42,11 +43,16 @@ def below(bits: Any, count: Any) -> Any:
 
 
 @inlined
-def pick(records: Array, first: Any, end: Any, bits: Any) -> Any:
-    """Walker's alias method among `records[first:end]`."""
-    cell = first + below(bits, end - first)
+def draw_bits(counter: Any) -> Any:
+    """Wang Yi's wyrand: one wide multiplication, a third of the work of `mix`."""
+    return folded_product(counter, counter ^ _WYRAND_MASK)
+
+
+@inlined
+def _resolve(records: Array, cell: Any, coin: Any) -> Any:
+    """Walker's alias method: the cell's own transition, or else its alias."""
     record = records[u64(cell)]
-    return select(np.uint32(bits) < record["threshold"], cell, record["alias"])
+    return u64(select(coin < record["threshold"], np.int64(cell), record["alias"]))
 
 
 @inlined
@@ -94,7 +100,7 @@ def draw_round(rule: Rule, state: State, work: Round, run: int, round_index: int
 def enter_lane(state: State, lanes: Lanes, lane: Any, agent: int, slot: Any, steps: int) -> None:
     """Give a lane to an agent, whose state is at `slot`."""
     lanes.agent[lane], lanes.left[lane], lanes.active[lane] = agent, steps, lane
-    lanes.counter[lane] = state.keys[slot] + u64(state.steps[slot]) * GOLDEN
+    lanes.counter[lane] = state.keys[slot] + u64(state.steps[slot]) * STRIDE
     lanes.position[lane] = state.position[slot]
 
 
@@ -131,37 +137,55 @@ def fill_tape(source: Source, lanes: Lanes, active: int) -> tuple[int, int]:
 
 @inlined
 def _draw_turns(source: Source, lanes: Lanes, active: int, turns: int, start: int) -> None:
-    records, tape, one = source.records, lanes.tape, u64(1)
-    end = start + turns * active
+    """In short passes, each of which asks memory for what the next one needs."""
+    records, tape, end = source.records, lanes.tape, start + turns * active
     if source.sampler == CHAIN:
         for turn in range(turns):
-            for index in range(active):
-                lane, at = lanes.active[u64(index)], u64(start + turn * active + index)
-                row = u64(lanes.agent[lane] * source.states + lanes.position[lane])
-                lanes.counter[lane] += GOLDEN
-                bits = mix(lanes.counter[lane])
-                drawn = u64(pick(records, source.rows[row], source.rows[row + one], bits))
-                lanes.position[lane] = records[drawn]["next_state"]
-                tape[at], lanes.tape_lane[at] = drawn, lane
+            _draw_chain_turn(source, lanes, active, u64(start + turn * active))
         return
     for index in range(active):
         lane = lanes.active[u64(index)]
         agent, counter, position = u64(lanes.agent[lane]), lanes.counter[lane], lanes.position[lane]
-        first, last, slot = source.offsets[agent], source.offsets[agent + one], start + index
+        first, last, slot = source.offsets[agent], source.offsets[agent + u64(1)], start + index
         while slot < end:
             if source.sampler == IID:
-                counter += GOLDEN
-                row = pick(records, first, last, mix(counter))
+                counter += STRIDE
+                bits = draw_bits(counter)
+                row, lanes.coins[u64(slot)] = first + below(bits, last - first), np.uint32(bits)
             elif source.sampler == REPLAY:
                 row = first + position
                 position = 0 if row + 1 == last else position + 1
             else:
-                row = first + shuffled(position, last - first, counter - u64(position) * GOLDEN)
-                position, counter = position + 1, counter + GOLDEN
+                row = first + shuffled(position, last - first, counter - u64(position) * STRIDE)
+                position, counter = position + 1, counter + STRIDE
             prefetch(records, row)
             tape[u64(slot)], lanes.tape_lane[u64(slot)] = row, lane
             slot += active
         lanes.counter[lane], lanes.position[lane] = counter, position
+    if source.sampler == IID and source.weighted:
+        for at in range(start, end):
+            drawn = _resolve(records, tape[u64(at)], lanes.coins[u64(at)])
+            prefetch(records, drawn)
+            tape[u64(at)] = drawn
+
+
+@inlined
+def _draw_chain_turn(source: Source, lanes: Lanes, active: int, start: Any) -> None:
+    records, tape = source.records, lanes.tape
+    for index in range(active):
+        lane, at = lanes.active[u64(index)], start + u64(index)
+        row = u64(lanes.agent[lane] * source.states + lanes.position[lane])
+        first, counter = source.rows[row], lanes.counter[lane] + STRIDE
+        bits = draw_bits(counter)
+        cell = first + below(bits, source.rows[row + u64(1)] - first)
+        prefetch(records, cell)
+        lanes.counter[lane], lanes.tape_lane[at] = counter, lane
+        tape[at], lanes.coins[at] = cell, np.uint32(bits)
+    for index in range(active):
+        at = start + u64(index)
+        drawn = _resolve(records, tape[at], lanes.coins[at])
+        lanes.position[lanes.tape_lane[at]] = records[drawn]["next_state"]
+        tape[at] = drawn
 
 
 @kernel

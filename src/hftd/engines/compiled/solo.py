@@ -11,7 +11,7 @@ from hftd.engines.compiled import layout, packing
 from hftd.engines.compiled.intrinsics import atomic_read
 from hftd.engines.compiled.jit import kernel
 from hftd.engines.compiled.layout import Array, Lanes, Rule, Source, Table
-from hftd.engines.compiled.sampling import GOLDEN, fill_tape
+from hftd.engines.compiled.sampling import STRIDE, fill_tape
 from hftd.engines.compiled.steps import take_steps
 from hftd.methods.catalogue import method_named
 from hftd.methods.schedule import LocalSteps, Schedule
@@ -79,7 +79,7 @@ class Stepper:
         start = np.zeros(self.size) if self.anchored else model
         lanes.models[: self.size], lanes.drifts[: self.size] = start, step_size * drift
         lanes.left[0], lanes.position[0] = steps, taken
-        lanes.counter[:] = self.key + np.array([taken], np.uint64) * GOLDEN
+        lanes.counter[:] = self.key + np.array([taken], np.uint64) * STRIDE
         timer = threading.Timer(seconds or 0, control.__setitem__, (layout.STOP, 1))
         if seconds is not None:
             timer.start()

@@ -81,8 +81,11 @@ def dense_steps(
     """The constants in each call make the compiler specialise the loop for the common cases."""
     phi, width, trace = table.values, rule.width, rule.trace
     far = len(phi) > CACHED_NUMBERS
-    if width == WIDTH and not (anchored or far or trace > 0):
+    plain = not (anchored or far or trace > 0)
+    if plain and width == WIDTH:
         _dense_loop(records, phi, lanes, length, WIDTH, step_size, drifting, False, 0.0, False)
+    elif plain and width == 64:
+        _dense_loop(records, phi, lanes, length, 64, step_size, drifting, False, 0.0, False)
     else:
         _dense_loop(records, phi, lanes, length, width, step_size, drifting, anchored, trace, far)
 
