@@ -5,9 +5,9 @@ It has several variants, and the benchmark takes the fastest for each workload.
 
 import itertools
 import time
-from functools import partial
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import jax

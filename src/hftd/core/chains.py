@@ -12,10 +12,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from hftd.core.types import Bools, Floats, Ints
 from hftd.core.errors import InputError
 from hftd.core.features import Features
 from hftd.core.federation import Federation, Transitions, agent_weights
+from hftd.core.types import Bools, Floats, Ints
 
 DENSE_STATES = 1500
 

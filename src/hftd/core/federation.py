@@ -9,9 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from hftd.core.types import Bools, Floats, Ints
 from hftd.core.errors import InputError
 from hftd.core.features import Features
+from hftd.core.types import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,11 @@ import numpy as np
 from scipy import sparse
 
 from hftd.core import limits
-from hftd.core.types import Floats
 from hftd.core.chains import transition_matrix
 from hftd.core.errors import TooCostlyError
 from hftd.core.features import Features, to_array
 from hftd.core.federation import Federation, Transitions
+from hftd.core.types import Floats
 
 RANK_TOLERANCE = 1e-12
 

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hftd.core.types import Floats
 from hftd.core.chains import Edges, chain_federation
 from hftd.core.errors import InputError, suggestion
 from hftd.core.features import Features
 from hftd.core.federation import Federation
+from hftd.core.types import Floats
 
 ROW_SUM_TOLERANCE = 1e-6
 

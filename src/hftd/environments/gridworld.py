@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from hftd.core.types import Floats
 from hftd.core.chains import Edges, chain_federation
 from hftd.core.errors import InputError
 from hftd.core.features import Features
 from hftd.core.federation import Federation, ValueMap
+from hftd.core.types import Floats
 from hftd.environments.finite import require_discounting
 
 SIDE = 4

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hftd.core.errors import InputError, listing
+from hftd.core.errors import listing
 from hftd.core.types import Floats, Progress
 from hftd.fitting import holdout
 from hftd.fitting.intervals import Sandwich, Uncertainty, wrong_scores
@@ -15,19 +15,10 @@ from hftd.fitting.protocol import Message, Sites
 from hftd.fitting.results import FitResult, SiteResult
 from hftd.fitting.training import State, Training, tolerance
 from hftd.logs.options import FitOptions
-from hftd.methods.catalogue import method_named
 from hftd.storage.checkpoints import Checkpoint
 
 FEW_CLUSTERS = 20
 KEPT_FOR_LATER = ("calibration", "personalized", "shrinkage", "squared_errors", "scored")
-
-
-def check_method(options: FitOptions) -> None:
-    if method_named(options.method).name in ("local", "central"):
-        raise InputError(
-            f"'{options.method}' is a baseline for simulations. On logs, lstd gives the pooled "
-            "solution, and --holdout compares it with each site's own."
-        )
 
 
 def coordinate(

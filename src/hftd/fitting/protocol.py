@@ -38,7 +38,9 @@ class Sites(Protocol):
     """`bytes_sent` counts requests and replies. `problems` collects what went wrong on the way."""
 
     bytes_sent: int
-    problems: list[str]
+
+    @property
+    def problems(self) -> list[str]: ...
 
     def gather(self) -> list[str]:
         """The names of the sites that take part."""
@@ -49,7 +51,7 @@ class Sites(Protocol):
         """The replies that arrive in time and pass the check, in the order of `requests`."""
 
 
-class Regroup(Exception):  # noqa: N818
+class Regroup(Exception):
     """The set of sites has changed, so features and weights must be agreed anew."""
 
 

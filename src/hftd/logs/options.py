@@ -94,12 +94,19 @@ class FitOptions(ReadingOptions):
                 f"'{self.episode}' is the episode's ID, not a property of a state. "
                 "Leave it out of the features."
             )
-        if clash := self.numeric_columns & set(self.categorical):
+        if clash := self.cut_columns & set(self.categorical):
             raise ValueError(f"'{min(clash)}' cannot be a category and be cut into bins or tiles.")
         for tiles in self.tiles:
             if any(b is not None and len(b) != len(tiles.columns) for b in (tiles.low, tiles.high)):
                 raise ValueError("The low and high of tiles need one number per column.")
         return self
+
+    def at_one_site(self) -> Self:
+        """For a file that is one site's throughout, and so needs no site column."""
+        as_feature = [self.site] if self.site in self.features else []
+        return self.model_copy(
+            update={"site": None, "categorical": [*self.categorical, *as_feature]}
+        )
 
     @property
     def main_effects(self) -> list[str]:
@@ -111,8 +118,15 @@ class FitOptions(ReadingOptions):
         return list(dict.fromkeys([*self.main_effects, *(c for group in combined for c in group)]))
 
     @property
-    def numeric_columns(self) -> set[str]:
+    def cut_columns(self) -> set[str]:
         return {*self.bins, *(column for tiles in self.tiles for column in tiles.columns)}
+
+    @property
+    def number_columns(self) -> list[str]:
+        """Those that may hold numbers, and so show a file's decimal mark."""
+        return [
+            name for name in (self.reward, self.duration, self.order, *self.feature_columns) if name
+        ]
 
     @property
     def holdout_rule(self) -> tuple[str, str, str] | None:

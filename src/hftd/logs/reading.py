@@ -41,11 +41,33 @@ def read_logs(sources: dict[str, Source], options: FitOptions) -> tuple[list[Sit
     return [site_log(name, parts.pop(name), files, options) for name in sorted(parts)], warnings
 
 
+def split_by_site(
+    sources: dict[str, Source], options: FitOptions
+) -> dict[str, tuple[pl.DataFrame, str | None]]:
+    """Each site's rows as they are written, and the decimal mark that its whole file shows."""
+    parts: dict[str, list[pl.DataFrame]] = {}
+    marks: dict[str, str | None] = {}
+    for name, source in sources.items():
+        sheet = read_sheet(source, options.columns, options.sheet)
+        cells.settle_decimal_mark(sheet, options.number_columns, options.decimal)
+        rows = pl.DataFrame({column: sheet.column(column) for column in options.columns})
+        sites = (
+            cells.keys(sheet, options.site).cast(pl.String)
+            if options.site
+            else pl.Series([name] * rows.height)
+        )
+        for site in sites.unique():
+            parts.setdefault(site, []).append(rows.filter(sites == site))
+            marks[site] = sheet.decimal if sheet.decimal in (".", ",") else None
+    return {
+        site: (pl.concat(own, how="vertical_relaxed"), marks[site]) for site, own in parts.items()
+    }
+
+
 def _typed(sheet: Sheet, name: str, options: FitOptions) -> pl.DataFrame:
     """Columns named after their roles, and features after their places."""
     sheet.site = options.site
-    numeric = [options.reward, options.duration, options.order, *options.feature_columns]
-    cells.settle_decimal_mark(sheet, filter(None, numeric), options.decimal)
+    cells.settle_decimal_mark(sheet, options.number_columns, options.decimal)
     columns = {"row": sheet.rows, "reward": cells.numbers(sheet, options.reward)}
     readers = {
         "site": cells.keys,
@@ -65,7 +87,7 @@ def _typed(sheet: Sheet, name: str, options: FitOptions) -> pl.DataFrame:
     if options.holdout_rule:
         columns["held"] = _held_out(sheet, *options.holdout_rule, options.date_format)
     for index, column in enumerate(options.feature_columns):
-        if column in options.numeric_columns:
+        if column in options.cut_columns:
             values = cells.numbers(sheet, column)
         elif column in options.categorical or column == options.site:
             values = cells.labels(sheet, column)

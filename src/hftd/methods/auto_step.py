@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hftd.core.types import Floats
 from hftd.core.federation import Federation
 from hftd.core.moments import Moments, whitening
+from hftd.core.types import Floats
 from hftd.methods.schedule import Schedule
 
 TIME_CONSTANTS_HELD = 4.0

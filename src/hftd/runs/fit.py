@@ -1,18 +1,17 @@
 """`fit`: one value model from the logs of many sites, all in this process."""
 
-from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Unpack
 
 from threadpoolctl import threadpool_limits
 
 from hftd.core.errors import InputError, StorageError
 from hftd.core.machine import available_threads
-from hftd.core.settings import PathLike, read_toml, toml_bytes
+from hftd.core.settings import PathLike, toml_bytes
 from hftd.core.types import Json, Progress
-from hftd.fitting.coordinator import check_method, coordinate
+from hftd.fitting.coordinator import coordinate
 from hftd.fitting.local_sites import LocalSites
 from hftd.fitting.model import Model
 from hftd.fitting.results import FitResult
@@ -20,44 +19,10 @@ from hftd.fitting.site import Site
 from hftd.logs.options import FitOptions
 from hftd.logs.reading import read_logs
 from hftd.logs.sources import Data, Source, is_path, named_sources
+from hftd.runs.fit_options import FitKeywords, fit_options
 from hftd.runs.jobs import JobKind, Resources
 from hftd.storage.files import csv_bytes
 from hftd.storage.folders import Folder
-
-
-class FitKeywords(TypedDict, total=False):
-    """The options of `hftd fit`, under the names that they have in a TOML file."""
-
-    reward: str
-    gamma: float
-    site: str | None
-    episode: str | None
-    order: str | None
-    ends: str | None
-    terminal: str | None
-    truncated: str | None
-    duration: str | None
-    missing: str
-    features: Sequence[str]
-    categorical: Sequence[str]
-    interactions: Sequence[Sequence[str]]
-    bins: Mapping[str, int | Sequence[float]]
-    tiles: Sequence[Mapping[str, Any]]
-    intercept: bool
-    standardize: bool
-    method: str
-    weights: str
-    rounds: int
-    tolerance: float | None
-    step_size: float | str
-    local_steps: int | None
-    seed: int
-    cluster: str | None
-    holdout: float | str | None
-    personalize: bool
-    decimal: str | None
-    date_format: str | None
-    sheet: str | None
 
 
 def fit(
@@ -80,27 +45,6 @@ def fit(
     return in_memory.start(
         {"options": settings.as_json(), "data": paths}, out, Resources(threads, progress)
     )
-
-
-def fit_options(
-    config: PathLike | None, keywords: Mapping[str, Any]
-) -> tuple[FitOptions, list[Path]]:
-    """The checked options, and the data that the file names."""
-    values = {key.replace("-", "_"): v for key, v in read_toml(config).items()} if config else {}
-    data = values.pop("data", [])
-    if keywords.get("ends") or keywords.get("terminal"):
-        values = {key: value for key, value in values.items() if key not in ("ends", "terminal")}
-    values |= keywords
-    for key in ("features", "categorical"):
-        if isinstance(values.get(key), str):
-            values[key] = [name.strip() for name in values[key].split(",") if name.strip()]
-    options = FitOptions.checked(values)
-    check_method(options)
-    folder = Path(config or ".").parent
-    return options, [
-        folder / Path(str(path)).expanduser()
-        for path in (data if isinstance(data, list) else [data])
-    ]
 
 
 def _fit(sources: dict[str, Source], options: FitOptions, resources: Resources) -> FitResult:

@@ -2,45 +2,21 @@
 
 import json
 import threading
-from collections.abc import Iterator
+from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from hftd.core.errors import DivergenceError
 from hftd.core.machine import available_threads
-from hftd.core.types import Json, Progress
+from hftd.core.types import Json
 from hftd.runs.config import Config
 from hftd.runs.jobs import Resources
 from hftd.runs.problem import Federations
-from hftd.storage.checkpoints import Checkpoint
 from hftd.storage.files import digest, json_bytes
 
-Finished = Iterator[tuple[int, Json]]
-
-
-def simulate_point(
-    config: Config,
-    federations: Federations,
-    left_out: tuple[str, ...],
-    checkpoint: Checkpoint,
-    threads: int,
-    progress: Progress | None = None,
-) -> Json:
-    """The run's result as JSON, without the fields `left_out`, or else {"diverged": why}."""
-    from hftd.runs.simulate import simulate
-
-    try:
-        result = simulate(
-            config, federations.get(config.environment), checkpoint, threads, progress
-        )
-    except DivergenceError as error:
-        return {"diverged": str(error)}
-    return dict(
-        json.loads(result.model_dump_json(exclude={"theta", "target", "config", *left_out}))
-    )
+Finished = Generator[tuple[int, Json], None, None]
 
 
 def simulate_points(
@@ -61,7 +37,7 @@ def simulate_points(
         finished = on_ray(waiting, resources.ray, left_out, resources.threads)
     else:
         finished = _on_threads(waiting, resources, federations or Federations(), left_out)
-    with closing(finished):  # type: ignore[type-var]
+    with closing(finished):
         for index, outcome in finished:
             arrays = {"json": np.frombuffer(json_bytes(outcome), np.uint8)}
             kept[index].save(digest(configs[index].as_json()), arrays)
@@ -79,6 +55,8 @@ def _on_threads(
     left_out: tuple[str, ...],
 ) -> Finished:
     """Kernels release the interpreter lock, so threads are enough to fill the cores."""
+    from hftd.runs.simulate import simulate_point
+
     threads = resources.threads or available_threads()
     workers, stopping = max(1, min(threads, len(configs))), threading.Event()
 

@@ -8,6 +8,7 @@ from hftd.core.results import Result
 from hftd.core.settings import PathLike
 from hftd.core.types import Progress
 from hftd.runs.jobs import JobKind, Resources
+from hftd.storage.files import locked
 from hftd.storage.folders import Folder
 
 KINDS = ("run", "compare", "sweep", "reproduce", "fit")
@@ -21,8 +22,8 @@ def resume(
     progress: Progress | None = None,
 ) -> Result:
     """Returns what the uninterrupted call would have. A finished folder is only read."""
-    with Folder.open(Path(folder)).locked():
-        stored = Folder.open(Path(folder))  # It may have finished before we had the lock.
+    with locked(Path(folder)):
+        stored = Folder.open(Path(folder))
         if stored.kind not in KINDS:
             raise StorageError(f"{folder} holds work of the unknown kind '{stored.kind}'.")
         kind: JobKind[Result] = importlib.import_module(f"hftd.runs.{stored.kind}").JOB

@@ -1,5 +1,6 @@
 """One simulation: all repeats of one method on one federation."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,7 @@ from hftd.methods.auto_step import MOST_BACK_OFFS, from_basis
 from hftd.methods.catalogue import numbers_sent
 from hftd.methods.schedule import recorded_rounds
 from hftd.runs.config import Config
-from hftd.runs.problem import Problem, make_problem
+from hftd.runs.problem import Federations, Problem, make_problem
 from hftd.runs.results import Curve, RunResult
 from hftd.storage.checkpoints import Checkpoint
 from hftd.storage.files import digest
@@ -50,6 +51,26 @@ def simulate(
                     "Training diverged at every step size tried: TD is unstable on this federation."
                 ) from None
             back_offs, saved = back_offs + 1, None
+
+
+def simulate_point(
+    config: Config,
+    federations: Federations,
+    left_out: tuple[str, ...],
+    checkpoint: Checkpoint,
+    threads: int,
+    progress: Progress | None = None,
+) -> Json:
+    """The run's result as JSON, without the fields `left_out`, or else {"diverged": why}."""
+    try:
+        result = simulate(
+            config, federations.get(config.environment), checkpoint, threads, progress
+        )
+    except DivergenceError as error:
+        return {"diverged": str(error)}
+    return dict(
+        json.loads(result.model_dump_json(exclude={"theta", "target", "config", *left_out}))
+    )
 
 
 def _fingerprint(config: Config, federation: Federation) -> str:

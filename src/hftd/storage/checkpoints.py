@@ -15,10 +15,10 @@ LARGEST_SHARE_OF_TIME = 0.05
 
 
 class Checkpoint:
-    """One file. Without a path, nothing is kept."""
+    """One file. Without a path, nothing is kept. If `forgiving`, other work's file is ignored."""
 
-    def __init__(self, path: Path | None = None) -> None:
-        self.path = path
+    def __init__(self, path: Path | None = None, forgiving: bool = False) -> None:
+        self.path, self.forgiving = path, forgiving
         self._due = time.monotonic() + SECONDS_BETWEEN
 
     def part(self, name: str) -> "Checkpoint":
@@ -49,6 +49,8 @@ class Checkpoint:
         if arrays.pop("format", None) != FORMAT:
             raise StorageError(f"The checkpoint has a format unknown to this version. {remedy}")
         if str(arrays.pop("fingerprint", "")) != fingerprint:
+            if self.forgiving:
+                return None
             raise StorageError(f"The data or settings have changed since the checkpoint. {remedy}")
         return arrays
 

@@ -6,9 +6,10 @@ import io
 import json
 import os
 import secrets
+import sys
 import zipfile
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +52,27 @@ def require_unused(path: Path) -> None:
         not path.is_dir() or any(not p.name.endswith(PARTIAL) for p in path.iterdir())
     ):
         raise InputError(f"{path} already exists. Choose another name, or remove it first.")
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep a second process out. The lock ends with this process, however that ends."""
+    if sys.platform == "win32" or not folder.is_dir():
+        yield
+        return
+    import fcntl
+
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise StorageError(f"Another process is working in {folder}.") from None
+        except OSError:
+            pass  # Some network file systems have no locks.
+        yield
+    finally:
+        os.close(handle)
 
 
 def digest(*parts: Any) -> str:

@@ -6,7 +6,6 @@ So a folder is always either resumable or finished, and each finished file has a
 import json
 import platform
 import shutil
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from pathlib import Path
 from hftd.core.errors import DivergenceError, InputError, StorageError, TooCostlyError
 from hftd.core.types import Json
 from hftd.storage.checkpoints import Checkpoint
-from hftd.storage.files import PARTIAL, digest, json_bytes, require_unused, write_atomically
+from hftd.storage.files import PARTIAL, digest, json_bytes, locked, require_unused, write_atomically
 
 FORMAT = 1
 MANIFEST, RESULT, CHECKPOINTS = "manifest.json", "result.json", "checkpoints"
@@ -41,7 +40,7 @@ class Folder:
             )
         require_unused(path)
         folder = cls(path, kind, job)
-        folder._write_manifest()
+        folder.write_manifest()
         return folder
 
     @classmethod
@@ -84,12 +83,12 @@ class Folder:
         for name, data in files.items():
             write_atomically(self.path / name, data)
         self.files = {name: digest(data) for name, data in files.items()}
-        self._write_manifest()
+        self.write_manifest()
         shutil.rmtree(self.path / CHECKPOINTS, ignore_errors=True)
         for leftover in self.path.glob(f".*{PARTIAL}"):
             leftover.unlink()
 
-    def _write_manifest(self) -> None:
+    def write_manifest(self) -> None:
         versions = {name: metadata.version(name) for name in PACKAGES}
         manifest = {
             "format": FORMAT,
@@ -99,27 +98,6 @@ class Folder:
             "files": self.files,
         }
         write_atomically(self.path / MANIFEST, json.dumps(manifest, indent=1).encode() + b"\n")
-
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keep a second process out. The lock ends with this process, however that ends."""
-        if sys.platform == "win32":
-            yield
-            return
-        import fcntl
-        import os
-
-        handle = os.open(self.path, os.O_RDONLY)
-        try:
-            try:
-                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise StorageError(f"Another process is working in {self.path}.") from None
-            except OSError:
-                pass  # Some network file systems have no locks.
-            yield
-        finally:
-            os.close(handle)
 
 
 def _damaged(path: Path) -> StorageError:
@@ -133,7 +111,7 @@ def new_folder(path: Path, kind: str, job: Json) -> Iterator[Folder]:
     """A folder that is taken away again if the job itself turns out to be at fault."""
     existed = path.exists()
     folder = Folder.create(path, kind, job)
-    with folder.locked():
+    with locked(path):
         try:
             yield folder
         except (InputError, DivergenceError, TooCostlyError):

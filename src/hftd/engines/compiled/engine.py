@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 
-from hftd.core.types import Arrays, Floats, Ints
 from hftd.core.errors import DivergenceError, StorageError
-from hftd.core.machine import available_threads
 from hftd.core.federation import Federation
+from hftd.core.machine import available_threads
+from hftd.core.types import Arrays, Floats, Ints
 from hftd.engines.compiled import layout, packing
 from hftd.engines.compiled.intrinsics import CAN_YIELD
 from hftd.engines.compiled.rounds import run_rounds, work_on_round

@@ -3,9 +3,9 @@
 import numpy as np
 
 from hftd.core import limits
-from hftd.core.types import Ints
 from hftd.core.features import Features
 from hftd.core.federation import Federation
+from hftd.core.types import Ints
 from hftd.engines.compiled import layout
 from hftd.engines.compiled.intrinsics import WIDTH
 from hftd.engines.compiled.layout import Array, Lanes, Round, Rule, Source, State, Table
