@@ -29,7 +29,7 @@ def uniform(counter: Any) -> Any:
 
 
 def program(tables: Tables, sparse: bool, unroll: int) -> Callable[[Any, Any], Any]:
-    """One repeat: from its number and its rounds to the final model and the updates that it made."""
+    """From a repeat's number and its rounds, to its final model and its number of updates."""
     t = jax.tree.map(lambda x: jnp.asarray(x) if isinstance(x, np.ndarray) else x, tables)
     N, S, agent = t.agents, len(t.phi), jnp.arange(t.agents)
 

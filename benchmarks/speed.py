@@ -101,7 +101,8 @@ def main() -> None:
                 f"{correction_cost(s, settings, rounds):.0%}" for s in ("iid", "markov")
             )
             print(
-                f"\nhftd-cv with averaging, {settings.get('environment.features', 8)} features: {shares} of hftd's speed"
+                f"\nhftd-cv with averaging, {settings.get('environment.features', 8)} features: "
+                f"{shares} of hftd's speed"
             )
 
 

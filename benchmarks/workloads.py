@@ -45,7 +45,7 @@ WORKLOADS = {
 
 
 class Tables(NamedTuple):
-    """A chain has alias tables (`keep`, `other`). A recording has s, s', r and γ by agent and step."""
+    """A chain has alias tables (`keep`, `other`). A recording has s, s', r and γ by agent."""
 
     agents: int
     markov: bool

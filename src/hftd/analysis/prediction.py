@@ -40,9 +40,9 @@ class Prediction:
         kind = ApproximateCurve if self.approximations else ExactCurve
         with np.errstate(all="ignore"):
             self._curves = [
-                (share, kind(*learner))
-                for share, *learner in learners
-                if schedule.method.name != "lstd"  # type: ignore[arg-type]
+                (share, kind(own, steps))
+                for share, own, steps in learners
+                if schedule.method.name != "lstd"
             ]
 
     def errors(self, marks: Ints) -> Floats:

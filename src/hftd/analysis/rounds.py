@@ -51,7 +51,8 @@ class LocalRun:
 
 
 def step_variances(schedule: Schedule) -> Floats:
-    return ((schedule.local_steps.high - schedule.local_steps.low + 1.0) ** 2 - 1) / 12
+    choices = schedule.local_steps.high - schedule.local_steps.low + 1.0
+    return np.asarray((choices**2 - 1) / 12)
 
 
 def local_runs(

@@ -23,7 +23,7 @@ def say(text: str) -> None:
 def working(
     label: str, folder: Path | None = None
 ) -> Iterator[Callable[[float, float], None] | None]:
-    """A progress bar on a terminal. Whatever a user's policy or a library prints is kept off stdout."""
+    """A progress bar on a terminal. What a policy or a library prints is kept off stdout."""
     try:
         with redirect_stdout(sys.stderr):
             if not sys.stderr.isatty():

@@ -55,9 +55,17 @@ def init(
     from hftd import study
 
     folders = study.init(
-        folder, names(sites), public_keys=pairs("--public-key", public_key), address=address, port=port,
-        quorum=quorum, deadline=deadline, wait=wait, time_budget=time_budget, **options,
-    )  # fmt: skip
+        folder,
+        names(sites),
+        public_keys=pairs("--public-key", public_key),
+        address=address,
+        port=port,
+        quorum=quorum,
+        deadline=deadline,
+        wait=wait,
+        time_budget=time_budget,
+        **options,
+    )
     if as_json:
         print_json({"sites": {name: str(own) for name, own in folders.items()}})
         return

@@ -26,11 +26,13 @@ class EnvironmentSettings(Settings):
     """`agents` may be left out where a list or a file tells how many there are."""
 
     kind: str = Field(description="a name")
-    gamma: float = Field(0.9, ge=0, le=1, description="a number from 0 to 1")
+    gamma: float = Field(default=0.9, ge=0, le=1, description="a number from 0 to 1")
     agents: int | None = _count(None, limits.AGENTS)
-    heterogeneity: float = Field(0.5, ge=0, le=1, description="a number from 0 to 1")
-    weights: list[float] | None = Field(None, description="a list with one number per agent")
-    seed: int = Field(0, ge=0, description="a whole number, 0 or more")
+    heterogeneity: float = Field(default=0.5, ge=0, le=1, description="a number from 0 to 1")
+    weights: list[float] | None = Field(
+        default=None, description="a list with one number per agent"
+    )
+    seed: int = Field(default=0, ge=0, description="a whole number, 0 or more")
 
     def federation(self) -> Federation:
         made = self._make()
@@ -88,11 +90,15 @@ class MountainCar(EnvironmentSettings):
 
 class Gymnasium(EnvironmentSettings):
     id: str = Field(description="the name of a Gymnasium environment, such as 'FrozenLake-v1'")
-    policy: str = Field("uniform", description="'uniform' or 'module:function'")
-    policy_folder: str = Field(".", description="the folder that holds the policy's module")
-    options: Json | list[Json] = Field({}, description="a table, or a list with one per agent")
-    vary: list[str] = Field([], description="a list of the environment's numeric attributes")
-    exact: bool = Field(True, description="true or false")
+    policy: str = Field(default="uniform", description="'uniform' or 'module:function'")
+    policy_folder: str = Field(default=".", description="the folder that holds the policy's module")
+    options: Json | list[Json] = Field(
+        default={}, description="a table, or a list with one per agent"
+    )
+    vary: list[str] = Field(
+        default=[], description="a list of the environment's numeric attributes"
+    )
+    exact: bool = Field(default=True, description="true or false")
     tiles: int | None = _count(None, 1000)
     tilings: int = _count(1, 256)
     steps: int = _count(10_000, limits.TRANSITIONS)
@@ -119,7 +125,7 @@ class Gymnasium(EnvironmentSettings):
 
 class UserArrays(EnvironmentSettings):
     path: str = Field(description="the path of an .npz file")
-    heterogeneity: float = Field(1.0, ge=0, le=1, description="a number from 0 to 1")
+    heterogeneity: float = Field(default=1.0, ge=0, le=1, description="a number from 0 to 1")
 
     def _make(self) -> Federation:
         return finite.load_arrays(Path(self.path), self.gamma, self.heterogeneity)

@@ -53,8 +53,8 @@ def recorded_federation(
         size = tiles ** points.shape[1] * tiling.tilings
         columns = tile_columns(points, low, high, tiles, tiling.tilings)
         value_map = _value_map(low, high, tiles, tiling) if points.shape[1] == 2 else None
-    distinct, state = np.unique(columns, axis=0, return_inverse=True)
-    state, next_state = state.astype(np.int32).reshape(2, -1)
+    distinct, inverse = np.unique(columns, axis=0, return_inverse=True)
+    state, next_state = inverse.astype(np.int32).reshape(2, -1)
     weight = np.full(len(state), 1 / steps)
     transitions = Transitions(
         state, next_state, reward, np.where(terminated, 0.0, gamma), weight, ends

@@ -120,7 +120,9 @@ def _evaluate(
 
 def _data_warnings(agreed: Agreement, options: FitOptions) -> Iterator[str]:
     if empty := [name for name in agreed.counts if name not in agreed.weights]:
-        yield f"These sites have no transitions, and take no part in training: {listing(empty, 20)}."
+        yield (
+            f"These sites have no transitions, and take no part in training: {listing(empty, 20)}."
+        )
     if dropped := agreed.total("dropped_episodes"):
         yield f"Episodes dropped for a missing value: {dropped:,}."
     if imputed := agreed.total("imputed"):
@@ -150,7 +152,9 @@ def _evaluation_warnings(
     compared: holdout.HoldoutResult | None,
 ) -> Iterator[str]:
     if silent := [name for name in agreed.counts if name not in replies]:
-        yield f"Intervals and comparisons leave out the sites that did not answer: {listing(silent)}."
+        yield (
+            f"Intervals and comparisons leave out the sites that did not answer: {listing(silent)}."
+        )
     if uncertainty is None:
         yield "There are no standard errors, since they need two or more episodes or clusters."
     elif uncertainty.clusters < FEW_CLUSTERS:
@@ -159,7 +163,8 @@ def _evaluation_warnings(
         yield "No held-out episode has terminated, so there are no returns to compare with."
     elif compared and compared.censored_episodes:
         yield (
-            f"Held-out episodes that are censored, and so not scored: {compared.censored_episodes:,}. "
+            "Held-out episodes that are censored, and so not scored: "
+            f"{compared.censored_episodes:,}. "
             "The rest may be shorter than is typical."
         )
 
@@ -172,6 +177,7 @@ def _notes(
         yield f"Last rows of censored episodes, used only as next states: {censored:,}."
     if training_bytes:
         yield (
-            f"lstd would have sent fewer bytes: {lstd_bytes:,} against {lstd_bytes + training_bytes:,} "
+            f"lstd would have sent fewer bytes: {lstd_bytes:,} against "
+            f"{lstd_bytes + training_bytes:,} "
             f"for {options.method}."
         )

@@ -12,7 +12,7 @@ import numpy as np
 from hftd.core.features import Features
 from hftd.core.moments import Moments, moments, whitening
 from hftd.core.results import Result
-from hftd.core.types import Bools, Floats
+from hftd.core.types import Bools, Floats, Ints
 from hftd.fitting.pooling import Agreement
 from hftd.fitting.protocol import Message, wrong_arrays
 from hftd.logs.options import FitOptions
@@ -55,7 +55,7 @@ class CalibrationBin(Result):
 
 def evaluation_request(agreed: Agreement, model: Floats, options: FitOptions) -> Message:
     pooled, training = agreed.pooled, agreed.training
-    mean = agreed.mean_row @ model
+    mean = float(agreed.mean_row @ model)
     spread = math.sqrt(max(0.0, pooled.size_of(model) ** 2 - mean**2))
     request: Message = {"model": model, "edges": mean + spread * (BIN_EDGES + 0.25)}
     if training or options.personalize:
@@ -129,7 +129,7 @@ def _sums(log: SiteLog, features: Features, rows: Bools) -> Moments:
 
 
 def _own(sums: Moments, kept: Bools, units: Floats) -> Floats:
-    """LSTD alone. Where its rows leave a choice, the smallest coefficients in the columns' units."""
+    """LSTD alone. Where the rows leave a choice, the least coefficients in their own units."""
     A, C = (matrix[np.ix_(kept, kept)] for matrix in (sums.A, sums.C))
     solution, seen = Moments(A, sums.b[kept], C).solution(), whitening(C)
     free = np.linalg.qr(seen, mode="complete")[0][:, seen.shape[1] :]
@@ -156,7 +156,7 @@ def _chosen_shrinkage(
     training: Moments,
     prior: tuple[Floats, Floats, Floats],
 ) -> float:
-    """By cross-validation over training episodes. It must beat the shared model by one standard error."""
+    """By cross-validation over episodes. It must beat the shared model by a standard error."""
     if (log.complete & ~log.held).sum() < FEWEST_EPISODES:
         return math.inf
     phi, usable = features.matrix(), ~log.held[log.episode]
@@ -178,7 +178,7 @@ def _chosen_shrinkage(
     return float(SHRINKAGES[best]) if gain > spread else math.inf
 
 
-def _paired(gains: Floats, cluster: Floats) -> tuple[float, float]:
+def _paired(gains: Floats, cluster: Ints) -> tuple[float, float]:
     """The sum of the rows' gains, and its standard error over clusters."""
     totals = np.bincount(np.unique(cluster, return_inverse=True)[1], gains)
     return float(totals.sum()), float(totals.std(ddof=1) * len(totals) ** 0.5) if len(

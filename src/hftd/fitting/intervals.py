@@ -152,4 +152,7 @@ class Sandwich:
             overall[at] += own["starts"] - own["episodes"] * (
                 self.agreed.mean_start(None)[0] @ self.model
             )
-        self.starts[None] = (small_sample * overall @ scores, small_sample * overall @ overall)
+        self.starts[None] = (
+            small_sample * overall @ scores,
+            small_sample * float(overall @ overall),
+        )

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hftd.core.errors import DivergenceError, InputError, listing
 from hftd.core.moments import Moments, whitening
@@ -42,7 +44,7 @@ class Pooled:
         return self.basis.T @ self.sums.A @ self.basis
 
     @cached_property
-    def eigenvalues(self) -> Floats:
+    def eigenvalues(self) -> NDArray[Any]:
         """Those of A. For a large A, their real parts' range is enough if it is positive."""
         symmetric = np.linalg.eigvalsh(self.A + self.A.T) / 2
         return symmetric if len(self.A) > 300 and symmetric[0] > 1e-9 else np.linalg.eigvals(self.A)
@@ -223,7 +225,8 @@ def _require_stable(pooled: Pooled, options: FitOptions) -> None:
     slowest = float(pooled.eigenvalues.real.min())
     if slowest < -1e-9:
         raise DivergenceError(
-            f"TD is unstable on these data: A has an eigenvalue with real part {slowest:.3g}, so no "
+            "TD is unstable on these data: A has an eigenvalue with real part "
+            f"{slowest:.3g}, so no "
             "step size helps. Censored episodes end in states unlike those they came from. Use a "
             "smaller gamma, bounded features such as bins, or longer recordings."
         )

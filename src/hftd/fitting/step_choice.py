@@ -64,5 +64,5 @@ class StepChoice:
             return float(max(server, np.abs(1 - weights @ (covered / x)).max()))
 
         # Beyond this, single rows would overshoot and be damped.
-        allowed = REACHES[max(1.0, mean_steps / (2 * len(eigenvalues))) >= REACHES]
-        return float(min(allowed, key=contraction))
+        largest = max(1.0, float(mean_steps) / (2 * len(eigenvalues)))
+        return float(min((reach for reach in REACHES if reach <= largest), key=contraction))

@@ -211,13 +211,13 @@ class Training:
             ]
         )
         with np.errstate(all="ignore"):
-            directions = rules.direction(changes, alpha, divisors[:, None])  # type: ignore[arg-type]
+            directions = rules.direction(changes, alpha, divisors[:, None])
             mean = shares @ directions
             if correction in (rules.TRACKING, rules.TRACKING_PER_STEP):
                 gains = np.array([[rules.correction_gain(correction, count)] for count in steps])
                 state.corrections[who] = rules.corrected(
                     state.corrections[who], gains, mean - directions
-                )  # type: ignore[arg-type]
+                )
             move = rules.server_move(mean, self.method.server_rate * alpha, shares @ divisors)
             whitener = self.choice.preconditioner
             state.theta = state.theta + (move if whitener is None else whitener @ move)

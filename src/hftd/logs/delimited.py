@@ -59,7 +59,8 @@ def _read_leniently(
         for cells in reader:
             if any(cell.strip() for cell in cells[width:]):
                 raise InputError(
-                    f"{name}, row {first_row + len(rows)} has {len(cells)} cells, but the header has "
+                    f"{name}, row {first_row + len(rows)} has {len(cells)} cells, but "
+                    "the header has "
                     f"{width}. Put quotes around cells that hold a '{delimiter}'."
                 )
             rows.append((cells + [""] * width)[:width])

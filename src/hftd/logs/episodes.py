@@ -59,7 +59,8 @@ def site_log(name: str, frame: pl.DataFrame, files: list[str], options: FitOptio
     durations = frame["duration"].fill_null(0).to_numpy() if options.duration else 1.0
     if np.any(durations < 0):
         raise InputError(
-            f"{rows.place(np.asarray(durations < 0))}, column '{options.duration}': the duration is negative."
+            f"{rows.place(np.asarray(durations < 0))}, column '{options.duration}': the duration "
+            "is negative."
         )
     if isinstance(options.holdout, float):
         generator = np.random.default_rng([options.seed, zlib.crc32(name.encode())])
@@ -94,12 +95,14 @@ def _first_rows(rows: _Rows, options: FitOptions) -> Bools:
             remedy = "Remove the duplicate" if options.episode else "Give --episode"
             raise InputError(
                 f"{rows.place(repeated)}: this '{options.order}' is repeated, first seen at "
-                f"{rows.place(np.roll(repeated, -1)).partition(', site')[0]}. {remedy}, or choose another --order."
+                f"{rows.place(np.roll(repeated, -1)).partition(', site')[0]}. {remedy}, or choose "
+                "another --order."
             )
     for role in ("terminal", "truncated"):
         if (early := rows.flag(role) & ~np.roll(first, -1)).any():
             raise InputError(
-                f"{rows.place(early)}: '{getattr(options, role)}' marks the end, but the episode has "
+                f"{rows.place(early)}: '{getattr(options, role)}' marks the end, but the "
+                "episode has "
                 "rows after it. Remove them, or give them another episode."
             )
     return first

@@ -16,8 +16,8 @@ class Tiles(Settings):
     """Without bounds, the tiles span the pooled mean ± 2 standard deviations."""
 
     columns: list[str] = Field(min_length=1)
-    tiles: int = Field(8, ge=2, le=1000)
-    tilings: int = Field(4, ge=1, le=256)
+    tiles: int = Field(default=8, ge=2, le=1000)
+    tilings: int = Field(default=4, ge=1, le=256)
     low: list[float] | None = None
     high: list[float] | None = None
 
@@ -25,31 +25,31 @@ class Tiles(Settings):
 class ReadingOptions(Settings):
     """How a file was written, for the cases in which the file itself cannot tell."""
 
-    decimal: Literal[".", ","] | None = Field(None, description="'.' or ','")
-    date_format: str | None = Field(None, description="a pattern such as '%d/%m/%Y'")
-    sheet: str | None = Field(None, description="the name of an Excel sheet")
+    decimal: Literal[".", ","] | None = Field(default=None, description="'.' or ','")
+    date_format: str | None = Field(default=None, description="a pattern such as '%d/%m/%Y'")
+    sheet: str | None = Field(default=None, description="the name of an Excel sheet")
 
 
 class FitOptions(ReadingOptions):
-    version: Literal[1] = Field(1, description="1; a later version needs a newer hftd")
+    version: Literal[1] = Field(default=1, description="1; a later version needs a newer hftd")
 
     reward: str = Field(description=COLUMN)
     gamma: float = Field(ge=0, le=1, description="a discount from 0 to 1")
-    site: str | None = Field(None, description=COLUMN)
-    episode: str | None = Field(None, description=COLUMN)
-    order: str | None = Field(None, description=COLUMN)
+    site: str | None = Field(default=None, description=COLUMN)
+    episode: str | None = Field(default=None, description=COLUMN)
+    order: str | None = Field(default=None, description=COLUMN)
     ends: Literal["terminal", "censored"] | None = Field(
         None, description="'terminal' or 'censored'"
     )
-    terminal: str | None = Field(None, description=COLUMN)
-    truncated: str | None = Field(None, description=COLUMN)
-    duration: str | None = Field(None, description=COLUMN)
+    terminal: str | None = Field(default=None, description=COLUMN)
+    truncated: str | None = Field(default=None, description=COLUMN)
+    duration: str | None = Field(default=None, description=COLUMN)
     missing: Literal["error", "drop-episodes", "impute"] = Field(
         "error", description="'error', 'drop-episodes' or 'impute'"
     )
 
-    features: list[str] = Field([], description=COLUMNS)
-    categorical: list[str] = Field([], description=COLUMNS)
+    features: list[str] = Field(default=[], description=COLUMNS)
+    categorical: list[str] = Field(default=[], description=COLUMNS)
     interactions: list[Annotated[list[str], Field(min_length=2)]] = Field(
         [], description="a list of lists of two or more column names"
     )
@@ -58,27 +58,31 @@ class FitOptions(ReadingOptions):
     ] = Field(
         {}, description="a table from columns to a number of bins (2 to 1,000) or a list of edges"
     )
-    tiles: list[Tiles] = Field([], description="a list of tables with columns, tiles and tilings")
-    intercept: bool = Field(True, description=FLAG)
-    standardize: bool = Field(True, description=FLAG)
+    tiles: list[Tiles] = Field(
+        default=[], description="a list of tables with columns, tiles and tilings"
+    )
+    intercept: bool = Field(default=True, description=FLAG)
+    standardize: bool = Field(default=True, description=FLAG)
 
-    method: str = Field("hftd-cv", description="the name of a method")
+    method: str = Field(default="hftd-cv", description="the name of a method")
     weights: Literal["transitions", "sites"] = Field(
         "transitions", description="'transitions' or 'sites'"
     )
-    rounds: int = Field(2000, ge=1, description=COUNT)
-    tolerance: float | None = Field(None, ge=0, description="a relative distance, 0 or more")
+    rounds: int = Field(default=2000, ge=1, description=COUNT)
+    tolerance: float | None = Field(
+        default=None, ge=0, description="a relative distance, 0 or more"
+    )
     step_size: Annotated[float, Field(gt=0)] | Literal["auto"] = Field(
         "auto", description="a positive number or 'auto'"
     )
-    local_steps: int | None = Field(None, ge=1, le=10**10, description=COUNT)
-    seed: int = Field(0, ge=0, description="a whole number, 0 or more")
+    local_steps: int | None = Field(default=None, ge=1, le=10**10, description=COUNT)
+    seed: int = Field(default=0, ge=0, description="a whole number, 0 or more")
 
-    cluster: str | None = Field(None, description=COLUMN)
+    cluster: str | None = Field(default=None, description=COLUMN)
     holdout: Annotated[float, Field(gt=0, lt=1)] | str | None = Field(
         None, description="a share between 0 and 1, a flag column, or a rule like 'day>7'"
     )
-    personalize: bool = Field(False, description=FLAG)
+    personalize: bool = Field(default=False, description=FLAG)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -31,7 +31,7 @@ def read_logs(sources: dict[str, Source], options: FitOptions) -> tuple[list[Sit
     for index, column in enumerate(options.feature_columns):
         kinds = {frame[str(index)].dtype: file for frame, file in zip(frames, files, strict=True)}
         if pl.String in kinds and pl.Float64 in kinds:
-            raise mixed_kinds(column, kinds[pl.Float64], kinds[pl.String])
+            raise mixed_kinds(column, kinds[pl.Float64()], kinds[pl.String()])
     table = pl.concat(frames, how="vertical_relaxed")
     del frames
     limits.check("sites", table["site"].n_unique(), limits.SITES, "Is --site the right column?")
@@ -133,7 +133,10 @@ def _check_identifiers(table: pl.DataFrame, options: FitOptions) -> Iterator[str
         per_episode = options.episode and len({table.n_unique(["site", *by]) for by in ways}) == 1
         if not (per_episode or distinct >= 0.95 * len(values)):
             continue
-        message = f"'{column}' looks like an ID: it has its own value in every {'episode' if per_episode else 'row'}."
+        message = (
+            f"'{column}' looks like an ID: it has its own value in every "
+            f"{'episode' if per_episode else 'row'}."
+        )
         named_so = re.search(r"(?i:(^|[\W_])(id|uuid|key|no|nr|number)$)|[a-z]I[Dd]$", column)
         if is_text or named_so:
             raise InputError(f"{message} Leave it out of the features.")

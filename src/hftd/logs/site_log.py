@@ -46,7 +46,7 @@ class SiteLog:
 
     @property
     def lasts(self) -> Ints:
-        return np.append(self.starts, self.rows)[1:] - 1
+        return np.append(self.starts - 1, self.rows - 1)[1:]
 
     @property
     def episode(self) -> Ints:

@@ -35,7 +35,7 @@ def named_sources(data: Data) -> dict[str, Source]:
     if isinstance(data, Mapping):
         named = {str(name): source for name, source in data.items()}
     else:
-        sources = list(data) if isinstance(data, list | tuple) else [data]
+        sources: list[Source] = list(data) if isinstance(data, list | tuple) else [data]
         names = [
             _EXTENSIONS.sub("", Path(source).name) if is_path(source) else f"site {index + 1}"
             for index, source in enumerate(sources)
@@ -148,7 +148,8 @@ def _read_excel(name: str, data: bytes, wanted: Sequence[str], chosen: str | Non
         rivals = list(dict.fromkeys(other for (own, _), other, *_ in headers if own == hits > 0))
         if len(rivals) > 1:
             raise InputError(
-                f"In {name}, the sheets {listing(rivals)} all have these columns. Choose one with --sheet."
+                f"In {name}, the sheets {listing(rivals)} all have these columns. Choose one "
+                "with --sheet."
             )
         body = book.load_sheet(title, header_row=None, skip_rows=at + 1, schema_sample_rows=None)
         return Sheet.of(name, [cell or "" for cell in header], body.to_polars(), at + 2)

@@ -37,7 +37,7 @@ def divisor(kind: int, steps: int, total_steps: int, rounds_joined: int) -> floa
     return float(steps) if kind == BY_STEPS else 1.0
 
 
-def direction(change: Vector, step_size: float, divisor: float) -> Vector:
+def direction(change: Vector, step_size: float, divisor: Vector) -> Vector:
     """dᵢ, what an agent reports."""
     return change * (1.0 / (step_size * divisor))
 
@@ -52,7 +52,7 @@ def correction_gain(kind: int, steps: int) -> float:
     return 1.0 / steps if kind == TRACKING_PER_STEP else 1.0
 
 
-def corrected(correction: Vector, gain: float, direction_gap: Vector) -> Vector:
+def corrected(correction: Vector, gain: Vector, direction_gap: Vector) -> Vector:
     """ξᵢ after a round, given d̄ − dᵢ. The gap may be applied in two parts."""
     return correction + gain * direction_gap
 

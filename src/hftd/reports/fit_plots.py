@@ -22,7 +22,10 @@ def fit(result: Json) -> list[Plot]:
     panel = partial(_start_values, result=result, sites=sites)
     plots = [Plot("sites", "Start value by site", [panel], f"With 95% intervals. {order}", height)]
     if result["gaps"]:
-        caption = "The root mean square distance of the values from the pooled LSTD solution's, relative to those."
+        caption = (
+            "The root mean square distance of the values from the pooled LSTD solution's, "
+            "relative to those."
+        )
         plots.append(
             Plot(
                 "convergence", "Convergence", [partial(_convergence, gaps=result["gaps"])], caption

@@ -48,7 +48,8 @@ def fit(result: Json) -> list[Block]:
             ),
             (
                 "data",
-                f"{len(sites):,} sites, {result['episodes']:,} episodes, {result['transitions']:,} transitions",
+                f"{len(sites):,} sites, {result['episodes']:,} episodes, "
+                f"{result['transitions']:,} transitions",
             ),
             ("training", f"{options['method']}, {status} in round {result['rounds']:,}"),
             ("seconds per round", deployment.get("seconds_per_round")),
@@ -72,7 +73,8 @@ def fit(result: Json) -> list[Block]:
             for row in holdout["sites"] + holdout["groups"]
         ]
         caption = (
-            f"Root mean squared error against the held-out returns (holdout: {options['holdout']}). "
+            "Root mean squared error against the held-out returns (holdout: "
+            f"{options['holdout']}). "
             "The verdict compares shared with own, at two standard errors."
         )
         blocks.append(

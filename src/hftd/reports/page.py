@@ -24,7 +24,7 @@ TITLES = {
 
 
 def report(folder: PathLike, out: PathLike | None = None) -> Path:
-    """Write the page and figures into a finished result's folder, or into `out`. Returns the page."""
+    """Write the page and figures into a result's folder, or into `out`. Returns the page."""
     stored = Folder.open(Path(folder))
     if stored.kind not in TITLES:
         raise StorageError(f"{folder} holds work of the unknown kind '{stored.kind}'.")

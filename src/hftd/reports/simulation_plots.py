@@ -98,7 +98,7 @@ def compare(result: Json) -> list[Plot]:
                     method["error"],
                     linestyle="",
                     label=name,
-                    **look(index) | {"markersize": 8},
+                    **look(index, 8),
                 )
             elif end:
                 spread = curve["error_se"] and curve["error_se"][1:]
@@ -150,9 +150,8 @@ def sweep(result: Json) -> list[Plot]:
                 (value if numeric else names.index(setting(value)), mean, error or 0)
             )
         for index, (name, line) in enumerate(list(lines.items())[: len(COLOURS)]):
-            line_with_band(
-                axes, *np.transpose(sorted(line)), index, literal(name, 44) or None, spaced=False
-            )  # type: ignore[call-arg, arg-type]
+            x, means, errors = np.transpose(sorted(line))
+            line_with_band(axes, x, means, errors, index, literal(name, 44) or None)
         if not numeric:
             axes.set_xticks(range(len(names)), [literal(name, 16) for name in names], rotation=20)
         elif min(values) > 0 and max(values) >= 10 * min(values):

@@ -35,7 +35,8 @@ def run(result: Json) -> list[Block]:
             ("start value of the target", result["target_start_value"]),
             (
                 "updates",
-                f"{result['updates']:,} in {result['seconds']:.3g} s ({speed:.3g} million a second)",
+                f"{result['updates']:,} in {result['seconds']:.3g} s ({speed:.3g} "
+                "million a second)",
             ),
         )
     ]
@@ -55,8 +56,10 @@ def compare(result: Json) -> list[Block]:
     ]
     config = result["config"]
     caption = (
-        f"Mean ± standard error of {config['repeats']:,} repeats, after {config['training']['rounds']:,} rounds "
-        f"on equal numbers of transitions. The statistical limit is {shown(result['statistical_limit'])}."
+        f"Mean ± standard error of {config['repeats']:,} repeats, after "
+        f"{config['training']['rounds']:,} rounds "
+        "on equal numbers of transitions. The statistical limit is "
+        f"{shown(result['statistical_limit'])}."
     )
     header = ("method", "step", "error", "× limit", "value error", "bytes sent")
     return [Table(f"Methods on {_task(config)}", header, rows, caption)]

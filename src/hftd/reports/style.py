@@ -28,11 +28,11 @@ class Plot:
     height: float = 3.7
 
 
-def look(index: int) -> dict[str, Any]:
+def look(index: int, size: float = 4) -> dict[str, Any]:
     return {
         "color": COLOURS[index % len(COLOURS)],
         "marker": MARKERS[index % len(MARKERS)],
-        "markersize": 4,
+        "markersize": size,
     }
 
 
@@ -49,11 +49,10 @@ def line_with_band(
     standard_error: Any,
     index: int,
     label: str | None,
-    spaced: bool = True,
 ) -> None:
     """On a logarithmic axis, where a 95% band is symmetric too."""
     mean = np.maximum(np.asarray(mean, float), 1e-300)
-    every = (0.03 * index, 0.2) if spaced and len(mean) > 12 else None
+    every = (0.03 * index, 0.2) if len(mean) > 12 else None
     axes.plot(x, mean, label=label, linewidth=1.4, markevery=every, **look(index))
     if standard_error is not None:
         factor = np.exp(np.minimum(BAND * np.asarray(standard_error, float) / mean, 3))

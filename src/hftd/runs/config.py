@@ -28,9 +28,9 @@ class StepRange(Settings):
 
 
 class Training(Settings):
-    method: str = Field("hftd", description="the name of a method")
-    sampling: Literal["iid", "markov"] = Field("iid", description="'iid' or 'markov'")
-    rounds: int = Field(1000, ge=0, le=10**12, description="a whole number, 0 or more")
+    method: str = Field(default="hftd", description="the name of a method")
+    sampling: Literal["iid", "markov"] = Field(default="iid", description="'iid' or 'markov'")
+    rounds: int = Field(default=1000, ge=0, le=10**12, description="a whole number, 0 or more")
     step_size: Annotated[float, Field(gt=0)] | Literal["auto"] = Field(
         0.05, description="a positive number or 'auto'"
     )
@@ -39,10 +39,12 @@ class Training(Settings):
         description="a whole number of at least 1, a list with one per agent, "
         "or a range like { low = 5, high = 55 }",
     )
-    participation: float = Field(1.0, gt=0, le=1, description="a share above 0, at most 1")
-    average: bool = Field(False, description="true or false")
-    trace: float = Field(0.0, ge=0, le=1, description="the λ of TD(λ), from 0 to 1")
-    projection: float | None = Field(None, gt=0, description="the radius of a ball, above 0")
+    participation: float = Field(default=1.0, gt=0, le=1, description="a share above 0, at most 1")
+    average: bool = Field(default=False, description="true or false")
+    trace: float = Field(default=0.0, ge=0, le=1, description="the λ of TD(λ), from 0 to 1")
+    projection: float | None = Field(
+        default=None, gt=0, description="the radius of a ball, above 0"
+    )
 
     def schedule(self, agents: int) -> Schedule:
         """With an automatic step, the step is NaN until it is tuned."""
@@ -81,9 +83,11 @@ class Training(Settings):
 
 
 class Config(Settings):
-    version: Literal[1] = Field(1, description="1; a later version needs a newer hftd")
-    seed: int = Field(0, ge=0, description="a whole number, 0 or more")
-    repeats: int = Field(1, ge=1, le=10**7, description="a whole number from 1 to 10,000,000")
+    version: Literal[1] = Field(default=1, description="1; a later version needs a newer hftd")
+    seed: int = Field(default=0, ge=0, description="a whole number, 0 or more")
+    repeats: int = Field(
+        default=1, ge=1, le=10**7, description="a whole number from 1 to 10,000,000"
+    )
     environment: InstanceOf[EnvironmentSettings]
     training: Training
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] | None = Field(

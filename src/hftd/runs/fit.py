@@ -49,7 +49,7 @@ def fit(
 
 def _fit(sources: dict[str, Source], options: FitOptions, resources: Resources) -> FitResult:
     logs, warnings = read_logs(sources, options)
-    # One BLAS thread keeps every sum in one order, so the bits do not depend on the machine's cores.
+    # One BLAS thread keeps every sum in one order, whatever the number of cores.
     with threadpool_limits(1), ThreadPoolExecutor(resources.threads or available_threads()) as pool:
         sites = LocalSites([Site(log, options) for log in logs], pool)
         result = coordinate(sites, options, resources.checkpoint, resources.progress)

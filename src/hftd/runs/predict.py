@@ -142,7 +142,8 @@ def _personal_values(features: Features, sites: pl.Series, model: Model) -> Floa
     for name in sites.unique():
         if name not in model.personalized:
             raise InputError(
-                f"The site '{name}' has no personalised model. {suggestion(str(name), model.personalized)}"
+                f"The site '{name}' has no personalised model. "
+                f"{suggestion(str(name), model.personalized)}"
             )
         rows = (sites == name).arg_true().to_numpy()
         values[rows] = phi[rows] @ model.personalized[name]
@@ -152,9 +153,8 @@ def _personal_values(features: Features, sites: pl.Series, model: Model) -> Floa
 def _standard_errors(features: Features, covariance: Floats) -> Floats:
     phi, stride = features.matrix(), max(1, NUMBERS_AT_ONCE // features.size)
     parts = (phi[start : start + stride] for start in range(0, features.states, stride))
-    return np.sqrt(
-        np.maximum(0, np.concatenate([(p * (p @ covariance)).sum(axis=1) for p in parts]))
-    )
+    variances = np.concatenate([(part * (part @ covariance)).sum(axis=1) for part in parts])
+    return np.asarray(np.sqrt(np.maximum(0, variances)))
 
 
 def _inert(column: pl.Series) -> pl.Series:

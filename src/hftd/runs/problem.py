@@ -50,7 +50,8 @@ def make_problem(federation: Federation, training: Training) -> Problem:
         warnings.append(f"{error} The run has no target and reports no errors.")
     if target is not None and np.linalg.norm(target) > schedule.radius:
         warnings.append(
-            f"The target has length {np.linalg.norm(target):.4g}, outside the ball of the projection."
+            f"The target has length {np.linalg.norm(target):.4g}, outside the ball of "
+            "the projection."
         )
     automatic = math.isnan(schedule.step_size)
     if automatic:

@@ -110,7 +110,8 @@ def on_ray(
                 outcome = ray.get(done)
             except ray.exceptions.RayError as error:
                 raise HftdError(
-                    f"Ray could not finish a point: {str(error).strip().splitlines()[-1]} Every node "
+                    "Ray could not finish a point: "
+                    f"{str(error).strip().splitlines()[-1]} Every node "
                     "needs this version of hftd. Finished points are kept for `hftd resume`."
                 ) from error
             if "refused" in outcome:

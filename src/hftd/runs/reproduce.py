@@ -151,7 +151,7 @@ def _foresight(system: System, schedule: Schedule) -> Json:
     except NoPredictionError:
         return fields
     curve = {"round": marks.tolist(), "error": prediction.errors(marks).tolist()}
-    return fields | {"prediction": curve | {"exact": not prediction.approximations}}  # type: ignore[dict-item]
+    return fields | {"prediction": curve | {"exact": not prediction.approximations}}
 
 
 def _files(result: Reproduction) -> dict[str, bytes]:

@@ -36,7 +36,7 @@ class RunResult(Result):
     agents: int
     start_value: float | None = None
     target_start_value: float | None = None
-    value_map: Json | None = Field(None, repr=False)
+    value_map: Json | None = Field(default=None, repr=False)
     warnings: list[str]
     config: Json
 
@@ -95,7 +95,7 @@ class Sweep(Result):
                     value if isinstance(value, str) else json.dumps(value) for value in values
                 ]
             columns[key] = polars.Series(values, strict=False)
-        counts = [point.settings.get("repeats", self.config["repeats"]) for point in self.points]
+        counts = [(self.config | point.settings)["repeats"] for point in self.points]
         columns["repeat"] = [list(range(count)) for count in counts]
         for name in ("error", "value_error"):
             values = [

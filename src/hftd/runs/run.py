@@ -1,5 +1,6 @@
 """`run`: train one method on one federation."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,7 +20,7 @@ def run(
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> RunResult:
-    """`config` is a TOML file or a mapping like one; `overrides` sets keys like "training.rounds"."""
+    """`config` is a TOML file or a mapping like one. `overrides` has dotted keys."""
     settings = checked_config(config_values(config, overrides))
     return JOB.start(settings.as_json(), out, Resources(threads, progress))
 
@@ -36,7 +37,7 @@ def _files(result: RunResult) -> dict[str, bytes]:
     from hftd.reports.figures import figure_files
 
     curve = result.curve
-    rows = zip(curve.round, curve.error, curve.error_se or [None] * len(curve.round), strict=True)
+    rows = itertools.zip_longest(curve.round, curve.error, curve.error_se or [])
     target = {} if result.target is None else {"target": result.target}
     return {
         "config.toml": toml_bytes(result.config),

@@ -218,7 +218,7 @@ def _values(problem: Problem, theta: Floats) -> Json:
         visited = federation.occupancy @ abs(federation.features.matrix()) > 0
         known = phi @ visited.astype(float) == grid.features.values.shape[1]
         images = {
-            name: np.where(known, (phi @ model).astype(object), None).reshape(grid.shape).tolist()  # type: ignore[call-overload]
+            name: np.ma.array(phi @ model, mask=~known).reshape(grid.shape).tolist()
             for name, model in models.items()
         }
         fields["value_map"] = {"labels": grid.labels, "extent": grid.extent, "images": images}

@@ -102,7 +102,8 @@ class Folder:
 
 def _damaged(path: Path) -> StorageError:
     return StorageError(
-        f"{path} is missing or damaged. Restore it from a copy, or do the work again in a new folder."
+        f"{path} is missing or damaged. Restore it from a copy, or do the work again in "
+        "a new folder."
     )
 
 

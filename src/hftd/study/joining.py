@@ -41,11 +41,13 @@ def join(
         for name in (FINISHED, NOTICE):
             (state / name).unlink(missing_ok=True)
         say(
-            f"Site '{settings.name}' offers the columns {', '.join(settings.columns)} of {settings.data}."
+            f"Site '{settings.name}' offers the columns {', '.join(settings.columns)} of "
+            f"{settings.data}."
         )
         _compile_kernels()
         say(
-            f"Connecting to {settings.coordinator}. All that is sent is recorded in {place / RECORD}."
+            f"Connecting to {settings.coordinator}. All that is sent is recorded in "
+            f"{place / RECORD}."
         )
         refused_since = None
         try:
@@ -149,7 +151,11 @@ def _stay_connected(place: Path, settings: SiteSettings, say: Callable[[str], No
 def _why_not(output: str, settings: SiteSettings, state: Path) -> str:
     if REFUSED in output:
         return (
-            f"The coordinator refused the key of site '{settings.name}'. It is not enrolled in this "
+            f"The coordinator refused the key of site '{settings.name}'. It is not "
+            "enrolled in this "
             "study, or another node is using it."
         )
-    return f"The node cannot connect. Check that the clock is right, and see {state / 'supernode.log'}."
+    return (
+        "The node cannot connect. Check that the clock is right, and see "
+        f"{state / 'supernode.log'}."
+    )

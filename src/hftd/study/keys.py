@@ -9,6 +9,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives import serialization as formats
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from hftd.core.errors import InputError
 
@@ -26,7 +27,7 @@ def certificates(hosts: list[str]) -> tuple[bytes, bytes, bytes]:
     own = [(x509.BasicConstraints(ca=True, path_length=0), True), (signing, True)]
     serving = [
         (x509.SubjectAlternativeName([_host_name(host) for host in hosts]), False),
-        (x509.ExtendedKeyUsage([x509.ExtendedKeyUsageOID.SERVER_AUTH]), False),
+        (x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), False),
     ]
     return (
         _certificate("hftd study", authority, authority, own),

@@ -40,7 +40,10 @@ _BUNDLE = {
         }
     },
 }
-_APPS = b"from hftd.study.client_app import app as client\nfrom hftd.study.server_app import app as server\n"
+_APPS = b"""\
+from hftd.study.client_app import app as client
+from hftd.study.server_app import app as server
+"""
 
 
 def serve(
@@ -50,9 +53,9 @@ def serve(
     progress: Progress | None = None,
     tell: Tell | None = None,
 ) -> "FitResult":
-    """Run the study to its end, or on from its checkpoint. The result goes to `out`, or FOLDER/result.
+    """Run the study to its end, from its checkpoint if it has one.
 
-    `tell` hears what happens, a sentence at a time.
+    The result goes to `out`, or FOLDER/result. `tell` hears what happens, a sentence at a time.
     """
     require_flower()
     from hftd.runs.fit import JOB

@@ -17,12 +17,12 @@ SECONDS = "a number of seconds above 0"
 class StudySettings(Settings):
     """`sites` maps each site's name to its public key."""
 
-    version: Literal[1] = Field(1, description="1; a later version needs a newer hftd")
+    version: Literal[1] = Field(default=1, description="1; a later version needs a newer hftd")
     port: int = Field(ge=1, le=65535, description="a port from 1 to 65535")
     quorum: int = Field(ge=1, description="a number of sites, at least 1")
     deadline: float = Field(gt=0, description=SECONDS)
     wait: float = Field(gt=0, description=SECONDS)
-    time_budget: float | None = Field(None, gt=0, description=SECONDS)
+    time_budget: float | None = Field(default=None, gt=0, description=SECONDS)
     sites: dict[str, str] = Field(min_length=1, description="a table of at least one site")
     fit: Json = Field(description="a table with the options of a fit")
 
@@ -46,11 +46,11 @@ class StudySettings(Settings):
 class SiteSettings(ReadingOptions):
     """Nothing here can be changed by the coordinator. Paths are relative to the file."""
 
-    version: Literal[1] = Field(1, description="1; a later version needs a newer hftd")
+    version: Literal[1] = Field(default=1, description="1; a later version needs a newer hftd")
     name: str = Field(description="the site's name in the study")
     coordinator: str = Field(description="an address like 'host:port'")
-    key: str = Field("site.key", description="the path of the site's private key")
-    data: str | None = Field(None, description="the path of the site's log")
+    key: str = Field(default="site.key", description="the path of the site's private key")
+    data: str | None = Field(default=None, description="the path of the site's log")
     columns: list[str] = Field(description="a list of the columns that may be read")
-    min_episodes: int = Field(10, ge=1, description="a whole number of at least 1")
-    cluster_sums: bool = Field(False, description="true or false")
+    min_episodes: int = Field(default=10, ge=1, description="a whole number of at least 1")
+    cluster_sums: bool = Field(default=False, description="true or false")

@@ -51,7 +51,8 @@ class SiteDesk:
         except Exception as error:
             # The details may quote a cell, so they stay here.
             self._tell_operator(
-                f"Could not answer '{query}': {error if isinstance(error, HftdError) else repr(error)}"
+                f"Could not answer '{query}': "
+                f"{error if isinstance(error, HftdError) else repr(error)}"
             )
             reply = (
                 {"refused": "it cannot use its file"}

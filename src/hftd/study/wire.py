@@ -28,4 +28,5 @@ def unpacked(content: RecordDict, name: str) -> Message:
 
 
 def size(content: RecordDict) -> int:
-    return sum(record.count_bytes() for record in content.config_records.values())
+    values = (value for record in content.config_records.values() for value in record.values())
+    return sum(len(value) for value in values if isinstance(value, str | bytes))

@@ -19,7 +19,7 @@ from hftd.methods import rules
 from hftd.methods.schedule import Schedule
 
 # Below this many multiplications a round, threads lose more by meeting than they gain.
-WORK_WORTH_SHARING = 30_000
+WORK_WORTH_SHARING = 6_000
 WIDEST_ROUND = 20_000_000
 
 

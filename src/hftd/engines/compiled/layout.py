@@ -37,7 +37,7 @@ class Source(NamedTuple):
 
 
 class Table(NamedTuple):
-    """Features, `stride` numbers per state. Dense ones have no `columns`; binary ones no `values`."""
+    """`stride` numbers per state. Dense features have no `columns`; binary ones no `values`."""
 
     values: Array
     columns: Array | None
@@ -110,7 +110,8 @@ class Lanes(NamedTuple):
 
 
 # Cells of `Round.board` and of the control array, far enough apart not to share cache lines.
-UNCLAIMED, FINISHED, RUN, ROUND, PARTICIPANTS, PROBING, DISMISSED = 0, 16, 32, 33, 34, 35, 36
+UNCLAIMED, LAST_GROUP, RUN, ROUND, PARTICIPANTS, PROBING, DISMISSED = range(7)
+FINISHED = 16
 BOARD_SIZE = 48
 STOP, NEXT_RUN, ROUNDS_DONE = 0, 16, 32
 
@@ -120,4 +121,4 @@ def aligned_zeros(shape: int | tuple[int, ...], dtype: Any = np.float64) -> Arra
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
     raw = np.zeros(size + 192, np.uint8)
     skip = 64 + -raw.ctypes.data % 64
-    return raw[skip : skip + size].view(dtype).reshape(shape)
+    return np.reshape(raw[skip : skip + size].view(dtype), shape)

@@ -126,7 +126,7 @@ def _first_positions(federation: Federation, source: Source, keys: Array) -> Arr
     drawn = np.clip(np.searchsorted(cumulative, agent + uniform), first, last)
     if source.sampler == layout.REPLAY:
         return np.asarray(drawn - first)
-    return federation.transitions.state[drawn].astype(np.int64)
+    return np.asarray(federation.transitions.state[drawn], np.int64)
 
 
 def new_round(rule: Rule, groups: int) -> Round:

@@ -40,13 +40,16 @@ def work_on_round(
     control: Array,
     helping: bool,
 ) -> None:
-    """Claim groups of the posted round until none is left. A helper then waits for the next."""
-    board, spins = work.board, 0
+    """Claim groups of the posted round until none is left. A helper then waits for the next.
+
+    The leader works from the first group up and helpers from the last one down, so that an
+    agent's tables tend to stay in one core's cache.
+    """
+    board, spins, led = work.board, 0, 0
     while True:
-        group = -1
-        if atomic_read(board, layout.UNCLAIMED) > 0:
-            group = atomic_add(board, layout.UNCLAIMED, -1) - 1
-        if group >= 0:
+        if atomic_read(board, layout.UNCLAIMED) > 0 and atomic_add(board, layout.UNCLAIMED, -1) > 0:
+            group = atomic_add(board, layout.LAST_GROUP, -1) if helping else led
+            led += 1
             run, participants = board[layout.RUN], board[layout.PARTICIPANTS]
             step_size = rules.step_size_at(rule.step_size, rule.hold, board[layout.ROUND])
             probing = board[layout.PROBING] > 0
@@ -95,7 +98,7 @@ def run_rounds(
                     probing = exchange + 1 < exchanges
                     board[layout.RUN], board[layout.ROUND] = run, round_index
                     board[layout.PARTICIPANTS], board[layout.PROBING] = participants, probing
-                    board[layout.FINISHED] = groups
+                    board[layout.FINISHED], board[layout.LAST_GROUP] = groups, groups - 1
                     atomic_swap(board, layout.UNCLAIMED, groups)
                     work_on_round(source, table, rule, state, work, lanes, control, groups < 0)
                     _average_groups(rule, work, groups)

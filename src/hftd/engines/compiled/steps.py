@@ -91,21 +91,22 @@ def dense_steps(
 
 
 @inlined
-def _sparse_gap(table: Any, stride: int, record: Any, model: Array, own: int) -> Any:
+def _sparse_gap(table: Any, stride: int, record: Any, model: Array, own: Any) -> Any:
     here, there = np.int64(record["state"]) * stride, np.int64(record["next_state"]) * stride
-    current = following = -0.0
+    # Two running sums halve the chain of additions that each step has to wait for.
+    one = other = -0.0
     for j in range(stride):
         now = model[u64(own + table.columns[u64(here + j)])]
         then = model[u64(own + table.columns[u64(there + j)])]
         if len(table.values):
             now, then = now * table.values[u64(here + j)], then * table.values[u64(there + j)]
-        current, following = current + now, following + then
-    return value_gap(record["discount"], following, current)
+        one, other = other, one + value_gap(record["discount"], then, now)
+    return one + other
 
 
 @inlined
 def _sparse_move(
-    table: Any, stride: int, record: Any, model: Array, own: int, step_size: float, error: float
+    table: Any, stride: int, record: Any, model: Array, own: Any, step_size: float, error: float
 ) -> None:
     here = np.int64(record["state"]) * stride
     for j in range(stride):
@@ -161,7 +162,7 @@ def take_steps(*arguments: Any) -> None:
     raise NotImplementedError
 
 
-@overload(take_steps, strict=False, jit_options={"forceinline": True, "error_model": "numpy"})  # type: ignore[untyped-decorator]
+@overload(take_steps, strict=False, jit_options={"forceinline": True, "error_model": "numpy"})
 def _choose_steps(records, table, rule, lanes, length, step_size, drifting, anchored):  # type: ignore[no-untyped-def]
     return dense_steps if table[1] == types.none else sparse_steps
 

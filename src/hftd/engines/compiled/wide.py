@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hftd.engines.compiled import layout
-from hftd.engines.compiled.intrinsics import atomic_add
+from hftd.engines.compiled.intrinsics import WIDTH, atomic_add, load, store, total, zeros
 from hftd.engines.compiled.jit import inlined, kernel
 from hftd.engines.compiled.layout import Array, Lanes, Round, Rule, Source, State, Table
 from hftd.engines.compiled.rounds import should_stop, snapshot
@@ -93,18 +93,31 @@ def _round(
 
     rate = rules.server_move(rule.server_rate / shares, step_size, divisors / shares)
     missed = float(max(0, round_index - rule.average_from))
-    every = rule.width <= drawn * table.stride
-    lag, sums, sane = state.lag[run * rule.width :], work.partial_sums, True
-    for at in range(1 if every else drawn):
-        here = np.int64(source.records[visited[at]]["state"]) * table.stride
-        for j in range(rule.width if every else table.stride):
-            column = u64(j) if every else u64(table.columns[u64(here + j)])
-            move = rate * sums[column]
-            value = theta[column] + move
-            theta[column], lanes.models[column], sums[column] = value, value, 0.0
-            lag[column] += missed * move
-            sane &= value * value <= rule.blow_up
-    if not sane:
+    lag, sums, squares = state.lag[run * rule.width :], work.partial_sums, 0.0
+    if rule.width <= 4 * drawn * table.stride:
+        # So much is touched that a vector pass over everything is the cheaper way.
+        vector_squares = zeros()
+        for chunk in range(rule.width // WIDTH):
+            j = chunk * WIDTH
+            moves = rate * load(sums, j)
+            values = load(theta, j) + moves
+            store(theta, j, values)
+            store(lanes.models, j, values)
+            store(sums, j, 0.0)
+            store(lag, j, load(lag, j) + missed * moves)
+            vector_squares = vector_squares + values * values
+        squares = total(vector_squares)
+    else:
+        for at in range(drawn):
+            here = np.int64(source.records[visited[at]]["state"]) * table.stride
+            for j in range(table.stride):
+                column = table.columns[u64(here + j)]
+                move = rate * sums[column]
+                value = theta[column] + move
+                theta[column], lanes.models[column], sums[column] = value, value, 0.0
+                lag[column] += missed * move
+                squares += value * value * (move != 0)
+    if not squares <= rule.blow_up:
         state.diverged_in[run] = round_index + 1
 
 

@@ -1,0 +1,113 @@
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from known import ROOT, TWO_AGENTS, arrays_config, random_arrays, stationary, training
+
+import hftd
+from hftd.methods.auto_step import tuned
+
+BEST = training(method="hftd-cv", step_size="auto", average=True)
+ONE_STATE = {"transitions": [[[1]]] * 2, "rewards": [[1], [2]], "features": [[1]]}
+
+
+@pytest.mark.parametrize(
+    ("method", "near_target"),
+    [("hftd", True), ("fedtd", False), ("scafflsa", False), ("hftd-cv", True), ("fedhsa", True)],
+)
+def test_each_method_settles_at_its_limit(two_agents, method, near_target):
+    settings = training(method=method, rounds=400) | {"repeats": 2000}
+    runs, limit = hftd.run(two_agents, settings), hftd.analyze(two_agents, settings).limit
+    assert (
+        np.abs(runs.theta.mean(axis=0) - limit) < 3.5 * runs.theta.std(axis=0) / 2000**0.5
+    ).all()
+    assert (np.linalg.norm(limit - runs.target) < 0.2) == near_target
+
+
+def test_hftd_diverges_where_fedtd_and_auto_do_not(tmp_path):
+    config, steps = (
+        arrays_config(tmp_path, ONE_STATE, gamma=0.5),
+        training(local_steps=[1, 100], step_size=0.2),
+    )
+    with pytest.raises(hftd.DivergenceError, match="diverged in round"):
+        hftd.run(config, steps)
+    found = hftd.analyze(config, steps)
+    assert (found.stable, round(found.spectral_radius, 2)) == (False, 1.78)
+    assert hftd.analyze(config, steps | training(method="fedtd")).stable
+    for method in ("hftd", "hftd-cv"):
+        assert hftd.run(config, steps | training(step_size="auto", method=method)).error < 1e-4
+
+
+def test_auto_backs_off_from_a_step_that_diverges(monkeypatch, two_agents):
+    def too_bold(*arguments):
+        schedule, basis = tuned(*arguments)
+        return replace(schedule, step_size=64 * schedule.step_size), basis
+
+    monkeypatch.setattr("hftd.runs.problem.tuned", too_bold)
+    result = hftd.run(two_agents, BEST | training(rounds=5000))
+    assert "automatic step diverged" in result.warnings[0]
+    assert result.error < 0.05
+
+
+@pytest.mark.parametrize("sampling", ["iid", "markov"])
+@pytest.mark.parametrize(
+    ("gamma", "rewards", "features"), [(0.5, 1e4, 1e-3), (0.95, 1e-3, [1, 100, 0.01])]
+)
+def test_auto_nears_the_statistical_limit_at_any_scale(
+    tmp_path, sampling, gamma, rewards, features
+):
+    arrays = random_arrays(5, agents=6, states=12)
+    arrays = arrays | {
+        "rewards": arrays["rewards"] * rewards,
+        "features": arrays["features"] * features,
+    }
+    settings = (
+        BEST
+        | training(sampling=sampling, rounds=4000, local_steps=[2, 5, 10, 20, 40, 60])
+        | {"repeats": 200}
+    )
+    config = arrays_config(tmp_path, arrays, gamma)
+    runs, limit = hftd.run(config, settings), hftd.analyze(config, settings).statistical_limit
+    assert limit < runs.error + 3 * runs.curve.error_se[-1]
+    assert runs.error - 3 * runs.curve.error_se[-1] < 1.5 * limit
+
+
+def test_corrections_equal_scafflsa_when_steps_are_equal():
+    ours, theirs = (
+        hftd.run(None, training(method=name, rounds=100)).theta for name in ("hftd-cv", "scafflsa")
+    )
+    np.testing.assert_allclose(ours, theirs, rtol=1e-10)
+
+
+def test_lstd_is_at_the_statistical_limit(two_agents):
+    runs = hftd.run(two_agents, training(method="lstd", rounds=200) | {"repeats": 300})
+    assert runs.error == pytest.approx(0.03013812, abs=3 * runs.curve.error_se[-1])
+
+
+def test_traces_have_their_own_target(two_agents):
+    phi, A, b = np.array(TWO_AGENTS["features"]), 0, 0
+    for chain, rewards in zip(
+        np.array(TWO_AGENTS["transitions"]), TWO_AGENTS["rewards"], strict=True
+    ):
+        weighted = phi.T * stationary(chain) @ np.linalg.inv(np.eye(3) - 0.8 * 0.6 * chain)
+        A, b = A + weighted @ (phi - 0.8 * chain @ phi), b + weighted @ rewards
+    runs = hftd.run(
+        two_agents, BEST | training(sampling="markov", trace=0.6, rounds=20_000) | {"repeats": 20}
+    )
+    np.testing.assert_allclose(runs.target, np.linalg.solve(A, b))
+    assert runs.error < np.square(runs.target - hftd.analyze(two_agents).target).sum() / 20
+
+
+def test_the_documented_example_adds_a_method():
+    (code,) = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/adding-a-method.md").read_text(), re.S
+    )
+    names = {}
+    exec(code, names)
+    plain, halved = names["comparison"].methods
+    assert halved.method == "hftd-half"
+    assert halved.error == pytest.approx(
+        plain.error / 2, abs=3 * (halved.error_se + plain.error_se / 2)
+    )
+    assert halved.error + 3 * halved.error_se < plain.error
