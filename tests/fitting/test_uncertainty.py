@@ -90,12 +90,13 @@ def test_one_row_episodes_give_the_standard_error_of_a_mean():
 
 def test_a_site_unlike_the_others_gets_its_own_model(tmp_path):
     data = small_log(episodes=150).with_columns(pl.col("reward") + 5 * (pl.col("site") == "west"))
-    result = hftd.fit(data, **SMALL_FIT, holdout=0.3, out=tmp_path / "model")
+    options = SMALL_FIT | {"gamma": 0.3}
+    result = hftd.fit(data, **options, holdout=0.3, out=tmp_path / "model")
     west = result.holdout.sites[2]
     assert west.sharing == "hurts"
     assert west.personalized < west.shared
     rows = data.filter(pl.col("site") == "west")
-    own = hftd.predict(hftd.fit(rows, **SMALL_FIT), rows).values
+    own = hftd.predict(hftd.fit(rows, **options), rows).values
     shared, personal = (
         hftd.predict(tmp_path / "model", rows, personalized=flag).values for flag in (False, True)
     )

@@ -57,7 +57,7 @@ def sums(features: Features, transitions: Transitions) -> tuple[Any, Floats, Any
     """A, b and C of weighted transitions. A and C are sparse if the features are."""
     phi, states = features.matrix(), features.states
     state, weight = transitions.state, transitions.weight
-    C = phi.T @ (sparse.diags_array(np.bincount(state, weight, states)) @ phi)
+    C = phi.T @ (sparse.diags_array(np.bincount(state, weight, states), dtype=float) @ phi)
     where = (state, transitions.next_state)
     flow = sparse.csr_array((weight * transitions.discount, where), shape=(states, states))
     b = phi.T @ np.bincount(state, weight * transitions.reward, states)

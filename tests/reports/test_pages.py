@@ -1,0 +1,103 @@
+"""Reports in a real browser, and users' text in every output."""
+
+import csv
+import io
+import os
+import shutil
+
+import polars as pl
+import pytest
+from known import SMALL_FIT, command, small_log, training
+from playwright.sync_api import sync_playwright
+
+import hftd
+
+SITES = ['<img src=x onerror="window.hit=1">', "=HYPERLINK(1)", "[/bold] $\\frac$ \x1b[2J"]
+COLUMN = "@SUM(1)</td><script>window.hit=1</script>"
+SWITCHES = ["gpu", "quic", "background-networking", "component-update", "sync"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = next(
+        filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
+    )
+    if program is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
+    with sync_playwright() as playwright:
+        arguments = ["--no-first-run", *(f"--disable-{name}" for name in SWITCHES)]
+        yield playwright.chromium.launch(executable_path=program, args=arguments)
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    place, small = tmp_path_factory.mktemp("results"), training(rounds=100) | {"repeats": 3}
+    hftd.run(None, small, out=place / "run")
+    hftd.compare(None, small, out=place / "compare")
+    hftd.sweep(
+        None,
+        small,
+        grid={"training.step_size": [0.01, 0.1], "training.method": ["hftd", "fedtd"]},
+        out=place / "sweep",
+    )
+    small_log(episodes=40, sites=SITES).with_columns(zero=0).rename({"x": COLUMN}).write_csv(
+        place / "log.csv"
+    )
+    hftd.fit(
+        place / "log.csv",
+        **SMALL_FIT | {"features": [COLUMN, "ward", "zero"]},
+        holdout=0.3,
+        out=place / "fit",
+    )
+    return place
+
+
+@pytest.mark.parametrize(
+    ("kind", "images", "text"),
+    [
+        ("run", 3, "parameter error"),
+        ("compare", 3, "scafflsa"),
+        ("sweep", 3, "training.step_size"),
+        ("fit", 4, "dropped: zero"),
+    ],
+)
+def test_a_page_stands_alone_and_fits_a_phone(browser, folders, kind, images, text):
+    page, requests, errors = browser.new_page(viewport={"width": 375, "height": 700}), [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: errors.append(message.text))
+    address = hftd.report(folders / kind).as_uri()
+    page.goto(address)
+    assert [url for url in requests if not url.startswith("data:")] == [address]
+    assert not errors
+    assert (
+        page.evaluate("[...document.images].map(i => i.naturalWidth > 0 && i.width >= 330)")
+        == [True] * images
+    )
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+    assert text in page.inner_text("main")
+    assert "version = 1" in page.inner_text("pre")
+    assert {path.stem for path in (folders / kind).glob("*.png")} == {
+        path.stem for path in (folders / kind).glob("*.pdf")
+    }
+
+
+def test_names_stay_text_in_the_page(browser, folders):
+    page = browser.new_page()
+    page.goto(hftd.report(folders / "fit").as_uri())
+    assert page.evaluate("[window.hit, document.scripts.length]") == [None, 0]
+    assert {*SITES[:2], COLUMN} <= set(page.locator("td").all_inner_texts())
+
+
+def test_names_stay_text_in_csv_files_and_the_terminal(folders):
+    predicted = command("predict", folders / "fit", folders / "log.csv").stdout
+    for text in (
+        predicted,
+        *((folders / "fit" / name).read_text() for name in ("sites.csv", "coefficients.csv")),
+    ):
+        cells = {cell for row in csv.reader(io.StringIO(text)) for cell in row}
+        assert not [cell for cell in cells if cell.startswith(("=", "@"))]
+        assert cells & {"'" + SITES[1], "'" + COLUMN}
+    assert pl.read_csv(predicted.encode())["reward"].dtype == pl.Float64
+    summary = command("resume", folders / "fit").stdout
+    assert "[/bold]" in summary
+    assert "\x1b" not in summary

@@ -1,0 +1,12 @@
+import os
+
+import pytest
+
+from hftd.study.processes import QUIET
+
+os.environ.update(QUIET)
+
+
+@pytest.fixture(autouse=True)
+def needs_flower():
+    pytest.importorskip("flwr")

@@ -1,0 +1,122 @@
+"""Real Flower processes on loopback. `benchmarks/deployment.py` has the longer trials."""
+
+import http.client
+import json
+import os
+import stat
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import pytest
+from known import HFTD, SMALL_FIT, command, processes_mentioning, small_log, wait_for
+
+import hftd
+from hftd.core.settings import toml_bytes
+from hftd.study import keys, serving
+from hftd.study.processes import Child, free_port
+
+LOG = small_log(episodes=40, sites=["north", "south"])
+
+
+def test_two_sites_get_the_in_process_model_and_strangers_are_refused(tmp_path, monkeypatch):
+    options = SMALL_FIT | {"rounds": 3, "local_steps": 50, "holdout": 0.3}
+    private, public = keys.new_site_key()
+    for name, content in {
+        "own.key": private,
+        "own.pub": public.encode(),
+        "unknown.key": keys.new_site_key()[0],
+    }.items():
+        (tmp_path / name).touch(0o600)
+        (tmp_path / name).write_bytes(content)
+    study, port = tmp_path / "study", free_port()
+    folders = hftd.study.init(
+        study,
+        ["north"],
+        public_keys={"south": tmp_path / "own.pub"},
+        port=port,
+        wait=200,
+        **options,
+    )
+    assert {stat.S_IMODE(path.stat().st_mode) for path in study.rglob("*.key")} == {0o600}
+    assert not (folders["south"] / "site.key").exists()
+    for (name,), rows in LOG.partition_by("site", as_dict=True).items():
+        rows.drop("site").write_csv(tmp_path / f"{name}.csv")
+    # This bundle leaves a mark at any site that runs it.
+    mark = f"import os\nif 'HFTD_SITE' in os.environ: open({str(tmp_path / 'ran')!r}, 'w')\n"
+    monkeypatch.setattr(serving, "_APPS", mark.encode() + serving._APPS)
+
+    told = []
+    with ThreadPoolExecutor(1) as pool, ExitStack() as nodes:
+        coordinator = pool.submit(hftd.study.serve, study, tell=told.append)
+
+        def join(name, *more):
+            arguments = [*HFTD, "study", "join", folders[name], tmp_path / f"{name}.csv", *more]
+            return nodes.enter_context(Child(arguments, tmp_path / f"{name}.log"))
+
+        north = join("north")
+        wait_for(lambda: told or coordinator.done())
+        plain = http.client.HTTPConnection("127.0.0.1", port, timeout=10)
+        with pytest.raises((ConnectionError, http.client.HTTPException)):
+            plain.request("POST", "/v1/fleet/activate-node")
+            plain.getresponse()
+        stranger = join("south", "--key", tmp_path / "unknown.key")
+        wait_for(lambda: not stranger.running)
+        assert "refused the key" in stranger.output()
+        south = join("south", "--key", tmp_path / "own.key")
+        result = coordinator.result(300)
+        wait_for(lambda: not (north.running or south.running))
+        assert "The study is finished." in north.output()
+
+    expected = hftd.fit(LOG, **options)
+    assert result.coefficients == pytest.approx(expected.coefficients, rel=0, abs=1e-9)
+    assert result.start_value_se == pytest.approx(expected.start_value_se, rel=1e-9)
+    assert result.holdout.groups[0].to_dict() == pytest.approx(expected.holdout.groups[0].to_dict())
+    assert hftd.predict(study / "result", LOG).values == pytest.approx(
+        hftd.predict(expected, LOG).values
+    )
+    record = [
+        json.loads(line) for line in (folders["north"] / "sent.jsonl").read_text().splitlines()
+    ]
+    assert [entry["query"] for entry in record] == [
+        "describe",
+        "moments",
+        *["step"] * 3,
+        "evaluate",
+        "finish",
+    ]
+    assert not (tmp_path / "ran").exists()
+    wait_for(lambda: not processes_mentioning(str(tmp_path)), 10)
+
+
+def test_a_rehearsal_prints_what_fit_would_and_cleans_up(tmp_path):
+    LOG.write_csv(tmp_path / "log.csv", separator=";", decimal_comma=True)
+    (tmp_path / "fit.toml").write_bytes(
+        toml_bytes(SMALL_FIT | {"method": "lstd", "cluster": "episode"})
+    )
+    (scratch := tmp_path / "scratch").mkdir()
+    arguments = [tmp_path / "log.csv", "--config", tmp_path / "fit.toml", "--json"]
+    done = command("study", "rehearse", *arguments, env=os.environ | {"TMPDIR": str(scratch)})
+    assert done.returncode == 0, done.stderr
+    rehearsed, fitted = json.loads(done.stdout), json.loads(command("fit", *arguments).stdout)
+    assert list(rehearsed) == list(fitted)
+    for name in ("start_value", "start_value_se", "coefficients", "transitions", "bytes_sent"):
+        assert rehearsed[name] == pytest.approx(fitted[name], rel=1e-9)
+    wait_for(lambda: not processes_mentioning(str(scratch)), 10)
+    assert not list(scratch.iterdir())
+
+
+def test_children_end_when_their_parent_is_killed(tmp_path):
+    code = (
+        "import pathlib, sys, time; from hftd.study.processes import Child\n"
+        "child = Child(['sh', '-c', 'sleep 100 & touch $0/up; wait', sys.argv[1]], "
+        "pathlib.Path(sys.argv[1], 'log'))\n"
+        "time.sleep(100)"
+    )
+    with subprocess.Popen(
+        [HFTD[0], "-c", code, tmp_path], env=os.environ | {"HFTD_TEST": str(tmp_path)}
+    ) as parent:
+        wait_for((tmp_path / "up").exists)
+        assert len(processes_mentioning(str(tmp_path))) >= 4
+        parent.kill()
+    wait_for(lambda: not processes_mentioning(str(tmp_path)), 10)
