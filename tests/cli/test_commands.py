@@ -93,7 +93,7 @@ def test_example_fit_and_predict(tmp_path):
         "--out",
         tmp_path / "model",
     )
-    assert {"hour=[15, inf)", "rain:overdue", "tiles(backlog,waited)[0]"} <= set(
+    assert {"hour=[15, inf)", "rain:overdue", "tiles(backlog,waited)[4]"} <= set(
         fit["coefficients"]
     )
     assert (

@@ -1,4 +1,4 @@
-"""The coordinator and real site desks, joined by a stand-in for Flower's grid that can misbehave."""
+"""The coordinator and real site desks, joined by a faulty stand-in for Flower's grid."""
 
 import json
 from types import SimpleNamespace
@@ -20,7 +20,7 @@ LOG, NAMES = small_log(episodes=15), ["north", "south", "west"]
 
 
 class Grid:
-    """`tamper` gets each of west's steps and its round, and returns the reply or None for silence."""
+    """`tamper` gets west's step and its round, and returns a reply, or None for silence."""
 
     def __init__(self, folders, tamper):
         self.folders, self.tamper, self.online = folders, tamper, {0, 1, 2}
@@ -99,7 +99,17 @@ def pooled(log=LOG):
 @pytest.mark.parametrize("method", ["hftd-cv", "hftd", "fedtd", "lstd"])
 def test_every_method_gives_the_in_process_model(study, method):
     options = {"method": method, "rounds": 4, "personalize": True}
-    assert study(**options).fit().to_dict() == hftd.fit(LOG, **SMALL_FIT, **options).to_dict()
+    deployed, local = (
+        study(**options).fit().to_dict(),
+        hftd.fit(LOG, **SMALL_FIT, **options).to_dict(),
+    )
+    # Deployed sites withhold their small calibration bins.
+    assert (
+        min(b["rows"] for b in deployed.pop("calibration"))
+        >= 10
+        > local.pop("calibration")[0]["rows"]
+    )
+    assert deployed == local
 
 
 @pytest.mark.parametrize(
@@ -124,7 +134,7 @@ def test_a_bad_or_missing_reply_is_left_out_and_its_site_named(study, change, re
 def test_below_the_quorum_it_stops_and_goes_on_from_its_checkpoint(study, tmp_path, monkeypatch):
     monkeypatch.setattr(Checkpoint, "due", True)
     checkpoint = Checkpoint(tmp_path / "fit.npz", forgiving=True)
-    with pytest.raises(hftd.HftdError, match="quorum of 3. Site 'west': it missed the deadline"):
+    with pytest.raises(hftd.HftdError, match=r"quorum of 3\. Site 'west': it missed the deadline"):
         study(lambda reply, round_: reply if round_ < 4 else None, quorum=3).fit(checkpoint)
     (tmp_path / "west/state/prepared.npz").unlink()
     restarted, expected = study(quorum=3), hftd.fit(LOG, **SMALL_FIT)
