@@ -190,6 +190,13 @@ def test_an_id_is_caught(values, message):
         fitted(small_log(episodes=40).with_columns(patient_id=values), features=["x", "patient_id"])
 
 
+def test_sites_that_look_alike_are_named(tmp_path):
+    assert (
+        "'North' and 'north' count as two"
+        in fitted(saved(tmp_path, with_cell("site", "North")))[-1][0]
+    )
+
+
 def test_limits_refuse_at_once():
     many = small_log(episodes=300).with_columns(name=pl.format("n{}", pl.int_range(pl.len())))
     with pytest.raises(hftd.InputError, match="levels of 'name' are more than the limit of 2,000"):

@@ -30,7 +30,7 @@ def read_bytes(path: Path, most: int = -1) -> bytes:
 def decode(data: bytes, name: str) -> str:
     """UTF-8, UTF-16 or Windows-1252, with every kind of line end turned into a newline."""
     encodings = [encoding for mark, encoding in _MARKS if data.startswith(mark)][:1]
-    if not encodings and b"\0" in (head := data[:2000]):
+    if not encodings and 10 * (head := data[:2000]).count(0) > len(head):
         encodings = ["utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"]
     for encoding in encodings or ["utf-8", "cp1252"]:
         try:

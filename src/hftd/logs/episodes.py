@@ -1,4 +1,4 @@
-"""One site's typed rows, sorted into episodes and checked against what a log may hold."""
+"""One site's typed rows, cut into episodes and checked against what a log may hold."""
 
 import zlib
 from dataclasses import dataclass
@@ -33,8 +33,7 @@ class _Rows:
 
 
 def site_log(name: str, frame: pl.DataFrame, files: list[str], options: FitOptions) -> SiteLog:
-    if by := [role for role in ("episode", "order") if role in frame.columns]:
-        frame = frame.sort(by, maintain_order=True)
+    """`frame` is sorted by episode and order."""
     rows = _Rows(name, frame, files)
     first = _first_rows(rows, options)
     last, episode = np.roll(first, -1), np.cumsum(first) - 1

@@ -11,7 +11,7 @@ from hftd.core.errors import InputError
 from hftd.logs import cells, times
 from hftd.logs.episodes import site_log
 from hftd.logs.options import FitOptions
-from hftd.logs.sheets import Sheet
+from hftd.logs.sheets import Sheet, comparable
 from hftd.logs.site_log import MISSING_LEVEL, SiteLog, mixed_kinds
 from hftd.logs.sources import Source, read_sheet
 
@@ -36,9 +36,24 @@ def read_logs(sources: dict[str, Source], options: FitOptions) -> tuple[list[Sit
     del frames
     limits.check("sites", table["site"].n_unique(), limits.SITES, "Is --site the right column?")
     warnings += _check_identifiers(table, options)
-    parts = {str(site): rows for (site,), rows in table.partition_by("site", as_dict=True).items()}
-    del table
-    return [site_log(name, parts.pop(name), files, options) for name in sorted(parts)], warnings
+    by = [role for role in ("site", "episode", "order") if role in table.columns]
+    order = table.select(pl.arg_sort_by(by, maintain_order=True)).to_series()
+    for column in table.columns:
+        # One column at a time, so that the table is never in memory twice.
+        table = table.with_columns(table[column].gather(order).rechunk())
+    logs, start = [], 0
+    for rows, site in table["site"].rle().struct.unnest().iter_rows():
+        logs.append(site_log(str(site), table.slice(start, rows), files, options))
+        start += rows
+    logs.sort(key=lambda log: log.name)
+    return logs, [*warnings, *_look_alike_sites([log.name for log in logs])]
+
+
+def _look_alike_sites(names: list[str]) -> Iterator[str]:
+    seen: dict[str, str] = {}
+    for name in names:
+        if (twin := seen.setdefault(comparable(name).rstrip(".,;"), name)) != name:
+            yield f"'{twin}' and '{name}' count as two sites. If they are one, spell them alike."
 
 
 def split_by_site(

@@ -24,6 +24,7 @@ Data = Source | Sequence[Source] | Mapping[str, Source]
 _EXTENSIONS = re.compile(
     r"(\.(csv|tsv|txt|tab|parquet|pq|jsonl|ndjson|json|xlsx?|xlsm|ods|gz))+$", re.I
 )
+_STRING_OR_BARE = re.compile(r'("(?:[^"\\]|\\.)*")|NaN|-?Infinity')
 
 
 def is_path(source: Source) -> bool:
@@ -109,12 +110,9 @@ def _read_json(name: str, text: str) -> Sheet:
             frame = pl.read_json(io.StringIO(text), infer_schema_length=None)
         else:
             lines = re.sub(r"(?m)^[ \t]*$", "{}", text.rstrip())
-            # Python writes a missing number as a bare NaN, which is not JSON.
-            lines = (
-                re.sub(r'("(?:[^"\\]|\\.)*")|\bNaN\b', lambda m: m[1] or "null", lines)
-                if "NaN" in lines
-                else lines
-            )
+            if "NaN" in lines or "Infinity" in lines:
+                # Python writes these bare, which is not JSON. As text, they are judged like any cell.
+                lines = _STRING_OR_BARE.sub(lambda match: match[1] or f'"{match[0]}"', lines)
             frame = pl.read_ndjson(io.StringIO(lines), infer_schema_length=None)
     except pl.exceptions.PolarsError:
         for number, line in enumerate([] if text.lstrip().startswith("[") else text.split("\n"), 1):
