@@ -73,6 +73,10 @@ def test_what_costs_too_much_or_is_not_covered_says_so():
     partial = hftd.analyze(None, training(participation=0.5))
     assert partial.predicted_error is None
     assert "partial participation" in partial.notes[0]
+    bold = hftd.analyze(
+        {"environment": {"kind": "garnet"}}, training(method="hftd-cv", local_steps=300)
+    )
+    assert bold.predicted_error is None
 
 
 @pytest.mark.parametrize(

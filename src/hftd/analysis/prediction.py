@@ -74,8 +74,12 @@ class Prediction:
 
 
 def _not_covered(system: System, schedule: Schedule) -> str | None:
-    method = schedule.method
+    method, mean_steps = schedule.method, system.weights @ schedule.local_steps.mean
+    reach = schedule.step_size * mean_steps * np.linalg.norm(system.A, 2)
     gaps = {
+        "for corrections with αK̄‖A‖ above 1": method.correction != "none"
+        and schedule.hold == math.inf
+        and reach > 1,
         "with partial participation": schedule.participants < len(system.agents),
         "with traces": schedule.trace > 0,
         "with projection": schedule.radius < math.inf,

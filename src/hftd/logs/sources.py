@@ -111,7 +111,7 @@ def _read_json(name: str, text: str) -> Sheet:
         else:
             lines = re.sub(r"(?m)^[ \t]*$", "{}", text.rstrip())
             if "NaN" in lines or "Infinity" in lines:
-                # Python writes these bare, which is not JSON. As text, they are judged like any cell.
+                # Python writes these bare, which is not JSON. As text, they count as any cell.
                 lines = _STRING_OR_BARE.sub(lambda match: match[1] or f'"{match[0]}"', lines)
             frame = pl.read_ndjson(io.StringIO(lines), infer_schema_length=None)
     except pl.exceptions.PolarsError:

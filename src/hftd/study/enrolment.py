@@ -29,6 +29,14 @@ error_log stderr;
 events {{}}
 http {{
     access_log off;
+    client_body_temp_path nginx-temp;
+    proxy_temp_path nginx-temp;
+    fastcgi_temp_path nginx-temp;
+    scgi_temp_path nginx-temp;
+    uwsgi_temp_path nginx-temp;
+    proxy_http_version 1.1;
+    proxy_request_buffering off;
+    proxy_max_temp_file_size 0;
     server {{
         listen {listen} ssl;
         ssl_certificate certificates/server.crt;
