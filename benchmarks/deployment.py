@@ -75,10 +75,10 @@ class Study:
         return result
 
 
-def wait_for(condition: Callable[[], bool]) -> None:
+def wait_for(coordinator: subprocess.Popen[bytes], condition: Callable[[], bool]) -> None:
     ends = time.monotonic() + PATIENCE
     while not condition():
-        assert time.monotonic() < ends
+        assert time.monotonic() < ends and coordinator.poll() is None
         time.sleep(0.2)
 
 
@@ -95,13 +95,20 @@ def undisturbed(place: Path, stack: ExitStack) -> None:
 
 def disturbed(place: Path, stack: ExitStack) -> None:
     nginx, address = shutil.which("nginx"), f"127.0.0.1:{free_port()}"
-    study = Study(place, stack, deadline=25, time_budget=0.1, address=address if nginx else None)
+    study = Study(
+        place,
+        stack,
+        deadline=25,
+        time_budget=0.1,
+        tolerance=1e-6,
+        address=address if nginx else None,
+    )
     if nginx:
         stack.enter_context(
             Child([nginx, "-p", place / "study", "-c", "nginx.conf"], place / "nginx.log")
         )
     coordinator, sites = study.serve(), {name: study.join(name) for name in AIRLINES}
-    wait_for(lambda: len(study.steps("FL")) >= 2)
+    wait_for(coordinator, lambda: len(study.steps("FL")) >= 2)
     if nginx:
         trust = ssl.create_default_context(cafile=place / "study/certificates/ca.crt")
         direct = urllib.request.build_opener(
@@ -114,10 +121,9 @@ def disturbed(place: Path, stack: ExitStack) -> None:
         print(f"Flower's control interface through nginx: status {status}")
         assert status == 403
     os.kill(sites["FL"].pid, signal.SIGKILL)
-    wait_for(lambda: len(study.steps("AA")) >= 4)
+    wait_for(coordinator, lambda: len(study.steps("AA")) >= 4)
     sites["FL"], before = study.join("FL"), len(study.steps("FL"))
-    wait_for(lambda: len(study.steps("FL")) > before)
-    assert coordinator.poll() is None
+    wait_for(coordinator, lambda: len(study.steps("FL")) > before)
     os.kill(coordinator.pid, signal.SIGKILL)
     time.sleep(2)
     result = study.outcome([study.serve(), *sites.values()])

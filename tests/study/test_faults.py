@@ -1,6 +1,7 @@
 """The coordinator and real site desks, joined by a faulty stand-in for Flower's grid."""
 
 import json
+import threading
 from types import SimpleNamespace
 
 import numpy as np
@@ -39,10 +40,7 @@ class Grid:
         self.rounds += header["query"] == "step" and node == 0
         if header["query"] == "step" and node == 2:
             reply = self.tamper(reply, self.rounds)
-        ticket = SimpleNamespace(reply_to_message_id=str(node))
-        answer = reply and SimpleNamespace(
-            metadata=ticket, content=wire.packed(reply=reply), has_error=bool
-        )
+        answer = reply and SimpleNamespace(content=wire.packed(reply=reply), has_error=bool)
         self.replies[str(node)] = answer
         return [str(node)]
 
@@ -54,7 +52,7 @@ class Grid:
 def study(tmp_path, monkeypatch):
     from hftd.study import remote_sites
 
-    monkeypatch.setattr(remote_sites, "POLL_SECONDS", 0)
+    monkeypatch.setattr(remote_sites, "POLL_SECONDS", 0.001)
     monkeypatch.setattr(
         remote_sites, "FlowerMessage", lambda content, node, *_, **__: (content, node)
     )
@@ -74,7 +72,7 @@ def study(tmp_path, monkeypatch):
         limits = {
             "port": 1,
             "quorum": quorum,
-            "deadline": 1.0,
+            "deadline": 2.0,
             "wait": 0.01,
             "sites": dict.fromkeys(NAMES, ""),
             "fit": {},
@@ -129,6 +127,21 @@ def test_a_bad_or_missing_reply_is_left_out_and_its_site_named(study, change, re
     assert "'west'" in warning
     assert reason in warning
     assert result.start_value == pooled()
+
+
+def test_a_reply_that_hangs_half_sent_holds_up_nobody_else(study, monkeypatch):
+    stuck = study()
+    pull, released = stuck.grid.pull_messages, threading.Event()
+
+    def hanging(tickets):
+        if "1" in tickets and stuck.grid.rounds == 2:
+            released.wait(30)
+        return pull(tickets)
+
+    monkeypatch.setattr(stuck.grid, "pull_messages", hanging)
+    (warning,) = stuck.fit().warnings
+    released.set()
+    assert warning == "Site 'south' was left out of 1 exchange(s): it missed the deadline."
 
 
 def test_below_the_quorum_it_stops_and_goes_on_from_its_checkpoint(study, tmp_path, monkeypatch):

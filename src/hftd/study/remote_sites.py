@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from threading import Thread
 
 from flwr.app import Message as FlowerMessage
 from flwr.serverapp import Grid
@@ -141,21 +142,33 @@ class RemoteSites:
             message = FlowerMessage(content, self.nodes[name], "query", ttl=seconds)
             awaited |= dict.fromkeys(filter(None, self.grid.push_messages([message])), name)
             answers[name], size = "it missed the deadline", size + wire.size(content)
-        while awaited and time.monotonic() < ends:
-            time.sleep(POLL_SECONDS)
-            for reply in self.grid.pull_messages(list(awaited)):
-                name = awaited.pop(reply.metadata.reply_to_message_id)
-                if reply.has_error():
-                    answers[name] = "it stopped answering"
-                    continue
-                try:
-                    answers[name], size = (
-                        wire.unpacked(reply.content, "reply"),
-                        size + wire.size(reply.content),
-                    )
-                except (KeyError, ValueError, TypeError, StorageError):
-                    answers[name] = "its reply was rejected, since it cannot be read"
+        for name, reply in self._replies(awaited, ends).items():
+            if reply.has_error():
+                answers[name] = "it stopped answering"
+                continue
+            try:
+                answers[name] = wire.unpacked(reply.content, "reply")
+                size += wire.size(reply.content)
+            except (KeyError, ValueError, TypeError, StorageError):
+                answers[name] = "its reply was rejected, since it cannot be read"
         return answers, size
+
+    def _replies(self, awaited: dict[str, str], ends: float) -> dict[str, FlowerMessage]:
+        """A thread per site: Flower waits minutes for a reply whose site died while sending it."""
+        replies: dict[str, FlowerMessage] = {}
+
+        def collect(ticket: str, name: str) -> None:
+            while name not in replies and time.monotonic() < ends:
+                time.sleep(POLL_SECONDS * max(1, len(awaited) / 4))
+                for reply in self.grid.pull_messages([ticket]):
+                    replies[name] = reply
+
+        threads = [Thread(target=collect, args=item, daemon=True) for item in awaited.items()]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join(max(0.0, ends - time.monotonic()))
+        return dict(replies)
 
 
 def _fault_in(name: str, reply: Message, check: Check) -> str | None:
