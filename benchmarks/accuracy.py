@@ -118,7 +118,7 @@ def agents() -> None:
 
 def predictions() -> None:
     """Predicted over simulated error, with 1,000 runs each: the range over four federations."""
-    steps = (0.02, 0.05, 0.2, 0.5)
+    steps = (0.05, 0.2, 0.5)
     header("predicted / simulated", *(f"α = {step}" for step in steps))
     cases = {
         "hftd, iid (exact)": {},

@@ -25,6 +25,7 @@ from hftd.engines.compiled.layout import (
 
 u64 = np.uint64
 GOLDEN = u64(0x9E3779B97F4A7C15)
+CACHED_RECORDS = 500_000
 STRIDE, _WYRAND_MASK = u64(0xA0761D6478BD642F), u64(0xE7037ED1A0B428DB)
 _STEP_STREAM, _PARTICIPATION_STREAM = u64(0xD1B54A32D192ED03), u64(0x8CB92BA72F3D8DD7)
 
@@ -172,6 +173,14 @@ def _draw_turns(source: Source, lanes: Lanes, active: int, turns: int, start: in
 @inlined
 def _draw_chain_turn(source: Source, lanes: Lanes, active: int, start: Any) -> None:
     records, tape = source.records, lanes.tape
+    if len(records) > CACHED_RECORDS:
+        for index in range(active):
+            lane = lanes.active[u64(index)]
+            row = u64(lanes.agent[lane] * source.states + lanes.position[lane])
+            first, last = source.rows[row], source.rows[row + u64(1)] - 1
+            prefetch(records, first)
+            prefetch(records, (first + last) // 2)
+            prefetch(records, last)
     for index in range(active):
         lane, at = lanes.active[u64(index)], start + u64(index)
         row = u64(lanes.agent[lane] * source.states + lanes.position[lane])
