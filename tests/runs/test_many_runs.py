@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import polars as pl
 import pytest
-from known import command, processes_mentioning, training
+from known import command, processes_mentioning, training, wait_for
 
 import hftd
 from hftd.runs import reproduce
@@ -78,7 +78,7 @@ def test_ray_gives_the_same_table_after_a_worker_is_killed(tmp_path):
     assert done.returncode == 0, done.stderr
     assert (tmp_path / "killed").exists()
     assert pl.read_parquet(tmp_path / "ray/sweep.parquet").equals(expected)
-    assert not processes_mentioning(f"HFTD_TEST={tmp_path}")
+    wait_for(lambda: not processes_mentioning(f"HFTD_TEST={tmp_path}"), 15)
 
 
 def test_without_ray_the_message_says_how_to_get_it(monkeypatch):

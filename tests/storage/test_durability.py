@@ -4,6 +4,7 @@ import resource
 import signal
 import subprocess
 import time
+from functools import partial
 
 import pytest
 from known import FLIGHTS_CONFIG, HFTD, SMALL_FIT, command, small_log, wait_for
@@ -89,7 +90,11 @@ def test_ctrl_c_stops_a_run_and_says_how_to_go_on(tmp_path):
         "--out",
         tmp_path / "run",
     ]
-    with subprocess.Popen([*HFTD, *arguments], stderr=subprocess.PIPE, text=True) as process:
+    # A shell's background job ignores Ctrl-C, and so would its children.
+    listening = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        [*HFTD, *arguments], stderr=subprocess.PIPE, text=True, preexec_fn=listening
+    ) as process:
         wait_for((tmp_path / "run/manifest.json").exists)
         assert "Another process" in command("resume", tmp_path / "run").stderr
         time.sleep(2)

@@ -44,6 +44,14 @@ def test_checkpoints_and_configurations_give_the_stored_result(stored, kind):
         np.testing.assert_allclose(figure(result), figure(hftd.resume(kind)), rtol=1e-6)
 
 
+def test_a_checkpoint_survives_another_choice_of_eigenvectors(stored, monkeypatch):
+    eigh = np.linalg.eigh
+    monkeypatch.setattr(np.linalg, "eigh", lambda matrix: (eigh(matrix)[0], -eigh(matrix)[1]))
+    np.testing.assert_allclose(
+        hftd.resume("interrupted-fit").gaps, hftd.resume("fit").gaps, rtol=1e-6
+    )
+
+
 def test_a_checkpoint_is_not_used_for_other_data_or_when_damaged(stored):
     (stored / "log.csv").write_text("".join((stored / "log.csv").read_text().splitlines(True)[:-1]))
     with pytest.raises(hftd.StorageError, match="have changed since the checkpoint"):

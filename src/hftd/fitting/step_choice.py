@@ -14,14 +14,20 @@ SPARSE_REACH = 0.5
 
 @dataclass(frozen=True)
 class StepChoice:
-    """Dense features are whitened. Sparse ones would fill in, so the server whitens its move."""
+    """Dense features are whitened. Sparse ones would fill in, so the server whitens its move.
+
+    A resumed fit has `earlier_basis`, since another processor may choose other eigenvectors.
+    """
 
     pooled: Pooled
     sparse: bool
     automatic: bool
+    earlier_basis: Floats | None = None
 
     @cached_property
     def basis(self) -> Floats:
+        if self.earlier_basis is not None:
+            return self.earlier_basis
         kept = self.pooled.kept
         if not self.automatic:
             return kept.astype(float)

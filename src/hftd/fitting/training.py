@@ -82,13 +82,16 @@ class Training:
         rough = [f"{x:.7g}" for x in (np.trace(sums.A), np.abs(sums.b).sum())]
         fingerprint = digest(self.setup.options, counts, rough, self.seconds)
         saved = checkpoint.load(fingerprint)
+        if saved:
+            self.choice = replace(self.choice, earlier_basis=saved.pop("basis"))
+            self.setup = replace(self.setup, basis=self.choice.basis)
         state = State.restored(saved) if saved else self._first_state()
         counted_from = self.sites.bytes_sent - state.bytes_sent
         while state.rounds < self.options.rounds and not state.converged:
             self._judge(state, self._round(state))
             state.bytes_sent = self.sites.bytes_sent - counted_from
             if checkpoint.due:
-                checkpoint.save(fingerprint, state.saved())
+                checkpoint.save(fingerprint, {**state.saved(), "basis": self.choice.basis})
             if progress:
                 fallen = math.log(min(1.0, max(state.gaps[-1], 1e-300))) / math.log(
                     min(0.5, tolerance(self.options) or 1e-300)

@@ -7,7 +7,7 @@ import numpy as np
 
 from hftd.core.errors import DivergenceError
 from hftd.core.federation import Federation
-from hftd.core.types import Floats, Ints, Json, Progress
+from hftd.core.types import Arrays, Floats, Ints, Json, Progress
 from hftd.engines.compiled.engine import Engine
 from hftd.engines.lstd import LstdEngine
 from hftd.methods.auto_step import MOST_BACK_OFFS, from_basis
@@ -35,6 +35,9 @@ def simulate(
     problem = make_problem(federation, config.training)
     fingerprint = _fingerprint(config, federation) if checkpoint.path else ""
     saved = checkpoint.load(fingerprint)
+    if saved and "basis" in saved:
+        # Another processor may choose other eigenvectors.
+        problem = replace(problem, basis=saved["basis"])
     back_offs = int(saved["back_offs"]) if saved else 0
     while True:
         run = _Run(config, problem, back_offs, threads)
@@ -122,15 +125,13 @@ class _Run:
             if end == len(marks):
                 return models[:, :, -1]
             if checkpoint.due:
-                mine = {
-                    "errors": self.errors,
-                    "back_offs": self.back_offs,
-                    "seconds": engine.seconds,
-                }
-                checkpoint.save(
-                    fingerprint, engine.saved() | {k: np.array(v) for k, v in mine.items()}
-                )
+                checkpoint.save(fingerprint, self._saved())
             first = end
+
+    def _saved(self) -> Arrays:
+        own = {"errors": self.errors, "back_offs": self.back_offs, "seconds": self.engine.seconds}
+        own |= {} if self.problem.basis is None else {"basis": self.problem.basis}
+        return self.engine.saved() | {name: np.asarray(value) for name, value in own.items()}
 
     def _end_of_stretch(self, first: int, checkpointing: bool) -> int:
         end = len(self.marks)
