@@ -53,10 +53,8 @@ def test_a_recording_agrees_with_the_exact_model():
 
 
 def test_truncation_keeps_its_discount_and_termination_does_not():
-    cars = environment_settings(
-        {"kind": "mountain-car", "agents": 3, "steps": 3000, "heterogeneity": 1}
-    ).federation()
-    edges = cars.agent(2)
+    cars = environment_settings({"kind": "mountain-car", "agents": 3, "steps": 3000}).federation()
+    edges = cars.agent(1)
     lengths = np.diff(np.flatnonzero(edges.ends), prepend=-1)[:-1]
     discounts = edges.discount[edges.ends][:-1]
     assert set(discounts[lengths < 200]) == {0.0}
