@@ -154,7 +154,8 @@ def linear_system(
 ) -> System:
     """With `basis`, the system that training on the features times that basis follows."""
     trained = federation if basis is None else federation.transformed(basis)
-    spanning = whitening(pooled_moments(trained).C)
+    pooled = pooled_moments(trained)
+    spanning = whitening(pooled.C)
     size = spanning.shape[1]
     inward = np.eye(size) if size == len(spanning) else np.linalg.qr(spanning)[0]
     markov = sampling == "markov"
@@ -172,9 +173,8 @@ def linear_system(
     outward = inward
     if basis is not None:
         outward = basis @ inward if basis.ndim == 2 else basis[:, None] * inward
-    return System(
-        agents, federation.weights, inward.T @ pooled_moments(trained, trace).solution(), outward
-    )
+    target = (pooled_moments(trained, trace) if trace else pooled).solution()
+    return System(agents, federation.weights, inward.T @ target, outward)
 
 
 def _merged(edges: Transitions) -> Transitions:

@@ -98,6 +98,12 @@ class Federation:
             float
         )
 
+    def start_value(self, model: Floats | None) -> float | None:
+        """A model's mean value of the first states, if there are both."""
+        if self.start is None or model is None:
+            return None
+        return float(self.start @ self.features.matrix() @ model)
+
     def mixture(self) -> "Federation":
         """One agent that lives in the mixture environment."""
         pooled = self.pooled[self.pooled.weight > 0]

@@ -79,11 +79,10 @@ def analyze(config: ConfigSource = None, overrides: Mapping[str, Any] | None = N
     if training.trace > 0:
         notes.append("With traces, the noise, stability and the predicted error are not analysed.")
     target = system.outward @ system.target
-    start = None if federation.start is None else federation.start @ federation.features.matrix()
     return Analysis(
         target=target,
         local_targets=np.array([system.outward @ agent.sums.solution() for agent in system.agents]),
-        target_start_value=None if start is None else start @ target,
+        target_start_value=federation.start_value(target),
         mixture=_mixture(federation),
         rank=system.size,
         **{"lambda": found.lambda_},  # type: ignore[arg-type]

@@ -26,8 +26,12 @@ class Problem:
     basis: Floats | None
     pooled: Moments | None
     target: Floats | None
-    automatic: bool
     warnings: list[str]
+
+    @property
+    def automatic(self) -> bool:
+        """Only the automatic step chooses a basis."""
+        return self.basis is not None
 
     @cached_property
     def trained(self) -> Federation:
@@ -53,10 +57,9 @@ def make_problem(federation: Federation, training: Training) -> Problem:
             f"The target has length {np.linalg.norm(target):.4g}, outside the ball of "
             "the projection."
         )
-    automatic = math.isnan(schedule.step_size)
-    if automatic:
+    if math.isnan(schedule.step_size):
         schedule, basis = tuned(federation, schedule, pooled)
-    return Problem(federation, schedule, basis, pooled, target, automatic, warnings)
+    return Problem(federation, schedule, basis, pooled, target, warnings)
 
 
 class Federations:

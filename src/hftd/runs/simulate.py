@@ -206,14 +206,12 @@ def _curve(marks: Ints, errors: Floats | None) -> Curve:
 
 def _values(problem: Problem, theta: Floats) -> Json:
     """The value of the start states, and value maps, of the mean model and of the target."""
-    federation, fields = problem.federation, {}
+    federation = problem.federation
+    fields: Json = {
+        "start_value": federation.start_value(theta),
+        "target_start_value": federation.start_value(problem.target),
+    }
     models = {"learned": theta} | ({} if problem.target is None else {"target": problem.target})
-    if federation.start is not None:
-        at_start = federation.start @ federation.features.matrix()
-        for name, model in zip(
-            ("start_value", "target_start_value"), models.values(), strict=False
-        ):
-            fields[name] = at_start @ model
     if (grid := federation.value_map) is not None:
         phi = grid.features.matrix()
         visited = federation.occupancy @ abs(federation.features.matrix()) > 0
