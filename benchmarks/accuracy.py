@@ -11,13 +11,15 @@ import hftd
 
 BEST = {"method": "hftd-cv", "step_size": "auto", "average": True, "rounds": 20_000}
 SAMPLINGS = ("iid", "markov")
-FIXED, DRAWN = {"low": 2, "high": 60, "drawn": False}, {"low": 5, "high": 55}
+FIXED = {"low": 2, "high": 60, "drawn": False}
+DRAWN = {"low": 5, "high": 55}
 REGIMES = {
     "fixed, 2 to 60": (1.5, {"local_steps": FIXED}),
     "drawn, 5 to 55": (2, {"local_steps": DRAWN}),
     "drawn, half take part": (4, {"local_steps": DRAWN, "participation": 0.5}),
 }
-GARNET, GRIDWORLD = {"kind": "garnet", "agents": 20}, {"agents": 20}
+GARNET = {"kind": "garnet", "agents": 20}
+GRIDWORLD = {"agents": 20}
 
 
 def times_limit(environment: dict[str, Any], repeats: int, **training: Any) -> str:
@@ -60,7 +62,8 @@ def unseen() -> None:
         for seed, (gamma, rewards, features) in enumerate(
             [(0.5, 1e3, 1e-2), (0.99, 1e-3, 1e2), (0.8, 1, None)]
         ):
-            generator, path = np.random.default_rng(seed), Path(folder, f"{seed}.npz")
+            generator = np.random.default_rng(seed)
+            path = Path(folder, f"{seed}.npz")
             np.savez(
                 path,
                 transitions=generator.dirichlet(np.full(25, 0.2), (12, 25)),
@@ -84,10 +87,8 @@ def peers() -> None:
     for name, local_steps in (("fixed, 2 to 60", FIXED), ("30 at every agent", 30)):
         header(name, *map(str, steps))
         for method in ("hftd-cv", "hftd", "fedtd", "scafflsa", "fedhsa"):
-            environment, training = (
-                GARNET | {"heterogeneity": 1.0},
-                {"method": method, "local_steps": local_steps},
-            )
+            environment = GARNET | {"heterogeneity": 1.0}
+            training = {"method": method, "local_steps": local_steps}
             row(
                 method,
                 *(
@@ -99,7 +100,8 @@ def peers() -> None:
 
 def agents() -> None:
     header("agents", "error", "error × agents", "times the limit")
-    counts, errors = (2, 4, 8, 16, 32, 64, 128, 256), []
+    counts = (2, 4, 8, 16, 32, 64, 128, 256)
+    errors = []
     for count in counts:
         training = BEST | {"local_steps": DRAWN, "rounds": 2000}
         config = {"repeats": 100, "environment": GARNET | {"agents": count}, "training": training}

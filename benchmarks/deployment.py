@@ -23,14 +23,16 @@ import numpy as np
 import polars as pl
 
 import hftd
-from hftd.study.processes import Child, free_port
+from hftd.study.flower.processes import Child, free_port
 
-AIRLINES, PATIENCE = ["AA", "FL", "WN"], 900
+AIRLINES = ["AA", "FL", "WN"]
+PATIENCE = 900
 
 
 class Study:
     def __init__(self, place: Path, stack: ExitStack, **settings: Any) -> None:
-        self.place, self.stack = place, stack
+        self.place = place
+        self.stack = stack
         self.config = hftd.example(place / "example") / "flights.toml"
         self.rows = pl.read_csv(self.config.with_suffix(".csv.gz")).filter(
             pl.col("site").is_in(AIRLINES)
@@ -56,14 +58,12 @@ class Study:
     def steps(self, name: str) -> list[int]:
         record = self.folders[name] / "sent.jsonl"
         entries = map(json.loads, record.read_text().split("\n")[:-1] if record.exists() else [])
-        return [entry["sent"]["steps"] for entry in entries if "steps" in entry["sent"]]
+        return [entry["sent"].get("steps", 0) for entry in entries if entry["query"] == "step"]
 
     def outcome(self, processes: list[subprocess.Popen[bytes]]) -> hftd.FitResult:
         assert [process.wait(PATIENCE) for process in processes] == [0] * len(processes)
-        result, exact = (
-            hftd.resume(self.place / "study/result"),
-            hftd.fit(self.rows, config=self.config, method="lstd"),
-        )
+        result = hftd.resume(self.place / "study/result")
+        exact = hftd.fit(self.rows, config=self.config, method="lstd")
         values, truth = (hftd.predict(model, self.rows).values for model in (result, exact))
         gap = np.linalg.norm(values - truth) / np.linalg.norm(truth)
         within = int(np.argmax(np.array(result.gaps) <= 0.01))
@@ -94,7 +94,8 @@ def undisturbed(place: Path, stack: ExitStack) -> None:
 
 
 def disturbed(place: Path, stack: ExitStack) -> None:
-    nginx, address = shutil.which("nginx"), f"127.0.0.1:{free_port()}"
+    nginx = shutil.which("nginx")
+    address = f"127.0.0.1:{free_port()}"
     study = Study(
         place,
         stack,
@@ -107,7 +108,8 @@ def disturbed(place: Path, stack: ExitStack) -> None:
         stack.enter_context(
             Child([nginx, "-p", place / "study", "-c", "nginx.conf"], place / "nginx.log")
         )
-    coordinator, sites = study.serve(), {name: study.join(name) for name in AIRLINES}
+    coordinator = study.serve()
+    sites = {name: study.join(name) for name in AIRLINES}
     wait_for(coordinator, lambda: len(study.steps("FL")) >= 2)
     if nginx:
         trust = ssl.create_default_context(cafile=place / "study/certificates/ca.crt")
@@ -122,7 +124,8 @@ def disturbed(place: Path, stack: ExitStack) -> None:
         assert status == 403
     os.kill(sites["FL"].pid, signal.SIGKILL)
     wait_for(coordinator, lambda: len(study.steps("AA")) >= 4)
-    sites["FL"], before = study.join("FL"), len(study.steps("FL"))
+    sites["FL"] = study.join("FL")
+    before = len(study.steps("FL"))
     wait_for(coordinator, lambda: len(study.steps("FL")) > before)
     os.kill(coordinator.pid, signal.SIGKILL)
     time.sleep(2)

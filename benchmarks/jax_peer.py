@@ -31,7 +31,9 @@ def uniform(counter: Any) -> Any:
 def program(tables: Tables, sparse: bool, unroll: int) -> Callable[[Any, Any], Any]:
     """From a repeat's number and its rounds, to its final model and its number of updates."""
     t = jax.tree.map(lambda x: jnp.asarray(x) if isinstance(x, np.ndarray) else x, tables)
-    N, S, agent = t.agents, len(t.phi), jnp.arange(t.agents)
+    N = t.agents
+    S = len(t.phi)
+    agent = jnp.arange(t.agents)
 
     def draw(position: Any, counter: Any) -> Any:
         if t.recording is not None:
@@ -55,9 +57,11 @@ def program(tables: Tables, sparse: bool, unroll: int) -> Callable[[Any, Any], A
             s, following, reward, discount, moved = draw(position, counter)
             alpha = STEP_SIZE
             if t.low != t.high:
-                alpha, moved = alpha * (index < steps), jnp.where(index < steps, moved, position)
+                alpha = alpha * (index < steps)
+                moved = jnp.where(index < steps, moved, position)
             if sparse:
-                here, there = (agent[:, None], t.columns[s]), (agent[:, None], t.columns[following])
+                here = (agent[:, None], t.columns[s])
+                there = (agent[:, None], t.columns[following])
                 delta = reward + discount * local[there].sum(1) - local[here].sum(1)
                 local = local.at[here].add(
                     (alpha * delta)[:, None], unique_indices=True, mode="promise_in_bounds"
@@ -87,7 +91,8 @@ def program(tables: Tables, sparse: bool, unroll: int) -> Callable[[Any, Any], A
 def tune(tables: Tables, repeats: int, cores: int, rounds: int) -> None:
     """Compile every variant, and remember the fastest."""
     ways = {(1, 1)} if repeats == 1 else {(repeats, 1), (repeats // cores, cores), (1, cores)}
-    sparsities, variants = {False, tables.columns is not None}, []
+    sparsities = {False, tables.columns is not None}
+    variants = []
     for sparse, unroll, (batch, threads) in itertools.product(sparsities, (1, 2), ways):
         run = program(tables, sparse, unroll)
         batches = list(jnp.arange(repeats).reshape((-1, batch) if batch > 1 else (-1,)))

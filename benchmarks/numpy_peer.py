@@ -9,9 +9,13 @@ from workloads import STEP_SIZE, Tables
 
 def timed(t: Tables, rounds: int, repeats: int) -> tuple[float, Any]:
     """Updates per second, and one final model."""
-    generator, states = np.random.default_rng(0), len(t.phi)
-    agent, lane = np.tile(np.arange(t.agents), repeats), np.arange(t.agents * repeats)[:, None]
-    theta, position, updates = np.zeros((repeats, t.phi.shape[1])), np.zeros(len(agent), int), 0
+    generator = np.random.default_rng(0)
+    states = len(t.phi)
+    agent = np.tile(np.arange(t.agents), repeats)
+    lane = np.arange(t.agents * repeats)[:, None]
+    theta = np.zeros((repeats, t.phi.shape[1]))
+    position = np.zeros(len(agent), int)
+    updates = 0
     began = time.perf_counter()
     for _ in range(rounds):
         steps = generator.integers(t.low, t.high + 1, len(agent))
@@ -27,8 +31,11 @@ def timed(t: Tables, rounds: int, repeats: int) -> tuple[float, Any]:
                 at = (agent * states + position if t.markov else agent, x.astype(int))
                 pick = np.where(x - at[1] < t.keep[at], at[1], t.other[at])
                 s, following = (position, pick) if t.markov else np.divmod(pick, states)
-                reward, discount, moved = t.rewards[agent, s], t.gamma, following
-            alpha, position = STEP_SIZE * (index < steps), np.where(index < steps, moved, position)
+                reward = t.rewards[agent, s]
+                discount = t.gamma
+                moved = following
+            alpha = STEP_SIZE * (index < steps)
+            position = np.where(index < steps, moved, position)
             if t.columns is None:
                 gap = np.einsum("nd,nd->n", t.gamma * t.phi[following] - t.phi[s], local)
                 local += (alpha * (reward + gap))[:, None] * t.phi[s]
@@ -39,5 +46,6 @@ def timed(t: Tables, rounds: int, repeats: int) -> tuple[float, Any]:
                 local[lane, t.columns[s]] += (alpha * (reward + gap))[:, None]
         steps = steps.reshape(repeats, -1, 1)
         directions = (local.reshape(repeats, t.agents, -1) - theta[:, None]) / steps
-        theta, updates = theta + steps.mean(1) * directions.mean(1), updates + steps.sum()
+        theta = theta + steps.mean(1) * directions.mean(1)
+        updates = updates + steps.sum()
     return updates / (time.perf_counter() - began), theta[0]

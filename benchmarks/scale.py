@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 HFTD = [sys.executable, "-m", "hftd"]
-FEATURES, SITES, EPISODE_LENGTH = 20, 100, 10
+FEATURES = 20
+SITES = 100
+EPISODE_LENGTH = 10
 
 
 def measured(*arguments: Any) -> tuple[dict[str, Any], float, float]:
@@ -40,10 +42,8 @@ def garnet(rounds: int, *training: str, **environment: Any) -> tuple[float, floa
 
 def simulations() -> None:
     for sampling in ("sampling=iid", "sampling=markov"):
-        (few, _), (many, memory) = (
-            garnet(50_000, sampling, agents=100),
-            garnet(50, sampling, agents=100_000),
-        )
+        few, _ = garnet(50_000, sampling, agents=100)
+        many, memory = garnet(50, sampling, agents=100_000)
         print(
             f"100,000 agents, {sampling}: {many / few:.1f} times the time per update of 100; "
             f"{memory:,.0f} MB"
@@ -67,7 +67,8 @@ def write_log(path: str, rows: int) -> None:
     import numpy as np
     import polars as pl
 
-    generator, episodes = np.random.default_rng(0), rows // EPISODE_LENGTH
+    generator = np.random.default_rng(0)
+    episodes = rows // EPISODE_LENGTH
     episode, step = np.divmod(np.arange(rows), EPISODE_LENGTH)
     columns = {
         "site": generator.integers(SITES, size=episodes)[episode],
@@ -94,7 +95,8 @@ def logs() -> None:
         "--gamma=0.9",
         "--ends=terminal",
     ]
-    features, times = "--features=" + ",".join(f"x{index}" for index in range(FEATURES)), {}
+    features = "--features=" + ",".join(f"x{index}" for index in range(FEATURES))
+    times = {}
     with tempfile.TemporaryDirectory() as folder:
         for rows in (10**4, 10**6, 10**7):
             path = Path(folder, f"{rows}.parquet")

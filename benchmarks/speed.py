@@ -15,7 +15,7 @@ import numpy_peer
 from workloads import GARNET, STEP_SIZE, WORKLOADS, Workload, tables
 
 import hftd
-from hftd.core.machine import available_threads
+from hftd.threads import available_threads
 
 TURNS = 5
 # hftd is given more rounds, so that its timed stretch is about as long as the peers'.
@@ -37,7 +37,8 @@ def call_jax(function: str, *arguments: Any) -> Any:
 
 def jax_processes() -> dict[int, Executor]:
     """By number of cores. XLA is often faster when it is confined to one."""
-    cores, context = sorted(os.sched_getaffinity(0)), multiprocessing.get_context("spawn")
+    cores = sorted(os.sched_getaffinity(0))
+    context = multiprocessing.get_context("spawn")
     return {
         count: ProcessPoolExecutor(1, context, os.sched_setaffinity, (0, cores[:count]))
         for count in {1, len(cores)}
@@ -48,7 +49,9 @@ def measure(
     workload: Workload, sampling: str, peers: dict[int, Executor]
 ) -> tuple[float, float, float]:
     settings = workload.settings | {"training.sampling": sampling, "training.step_size": STEP_SIZE}
-    arrays, repeats, rounds = tables(settings), settings.get("repeats", 1), workload.rounds
+    arrays = tables(settings)
+    repeats = settings.get("repeats", 1)
+    rounds = workload.rounds
     for cores, peer in peers.items():
         peer.submit(call_jax, "tune", arrays, repeats, cores, rounds).result()
     ours = theirs = 0.0

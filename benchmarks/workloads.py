@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hftd.core.chains import transition_matrix
-from hftd.runs.config import checked_config, config_values
+from hftd.simulate.config import checked_config, config_values
+from hftd.td.transitions import transition_matrix
 
 STEP_SIZE = 0.01
 GARNET = {"environment.kind": "garnet", "environment.agents": 100, "environment.gamma": 0.95}
@@ -62,8 +62,10 @@ class Tables(NamedTuple):
 
 def tables(settings: dict[str, Any]) -> Tables:
     config = checked_config(config_values(None, settings))
-    federation, markov = config.environment.federation(), config.training.sampling == "markov"
-    steps, features = config.training.schedule(federation.agents).local_steps, federation.features
+    federation = config.environment.federation()
+    markov = config.training.sampling == "markov"
+    steps = config.training.schedule(federation.agents).local_steps
+    features = federation.features
     shared = Tables(
         federation.agents,
         markov,
@@ -73,11 +75,13 @@ def tables(settings: dict[str, Any]) -> Tables:
         features.to_array(),
         features.columns,
     )
-    edges, states = federation.transitions, features.states
+    edges = federation.transitions
+    states = features.states
     if federation.recorded:
         columns = (edges.state, edges.next_state, edges.reward, edges.discount)
         return shared._replace(recording=tuple(x.reshape(federation.agents, -1) for x in columns))
-    rows, rewards = [], np.zeros((federation.agents, states))
+    rows = []
+    rewards = np.zeros((federation.agents, states))
     for index in range(federation.agents):
         own = federation.agent(index)
         chain = transition_matrix(own, states).toarray()
@@ -92,13 +96,13 @@ def tables(settings: dict[str, Any]) -> Tables:
 
 
 def alias_table(weights: Any) -> tuple[Any, Any]:
-    keep, other = (weights * len(weights) / weights.sum()).tolist(), list(range(len(weights)))
-    small, large = (
-        [i for i, k in enumerate(keep) if k < 1],
-        [i for i, k in enumerate(keep) if k >= 1],
-    )
+    keep = (weights * len(weights) / weights.sum()).tolist()
+    other = list(range(len(weights)))
+    small = [i for i, k in enumerate(keep) if k < 1]
+    large = [i for i, k in enumerate(keep) if k >= 1]
     while small and large:
-        light, heavy = small.pop(), large[-1]
+        light = small.pop()
+        heavy = large[-1]
         other[light] = heavy
         keep[heavy] -= 1 - keep[light]
         if keep[heavy] < 1:

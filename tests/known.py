@@ -67,17 +67,17 @@ def stationary(chain):
 
 def small_log(seed=0, episodes=12, sites=("north", "south", "west")):
     """Terminal episodes with a number, a flag and a category."""
-    generator, rows = np.random.default_rng(seed), []
+    generator = np.random.default_rng(seed)
+    rows = []
     for site in sites:
         for episode in range(episodes):
             length = int(generator.integers(1, 6))
             for step in range(length):
-                x, ward = (
-                    round(generator.normal(50, 10), 2),
-                    str(generator.choice(["café", "b", "c"])),
-                )
+                x = round(generator.normal(50, 10), 2)
+                ward = str(generator.choice(["café", "b", "c"]))
                 reward = round(x / 10 + generator.normal(), 3)
-                flag, done = int(generator.integers(2)), int(step == length - 1)
+                flag = int(generator.integers(2))
+                done = int(step == length - 1)
                 rows.append((site, episode, step, x, flag, ward, done, reward))
     return pl.DataFrame(
         rows, ["site", "episode", "step", "x", "flag", "ward", "done", "reward"], orient="row"
@@ -85,6 +85,18 @@ def small_log(seed=0, episodes=12, sites=("north", "south", "west")):
 
 
 SMALL_FIT = {**ROLES, "features": ["x", "flag", "ward"], "gamma": 0.9, "terminal": "done"}
+
+
+def leaves(message, path=""):
+    """Every value of a message, however deeply nested, with where it is."""
+    if isinstance(message, dict):
+        for key, value in message.items():
+            yield from leaves(value, f"{path}.{key}")
+    elif isinstance(message, list | tuple):
+        for index, value in enumerate(message):
+            yield from leaves(value, f"{path}[{index}]")
+    else:
+        yield path, message
 
 
 def processes_mentioning(text):

@@ -4,7 +4,7 @@ import tomllib
 import pytest
 from known import ROOT
 
-from hftd.runs.config import checked_config
+from hftd.simulate.config import checked_config
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 

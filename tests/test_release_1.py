@@ -3,15 +3,98 @@
 The files in `release_1` were recorded from that release. Never regenerate them.
 """
 
+import functools
+import inspect
 import json
 import math
+import typing
 
+import click
 import pytest
 from known import ROOT
+from pydantic import BaseModel
 from release_1_cases import cases
 
+import hftd
+from hftd.cli import app
+from hftd.design.options import Tiles
+from hftd.environments.catalogue import KINDS
+from hftd.fitting.options import FitOptions
+from hftd.simulate.config import Config, StepRange, Training
+from hftd.study.settings import SiteSettings, StudySettings
+
+SURFACE = json.loads((ROOT / "tests/release_1/surface.json").read_text())
 RESULTS = json.loads((ROOT / "tests/release_1/results.json").read_text())
 CASES = cases()
+
+
+def public(path):
+    return functools.reduce(getattr, path.split(".")[1:], hftd)
+
+
+def test_exports_and_errors():
+    for module, names in SURFACE["exports"].items():
+        assert set(names) <= set(public(module).__all__)
+    for name, bases in SURFACE["errors"].items():
+        assert set(bases) <= {base.__name__ for base in getattr(hftd, name).__mro__}
+    assert isinstance(hftd.__version__, str)
+
+
+@pytest.mark.parametrize("path", SURFACE["signatures"])
+def test_signatures(path):
+    recorded = SURFACE["signatures"][path]
+    found = [
+        [own.name, own.kind.name, None if own.default is own.empty else repr(own.default)]
+        for own in inspect.signature(public(path)).parameters.values()
+    ]
+    positional = [own for own in recorded if own[1] == "POSITIONAL_OR_KEYWORD"]
+    assert found[: len(positional)] == positional
+    assert [own for own in recorded if own not in found] == []
+    assert [own for own in found if own not in recorded and own[2] is None] == []
+
+
+def result_within(annotation):
+    if inspect.isclass(annotation) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(result_within, typing.get_args(annotation))), None)
+
+
+@pytest.mark.parametrize("path", SURFACE["results"])
+def test_fields_of_results(path):
+    name, *fields = path.split(".")
+    result = getattr(hftd, name)
+    for field in fields:
+        result = result_within(result.model_fields[field].annotation)
+    in_json = {key: own.serialization_alias or key for key, own in result.model_fields.items()}
+    assert SURFACE["results"][path].items() <= in_json.items()
+
+
+@pytest.mark.parametrize("line", SURFACE["commands"])
+def test_commands_and_flags(line):
+    command = functools.reduce(lambda group, name: group.commands[name], line.split()[1:], app)
+    arguments = []
+    flags = {}
+    for own in command.get_params(click.Context(command)):
+        if isinstance(own, click.Argument):
+            arguments.append([own.required, own.nargs])
+            continue
+        kind = "switch" if own.is_flag else "repeated" if own.multiple else "value"
+        flags |= dict.fromkeys(own.opts + own.secondary_opts, kind)
+    assert arguments == SURFACE["commands"][line]["arguments"]
+    assert SURFACE["commands"][line]["flags"].items() <= flags.items()
+
+
+@pytest.mark.parametrize("name", SURFACE["keys"])
+def test_keys_and_their_defaults(name):
+    tables = {"fit": FitOptions, "tiles": Tiles, "study": StudySettings, "site": SiteSettings}
+    tables |= {"config": Config, "training": Training, "local_steps": StepRange, **KINDS}
+    recorded = SURFACE["keys"][name]
+    fields = tables[name].model_fields
+    assert set(recorded) <= set(fields)
+    for key, field in fields.items():
+        if recorded.get(key) != "required":
+            assert not field.is_required()
+            assert field.default == recorded.get(key, field.default)
 
 
 def differences(found, recorded, tolerance, path=""):

@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from known import FLIGHTS, HFTD, ROOT, command
+from known import FLIGHTS, FLIGHTS_CONFIG, HFTD, ROOT, command
 
 import hftd
 
@@ -36,7 +36,8 @@ def test_run_and_analyze_print_their_fields():
         "--set",
         "environment.kind=garnet",
     ]
-    run, analysis = fields("run", *settings), fields("analyze", *settings)
+    run = fields("run", *settings)
+    analysis = fields("analyze", *settings)
     assert {"theta", "target", "error", "value_error", "curve", "updates", "seconds"} <= set(run)
     names = (
         "local_targets lambda dissimilarity kappa2 beta2 sigma2 limit predicted_error "
@@ -135,11 +136,30 @@ def test_a_terminal_shows_progress():
     assert json.loads(done.stdout)["updates"] == 100_000
 
 
+def test_help_explains_arguments_and_flags():
+    predict = command("predict", "--help").stdout
+    assert re.search(r"MODEL_DIR +The --out of a fit", predict)
+    plan = command("plan", "--help").stdout
+    assert " [required]" in plan
+    assert "\\[" not in predict + plan
+    fit = " ".join(command("fit", "--help").stdout.split())
+    assert "--rounds N Stop here at the latest. [default: 2000]" in fit
+
+
+def test_flags_that_are_not_given_leave_the_configuration_alone(tmp_path):
+    config = tmp_path / "fit.toml"
+    config.write_text(FLIGHTS_CONFIG.read_text() + "intercept = false\npersonalize = true\n")
+    flags = ["--method", "lstd", "--no-standardize", "--holdout", ".25", "--step-size", "1e-3"]
+    options = fields("fit", FLIGHTS, "--config", config, *flags)["options"]
+    expected = {"intercept": False, "personalize": True, "standardize": False}
+    assert options | expected | {"holdout": 0.25, "step_size": 0.001} == options
+
+
 def test_help_imports_nothing_heavy():
     imports = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "hftd", "--help"], capture_output=True, text=True
     ).stderr
-    assert "typer" in imports
+    assert "click" in imports
     assert not re.findall(r"\| +(numpy|numba|polars|pydantic|rich|matplotlib|flwr)$", imports, re.M)
 
 

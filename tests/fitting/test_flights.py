@@ -59,7 +59,7 @@ def test_sparse_features_converge_too(flights):
     result, gap = distance(
         flights, **more, tiles=[{"columns": ["backlog", "waited"], "tiles": 5, "tilings": 3}]
     )
-    assert result.model.encoding.sparse
+    assert result.model.design.sparse
     assert gap <= 1e-4
 
 

@@ -149,3 +149,16 @@ def test_an_empty_site_is_named(method):
 def test_a_level_not_seen_in_training(method):
     with pytest.raises(hftd.InputError, match="column 'state': the level 'c' was not seen"):
         hftd.predict(fit(log(["a:1 b:2"]), **method), pl.DataFrame({"state": ["a", "c"]}))
+
+
+@pytest.mark.parametrize("name", ["fedhsa", "scafflsa", "hftd"])
+def test_with_equal_steps_the_other_methods_reach_the_pooled_value(name):
+    model = fit(log(["a:0"] * 3, ["a:8"]), method=name, local_steps=5)
+    assert model.converged
+    assert_values(model, {"a": 2}, None)
+
+
+@pytest.mark.parametrize(("name", "value"), [("fedhsa", 2), ("scafflsa", 0.8)])
+def test_with_unequal_steps_scafflsa_weighs_sites_by_them_and_fedhsa_does_not(name, value):
+    """The sites have weights 3 and 1, and take 3 steps and 1."""
+    assert_values(fit(log(["a:0"] * 3, ["a:8"]), method=name), {"a": value}, None)

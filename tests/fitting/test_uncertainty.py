@@ -6,12 +6,10 @@ from known import ROLES, SMALL_FIT, small_log
 import hftd
 
 # Two states at three sites. An episode ends with chance 0.4 at each step.
-STAY, REWARDS, EPISODES, FIRST_IS_B = (
-    0.6,
-    np.array([[1.0, 3.0], [1.5, 2.0], [0.0, 4.0]]),
-    (60, 100, 40),
-    0.3,
-)
+STAY = 0.6
+REWARDS = np.array([[1.0, 3.0], [1.5, 2.0], [0.0, 4.0]])
+EPISODES = (60, 100, 40)
+FIRST_IS_B = 0.3
 TRIALS = 1000
 
 
@@ -31,7 +29,8 @@ def test_intervals_cover_the_known_value():
     rewards = np.average(REWARDS, axis=0, weights=EPISODES)
     values = rewards + 0.9 * STAY * rewards.mean() / (1 - 0.9 * STAY)
     start = values @ [1 - FIRST_IS_B, FIRST_IS_B]
-    generator, covered = np.random.default_rng(0), []
+    generator = np.random.default_rng(0)
+    covered = []
     for _ in range(TRIALS):
         result = hftd.fit(
             simulated_log(generator),
@@ -41,7 +40,8 @@ def test_intervals_cover_the_known_value():
             ends="terminal",
             method="lstd",
         )
-        at_b, site = hftd.predict(result, pl.DataFrame({"b": [1]})), result.sites[2]
+        at_b = hftd.predict(result, pl.DataFrame({"b": [1]}))
+        site = result.sites[2]
         misses = [
             result.start_value - start,
             site.start_value - start,

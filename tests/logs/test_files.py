@@ -1,7 +1,9 @@
 """However a log was saved, it gives the clean file's result or a message that names the cause."""
 
+import csv
 import datetime
 import gzip
+import io
 
 import gymnasium
 import numpy as np
@@ -13,6 +15,8 @@ from hypothesis import strategies as st
 from known import ROLES, SMALL_FIT, small_log
 
 import hftd
+from hftd.decoding import decode
+from hftd.logs.delimited import read_delimited
 
 LOG = small_log()
 CSV = LOG.write_csv()
@@ -48,6 +52,9 @@ TEXTS = {
     "byte-order mark": CSV.encode("utf-8-sig"),
     "UTF-16": LOG.write_csv(separator="\t").encode("utf-16"),
     "UTF-16 without a mark": CSV.encode("utf-16-be"),
+    "UTF-32": CSV.encode("utf-32"),
+    "inch marks": LOG.with_columns(note=pl.lit('5" pipe')).write_csv(quote_style="never"),
+    "one trailing comma": CSV.replace("\nwest,0,0", ",\nwest,0,0"),
     "old Mac line ends": CSV.replace("\n", "\r"),
     "title rows": 'Ward "report, by site\nreward\n,,,\n\n' + CSV,
     "empty rows": CSV.replace("\nsouth,0,0", "\n\n,,,,,,,\n  \nsouth,0,0") + "\n\n",
@@ -126,6 +133,33 @@ def test_any_order_of_rows_and_columns(tmp_path, random, separator, encoding):
     ) == fitted(LOG)
 
 
+CELLS = ["a", "", '"b,c"', ' "b,c"', '"d" ', '"e""f"', '5" g', 'h"i"', '"j\nk"', '""', '"l"m']
+
+
+@given(st.lists(st.lists(st.sampled_from(CELLS), max_size=2), min_size=1, max_size=90))
+def test_cells_are_split_as_pythons_own_reader_splits_them(rows):
+    text = "id,x,y\n" + "".join(",".join(["1", *cells]) + "\n" for cells in rows)
+    expected = list(csv.reader(io.StringIO(text), skipinitialspace=True))[1:]
+    found = read_delimited("log", text, ["id", "x", "y"]).frame.fill_null("").rows()
+    assert [list(row) for row in found] == [[*row, "", ""][:3] for row in expected]
+
+
+@given(
+    st.lists(st.sampled_from(["25°", "ÜÉ", "µg/l", "£5", "Malmö", "±", "–"]), min_size=3),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]),
+)
+def test_text_full_of_symbols_is_decoded(words, encoding):
+    text = "site,episode,ward,reward\n" + "".join(f"north,1,{word},0.5\n" for word in words)
+    assert decode(text.encode(encoding), "log") == text
+
+
+def test_another_encoding_can_be_named(tmp_path):
+    path = saved(tmp_path, CSV.replace("café", "кафе").encode("cp1251"))
+    assert "ward=кафе" in fitted(path, encoding="cp1251")[1]
+    with pytest.raises(hftd.InputError, match="not text in klingon"):
+        fitted(path, encoding="klingon")
+
+
 def with_cell(column, text):
     return LOG.with_columns(LOG[column].cast(pl.String).scatter(4, text)).write_csv()
 
@@ -157,6 +191,7 @@ THOUSANDS = LOG.with_columns(
         ),
         (THOUSANDS, "decimals or thousands"),
         (CSV + "north,1,2,3,4,5,6,7,8\n", "has 9 cells, but the header has 8"),
+        (CSV + "north,1,2,3,4,5,6,7,,,8\n", "has 11 cells, but the header has 8"),
         (CSV.replace(",b,", ',"b,', 1), "quote that never closes"),
         (CSV.replace("flag", "x", 1), "2 columns called 'x'"),
         (CSV.split("\n")[0], "no rows"),
@@ -166,7 +201,7 @@ THOUSANDS = LOG.with_columns(
         (b"PK\x03\x04 and no more", "cannot be read as a spreadsheet"),
         (LOG.write_ndjson() + '{"site": ', "is not valid JSON"),
     ],
-    ids=range(19),
+    ids=range(20),
 )
 def test_unclear_files_name_the_cause(tmp_path, content, message):
     with pytest.raises(hftd.InputError, match=message):
@@ -206,7 +241,8 @@ def test_limits_refuse_at_once():
 
 
 def test_interactions_and_bins_in_their_own_units():
-    x, flag = pl.col("x"), pl.col("flag")
+    x = pl.col("x")
+    flag = pl.col("flag")
     reward = 2 + 3 * x * flag - x * (pl.col("ward") == "c") + 7 * (pl.col("step") >= 2)
     features = {
         "features": ["x", "flag", "ward"],

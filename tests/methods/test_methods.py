@@ -6,7 +6,7 @@ import pytest
 from known import ROOT, TWO_AGENTS, arrays_config, random_arrays, stationary, training
 
 import hftd
-from hftd.methods.auto_step import tuned
+from hftd.simulate.tuning import tuned
 
 BEST = training(method="hftd-cv", step_size="auto", average=True)
 ONE_STATE = {"transitions": [[[1]]] * 2, "rewards": [[1], [2]], "features": [[1]]}
@@ -18,7 +18,8 @@ ONE_STATE = {"transitions": [[[1]]] * 2, "rewards": [[1], [2]], "features": [[1]
 )
 def test_each_method_settles_at_its_limit(two_agents, method, near_target):
     settings = training(method=method, rounds=400) | {"repeats": 2000}
-    runs, limit = hftd.run(two_agents, settings), hftd.analyze(two_agents, settings).limit
+    runs = hftd.run(two_agents, settings)
+    limit = hftd.analyze(two_agents, settings).limit
     assert (
         np.abs(runs.theta.mean(axis=0) - limit) < 3.5 * runs.theta.std(axis=0) / 2000**0.5
     ).all()
@@ -26,10 +27,8 @@ def test_each_method_settles_at_its_limit(two_agents, method, near_target):
 
 
 def test_hftd_diverges_where_fedtd_and_auto_do_not(tmp_path):
-    config, steps = (
-        arrays_config(tmp_path, ONE_STATE, gamma=0.5),
-        training(local_steps=[1, 100], step_size=0.2),
-    )
+    config = arrays_config(tmp_path, ONE_STATE, gamma=0.5)
+    steps = training(local_steps=[1, 100], step_size=0.2)
     with pytest.raises(hftd.DivergenceError, match="diverged in round"):
         hftd.run(config, steps)
     found = hftd.analyze(config, steps)
@@ -44,7 +43,7 @@ def test_auto_backs_off_from_a_step_that_diverges(monkeypatch, two_agents):
         schedule, basis = tuned(*arguments)
         return replace(schedule, step_size=64 * schedule.step_size), basis
 
-    monkeypatch.setattr("hftd.runs.problem.tuned", too_bold)
+    monkeypatch.setattr("hftd.simulate.problem.tuned", too_bold)
     result = hftd.run(two_agents, BEST | training(rounds=5000))
     assert "automatic step diverged" in result.warnings[0]
     assert result.error < 0.05
@@ -68,7 +67,8 @@ def test_auto_nears_the_statistical_limit_at_any_scale(
         | {"repeats": 200}
     )
     config = arrays_config(tmp_path, arrays, gamma)
-    runs, limit = hftd.run(config, settings), hftd.analyze(config, settings).statistical_limit
+    runs = hftd.run(config, settings)
+    limit = hftd.analyze(config, settings).statistical_limit
     assert limit < runs.error + 3 * runs.curve.error_se[-1]
     assert runs.error - 3 * runs.curve.error_se[-1] < 1.5 * limit
 
@@ -86,12 +86,15 @@ def test_lstd_is_at_the_statistical_limit(two_agents):
 
 
 def test_traces_have_their_own_target(two_agents):
-    phi, A, b = np.array(TWO_AGENTS["features"]), 0, 0
+    phi = np.array(TWO_AGENTS["features"])
+    A = 0
+    b = 0
     for chain, rewards in zip(
         np.array(TWO_AGENTS["transitions"]), TWO_AGENTS["rewards"], strict=True
     ):
         weighted = phi.T * stationary(chain) @ np.linalg.inv(np.eye(3) - 0.8 * 0.6 * chain)
-        A, b = A + weighted @ (phi - 0.8 * chain @ phi), b + weighted @ rewards
+        A = A + weighted @ (phi - 0.8 * chain @ phi)
+        b = b + weighted @ rewards
     runs = hftd.run(
         two_agents, BEST | training(sampling="markov", trace=0.6, rounds=20_000) | {"repeats": 20}
     )

@@ -31,7 +31,8 @@ def browser():
 
 @pytest.fixture(scope="module")
 def folders(tmp_path_factory):
-    place, small = tmp_path_factory.mktemp("results"), training(rounds=100) | {"repeats": 3}
+    place = tmp_path_factory.mktemp("results")
+    small = training(rounds=100) | {"repeats": 3}
     hftd.run(None, small, out=place / "run")
     hftd.compare(None, small, out=place / "compare")
     hftd.sweep(
@@ -62,7 +63,9 @@ def folders(tmp_path_factory):
     ],
 )
 def test_a_page_stands_alone_and_fits_a_phone(browser, folders, kind, images, text):
-    page, requests, errors = browser.new_page(viewport={"width": 375, "height": 700}), [], []
+    page = browser.new_page(viewport={"width": 375, "height": 700})
+    requests = []
+    errors = []
     page.on("request", lambda request: requests.append(request.url))
     page.on("console", lambda message: errors.append(message.text))
     address = hftd.report(folders / kind).as_uri()

@@ -10,6 +10,8 @@ import pytest
 from known import FLIGHTS_CONFIG, HFTD, SMALL_FIT, command, small_log, wait_for
 
 import hftd
+from hftd.storage import folders
+from hftd.storage.files import locked
 from hftd.storage.folders import Folder
 
 LONG_RUN = [
@@ -61,11 +63,9 @@ def printed(done):
 
 @pytest.mark.parametrize("job", JOBS)
 def test_work_killed_at_a_random_moment_resumes_to_the_same_bits(tmp_path, job):
-    alone, folder, moments = (
-        printed(command(*JOBS[job], "--json")),
-        tmp_path / job,
-        random.Random(job),
-    )
+    alone = printed(command(*JOBS[job], "--json"))
+    folder = tmp_path / job
+    moments = random.Random(job)
     for arguments, sign in (
         ([*JOBS[job], "--out"], "manifest.json"),
         (["resume", "--threads", "1"], "checkpoints/*.npz"),
@@ -133,3 +133,22 @@ def test_damage_is_named(tmp_path, name, harm):
     path.write_bytes(path.read_bytes()[:-9]) if harm == "cut" else path.unlink()
     with pytest.raises(hftd.StorageError, match=name):
         hftd.predict(tmp_path / "model", small_log())
+
+
+def test_a_second_command_leaves_a_busy_folder_alone(tmp_path):
+    with locked(tmp_path / "busy"):
+        done = command("run", "--out", tmp_path / "busy")
+        assert "Another process" in done.stderr
+        assert not (tmp_path / "busy/manifest.json").exists()
+
+
+def test_of_two_commands_that_find_a_folder_free_the_later_is_refused(tmp_path, monkeypatch):
+    def locked_after_a_rival(path):
+        monkeypatch.undo()
+        hftd.run({"seed": 7}, out=path)
+        return locked(path)
+
+    monkeypatch.setattr(folders, "locked", locked_after_a_rival)
+    with pytest.raises(hftd.InputError, match="already holds results"):
+        hftd.run(out=tmp_path / "run")
+    assert hftd.load(tmp_path / "run").config["seed"] == 7

@@ -4,24 +4,43 @@ import json
 import shutil
 
 import numpy as np
+import polars as pl
 import pytest
-from known import ROOT
+from known import ROOT, TWO_AGENTS, arrays_config
 
 import hftd
-from hftd.core.settings import read_toml
+from hftd.fitting.options import FitOptions
+from hftd.settings import read_toml
+from hftd.simulate.config import Training
+from hftd.storage.checkpoints import Checkpoint
+from hftd.storage.files import digest
 from hftd.study.settings import SiteSettings, StudySettings
 
 
 @pytest.fixture
 def stored(tmp_path, monkeypatch):
     folder = shutil.copytree(ROOT / "tests/stored/1", tmp_path / "stored")
+    shutil.copytree(ROOT / "tests/stored/2", folder / "2")
     monkeypatch.chdir(folder)
     return folder
 
 
+def interrupt_after(calls):
+    """A progress callback that stops the work, once there has been time for a checkpoint."""
+    heard = []
+
+    def progress(done, total):
+        heard.append(done)
+        if len(heard) >= calls:
+            raise KeyboardInterrupt
+
+    return progress
+
+
 @pytest.mark.parametrize("kind", ["run", "sweep", "compare", "fit"])
 def test_finished_work_opens_whole(stored, kind):
-    assert hftd.resume(kind).to_dict() == json.loads((stored / kind / "result.json").read_text())
+    written = json.loads((stored / kind / "result.json").read_text())
+    assert hftd.load(kind).to_dict() == hftd.resume(kind).to_dict() == written
     assert hftd.report(kind).stat().st_size > 10_000
 
 
@@ -40,7 +59,7 @@ def test_checkpoints_and_configurations_give_the_stored_result(stored, kind):
         "sweep": lambda r: r.table()["error"],
         "fit": lambda r: r.gaps,
     }[kind]
-    for result in (again, hftd.resume(f"interrupted-{kind}")):
+    for result in (again, hftd.resume(f"interrupted-{kind}"), hftd.resume(f"2/interrupted-{kind}")):
         np.testing.assert_allclose(figure(result), figure(hftd.resume(kind)), rtol=1e-6)
 
 
@@ -59,6 +78,69 @@ def test_a_checkpoint_is_not_used_for_other_data_or_when_damaged(stored):
     checkpoint = stored / "interrupted-run/checkpoints/run.npz"
     checkpoint.write_bytes(checkpoint.read_bytes()[:500])
     with pytest.raises(hftd.StorageError, match="checkpoint is damaged"):
+        hftd.resume("interrupted-run")
+
+
+def test_release_1s_files_are_as_it_wrote_them():
+    paths = sorted(path for path in (ROOT / "tests/stored/1").rglob("*") if path.is_file())
+    assert digest(*(path.read_bytes() for path in paths))[:16] == "994aa5ba0bac9d09"
+
+
+@pytest.mark.parametrize("version", [".", "2"])
+def test_a_new_option_with_a_default_orphans_no_checkpoint(stored, monkeypatch, version):
+    class LaterFit(FitOptions):
+        ridge: float = 0.0
+
+    class LaterTraining(Training):
+        aggregation: str = "mean"
+
+    monkeypatch.setattr("hftd.fitting.fit.FitOptions", LaterFit)
+    monkeypatch.setattr("hftd.simulate.config.Training", LaterTraining)
+    assert hftd.resume(f"{version}/interrupted-fit").options["ridge"] == 0
+    assert hftd.resume(f"{version}/interrupted-run").config["training"]["aggregation"] == "mean"
+    assert len(hftd.resume(f"{version}/interrupted-sweep").points) == 2
+
+
+@pytest.mark.parametrize("column", ["reward", "x", "ward"])
+def test_a_fit_does_not_resume_on_a_file_with_two_cells_swapped(stored, column):
+    log = pl.read_csv("log.csv")
+    log.with_columns(log[column].scatter([0, 1], log[column].gather([1, 0]))).write_csv("log.csv")
+    with pytest.raises(hftd.StorageError, match="have changed since the checkpoint"):
+        hftd.resume("2/interrupted-fit")
+
+
+def test_a_fit_resumes_on_the_same_rows_saved_another_way(stored):
+    pl.read_csv("log.csv").reverse().write_csv("log.csv", separator=";", decimal_comma=True)
+    assert hftd.resume("2/interrupted-fit").converged
+
+
+def test_a_sweep_does_not_mix_points_from_two_files(tmp_path):
+    config = arrays_config(tmp_path, TWO_AGENTS)
+    with pytest.raises(KeyboardInterrupt):
+        hftd.sweep(config, grid={"seed": [1, 2]}, out=tmp_path / "out", progress=interrupt_after(1))
+    arrays_config(tmp_path, TWO_AGENTS | {"rewards": [[1, 0, 2], [0, 3, 1]]})
+    with pytest.raises(hftd.StorageError, match="have changed since the checkpoint"):
+        hftd.resume(tmp_path / "out")
+
+
+@pytest.mark.parametrize("method", ["hftd-cv", "hftd", "scafflsa", "fedhsa"])
+def test_each_methods_fit_resumes_to_the_same_bits(stored, monkeypatch, method):
+    monkeypatch.setattr(Checkpoint, "due", True)
+    options = {"config": "fit/config.toml", "method": method, "rounds": 9}
+    with pytest.raises(KeyboardInterrupt):
+        hftd.fit("log.csv", **options, out="again", progress=interrupt_after(4))
+    with pytest.raises(hftd.StorageError, match="not finished"):
+        hftd.load("again")
+    rounds = []
+    resumed = hftd.resume("again", progress=lambda done, total: rounds.append(done))
+    assert len(rounds) == 5
+    assert resumed.to_dict() == hftd.fit("log.csv", **options).to_dict()
+
+
+def test_a_later_checkpoint_asks_for_an_upgrade(stored):
+    path = stored / "interrupted-run/checkpoints/run.npz"
+    np.savez(path, **dict(np.load(path)) | {"format": 99})
+    with pytest.raises(hftd.StorageError, match=r"format version 99.*Upgrade hftd"):
         hftd.resume("interrupted-run")
 
 

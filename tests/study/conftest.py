@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from hftd.study.processes import QUIET
+from hftd.study.flower.processes import QUIET
 
 os.environ.update(QUIET)
 

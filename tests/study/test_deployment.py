@@ -12,14 +12,18 @@ import pytest
 from known import HFTD, SMALL_FIT, command, processes_mentioning, small_log, wait_for
 
 import hftd
-from hftd.core.settings import toml_bytes
-from hftd.study import keys, serving
-from hftd.study.processes import Child, free_port
+from hftd.settings import toml_bytes
+from hftd.storage.files import locked
+from hftd.storage.folders import Folder
+from hftd.study import keys
+from hftd.study.flower.processes import Child, free_port
 
 LOG = small_log(episodes=40, sites=["north", "south"])
 
 
 def test_two_sites_get_the_in_process_model_and_strangers_are_refused(tmp_path, monkeypatch):
+    from hftd.study.flower import superlink
+
     options = SMALL_FIT | {"rounds": 3, "local_steps": 50, "holdout": 0.3}
     private, public = keys.new_site_key()
     for name, content in {
@@ -29,7 +33,8 @@ def test_two_sites_get_the_in_process_model_and_strangers_are_refused(tmp_path, 
     }.items():
         (tmp_path / name).touch(0o600)
         (tmp_path / name).write_bytes(content)
-    study, port = tmp_path / "study", free_port()
+    study = tmp_path / "study"
+    port = free_port()
     folders = hftd.study.init(
         study,
         ["north"],
@@ -44,7 +49,7 @@ def test_two_sites_get_the_in_process_model_and_strangers_are_refused(tmp_path, 
         rows.drop("site").write_csv(tmp_path / f"{name}.csv")
     # This bundle leaves a mark at any site that runs it.
     mark = f"import os\nif 'HFTD_SITE' in os.environ: open({str(tmp_path / 'ran')!r}, 'w')\n"
-    monkeypatch.setattr(serving, "_APPS", mark.encode() + serving._APPS)
+    monkeypatch.setattr(superlink, "_APPS", mark.encode() + superlink._APPS)
 
     told = []
     with ThreadPoolExecutor(1) as pool, ExitStack() as nodes:
@@ -81,8 +86,11 @@ def test_two_sites_get_the_in_process_model_and_strangers_are_refused(tmp_path, 
     assert [entry["query"] for entry in record] == [
         "describe",
         "moments",
+        "census",
+        "gains",
         *["step"] * 3,
         "evaluate",
+        "profile",
         "finish",
     ]
     assert not (tmp_path / "ran").exists()
@@ -98,7 +106,8 @@ def test_a_rehearsal_prints_what_fit_would_and_cleans_up(tmp_path):
     arguments = [tmp_path / "log.csv", "--config", tmp_path / "fit.toml", "--json"]
     done = command("study", "rehearse", *arguments, env=os.environ | {"TMPDIR": str(scratch)})
     assert done.returncode == 0, done.stderr
-    rehearsed, fitted = json.loads(done.stdout), json.loads(command("fit", *arguments).stdout)
+    rehearsed = json.loads(done.stdout)
+    fitted = json.loads(command("fit", *arguments).stdout)
     assert list(rehearsed) == list(fitted)
     for name in ("start_value", "start_value_se", "coefficients", "transitions", "bytes_sent"):
         assert rehearsed[name] == pytest.approx(fitted[name], rel=1e-9)
@@ -108,7 +117,7 @@ def test_a_rehearsal_prints_what_fit_would_and_cleans_up(tmp_path):
 
 def test_children_end_when_their_parent_is_killed(tmp_path):
     code = (
-        "import pathlib, sys, time; from hftd.study.processes import Child\n"
+        "import pathlib, sys, time; from hftd.study.flower.processes import Child\n"
         "child = Child(['sh', '-c', 'sleep 100 & touch $0/up; wait', sys.argv[1]], "
         "pathlib.Path(sys.argv[1], 'log'))\n"
         "time.sleep(100)"
@@ -120,3 +129,12 @@ def test_children_end_when_their_parent_is_killed(tmp_path):
         assert len(processes_mentioning(str(tmp_path))) >= 4
         parent.kill()
     wait_for(lambda: not processes_mentioning(str(tmp_path)), 10)
+
+
+def test_a_second_study_leaves_a_busy_result_folder_alone(tmp_path):
+    hftd.study.init(tmp_path / "study", ["north"], **SMALL_FIT)
+    with locked(tmp_path / "result"):
+        Folder(tmp_path / "result", "fit", {"study": "another"}).write_manifest()
+        with pytest.raises(hftd.StorageError, match="Another process"):
+            hftd.study.serve(tmp_path / "study", out=tmp_path / "result")
+    assert Folder.open(tmp_path / "result").job == {"study": "another"}

@@ -1,46 +1,56 @@
-"""The coordinator and real site desks, joined by a faulty stand-in for Flower's grid."""
+"""The coordinator and real responders, joined by a faulty stand-in for Flower's grid."""
 
 import json
+import shutil
 import threading
 from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
 import pytest
-from known import SMALL_FIT, small_log
+from known import ROOT, SMALL_FIT, small_log
+from new_sum import reward_by_level
 
 import hftd
 from hftd.fitting.coordinator import coordinate
-from hftd.fitting.protocol import Regroup
-from hftd.logs.options import FitOptions
+from hftd.fitting.options import FitOptions, fit_options
+from hftd.fitting.setup import Setup
+from hftd.protocol.sites import Regroup
 from hftd.storage.checkpoints import Checkpoint
+from hftd.study.remote_sites import RemoteSites
+from hftd.study.responder import Responder
 from hftd.study.settings import SiteSettings, StudySettings
-from hftd.study.site_desk import SiteDesk
+from hftd.study.site_state import SiteState
 
-LOG, NAMES = small_log(episodes=15), ["north", "south", "west"]
+LOG = small_log(episodes=15)
+NAMES = ["north", "south", "west"]
 
 
 class Grid:
-    """`tamper` gets west's step and its round, and returns a reply, or None for silence."""
+    """`tamper` gets west's update and its round, and returns an update, or None for silence."""
 
     def __init__(self, folders, tamper):
-        self.folders, self.tamper, self.online = folders, tamper, {0, 1, 2}
-        self.replies, self.rounds = {}, 0
+        self.folders = folders
+        self.tamper = tamper
+        self.online = {0, 1, 2}
+        self.replies = {}
+        self.rounds = 0
 
     def get_node_ids(self):
         return self.online
 
     def push_messages(self, messages):
-        from hftd.study import wire
+        from hftd.study.flower import wire
 
         ((content, node),) = messages
-        header, request = (wire.unpacked(content, part) for part in ("header", "request"))
-        setup = wire.unpacked(content, "setup") if "setup" in content else None
-        reply = SiteDesk(self.folders[node]).reply(header["query"], header["key"], setup, request)
-        self.rounds += header["query"] == "step" and node == 0
-        if header["query"] == "step" and node == 2:
-            reply = self.tamper(reply, self.rounds)
-        answer = reply and SimpleNamespace(content=wire.packed(reply=reply), has_error=bool)
+        request = wire.unpacked(content)
+        reply = Responder(self.folders[node]).reply(request)
+        is_step = request["queries"][0][0] == "step"
+        self.rounds += is_step and node == 0
+        if is_step and node == 2:
+            update = self.tamper(reply["parts"][0], self.rounds)
+            reply = update and {"parts": [update]}
+        answer = reply and SimpleNamespace(content=wire.packed(reply), has_error=bool)
         self.replies[str(node)] = answer
         return [str(node)]
 
@@ -50,42 +60,30 @@ class Grid:
 
 @pytest.fixture
 def study(tmp_path, monkeypatch):
-    from hftd.study import remote_sites
+    from hftd.study.flower import link
 
-    monkeypatch.setattr(remote_sites, "POLL_SECONDS", 0.001)
-    monkeypatch.setattr(
-        remote_sites, "FlowerMessage", lambda content, node, *_, **__: (content, node)
-    )
+    monkeypatch.setattr(link, "POLL_SECONDS", 0.001)
+    monkeypatch.setattr(link, "FlowerMessage", lambda content, node, *_, **__: (content, node))
 
-    def make(tamper=lambda reply, _: reply, quorum=2, log=LOG, west=None, **options):
+    def make(tamper=lambda update, _: update, quorum=2, log=LOG, west=None, **options):
         for name in NAMES:
-            (tmp_path / name / "state").mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).mkdir(exist_ok=True)
             log.filter(pl.col("site") == name).write_csv(tmp_path / name / "log.csv")
-            own = {
-                "name": name,
-                "coordinator": "",
-                "columns": LOG.columns,
-                "data": str(tmp_path / name / "log.csv"),
-            }
-            settings = SiteSettings.checked(own | (west or {}) if name == "west" else own)
-            (tmp_path / name / "state/settings.json").write_text(settings.model_dump_json())
-        limits = {
-            "port": 1,
-            "quorum": quorum,
-            "deadline": 2.0,
-            "wait": 0.01,
-            "sites": dict.fromkeys(NAMES, ""),
-            "fit": {},
-        }
+            own = {"name": name, "coordinator": "", "columns": LOG.columns}
+            own["data"] = str(tmp_path / name / "log.csv")
+            own |= (west or {}) if name == "west" else {}
+            SiteState(tmp_path / name).begin(SiteSettings.checked(own))
+        timing = {"quorum": quorum, "deadline": 2.0, "wait": 0.01}
+        settings = StudySettings.checked(timing | {"sites": dict.fromkeys(NAMES, ""), "fit": {}})
         grid = Grid([tmp_path / name for name in NAMES], tamper)
-        sites = remote_sites.RemoteSites(
-            grid, {n: i for i, n in enumerate(NAMES)}, StudySettings.checked(limits), print
-        )
-        settings = FitOptions.checked(SMALL_FIT | options)
-        return SimpleNamespace(
-            grid=grid,
-            fit=lambda checkpoint=None: coordinate(sites, settings, checkpoint or Checkpoint()),
-        )
+        nodes = {name: node for node, name in enumerate(NAMES)}
+        sites = RemoteSites(link.FlowerLink(grid, nodes), settings, print)
+        checked = FitOptions.checked(SMALL_FIT | options)
+
+        def fit(checkpoint=None, options=checked):
+            return coordinate(sites, options, checkpoint or Checkpoint())
+
+        return SimpleNamespace(grid=grid, sites=sites, options=checked, fit=fit)
 
     return make
 
@@ -94,35 +92,48 @@ def pooled(log=LOG):
     return pytest.approx(hftd.fit(log, **SMALL_FIT, method="lstd").start_value, rel=1e-3)
 
 
-@pytest.mark.parametrize("method", ["hftd-cv", "hftd", "fedtd", "lstd"])
+def record(folder):
+    return [json.loads(line) for line in (folder / "sent.jsonl").read_text().splitlines()]
+
+
+@pytest.mark.parametrize("method", ["hftd-cv", "hftd", "fedtd", "scafflsa", "fedhsa", "lstd"])
 def test_every_method_gives_the_in_process_model(study, method):
     options = {"method": method, "rounds": 4, "personalize": True}
-    deployed, local = (
-        study(**options).fit().to_dict(),
-        hftd.fit(LOG, **SMALL_FIT, **options).to_dict(),
-    )
+    deployed = study(**options).fit().to_dict()
+    local = hftd.fit(LOG, **SMALL_FIT, **options).to_dict()
     # Deployed sites withhold their small calibration bins.
-    assert (
-        min(b["rows"] for b in deployed.pop("calibration"))
-        >= 10
-        > local.pop("calibration")[0]["rows"]
-    )
+    assert min(one["rows"] for one in deployed.pop("calibration")) >= 10
+    assert min(one["rows"] for one in local.pop("calibration")) < 10
     assert deployed == local
+
+
+def test_a_new_sum_needs_nothing_more_to_be_asked_and_recorded(study, tmp_path):
+    remote = study()
+    remote.sites.gather()
+    remote.sites.announce(Setup(remote.options))
+    expected = dict(LOG.group_by("ward").agg(pl.sum("reward")).rows())
+    assert reward_by_level(remote.sites, "ward") == pytest.approx(expected)
+    (entry,) = record(tmp_path / "west")
+    assert entry["query"] == "reward-by-level"
+    assert entry["sent"]["names"] == ["b", "c", "café"]
 
 
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        ({"change": np.full(5, np.nan)}, "NaN"),
-        ({"change": np.zeros(4)}, "wrong shape"),
-        ({"change": "text"}, "wrong shape"),
+        ({"direction": np.full(5, np.nan)}, "NaN"),
+        ({"direction": np.zeros(4)}, "wrong shape"),
+        ({"direction": "text"}, "wrong shape"),
         ({"steps": 10**9}, "counts 1000000000 local steps"),
         ({"steps": 0}, "counts 0 local steps"),
         (None, "missed the deadline"),
     ],
 )
 def test_a_bad_or_missing_reply_is_left_out_and_its_site_named(study, change, reason):
-    result = study(lambda reply, round_: reply if round_ != 2 else change and reply | change).fit()
+    def tamper(update, round_number):
+        return update if round_number != 2 else change and update | change
+
+    result = study(tamper).fit()
     (warning,) = result.warnings
     assert "'west'" in warning
     assert reason in warning
@@ -131,7 +142,8 @@ def test_a_bad_or_missing_reply_is_left_out_and_its_site_named(study, change, re
 
 def test_a_reply_that_hangs_half_sent_holds_up_nobody_else(study, monkeypatch):
     stuck = study()
-    pull, released = stuck.grid.pull_messages, threading.Event()
+    pull = stuck.grid.pull_messages
+    released = threading.Event()
 
     def hanging(tickets):
         if "1" in tickets and stuck.grid.rounds == 2:
@@ -144,15 +156,49 @@ def test_a_reply_that_hangs_half_sent_holds_up_nobody_else(study, monkeypatch):
     assert warning == "Site 'south' was left out of 1 exchange(s): it missed the deadline."
 
 
-def test_below_the_quorum_it_stops_and_goes_on_from_its_checkpoint(study, tmp_path, monkeypatch):
+@pytest.fixture
+def stopped(study, tmp_path, monkeypatch):
+    """The checkpoint of a study that fell below its quorum in round 4."""
     monkeypatch.setattr(Checkpoint, "due", True)
     checkpoint = Checkpoint(tmp_path / "fit.npz", forgiving=True)
     with pytest.raises(hftd.HftdError, match=r"quorum of 3\. Site 'west': it missed the deadline"):
-        study(lambda reply, round_: reply if round_ < 4 else None, quorum=3).fit(checkpoint)
+        study(lambda update, number: update if number < 4 else None, quorum=3).fit(checkpoint)
+    return checkpoint
+
+
+def test_below_the_quorum_it_stops_and_goes_on_from_its_checkpoint(study, stopped, tmp_path):
     (tmp_path / "west/state/prepared.npz").unlink()
-    restarted, expected = study(quorum=3), hftd.fit(LOG, **SMALL_FIT)
-    assert restarted.fit(checkpoint).coefficients == expected.coefficients
+    restarted = study(quorum=3)
+    expected = hftd.fit(LOG, **SMALL_FIT)
+    assert restarted.fit(stopped).coefficients == expected.coefficients
     assert restarted.grid.rounds == expected.rounds - 3
+
+
+def test_it_goes_on_after_a_site_has_lost_its_state(study, stopped, tmp_path):
+    shutil.rmtree(tmp_path / "west/state")
+    result = study(quorum=3).fit(stopped)
+    assert result.gaps[:4] == hftd.fit(LOG, **SMALL_FIT).gaps[:4]
+    assert result.converged
+    assert result.start_value == pooled()
+
+
+def test_it_starts_afresh_if_a_sites_file_has_changed(study, stopped):
+    changed = LOG.with_columns(LOG["reward"].scatter(0, LOG["reward"][0] + 1e-9))
+    restarted = study(quorum=3, log=changed)
+    assert restarted.fit(stopped).rounds == restarted.grid.rounds
+
+
+def test_a_checkpoint_of_release_1_hands_each_site_its_correction(study, tmp_path):
+    stored = ROOT / "tests/stored/1"
+    path = shutil.copy(stored / "interrupted-fit/checkpoints/fit.npz", tmp_path)
+    remote = study(log=pl.read_csv(stored / "log.csv"))
+    for name in NAMES:
+        state = SiteState(tmp_path / name)
+        state.begin(state.settings().model_copy(update={"min_episodes": 1}))
+    options, _ = fit_options(stored / "fit/config.toml", {})
+    result = remote.fit(Checkpoint(tmp_path / path, forgiving=True), options)
+    np.testing.assert_allclose(result.gaps, hftd.load(stored / "fit").gaps, rtol=1e-6)
+    assert remote.grid.rounds == result.rounds - 6
 
 
 def test_a_late_site_is_taken_in(study, monkeypatch):
@@ -176,7 +222,7 @@ def test_a_site_keeps_to_its_own_settings(study, tmp_path, west, reason):
     result = study(west=west).fit()
     assert reason in result.warnings[0]
     assert result.start_value == pooled(LOG.filter(pl.col("site") != "west"))
-    (entry,) = map(json.loads, (tmp_path / "west/sent.jsonl").read_text().splitlines())
+    (entry,) = record(tmp_path / "west")
     assert list(entry["sent"]) == ["refused"]
 
 
@@ -187,6 +233,19 @@ def test_a_site_keeps_to_its_own_settings(study, tmp_path, west, reason):
 def test_small_groups_are_refused(study, options, reason):
     with pytest.raises(hftd.HftdError, match=reason):
         study(**options).fit()
+
+
+@pytest.mark.parametrize("request_", [{"protocol": 1}, {"queries": 3}, {"unheard_of": True}])
+def test_a_site_refuses_what_it_does_not_understand(study, tmp_path, request_):
+    study()
+    assert "versions of hftd may differ" in Responder(tmp_path / "west").reply(request_)["refused"]
+    assert len(record(tmp_path / "west")) == 1
+
+
+def test_numbers_at_one_site_and_text_at_another_are_named(study):
+    coded = pl.when(pl.col("site") == "west").then(pl.lit("1")).otherwise("ward")
+    with pytest.raises(hftd.InputError, match="numbers at site 'west' but text at site 'north'"):
+        study(log=LOG.with_columns(ward=coded)).fit()
 
 
 def test_a_bad_cell_is_shown_at_its_site_alone(study, tmp_path):

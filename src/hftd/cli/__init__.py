@@ -1,39 +1,35 @@
 """The command line: arguments in, tables and progress out."""
 
 import sys
-from typing import Annotated
 
-import typer
+import click
 
 import hftd
 from hftd.cli import folders, logs, simulations, study
-from hftd.cli.arguments import new_app
-from hftd.cli.output import say
+from hftd.cli.flags import CommandGroup
+from hftd.cli.output import INTERRUPTED, say
 
-app = new_app(
-    "Federated policy evaluation: one value model from many sites, without sharing a transition."
+
+@click.group(
+    cls=CommandGroup,
+    commands=[*logs.COMMANDS, *simulations.COMMANDS, *folders.COMMANDS, study.group],
+    context_settings={"max_content_width": 100},
 )
-for _command in (*logs.COMMANDS, *simulations.COMMANDS, *folders.COMMANDS):
-    app.command()(_command)
-app.add_typer(study.app, name="study")
-
-
-@app.callback(invoke_without_command=True)
-def _options(
-    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
-) -> None:
-    if version:
-        from importlib import metadata
-
-        print(f"hftd {metadata.version('hftd')}")
-        raise typer.Exit
+@click.version_option(package_name="hftd", message="hftd %(version)s", help="Show the version.")
+def app() -> None:
+    """Federated policy evaluation: one value model from many sites that share no transition."""
 
 
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
-        app(prog_name="hftd")
+        sys.exit(app.main(prog_name="hftd", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        sys.exit(INTERRUPTED)
     except (hftd.HftdError, OSError) as error:
         say(f"Error: {error}")
         sys.exit(1)

@@ -2,27 +2,39 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 import hftd
-from hftd.cli.arguments import AsJson, Out, Ray, Threads
+from hftd.cli import flags
+from hftd.cli.flags import PATH
 from hftd.cli.output import print_json, show, working
 
-Stored = Annotated[Path, typer.Argument(metavar="DIR", help="The --out of an earlier command.")]
+stored = click.argument("folder", type=PATH, metavar="DIR", help="The --out of an earlier command.")
 
 
-def report(folder: Stored, out: Out = None, as_json: AsJson = False) -> None:
+@click.command()
+@stored
+@click.option(
+    "--out", type=PATH, metavar="DIR", help="A new folder for them, in place of that one."
+)
+@flags.as_json
+def report(folder: Path, out: Path | None, as_json: bool) -> None:
     """Write one HTML page, and the figures as PNG and PDF."""
     with working("Drawing"):
         page = hftd.report(folder, out)
-    print_json({"page": str(page)}) if as_json else print(page)
+    if as_json:
+        print_json({"page": str(page)})
+    else:
+        print(page)
 
 
-def resume(
-    folder: Stored, threads: Threads = None, ray: Ray = None, as_json: AsJson = False
-) -> None:
+@click.command()
+@stored
+@flags.threads
+@flags.ray
+@flags.as_json
+def resume(folder: Path, threads: int | None, ray: str | None, as_json: bool) -> None:
     """Finish an interrupted run, fit, sweep or comparison."""
     from hftd.storage.folders import Folder
 
@@ -31,13 +43,16 @@ def resume(
     show(Folder.open(folder).kind, result, as_json, folder)
 
 
-def example(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("hftd-example"),
-    out: Out = None,
-    as_json: AsJson = False,
-) -> None:
+@click.command()
+@click.argument(
+    "folder", type=PATH, required=False, metavar="[DIR]", help="A new folder, or else hftd-example."
+)
+@click.option("--out", type=PATH, metavar="DIR", help="The same as the argument.")
+@flags.as_json
+def example(folder: Path | None, out: Path | None, as_json: bool) -> None:
     """Write ready configurations and their data into a folder."""
-    place = hftd.example(out or folder)
+    chosen = out or folder
+    place = hftd.example(chosen) if chosen else hftd.example()
     if as_json:
         print_json({"folder": str(place)})
         return

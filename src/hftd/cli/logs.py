@@ -2,73 +2,91 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 import hftd
-from hftd.cli.arguments import AsJson, Out, Threads
-from hftd.cli.fit_arguments import Decimal, Keywords, SheetName, with_fit_options
+from hftd.cli import flags
+from hftd.cli.flags import PATH, CommandWithOptions, Declarations
 from hftd.cli.output import print_json, show, warn, working
 
-Data = Annotated[
-    list[Path] | None,
-    typer.Argument(
-        help="CSV, TSV, Parquet, JSON Lines or Excel files, or Minari folders.", show_default=False
-    ),
-]
+data = click.argument(
+    "data",
+    nargs=-1,
+    type=PATH,
+    help="CSV, TSV, Parquet, JSON Lines or Excel files, or Minari folders.",
+)
+config = click.option("--config", type=PATH, metavar="FILE", help="A TOML file with these options.")
 
 
-@with_fit_options
+def fit_options() -> Declarations:
+    from hftd.fitting.options import FitOptions
+
+    return [(FitOptions, key) for key in FitOptions.declared() if key != "version"]
+
+
+def _reading_options() -> Declarations:
+    from hftd.logs.options import ReadingOptions
+
+    # A table of states has no dates to be read.
+    return [(ReadingOptions, key) for key in ReadingOptions.declared() if key != "date_format"]
+
+
+@click.command(cls=CommandWithOptions, declared=fit_options)
+@data
+@config
+@flags.out
+@flags.threads
+@flags.as_json
 def fit(
-    options: Keywords,
-    data: Data = None,
-    out: Out = None,
-    threads: Threads = None,
-    as_json: AsJson = False,
+    data: tuple[Path, ...],
+    config: Path | None,
+    out: Path | None,
+    threads: int | None,
+    as_json: bool,
+    options: flags.Keywords,
 ) -> None:
     """Learn one value model from the logs of many sites."""
     with working("Fitting", out) as progress:
-        result = hftd.fit(data or None, out=out, threads=threads, progress=progress, **options)
+        result = hftd.fit(
+            data or None, config=config, out=out, threads=threads, progress=progress, **options
+        )
     show("fit", result, as_json, out)
 
 
+@click.command(cls=CommandWithOptions, declared=_reading_options)
+@click.argument("model", type=PATH, metavar="MODEL_DIR", help="The --out of a fit.")
+@click.argument("data", type=PATH, help="A table with the feature columns.")
+@click.option("--intervals", is_flag=True, help="Add standard errors and 95% intervals.")
+@click.option("--personalized", is_flag=True, help="Use each row's site's own model.")
+@click.option("--site", metavar="NAME", help="Use this site's model for all rows.")
+@click.option("--out", type=PATH, metavar="FILE", help="A new CSV file, not standard output.")
+@flags.as_json
 def predict(
-    model: Annotated[Path, typer.Argument(metavar="MODEL_DIR", help="The --out of a fit.")],
-    data: Annotated[Path, typer.Argument(help="A table with the feature columns.")],
-    intervals: Annotated[
-        bool, typer.Option("--intervals", help="Add standard errors and 95% intervals.")
-    ] = False,
-    personalized: Annotated[
-        bool, typer.Option("--personalized", help="Use each row's site's own model.")
-    ] = False,
-    site: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Use this site's model for all rows.")
-    ] = None,
-    decimal: Decimal = None,
-    sheet: SheetName = None,
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="A new CSV file, in place of standard output."),
-    ] = None,
-    as_json: AsJson = False,
+    model: Path,
+    data: Path,
+    intervals: bool,
+    personalized: bool,
+    site: str | None,
+    out: Path | None,
+    as_json: bool,
+    options: flags.Keywords,
 ) -> None:
     """Write a table as CSV, with each row's value added."""
     from hftd.storage.files import require_unused, write_atomically
 
     if out is not None:
         require_unused(out)
-    result = hftd.predict(
-        model, data, personalized=personalized, site=site, decimal=decimal, sheet=sheet
-    )
+    result = hftd.predict(model, data, personalized=personalized, site=site, **options)
     if out is not None:
         write_atomically(out, result.to_csv(intervals))
     if as_json:
         print_json(result.to_dict())
     elif out is None:
         sys.stdout.buffer.write(result.to_csv(intervals))
-    lacking = intervals and result.standard_errors is None
-    warn(result.warnings + ["This model has no intervals."] * lacking)
+    warn(result.warnings)
+    if intervals and result.standard_errors is None:
+        warn(["This model has no intervals."])
 
 
 COMMANDS = (fit, predict)

@@ -8,11 +8,15 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hftd.core.text import printable
+from hftd.text import printable
 
 if TYPE_CHECKING:
-    from hftd.core.results import Result
     from hftd.reports.blocks import Table
+    from hftd.results import Result
+
+
+# The status of a program that Ctrl-C has ended.
+INTERRUPTED = 130
 
 
 def say(text: str) -> None:
@@ -36,9 +40,11 @@ def working(
                 task = bar.add_task(label, total=None)
                 yield lambda done, total: bar.update(task, completed=done, total=total)
     except KeyboardInterrupt:
-        resumable = folder is not None and (folder / "manifest.json").exists()
-        say("Stopped." + f" Go on with: hftd resume {shlex.quote(str(folder))}" * resumable)
-        sys.exit(130)
+        if folder is not None and (folder / "manifest.json").exists():
+            say(f"Stopped. Go on with: hftd resume {shlex.quote(str(folder))}")
+        else:
+            say("Stopped.")
+        sys.exit(INTERRUPTED)
 
 
 def show(kind: str, result: "Result", as_json: bool, out: Path | None = None) -> None:
@@ -49,7 +55,10 @@ def show(kind: str, result: "Result", as_json: bool, out: Path | None = None) ->
         from hftd.reports.summaries import SUMMARIES
 
         for block in SUMMARIES[kind](fields):
-            print(printable(block)) if isinstance(block, str) else _print_table(block)
+            if isinstance(block, str):
+                print(printable(block))
+            else:
+                _print_table(block)
     sys.stdout.flush()
     warn(fields.get("warnings", []))
     if out is not None:
@@ -71,16 +80,14 @@ def _print_table(table: "Table") -> None:
     from rich.table import Table as RichTable
     from rich.text import Text
 
-    console, cells = Console(width=None if sys.stdout.isatty() else 120), table.cells
+    console = Console(width=None if sys.stdout.isatty() else 120)
+    cells = table.cells
     shown = RichTable(
         box=box.SIMPLE_HEAD, show_header=bool(table.header), show_edge=False, collapse_padding=True
     )
     for index, name in enumerate(table.header or ["", ""]):
-        shown.add_column(
-            Text(printable(name)),
-            justify="left" if index in table.prose else "right",
-            overflow="fold",
-        )
+        justify: Any = "left" if index in table.prose else "right"
+        shown.add_column(Text(printable(name)), justify=justify, overflow="fold")
     for row in cells:
         shown.add_row(*(Text(printable(cell)) for cell in row))
     console.print(Text(printable(table.title), "bold"), shown)

@@ -1,124 +1,128 @@
-"""Commands on simulated federations."""
+"""Commands on simulated federations. What they do not use themselves, they pass on by name."""
 
-from typing import Annotated
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
-import typer
+import click
 
 import hftd
-from hftd.cli.arguments import (
-    AsJson,
-    Config,
-    Out,
-    Ray,
-    Set,
-    Threads,
-    names,
-    overrides,
-    pairs,
-    toml_value,
-    value_list,
-)
+from hftd.cli import flags
+from hftd.cli.flags import PATH, Keywords
 from hftd.cli.output import show, working
+from hftd.flag_text import assignments, comma_separated, toml_value, value_list
 
 
-def run(
-    config: Config = None,
-    set_: Set = None,
-    out: Out = None,
-    threads: Threads = None,
-    as_json: AsJson = False,
-) -> None:
+def _toml_assignments(_: click.Context, flag: click.Parameter, items: Sequence[str]) -> Keywords:
+    return {name: toml_value(text) for name, text in assignments(flag.opts[0], items).items()}
+
+
+config = click.argument(
+    "config", type=PATH, required=False, metavar="[CONFIG.toml]", help="Without one, the gridworld."
+)
+overrides = click.option(
+    "--set",
+    "overrides",
+    multiple=True,
+    callback=_toml_assignments,
+    metavar="KEY=VALUE",
+    help="Override one key, like training.rounds=50.",
+)
+
+
+def _given(keywords: Keywords) -> Keywords:
+    """So that defaults stand in the Python functions alone."""
+    return {name: value for name, value in keywords.items() if value is not None}
+
+
+@click.command()
+@config
+@overrides
+@flags.out
+@flags.threads
+@flags.as_json
+def run(out: Path | None, as_json: bool, **keywords: Any) -> None:
     """Train one method on a simulated federation."""
     with working("Training", out) as progress:
-        result = hftd.run(config, overrides(set_), out=out, threads=threads, progress=progress)
+        result = hftd.run(out=out, progress=progress, **keywords)
     show("run", result, as_json, out)
 
 
-def compare(
-    config: Config = None,
-    methods: Annotated[str, typer.Option(metavar="A,B,C", help="By default, all.")] = "",
-    step_size: Annotated[
-        list[str] | None, typer.Option(metavar="METHOD=X", help="One method's own step size.")
-    ] = None,
-    set_: Set = None,
-    out: Out = None,
-    threads: Threads = None,
-    as_json: AsJson = False,
-) -> None:
+@click.command()
+@config
+@click.option("--methods", default="", metavar="A,B,C", help="By default, all.")
+@click.option(
+    "--step-size",
+    "step_sizes",
+    multiple=True,
+    callback=_toml_assignments,
+    metavar="METHOD=X",
+    help="One method's own step size.",
+)
+@overrides
+@flags.out
+@flags.threads
+@flags.as_json
+def compare(methods: str, out: Path | None, as_json: bool, **keywords: Any) -> None:
     """Compare methods on the same samples."""
-    steps = {method: toml_value(step) for method, step in pairs("--step-size", step_size).items()}
+    names = comma_separated(methods)
     with working("Comparing", out) as progress:
-        result = hftd.compare(
-            config,
-            overrides(set_),
-            methods=names(methods),
-            step_sizes=steps,
-            out=out,
-            threads=threads,
-            progress=progress,
-        )
+        result = hftd.compare(methods=names, out=out, progress=progress, **keywords)
     show("compare", result, as_json, out)
 
 
-def analyze(config: Config = None, set_: Set = None, as_json: AsJson = False) -> None:
+@click.command()
+@config
+@overrides
+@flags.as_json
+def analyze(as_json: bool, **keywords: Any) -> None:
     """Exact solutions, predicted error and the theorems."""
     with working("Analysing"):
-        result = hftd.analyze(config, overrides(set_))
+        result = hftd.analyze(**keywords)
     show("analyze", result, as_json)
 
 
-def plan(
-    error: Annotated[float, typer.Option(help="The wanted parameter error.")],
-    config: Config = None,
-    max_local_steps: Annotated[int, typer.Option(help="The most that any agent can take.")] = 100,
-    max_rounds: Annotated[int, typer.Option(help="The most that you would wait for.")] = 1_000_000,
-    margin: Annotated[float, typer.Option(help="Aim this share below the wanted error.")] = 0.2,
-    set_: Set = None,
-    as_json: AsJson = False,
-) -> None:
+@click.command()
+@config
+@click.option("--error", type=float, required=True, help="The wanted parameter error.")
+@click.option("--max-local-steps", type=int, help="The most that any agent can take (100).")
+@click.option("--max-rounds", type=int, help="The most that you would wait for (1,000,000).")
+@click.option("--margin", type=float, help="Aim this share below the wanted error (0.2).")
+@overrides
+@flags.as_json
+def plan(as_json: bool, **keywords: Any) -> None:
     """Find the settings that reach an error in the fewest rounds."""
     with working("Planning"):
-        result = hftd.plan(
-            config,
-            overrides(set_),
-            error=error,
-            max_local_steps=max_local_steps,
-            max_rounds=max_rounds,
-            margin=margin,
-        )
+        result = hftd.plan(**_given(keywords))
     show("plan", result, as_json)
 
 
-def sweep(
-    config: Config = None,
-    grid: Annotated[
-        list[str] | None, typer.Option(metavar="KEY=A,B,C", help="One axis of the grid.")
-    ] = None,
-    set_: Set = None,
-    out: Out = None,
-    threads: Threads = None,
-    ray: Ray = None,
-    as_json: AsJson = False,
-) -> None:
+@click.command()
+@config
+@click.option("--grid", multiple=True, metavar="KEY=A,B,C", help="One axis of the grid.")
+@overrides
+@flags.out
+@flags.threads
+@flags.ray
+@flags.as_json
+def sweep(grid: Sequence[str], out: Path | None, as_json: bool, **keywords: Any) -> None:
     """Run a grid of settings into one Parquet table."""
-    axes = {key: value_list(values) for key, values in pairs("--grid", grid).items()}
+    axes = {key: value_list(values) for key, values in assignments("--grid", grid).items()}
     with working("Sweeping", out) as progress:
-        result = hftd.sweep(
-            config, overrides(set_), grid=axes, out=out, threads=threads, ray=ray, progress=progress
-        )
+        result = hftd.sweep(grid=axes, out=out, progress=progress, **keywords)
     show("sweep", result, as_json, out)
 
 
-def reproduce(
-    out: Out = None,
-    repeats: Annotated[int, typer.Option(help="Runs per curve.")] = 20,
-    seed: int = 0,
-    threads: Threads = None,
-    as_json: AsJson = False,
-) -> None:
+@click.command()
+@flags.out
+@click.option("--repeats", type=int, help="The runs behind each curve (20).")
+@click.option("--seed", type=int, help="Decides the environments and the samples (0).")
+@flags.threads
+@flags.as_json
+def reproduce(out: Path | None, as_json: bool, **keywords: Any) -> None:
     """Reproduce the paper's figures and test its claims."""
     with working("Reproducing", out) as progress:
-        result = hftd.reproduce(out, repeats=repeats, seed=seed, threads=threads, progress=progress)
+        result = hftd.reproduce(out, progress=progress, **_given(keywords))
     show("reproduce", result, as_json, out)
 
 

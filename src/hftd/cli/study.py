@@ -2,69 +2,55 @@
 
 import shlex
 import signal
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from hftd.cli.arguments import AsJson, Out, names, new_app, pairs
-from hftd.cli.fit_arguments import Keywords, with_fit_options
-from hftd.cli.logs import Data
+import hftd
+from hftd.cli import flags, logs
+from hftd.cli.flags import PATH, CommandGroup, CommandWithOptions, Declarations, Keywords
 from hftd.cli.output import print_json, say, show, working
-
-app = new_app("Fit with each site on its own machine, over Flower.")
-
-Study = Annotated[Path, typer.Argument(metavar="STUDY_DIR")]
-TimeBudget = Annotated[
-    float | None,
-    typer.Option(metavar="SECONDS", help="Each site takes as many local steps as it manages."),
-]
+from hftd.flag_text import assignments, comma_separated
 
 
-@app.callback()
-def _clean_up_when_terminated() -> None:
+@click.group("study", cls=CommandGroup)
+def group() -> None:
+    """Fit with each site on its own machine, over Flower."""
+    # So that a terminated command still ends its children and removes its files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
-@app.command()
-@with_fit_options
+def _study_options(*keys: str) -> Declarations:
+    from hftd.study.settings import StudySettings
+
+    return [*((StudySettings, key) for key in keys), *logs.fit_options()]
+
+
+@group.command(
+    cls=CommandWithOptions,
+    declared=lambda: _study_options("port", "quorum", "deadline", "wait", "time_budget"),
+)
+@click.argument("folder", type=PATH, metavar="STUDY_DIR", help="A new folder for the study.")
+@logs.config
+@click.option("--sites", default="", metavar="A,B,C", help="The sites to make a key for.")
+@click.option("--public-key", multiple=True, metavar="SITE=FILE", help="A site's own public key.")
+@click.option("--address", metavar="HOST:PORT", help="Where other machines reach this one.")
+@flags.as_json
 def init(
+    folder: Path,
+    config: Path | None,
+    sites: str,
+    public_key: Sequence[str],
+    address: str | None,
+    as_json: bool,
     options: Keywords,
-    folder: Study,
-    sites: Annotated[str, typer.Option(metavar="A,B,C", help="The sites to make a key for.")] = "",
-    public_key: Annotated[
-        list[str] | None, typer.Option(metavar="SITE=FILE", help="A site's own public key.")
-    ] = None,
-    address: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="Where other machines reach this one.")
-    ] = None,
-    port: Annotated[int, typer.Option(help="Flower's own port, on loopback.")] = 9092,
-    quorum: Annotated[
-        int | None, typer.Option(help="Sites needed in a round. By default, over half.")
-    ] = None,
-    deadline: Annotated[
-        float, typer.Option(metavar="SECONDS", help="How long a round waits for a site.")
-    ] = 120,
-    wait: Annotated[
-        float, typer.Option(metavar="SECONDS", help="How long the start waits for all sites.")
-    ] = 600,
-    time_budget: TimeBudget = None,
-    as_json: AsJson = False,
 ) -> None:
     """Make a study folder: settings, certificates and a key per site."""
-    from hftd import study
-
-    folders = study.init(
-        folder,
-        names(sites),
-        public_keys=pairs("--public-key", public_key),
-        address=address,
-        port=port,
-        quorum=quorum,
-        deadline=deadline,
-        wait=wait,
-        time_budget=time_budget,
-        **options,
+    names = comma_separated(sites)
+    keys = assignments("--public-key", public_key)
+    folders = hftd.study.init(
+        folder, names, public_keys=keys, address=address, config=config, **options
     )
     if as_json:
         print_json({"sites": {name: str(own) for name, own in folders.items()}})
@@ -77,50 +63,43 @@ def init(
         print(f"  hftd study join {shlex.quote(str(own))} THEIR_LOG.csv")
 
 
-@app.command()
-def serve(folder: Study, out: Out = None, as_json: AsJson = False) -> None:
+@group.command()
+@click.argument("folder", type=PATH, metavar="STUDY_DIR", help="The folder that init made.")
+@flags.out
+@flags.as_json
+def serve(folder: Path, out: Path | None, as_json: bool) -> None:
     """Coordinate the study, or go on from its checkpoint."""
-    from hftd import study
-
     with working("Coordinating") as progress:
-        result = study.serve(folder, out=out, progress=progress, tell=say)
+        result = hftd.study.serve(folder, out=out, progress=progress, tell=say)
     show("fit", result, as_json, out or folder / "result")
 
 
-@app.command()
-def join(
-    folder: Annotated[Path, typer.Argument(metavar="SITE_DIR")],
-    data: Annotated[
-        Path | None, typer.Argument(help="This site's log, unless site.toml names it.")
-    ] = None,
-    key: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The site's own private key.")
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
+@group.command()
+@click.argument(
+    "folder", type=PATH, metavar="SITE_DIR", help="The folder that this site was given."
+)
+@click.argument("data", type=PATH, required=False, help="Its log, unless site.toml names it.")
+@click.option("--key", type=PATH, metavar="FILE", help="The site's own private key.")
+@flags.as_json
+def join(folder: Path, data: Path | None, key: Path | None, as_json: bool) -> None:
     """Take part as a site, until the study is over."""
-    from hftd import study
-
     with working("Taking part"):
-        record = study.join(folder, data, key=key, tell=say)
+        record = hftd.study.join(folder, data, key=key, tell=say)
     if as_json:
         print_json({"record": str(record)})
 
 
-@app.command()
-@with_fit_options
+@group.command(cls=CommandWithOptions, declared=lambda: _study_options("time_budget"))
+@logs.data
+@logs.config
+@flags.out
+@flags.as_json
 def rehearse(
-    options: Keywords,
-    data: Data = None,
-    time_budget: TimeBudget = None,
-    out: Out = None,
-    as_json: AsJson = False,
+    data: tuple[Path, ...], config: Path | None, out: Path | None, as_json: bool, options: Keywords
 ) -> None:
     """Run a whole study on this machine, from one file."""
-    from hftd import study
-
     with working("Rehearsing") as progress:
-        result = study.rehearse(
-            data or None, time_budget=time_budget, out=out, progress=progress, tell=say, **options
+        result = hftd.study.rehearse(
+            data or None, config=config, out=out, progress=progress, tell=say, **options
         )
     show("fit", result, as_json, out)

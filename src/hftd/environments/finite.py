@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hftd.core.chains import Edges, chain_federation
-from hftd.core.errors import InputError, suggestion
-from hftd.core.features import Features
-from hftd.core.federation import Federation
-from hftd.core.types import Floats
+from hftd.environments.chains import Edges, chain_federation
+from hftd.errors import InputError, suggestion
+from hftd.td.features import Features
+from hftd.td.federation import Federation
+from hftd.types import Floats
 
 ROW_SUM_TOLERANCE = 1e-6
 
@@ -27,7 +27,8 @@ def from_arrays(
 
     A `heterogeneity` below 1 blends each agent with the mean of all.
     """
-    P, R = _numbers("transitions", transitions), _numbers("rewards", rewards)
+    P = _numbers("transitions", transitions)
+    R = _numbers("rewards", rewards)
     phi = _numbers("features", features)
     if P.ndim != 3 or P.shape[1] != P.shape[2] or P.size == 0:
         raise InputError(f"transitions has shape {P.shape}; it must be (agents, states, states).")

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from hftd.core import limits
-from hftd.core.chains import Edges, chain_federation
-from hftd.core.errors import InputError
-from hftd.core.features import Features
-from hftd.core.federation import Federation
+from hftd import limits
+from hftd.environments.chains import Edges, chain_federation
 from hftd.environments.finite import require_discounting
+from hftd.errors import InputError
+from hftd.td.features import Features
+from hftd.td.federation import Federation
 
 
 def garnet(
@@ -35,18 +35,18 @@ def garnet(
     chance = streams[1].dirichlet(np.ones(branching), shape)
     rewards = streams[2].random(shape)
 
-    own, common = heterogeneity, 1 - heterogeneity
+    own = heterogeneity
+    common = 1 - heterogeneity
     successor = np.empty((agents, states, 2 * branching - 1), np.int32)
     probability = np.empty(successor.shape)
     successor[..., 0] = (np.arange(states) + 1) % states
     probability[..., 0] = common * chance[0, :, 0] + own * chance[1:, :, 0]
-    successor[..., 1:branching], successor[..., branching:] = jumps[0], jumps[1:]
+    successor[..., 1:branching] = jumps[0]
+    successor[..., branching:] = jumps[1:]
     probability[..., 1:branching] = common * chance[0, :, 1:]
     probability[..., branching:] = own * chance[1:, :, 1:]
     reward = np.repeat((common * rewards[0] + own * rewards[1:]).ravel(), successor.shape[2])
-    agent, state = (
-        np.repeat(x.ravel(), successor.shape[2]) for x in np.indices(shape, np.int32)[:, :-1]
-    )
+    agent, state, _ = np.indices(successor.shape, np.int32).reshape(3, -1)
     discount = np.full(len(agent), float(gamma))
     edges = Edges(agent, state, successor.ravel(), probability.ravel(), reward, discount)
     return chain_federation(edges, _random_features(states, features, active_features, streams[3]))

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from hftd.core.chains import Edges, chain_federation
-from hftd.core.errors import InputError
-from hftd.core.features import Features
-from hftd.core.federation import Federation, ValueMap
-from hftd.core.types import Floats
+from hftd.environments.chains import Edges, chain_federation
 from hftd.environments.finite import require_discounting
+from hftd.errors import InputError
+from hftd.td.features import Features
+from hftd.td.federation import Federation, ValueMap
+from hftd.types import Floats
 
 SIDE = 4
 MOVES = np.array([(1, 0), (-1, 0), (0, 1), (0, -1)])
@@ -33,9 +33,8 @@ def gridworld(winds: Floats, gamma: float) -> Federation:
     chance = np.maximum(1 - winds.sum(axis=1, keepdims=True), 0) / 4 + winds
     agent, state, move = np.indices((len(winds), states, 4)).reshape(3, -1)
     discount = np.full(len(agent), float(gamma))
-    edges = Edges(
-        agent, state, successor[state, move], chance[agent, move], reward[state], discount
-    )
+    next_state = successor[state, move]
+    edges = Edges(agent, state, next_state, chance[agent, move], reward[state], discount)
     features = Features.tabular(states)
     extent = (-0.5, SIDE - 0.5, -0.5, SIDE - 0.5)
     return replace(

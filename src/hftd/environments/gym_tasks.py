@@ -1,4 +1,4 @@
-"""Any Gymnasium environment: its exact model where it exposes one, else recorded rollouts."""
+"""Gymnasium environments, and their exact models where they expose one."""
 
 import warnings
 from collections.abc import Sequence
@@ -8,13 +8,12 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from hftd.core.chains import Edges, chain_federation
-from hftd.core.errors import InputError
-from hftd.core.features import Features
-from hftd.core.federation import Federation, ValueMap
-from hftd.core.types import Floats, Json
+from hftd.environments.chains import Edges, chain_federation
 from hftd.environments.policies import Policy, action_probabilities
-from hftd.environments.rollouts import Tiling, recorded_federation
+from hftd.errors import InputError
+from hftd.td.features import Features
+from hftd.td.federation import Federation, ValueMap
+from hftd.types import Floats, Json
 
 Environment = gymnasium.Env[Any, Any]
 WIDEST_VARIATION = 0.3
@@ -40,30 +39,22 @@ def make_environments(
             factor = 1 + WIDEST_VARIATION * heterogeneity * float(position)
             setattr(environment.unwrapped, attribute, value * factor)
         environments.append(environment)
-    first = environments[0].observation_space
-    if any(
-        e.observation_space.shape != first.shape
-        or getattr(e.observation_space, "n", 0) != getattr(first, "n", 0)
-        for e in environments
-    ):
+    spaces = [environment.observation_space for environment in environments]
+    if len({(space.shape, getattr(space, "n", 0)) for space in spaces}) > 1:
         raise InputError("The agents' options give different observation spaces; they need one.")
     return environments
 
 
-def gymnasium_federation(
-    environments: list[Environment],
-    policy: Policy,
-    gamma: float,
-    seed: int,
-    steps: int,
-    tiling: Tiling,
-    exact: bool,
-) -> Federation:
-    if exact and all(_exposes_model(environment.unwrapped) for environment in environments):
-        choices = action_probabilities(policy, environments[0], seed)
-        if choices is not None:
-            return _exact_federation([e.unwrapped for e in environments], choices, gamma)
-    return recorded_federation(environments, policy, gamma, seed, steps, tiling)
+def exact_federation(
+    environments: list[Environment], policy: Policy, gamma: float, seed: int
+) -> Federation | None:
+    """None unless the environments expose their model, and the policy its probabilities."""
+    if not all(_exposes_model(environment.unwrapped) for environment in environments):
+        return None
+    choices = action_probabilities(policy, environments[0], seed)
+    if choices is None:
+        return None
+    return _from_tables([environment.unwrapped for environment in environments], choices, gamma)
 
 
 def _exposes_model(environment: Any) -> bool:
@@ -72,13 +63,14 @@ def _exposes_model(environment: Any) -> bool:
     return complete and hasattr(environment, "P") and hasattr(environment, "initial_state_distrib")
 
 
-def _exact_federation(environments: list[Any], choices: Floats, gamma: float) -> Federation:
+def _from_tables(environments: list[Any], choices: Floats, gamma: float) -> Federation:
     """A terminal step has discount 0 and leads to a new start. Time limits play no part."""
     edges = []
     for agent, environment in enumerate(environments):
         start = environment.initial_state_distrib
         starts = [(int(state), float(start[state])) for state in np.flatnonzero(start)]
-        waiting, reached = [state for state, _ in starts], {}
+        waiting = [state for state, _ in starts]
+        reached = {}
         while waiting:
             state = waiting.pop()
             if state not in reached:
@@ -89,10 +81,8 @@ def _exact_federation(environments: list[Any], choices: Floats, gamma: float) ->
             for state in sorted(reached)
             for (following, reward, discount), chance in reached[state].items()
         ]
-    federation = chain_federation(
-        Edges(*(np.array(column) for column in zip(*edges, strict=True))),
-        Features.tabular(len(choices)),
-    )
+    columns = [np.array(column) for column in zip(*edges, strict=True)]
+    federation = chain_federation(Edges(*columns), Features.tabular(len(choices)))
     start = np.mean([environment.initial_state_distrib for environment in environments], axis=0)
     return replace(federation, start=start, value_map=_grid_map(environments[0], federation))
 

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from hftd.core.errors import InputError
-from hftd.core.types import Floats
+from hftd.errors import InputError
+from hftd.types import Floats
 
 # None is the uniform policy.
 Policy = Callable[[Any, np.random.Generator], Any] | None
@@ -29,14 +29,14 @@ def push_along_velocity(observation: Any, generator: np.random.Generator) -> int
 
 
 def load_policy(reference: str, folder: str) -> Policy:
-    """ "uniform", or "module:function", with the module looked for in `folder` first."""
+    """The reference is "uniform" or "module:function". `folder` is searched first."""
     if reference == "uniform":
         return None
     module, _, name = reference.partition(":")
     sys.path.insert(0, folder)
     try:
         importlib.invalidate_caches()
-        function = getattr(importlib.import_module(module), name)
+        function = getattr(importlib.import_module(module), name)  # noqa: TID251
         parameters = inspect.signature(function).parameters.values()
     except Exception as error:
         raise InputError(
@@ -72,10 +72,12 @@ def choose_action(
 
 def action_probabilities(policy: Policy, environment: Any, seed: int) -> Floats | None:
     """π(a | s) as a table, or None if the policy draws its actions itself."""
-    space, states = environment.action_space, int(environment.observation_space.n)
+    space = environment.action_space
+    states = int(environment.observation_space.n)
     if policy is None:
         return np.full((states, space.n), 1 / space.n)
-    generator, table = np.random.default_rng(seed), np.empty((states, space.n))
+    generator = np.random.default_rng(seed)
+    table = np.empty((states, space.n))
     for state in range(states):
         answers = [policy(state, generator) for _ in range(DETERMINISM_TRIALS)]
         if any(not np.array_equal(answer, answers[0]) for answer in answers):

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from hftd.core import limits
-from hftd.core.errors import InputError
-from hftd.core.features import Features, tile_columns
-from hftd.core.federation import Federation, Transitions, ValueMap, agent_weights
-from hftd.core.types import Floats
+from hftd import limits
 from hftd.environments.policies import Policy, choose_action
+from hftd.errors import InputError
+from hftd.td.features import Features, tile_columns
+from hftd.td.federation import Federation, ValueMap, agent_weights
+from hftd.td.transitions import Transitions
+from hftd.types import Floats
 
 MAP_SIDE = 60
 
@@ -28,7 +29,8 @@ class Tiling:
 def recorded_federation(
     environments: list[Any], policy: Policy, gamma: float, seed: int, steps: int, tiling: Tiling
 ) -> Federation:
-    agents, space = len(environments), environments[0].observation_space
+    agents = len(environments)
+    space = environments[0].observation_space
     limits.check("recorded steps", agents * steps, limits.TRANSITIONS, "Record fewer steps.")
     sizes = _discrete_sizes(space)
     if sizes is None and not isinstance(space, spaces.Box):
@@ -56,9 +58,8 @@ def recorded_federation(
     distinct, inverse = np.unique(columns, axis=0, return_inverse=True)
     state, next_state = inverse.astype(np.int32).reshape(2, -1)
     weight = np.full(len(state), 1 / steps)
-    transitions = Transitions(
-        state, next_state, reward, np.where(terminated, 0.0, gamma), weight, ends
-    )
+    discount = np.where(terminated, 0.0, gamma)
+    transitions = Transitions(state, next_state, reward, discount, weight, ends)
     first_states = state[np.roll(ends, 1)]
     return Federation(
         Features.binary(distinct, size),
@@ -75,7 +76,8 @@ def _record(environment: Any, policy: Policy, steps: int, generator: np.random.G
     space.seed(int(generator.integers(2**31)))
     observation, _ = environment.reset(seed=int(generator.integers(2**31)))
     here, there = np.empty((2, steps, np.size(observation)))
-    reward, (terminated, ends) = np.empty(steps), np.zeros((2, steps), bool)
+    reward = np.empty(steps)
+    terminated, ends = np.zeros((2, steps), bool)
     for step in range(steps):
         here[step] = np.ravel(observation)
         action = choose_action(policy, observation, space, generator)
@@ -111,7 +113,8 @@ def _tiles_per_axis(tiling: Tiling, axes: int) -> int:
 
 def _bounds(space: Any, points: Floats) -> tuple[Floats, Floats]:
     """The space's own bounds, or the recording's where those are infinite or nearly so."""
-    low, high = space.low.ravel().astype(float), space.high.ravel().astype(float)
+    low = space.low.ravel().astype(float)
+    high = space.high.ravel().astype(float)
     return (
         np.where(low > -1e30, low, points.min(axis=0)),
         np.where(high < 1e30, high, points.max(axis=0)),

@@ -1,16 +1,27 @@
 """`example`: ready configurations and their data, to be edited."""
 
-import os
 from importlib import resources
 from pathlib import Path
 
 from hftd.storage.files import require_unused, write_atomically
+from hftd.types import PathLike
 
 FILES = ("flights.toml", "flights.csv.gz", "flights.md", "simulation.toml")
 
 
-def example(folder: str | os.PathLike[str] = "hftd-example") -> Path:
-    """Write the flight logs, a fit's configuration and a simulation's into a new folder."""
+def example(folder: PathLike = "hftd-example") -> Path:
+    """Write the flight logs, a fit's configuration and a simulation's into a new folder.
+
+    Args:
+        folder: A new or empty folder.
+
+    Returns:
+        That folder.
+
+    Examples:
+        >>> sorted(path.name for path in hftd.example("mine").iterdir())
+        ['flights.csv.gz', 'flights.md', 'flights.toml', 'simulation.toml']
+    """
     place = Path(folder)
     require_unused(place)
     for name in FILES:

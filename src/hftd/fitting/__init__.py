@@ -1,1 +1,1 @@
-"""A fit on logs, as a conversation in sums between a coordinator and its sites."""
+"""A fit on logs: a sequence of sums that a coordinator asks of its sites."""

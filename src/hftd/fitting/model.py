@@ -1,26 +1,35 @@
 """A fitted value model: all that is needed to predict from a state's columns."""
 
+import json
 from typing import Literal
 
-import numpy as np
+from pydantic import Field
 
-from hftd.core.results import Array, Result
-from hftd.core.types import Floats, Json
-from hftd.logs.encoding import Encoding
+from hftd.design.design import Design
+from hftd.results import Array, Result
 from hftd.storage.files import json_bytes, npz_arrays, npz_bytes
 from hftd.storage.folders import Folder
+from hftd.types import Json
 
 CONFIDENCE = 0.95
 
 
 class Model(Result):
-    """`theta`, `covariance` and the personalised models are in the encoded features.
+    """A value model. Its vectors are in the design's features.
 
-    `unseen` lists the features for which the fit had no data.
+    Attributes:
+        design: Turns columns into features. Format 1 stores it as "encoding".
+        theta: The shared model.
+        covariance: That of `theta`, if it has one.
+        clusters: How many clusters the covariance rests on.
+        unseen: The features for which the fit had no data.
+        imputes: Whether a missing value is filled in, and not an error.
+        site_column: The column that named the sites, if one did.
+        personalized: Each site's own model, if those were fitted.
     """
 
     format: Literal[1] = 1
-    encoding: Encoding
+    design: Design = Field(validation_alias="encoding", serialization_alias="encoding")
     theta: Array
     covariance: Array | None = None
     clusters: int
@@ -29,13 +38,17 @@ class Model(Result):
     site_column: str | None
     personalized: dict[str, Array]
 
-    def half_widths(self, standard_errors: Floats | float) -> Floats:
-        """Of the 95% intervals, from Student's t with one degree of freedom less than clusters."""
+    @property
+    def encoding(self) -> Design:
+        """The design, under the name that it has in the stored model."""
+        return self.design
+
+    @property
+    def interval_factor(self) -> float:
+        """Of 95% intervals, from Student's t with one degree of freedom less than clusters."""
         from scipy.special import stdtrit
 
-        return np.asarray(
-            stdtrit(max(1, self.clusters - 1), (1 + CONFIDENCE) / 2) * standard_errors
-        )
+        return float(stdtrit(max(1, self.clusters - 1), (1 + CONFIDENCE) / 2))
 
     def files(self) -> dict[str, bytes]:
         small = self.model_copy(update={"covariance": None}).to_dict()
@@ -44,7 +57,5 @@ class Model(Result):
 
     @classmethod
     def stored_in(cls, folder: Folder) -> "Model":
-        import json
-
         fields: Json = json.loads(folder.read("model.json"))
         return cls.model_validate(fields | npz_arrays(folder.read("model.npz"), folder.path))

@@ -1,1 +1,1 @@
-"""Users' episode logs: read however they were saved, checked, and turned into transitions."""
+"""Users' files, however they were saved, as typed columns and episodes. Cells are parsed here."""

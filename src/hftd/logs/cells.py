@@ -2,12 +2,17 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import polars as pl
 
-from hftd.core.errors import InputError
+from hftd.errors import InputError
+from hftd.logs.columns import Labels
 from hftd.logs.sheets import Sheet
+from hftd.types import Floats
 
 NO_NUMBER = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "."]
+MEANT_AS_MISSING = ["na", "n/a", "#n/a", "nan", "null"]
+UNDECIDED = "?"
 WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 LETTERS = {"t": 1.0, "y": 1.0, "f": 0.0, "n": 0.0}
 _NUMBER = r"^[+-]?((\d+|[1-9]\d{0,2}(G\d{3})+)(D\d*)?|D\d+)(e[+-]?\d+)?$"
@@ -34,9 +39,9 @@ def _text(sheet: Sheet, name: str) -> pl.Series:
 def _tidied(text: pl.Series) -> pl.Series:
     """Lower case, no grouping spaces, a plain minus, and null for every way to say "missing"."""
     text = text.str.to_lowercase().str.replace_all("−", "-", literal=True)
-    text = text.str.replace_all(r"(\d)[\s'’](\d{3})\b", "${1}${2}").str.replace_all(
-        r"(\d)[\s'’](\d{3})\b", "${1}${2}"
-    )
+    # Neighbouring groups share a digit, so one pass joins only every other one.
+    for _ in range(2):
+        text = text.str.replace_all(r"(\d)[\s'’](\d{3})\b", "${1}${2}")
     return text.set(text.is_in(NO_NUMBER).fill_null(False), None)
 
 
@@ -53,9 +58,10 @@ def settle_decimal_mark(sheet: Sheet, names: Iterable[str], given: str | None) -
     if given is None and any(text.str.contains(",", literal=True).any() for text in texts):
         proofs = [_proof_of_marks(_tidied(text.unique().str.strip_chars())) for text in texts]
         proven = [mark for mark in ".," if any(proof[mark].any() for proof in proofs)]
-        sheet.decimal = (
-            proven[0] if len(proven) == 1 else "," if sheet.delimiter == ";" and not proven else "?"
-        )
+        if len(proven) == 1:
+            sheet.decimal = proven[0]
+        else:
+            sheet.decimal = "," if sheet.delimiter == ";" and not proven else UNDECIDED
 
 
 def _parsed(sheet: Sheet, name: str) -> tuple[pl.Series, pl.Series]:
@@ -64,28 +70,33 @@ def _parsed(sheet: Sheet, name: str) -> tuple[pl.Series, pl.Series]:
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
         values = column.cast(pl.Float64)
     else:
-        values = _text(sheet, name).cast(pl.Float64, strict=False)
+        text = _text(sheet, name)
+        values = text.cast(pl.Float64, strict=False)
         if values.has_nulls() or sheet.decimal == ",":
-            text = _tidied(_text(sheet, name))
-            if text.drop_nulls().is_in([*WORDS, "0", "1"]).all():
-                text = text.replace({word: str(int(value)) for word, value in WORDS.items()})
-            mark = _decimal_mark(sheet, name, text)
-            digits = text.str.replace_all("," if mark == "." else ".", "", literal=True)
-            values = digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-            values = values.set(~text.str.contains(_WRITTEN_WITH[mark]).fill_null(True), None)
-            return values, (values.is_null() & text.is_not_null()) | values.is_infinite().fill_null(
-                False
-            )
-    return values.fill_nan(
-        None
-    ) if values.is_nan().any() else values, values.is_infinite().fill_null(False)
+            return _parsed_as_people_write(sheet, name, _tidied(text))
+    infinite = values.is_infinite().fill_null(False)
+    return (values.fill_nan(None) if values.is_nan().any() else values), infinite
+
+
+def _parsed_as_people_write(
+    sheet: Sheet, name: str, text: pl.Series
+) -> tuple[pl.Series, pl.Series]:
+    """With either decimal mark, with thousands marks, or as yes and no."""
+    if text.drop_nulls().is_in([*WORDS, "0", "1"]).all():
+        text = text.replace({word: str(int(value)) for word, value in WORDS.items()})
+    mark = _decimal_mark(sheet, name, text)
+    digits = text.str.replace_all("," if mark == "." else ".", "", literal=True)
+    values = digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    values = values.set(~text.str.contains(_WRITTEN_WITH[mark]).fill_null(True), None)
+    unreadable = values.is_null() & text.is_not_null()
+    return values, unreadable | values.is_infinite().fill_null(False)
 
 
 def _decimal_mark(sheet: Sheet, name: str, text: pl.Series) -> str:
     counts = {mark: proof.sum() for mark, proof in _proof_of_marks(text).items()}
     if any(counts.values()):
         return max(counts, key=lambda mark: counts[mark])
-    if sheet.decimal == "?":
+    if sheet.decimal == UNDECIDED:
         unclear = (text.str.contains(",") & text.str.contains(_WRITTEN_WITH[","])).fill_null(False)
         if unclear.any():
             at = first(unclear)
@@ -161,7 +172,8 @@ def numbers_or_labels(sheet: Sheet, name: str) -> pl.Series:
     values, bad = _parsed(sheet, name)
     if not bad.any():
         return values
-    text, count = labels(sheet, name), len(values) - values.null_count()
+    text = labels(sheet, name)
+    count = len(values) - values.null_count()
     words = text.filter(bad)
     if words.str.replace_all(" ", "").str.contains(_WITH_UNIT).all():
         raise _not_a_number(sheet, name, bad, "Remove the symbols, or list it in --categorical.")
@@ -172,9 +184,7 @@ def numbers_or_labels(sheet: Sheet, name: str) -> pl.Series:
         "it mixes text and numbers": count > 0,
         "it is mostly yes and no": spelled.is_in(list(WORDS)).sum() >= 2,
         "some levels differ in letter case only": spelled.n_unique() < len(spelled),
-        "'NA' counts as a level, not as missing": spelled.is_in(
-            ["na", "n/a", "#n/a", "nan", "null"]
-        ).any(),
+        "'NA' counts as a level, not as missing": spelled.is_in(MEANT_AS_MISSING).any(),
     }
     sheet.warnings += [
         f"{sheet.name}: '{name}' is read as a category, but {doubt}."
@@ -182,3 +192,14 @@ def numbers_or_labels(sheet: Sheet, name: str) -> pl.Series:
         if holds
     ]
     return text
+
+
+def as_column(values: pl.Series) -> Floats | Labels:
+    """Missing numbers become NaN."""
+    return as_labels(values) if values.dtype == pl.String else values.cast(pl.Float64).to_numpy()
+
+
+def as_labels(values: pl.Series) -> Labels:
+    levels = values.unique().sort()
+    codes = levels.search_sorted(values).to_numpy().astype(np.int32)
+    return Labels(codes, levels.cast(pl.String).to_list())

@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from hftd.core.errors import InputError, missing_extra
+from hftd.errors import InputError, missing_extra
 
 
 def read_minari(folder: Path) -> pl.DataFrame:
     """An episode that did not terminate gets its last observation as a row without a reward."""
-    data = next(
-        (path for path in (folder / "data", folder) if (path / "metadata.json").is_file()), None
-    )
+    places = (folder / "data", folder)
+    data = next((place for place in places if (place / "metadata.json").is_file()), None)
     if data is None:
         raise InputError(f"{folder} is a folder, but not a Minari data set. Name the files in it.")
     try:

@@ -6,16 +6,15 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from hftd.core.errors import InputError, suggestion
+from hftd.errors import InputError, suggestion
 
 HEADER_SEARCH_ROWS = 60
 
 
 def comparable(name: object) -> str:
     """A header without regard to letter case or stray spaces."""
-    return " ".join(
-        unicodedata.normalize("NFKC", str(name)).replace("\ufeff", "").casefold().split()
-    )
+    text = unicodedata.normalize("NFKC", str(name)).replace("\ufeff", "")
+    return " ".join(text.casefold().split())
 
 
 @dataclass
@@ -49,11 +48,18 @@ class Sheet:
                 break
             blank &= _empty(column)
         if blank.any():
-            frame, rows = frame.filter(~blank), rows.filter(~blank)
+            frame = frame.filter(~blank)
+            rows = rows.filter(~blank)
         return cls(name, list(header), frame, rows, delimiter)
 
     def column(self, name: str) -> pl.Series:
         return self.frame.to_series(find_column(self.name, self.header, name))
+
+    def unused_name(self, name: str) -> str:
+        """For a column of predictions to be added."""
+        while name in map(comparable, self.header):
+            name = "predicted_" + name
+        return name
 
     def place(self, index: int, column: str) -> str:
         """Where a cell is, for a message."""
@@ -70,9 +76,8 @@ def _empty(column: pl.Series) -> pl.Series:
 
 def find_column(source: str, header: Sequence[str], name: str) -> int:
     found = [index for index, own in enumerate(header) if own.strip() == name]
-    found = found or [
-        index for index, own in enumerate(header) if comparable(own) == comparable(name)
-    ]
+    if not found:
+        found = [index for index, own in enumerate(header) if comparable(own) == comparable(name)]
     if not found:
         known = [own.strip() for own in header if own.strip()]
         raise InputError(f"{source} has no column '{name}'. {suggestion(name, known)}")

@@ -1,39 +1,33 @@
 """One site's log in the order of time. A row is a state, with the reward for leaving it."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from hftd.core.errors import InputError
-from hftd.core.federation import Transitions
-from hftd.core.types import Bools, Floats, Ints
-
-MISSING_LEVEL = "(missing)"
-
-
-@dataclass(frozen=True)
-class Labels:
-    """A text column: row r holds `levels[codes[r]]`."""
-
-    codes: Ints
-    levels: list[str]
-
-
-Columns = dict[str, Floats | Labels]
+from hftd.logs.columns import Columns, Labels
+from hftd.types import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
 class SiteLog:
-    """`starts`, `complete` and `held` have an entry per episode, the others one per row.
+    """Rows, cut into episodes.
 
-    An episode is complete if it terminated. Otherwise its last row is only a next state.
+    Attributes:
+        name: The site's name.
+        columns: What describes each row's state.
+        reward: Each row's reward.
+        duration: Each row's length in time, if rows differ in that.
+        starts: Each episode's first row.
+        complete: Whether each episode terminated. If not, its last row is only a next state.
+        held: Whether each episode is held out.
+        clusters: Each row's cluster, if clusters are other than episodes.
+        dropped_episodes: How many episodes were left out for a missing value.
     """
 
     name: str
     columns: Columns
     reward: Floats
-    discount: Floats
+    duration: Floats | None
     starts: Ints
     complete: Bools
     held: Bools
@@ -45,37 +39,27 @@ class SiteLog:
         return len(self.reward)
 
     @property
+    def episodes(self) -> int:
+        return len(self.starts)
+
+    @property
     def lasts(self) -> Ints:
+        """Each episode's last row."""
         return np.append(self.starts - 1, self.rows - 1)[1:]
 
     @property
     def episode(self) -> Ints:
-        return np.repeat(np.arange(len(self.starts)), self.lasts + 1 - self.starts)
+        """Each row's episode."""
+        return np.repeat(np.arange(self.episodes), self.lasts + 1 - self.starts)
 
-    @cached_property
-    def transitions(self) -> Transitions:
-        """All of one weight. A terminal row leads to itself, with discount 0."""
-        last = np.zeros(self.rows, bool)
-        last[self.lasts] = True
-        state = np.arange(self.rows, dtype=np.int32)
-        weight = np.broadcast_to(1 / max(1, self.rows - int((~self.complete).sum())), self.rows)
-        every_row = Transitions(state, state + ~last, self.reward, self.discount, weight, last)
-        return every_row if self.complete.all() else every_row[~last | self.complete[self.episode]]
+    @property
+    def cluster(self) -> Ints:
+        """Each row's cluster: its episode, unless a column says otherwise."""
+        return self.clusters.codes if self.clusters else self.episode
 
-    def returns(self) -> Floats:
-        """The discounted reward from each row to the end; NaN in a censored episode."""
-        from scipy.linalg import solve_banded
-
-        if self.rows == 0:
-            return self.reward
-        bands = np.stack([-np.roll(self.discount, 1), np.ones(self.rows)])
-        return np.where(
-            self.complete[self.episode], solve_banded((0, 1), bands, self.reward), np.nan
-        )
-
-
-def mixed_kinds(column: str, numbers_at: str, text_at: str) -> InputError:
-    return InputError(
-        f"'{column}' holds numbers at {numbers_at} but text at {text_at}. Correct it, or list the "
-        "column in --categorical."
-    )
+    def content(self) -> list[object]:
+        """All that the log holds, as arrays and plain values, whatever file it came from."""
+        content: list[object] = [self.name, self.starts, self.complete, self.held]
+        for values in (self.reward, self.duration, self.clusters, *self.columns.values()):
+            content += [values.codes, values.levels] if isinstance(values, Labels) else [values]
+        return content

@@ -12,18 +12,18 @@ from typing import Any
 
 import polars as pl
 
-from hftd.core.errors import InputError, listing, suggestion
-from hftd.core.text import decode, read_bytes
+from hftd.decoding import decode, read_bytes
+from hftd.errors import InputError, listing, suggestion
 from hftd.logs.delimited import read_delimited
+from hftd.logs.options import ReadingOptions
 from hftd.logs.sheets import HEADER_SEARCH_ROWS, Sheet, find_column, header_score
 
 # A path, or a Polars or pandas data frame.
 Source = Any
 Data = Source | Sequence[Source] | Mapping[str, Source]
 
-_EXTENSIONS = re.compile(
-    r"(\.(csv|tsv|txt|tab|parquet|pq|jsonl|ndjson|json|xlsx?|xlsm|ods|gz))+$", re.I
-)
+_EXTENSION = "csv|tsv|txt|tab|parquet|pq|jsonl|ndjson|json|xlsx?|xlsm|ods|gz"
+_EXTENSIONS = re.compile(rf"(\.({_EXTENSION}))+$", re.IGNORECASE)
 _STRING_OR_BARE = re.compile(r'("(?:[^"\\]|\\.)*")|NaN|-?Infinity')
 
 
@@ -54,11 +54,11 @@ def named_sources(data: Data) -> dict[str, Source]:
 
 
 def read_sheet(
-    source: Source, wanted: Sequence[str], sheet: str | None = None, whole: bool = False
+    source: Source, wanted: Sequence[str], reading: ReadingOptions, whole: bool = False
 ) -> Sheet:
     """The wanted columns are checked to exist. Unless `whole`, others may be left unread."""
     if is_path(source):
-        found = _read_file(Path(source), wanted, sheet, whole)
+        found = _read_file(Path(source), wanted, reading, whole)
     else:
         found = _from_frame(source, wanted, whole)
     for name in wanted:
@@ -68,7 +68,7 @@ def read_sheet(
     return found
 
 
-def _read_file(path: Path, wanted: Sequence[str], sheet: str | None, whole: bool) -> Sheet:
+def _read_file(path: Path, wanted: Sequence[str], reading: ReadingOptions, whole: bool) -> Sheet:
     name = str(path)
     if path.is_dir():
         from hftd.logs.minari_source import read_minari
@@ -83,12 +83,11 @@ def _read_file(path: Path, wanted: Sequence[str], sheet: str | None, whole: bool
             table = pl.scan_parquet(data or path, glob=False)
             header = table.collect_schema().names()
             chosen = _chosen(name, header, wanted, whole)
-            return Sheet.of(
-                name, [header[i] for i in chosen], table.select(pl.nth(chosen)).collect(), 1
-            )
+            frame = table.select(pl.nth(chosen)).collect()
+            return Sheet.of(name, [header[i] for i in chosen], frame, 1)
         if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-            return _read_excel(name, data, wanted, sheet)
-        text = decode(data, name)
+            return _read_excel(name, data, wanted, reading.sheet)
+        text = decode(data, name, reading.encoding)
         del data
         if re.match(r'\s*(\[\s*)?\{\s*"', text):
             return _read_json(name, text)
@@ -166,12 +165,10 @@ def _from_frame(frame: Any, wanted: Sequence[str], whole: bool) -> Sheet:
         )
     header = [str(column) for column in frame.columns]
     chosen = _chosen(name, header, wanted, whole)
-    columns = {
-        str(i): frame.to_series(i)
-        if isinstance(frame, pl.DataFrame)
-        else _from_pandas(frame.iloc[:, i])
-        for i in chosen
-    }
+    if isinstance(frame, pl.DataFrame):
+        columns = {str(i): frame.to_series(i) for i in chosen}
+    else:
+        columns = {str(i): _from_pandas(frame.iloc[:, i]) for i in chosen}
     # Rows of a frame are all kept, so that predictions line up with them.
     rows = pl.int_range(1, len(frame) + 1, eager=True)
     return Sheet(name, [header[i] for i in chosen], pl.DataFrame(columns), rows)
@@ -186,7 +183,6 @@ def _from_pandas(column: Any) -> pl.Series:
         return pl.Series(values.astype(f"{values.dtype.kind}8[ns]"))
     if values.dtype.kind in "biuf":
         return pl.Series(values, nan_to_null=True)
-    cells = [
-        None if gone else str(value) for value, gone in zip(values, column.isna(), strict=True)
-    ]
+    pairs = zip(values, column.isna(), strict=True)
+    cells = [None if missing else str(value) for value, missing in pairs]
     return pl.Series(cells, dtype=pl.String)

@@ -4,7 +4,7 @@ import itertools
 
 import polars as pl
 
-from hftd.core.errors import InputError
+from hftd.errors import InputError
 from hftd.logs import cells
 from hftd.logs.sheets import Sheet
 
@@ -89,9 +89,8 @@ def _readings(text: pl.Series, date_format: str | None) -> dict[str, pl.Series]:
     readings = {"time": _first_match("1970-01-01 " + text, [f"%Y-%m-%d {c}" for c in _CLOCKS])}
     for way, dates in _DATES.items():
         fitting = text.set(~text.str.contains(_SHAPES[way]), None)
-        readings[way] = _first_match(
-            fitting, ["".join(f) for f in itertools.product(dates, _AFTER_DATE)]
-        )
+        formats = [date + clock for date, clock in itertools.product(dates, _AFTER_DATE)]
+        readings[way] = _first_match(fitting, formats)
     return readings
 
 
@@ -99,7 +98,6 @@ def _first_match(text: pl.Series, formats: list[str]) -> pl.Series:
     found = pl.repeat(None, len(text), dtype=pl.Int64, eager=True)
     for pattern in formats:
         if found.null_count() > text.null_count():
-            found = found.fill_null(
-                text.str.to_datetime(pattern, time_unit="us", strict=False).dt.epoch("us")
-            )
+            moments = text.str.to_datetime(pattern, time_unit="us", strict=False)
+            found = found.fill_null(moments.dt.epoch("us"))
     return found

@@ -1,1 +1,1 @@
-"""Local and server rules, and the schedules of step sizes and local steps."""
+"""The methods, a short file each, with the round and the schedules that they share."""

@@ -1,26 +1,44 @@
-"""Methods as data: a choice of divisor and correction for the rules in `rules`."""
+"""The methods by name, and users' own combinations of their parts."""
 
 from dataclasses import dataclass
 from typing import Literal
 
-from hftd.core.errors import InputError, suggestion
-from hftd.methods import rules
+from hftd.errors import InputError, suggestion
+from hftd.methods.algorithm import Algorithm, Correction, Divisor, one
+from hftd.methods.baselines import CENTRAL, LOCAL, LSTD
+from hftd.methods.fedhsa import FEDHSA, FIRST_SAMPLE
+from hftd.methods.fedtd import FEDTD
+from hftd.methods.hftd import HFTD, steps_this_round
+from hftd.methods.hftd_cv import HFTD_CV, TRACKING, mean_steps
+from hftd.methods.scafflsa import SCAFFLSA, TRACKING_PER_STEP
 
-DIVISORS = {"one": rules.BY_ONE, "steps": rules.BY_STEPS, "mean-steps": rules.BY_MEAN_STEPS}
-CORRECTIONS = {
-    "none": rules.UNCORRECTED,
-    "tracking": rules.TRACKING,
-    "tracking-per-step": rules.TRACKING_PER_STEP,
-    "first-sample": rules.FIRST_SAMPLE,
+BUILT_IN = (HFTD_CV, HFTD, FEDTD, SCAFFLSA, FEDHSA, LSTD, LOCAL, CENTRAL)
+DIVISORS: dict[str, Divisor] = {"one": one, "steps": steps_this_round, "mean-steps": mean_steps}
+CORRECTIONS: dict[str, Correction | None] = {
+    "none": None,
+    "tracking": TRACKING,
+    "tracking-per-step": TRACKING_PER_STEP,
+    "first-sample": FIRST_SAMPLE,
 }
+
+_algorithms = {algorithm.name: algorithm for algorithm in BUILT_IN}
 
 
 @dataclass(frozen=True)
 class Method:
-    """A federated TD method.
+    """A federated TD method, put together from the parts of the built-in ones.
 
-    `divisor` is what an agent divides its update by, and `correction` how it counters the drift
-    towards its own solution. The server's move is multiplied by `server_rate`.
+    Attributes:
+        name: What configurations and fits call it, once it is registered.
+        divisor: What an agent divides its update by: `one`, this round's `steps`, or its
+            `mean-steps` over the rounds so far.
+        correction: How an agent counters the drift towards its own solution: `none`, `tracking`
+            as in hftd-cv, `tracking-per-step` as in scafflsa, or `first-sample` as in fedhsa.
+        server_rate: A positive factor on the server's move.
+
+    Examples:
+        >>> hftd.Method("hftd-half", divisor="steps", server_rate=0.5).correction
+        'none'
     """
 
     name: str
@@ -36,40 +54,28 @@ class Method:
             raise InputError("server_rate must be positive.")
 
 
-# The last three are baselines: they differ in who learns from what, not in the rules.
-_METHODS = {
-    method.name: method
-    for method in (
-        Method("hftd", "steps"),
-        Method("hftd-cv", "mean-steps", "tracking"),
-        Method("fedtd"),
-        Method("scafflsa", "one", "tracking-per-step"),
-        Method("fedhsa", "one", "first-sample"),
-        Method("lstd"),
-        Method("local"),
-        Method("central"),
-    )
-}
-
-
 def register_method(method: Method) -> None:
-    """Make a method available by its name in this process."""
-    if _METHODS.setdefault(method.name, method) != method:
-        raise InputError(f"Another method is already called '{method.name}'.")
+    """Make a method available by its name in this process.
+
+    Args:
+        method: The method. Registering the same one again does nothing.
+
+    Examples:
+        >>> hftd.register_method(hftd.Method("hftd-half", divisor="steps", server_rate=0.5))
+        >>> hftd.run(overrides={"training.method": "hftd-half"}).updates
+        100000
+    """
+    divisor = DIVISORS[method.divisor]
+    correction = CORRECTIONS[method.correction]
+    register_algorithm(Algorithm(method.name, divisor, correction, method.server_rate))
 
 
-def method_named(name: str) -> Method:
-    if name not in _METHODS:
-        raise InputError(f"Unknown method '{name}'. {suggestion(name, _METHODS)}")
-    return _METHODS[name]
+def register_algorithm(algorithm: Algorithm) -> None:
+    if _algorithms.setdefault(algorithm.name, algorithm) != algorithm:
+        raise InputError(f"Another method is already called '{algorithm.name}'.")
 
 
-def numbers_sent(method: Method, features: int, rounds: int) -> int:
-    """How many numbers one agent sends and receives in so many rounds."""
-    if method.name in ("local", "central"):
-        return 0
-    if method.name == "lstd":
-        return features**2 + 2 * features
-    exchanges = 2 if method.correction == "first-sample" else 1
-    step_count = method.divisor != "one"
-    return rounds * (2 * features * exchanges + step_count)
+def algorithm_named(name: str) -> Algorithm:
+    if name not in _algorithms:
+        raise InputError(f"Unknown method '{name}'. {suggestion(name, _algorithms)}")
+    return _algorithms[name]

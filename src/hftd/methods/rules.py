@@ -1,9 +1,9 @@
-"""The mathematics of every method, as pure functions.
+"""The mathematics that all methods share, as pure functions.
 
-They use arithmetic alone, so the compiled engine applies them to SIMD vectors and a deployment
-applies them to NumPy arrays. In one round, agent i starts from θ, takes Kᵢ steps and moves by Δᵢ:
+They use arithmetic alone, so the compiled engine applies them to SIMD vectors and a fit applies
+them to NumPy arrays. In one round, agent i starts from θ, takes Kᵢ steps and moves by Δᵢ:
 
-    local step     θᵢ += α (δφ + ξᵢ)          δ = r + (γφ' − φ)ᵀθᵢ
+    local step     θᵢ += α (δφ + ξᵢ)          δ = r + (γφ′ − φ)ᵀθᵢ
     direction      dᵢ = Δᵢ / (α nᵢ)
     server         θ  += α n̄ d̄                n̄ = Σ pᵢnᵢ,  d̄ = Σ pᵢdᵢ
     correction     ξᵢ += gainᵢ (d̄ − dᵢ)
@@ -16,12 +16,9 @@ from typing import Any
 # A float, a NumPy array or a SIMD vector.
 Vector = Any
 
-BY_ONE, BY_STEPS, BY_MEAN_STEPS = range(3)
-UNCORRECTED, TRACKING, TRACKING_PER_STEP, FIRST_SAMPLE = range(4)
-
 
 def value_gap(discount: float, following: Vector, current: Vector) -> Vector:
-    """γV(s') − V(s). It is linear, so it holds for features as it does for values."""
+    """γV(s′) − V(s). It is linear, so it holds for features as it does for values."""
     return discount * following - current
 
 
@@ -30,14 +27,7 @@ def local_step(model: Vector, step_size: float, td_error: float, trace: Vector) 
     return model + (step_size * td_error) * trace
 
 
-def divisor(kind: int, steps: int, total_steps: int, rounds_joined: int) -> float:
-    """nᵢ: 1 for plain averaging, Kᵢ for HFTD (Zhu, Gong and Mao), or Kᵢ's running mean."""
-    if kind == BY_MEAN_STEPS:
-        return total_steps / rounds_joined
-    return float(steps) if kind == BY_STEPS else 1.0
-
-
-def direction(change: Vector, step_size: float, divisor: Vector) -> Vector:
+def direction(change: Vector, step_size: float, divisor: float) -> Vector:
     """dᵢ, what an agent reports."""
     return change * (1.0 / (step_size * divisor))
 
@@ -47,12 +37,7 @@ def server_move(mean_direction: Vector, step_size: float, mean_divisor: float) -
     return (step_size * mean_divisor) * mean_direction
 
 
-def correction_gain(kind: int, steps: int) -> float:
-    """SCAFFLSA (Mangold et al., 2024) spreads the gap d̄ − dᵢ over the agent's steps."""
-    return 1.0 / steps if kind == TRACKING_PER_STEP else 1.0
-
-
-def corrected(correction: Vector, gain: Vector, direction_gap: Vector) -> Vector:
+def corrected(correction: Vector, gain: float, direction_gap: Vector) -> Vector:
     """ξᵢ after a round, given d̄ − dᵢ. The gap may be applied in two parts."""
     return correction + gain * direction_gap
 

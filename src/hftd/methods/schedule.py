@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hftd.core.types import Floats, Ints
-from hftd.methods.catalogue import Method
+from hftd.methods.algorithm import Algorithm
+from hftd.methods.auto_step import StepSizes
+from hftd.types import Floats, Ints
 
 AVERAGED_SHARE = 0.8
 
@@ -41,7 +42,7 @@ class Schedule:
     `sampling` is "iid", "markov", or "shuffled": passes over a log in a new order each time.
     """
 
-    method: Method
+    method: Algorithm
     sampling: str
     rounds: int
     step_size: float
@@ -59,9 +60,8 @@ class Schedule:
     @property
     def average_from(self) -> int:
         """Models after more than this many rounds are averaged."""
-        return (
-            self.rounds - math.ceil(AVERAGED_SHARE * self.rounds) if self.average else self.rounds
-        )
+        averaged = math.ceil(AVERAGED_SHARE * self.rounds) if self.average else 0
+        return self.rounds - averaged
 
     @property
     def steps_per_round(self) -> Floats:
@@ -69,14 +69,22 @@ class Schedule:
         steps = self.local_steps.mean
         return steps * self.participants / len(steps)
 
+    @property
+    def step_sizes(self) -> StepSizes:
+        return StepSizes(self.step_size, self.hold)
+
+    def bytes_sent(self, features: int) -> int:
+        """By all agents and to them, in the whole run, at 8 for a number."""
+        agents = len(self.local_steps.low)
+        return 8 * self.method.numbers_sent(features, self.rounds, agents, self.participants)
+
     def centralised(self) -> "Schedule":
         """One learner that takes as many steps as all agents together."""
         total = np.array([max(1, round(self.steps_per_round.sum()))])
         return replace(self, local_steps=LocalSteps.fixed(total), participation=1.0)
 
-    def backed_off(self) -> "Schedule":
-        """Half the step, held twice as long, so that the later rounds keep their step."""
-        return replace(self, step_size=self.step_size / 2, hold=self.hold * 2)
+    def with_step_sizes(self, step_sizes: StepSizes) -> "Schedule":
+        return replace(self, step_size=step_sizes.first, hold=step_sizes.hold)
 
 
 def recorded_rounds(rounds: int, points: int = 200) -> Ints:

@@ -43,9 +43,10 @@ def figures(title: str, *rows: tuple[str, Any], caption: str = "") -> Table:
 def with_error(value: float | None, standard_error: float | None) -> str | None:
     if value is None:
         return None
-    return shown(value) + (
-        "" if standard_error is None else f" ± {shown(float(f'{standard_error:.2g}'))}"
-    )
+    if standard_error is None:
+        return shown(value)
+    two_digits = float(f"{standard_error:.2g}")
+    return f"{shown(value)} ± {shown(two_digits)}"
 
 
 def vector(values: Sequence[float] | None, most: int = 6) -> str | None:

@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 
 from matplotlib.figure import Figure
 
-from hftd.core.types import Json
 from hftd.reports import fit_plots, simulation_plots
 from hftd.reports.style import Panel, Plot
+from hftd.types import Json
 
-PANEL_WIDTH, DPI = 4.6, 150
+PANEL_WIDTH = 4.6
+DPI = 150
 PLOTS: dict[str, Callable[[Json], list[Plot]]] = {
     "run": simulation_plots.run,
     "compare": simulation_plots.compare,
@@ -31,9 +32,8 @@ def rendered(
     with warnings.catch_warnings():
         # Such as a letter that the font lacks; the tables still show it.
         warnings.simplefilter("ignore", UserWarning)
-        for axes, panel in zip(
-            figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True
-        ):
+        row = figure.subplots(1, len(panels), squeeze=False)[0]
+        for axes, panel in zip(row, panels, strict=True):
             panel(axes)
         for kind in formats:
             buffer = io.BytesIO()
@@ -43,13 +43,12 @@ def rendered(
 
 
 def figure_files(kind: str, result: Json, only: str | None = None) -> dict[str, bytes]:
-    return {
-        f"{plot.name}.{suffix}": data
-        for plot in PLOTS[kind](result)
-        if only in (None, plot.name)
-        for suffix, data in zip(
-            _WITHOUT_DATE,
-            rendered(plot.panels, plot.height, list(_WITHOUT_DATE), plot.title),
-            strict=True,
-        )
-    }
+    """Each plot of a result, or the one called `only`, as PNG and as PDF."""
+    formats = list(_WITHOUT_DATE)
+    files: dict[str, bytes] = {}
+    for plot in PLOTS[kind](result):
+        if only in (None, plot.name):
+            names = [f"{plot.name}.{suffix}" for suffix in formats]
+            contents = rendered(plot.panels, plot.height, formats, plot.title)
+            files |= dict(zip(names, contents, strict=True))
+    return files

@@ -5,13 +5,14 @@ from pathlib import Path
 
 import jinja2
 
-from hftd.core.errors import StorageError
-from hftd.core.settings import PathLike, toml_bytes
-from hftd.core.types import Json
+from hftd.errors import StorageError
 from hftd.reports.figures import PLOTS, figure_files, rendered
+from hftd.reports.style import Plot
 from hftd.reports.summaries import SUMMARIES
+from hftd.settings import toml_bytes
 from hftd.storage.files import require_unused, write_atomically
 from hftd.storage.folders import Folder
+from hftd.types import Json, PathLike
 
 PAGE = "report.html"
 TITLES = {
@@ -24,11 +25,25 @@ TITLES = {
 
 
 def report(folder: PathLike, out: PathLike | None = None) -> Path:
-    """Write the page and figures into a result's folder, or into `out`. Returns the page."""
+    """Write one HTML page that needs nothing else, and the figures as PNG and PDF.
+
+    Args:
+        folder: The `out` of a finished `run`, `compare`, `sweep`, `reproduce` or `fit`.
+        out: A new folder to write into, in place of that one.
+
+    Returns:
+        The path of the page.
+
+    Examples:
+        >>> result = hftd.run(out="first")
+        >>> hftd.report("first").name
+        'report.html'
+    """
     stored = Folder.open(Path(folder))
     if stored.kind not in TITLES:
         raise StorageError(f"{folder} holds work of the unknown kind '{stored.kind}'.")
-    result, place = stored.result(), Path(out or folder)
+    result = stored.result()
+    place = Path(out or folder)
     if place.resolve() != stored.path.resolve():
         require_unused(place)
     for name, data in report_files(stored.kind, result).items():
@@ -37,20 +52,15 @@ def report(folder: PathLike, out: PathLike | None = None) -> Path:
     return place / PAGE
 
 
+def _embedded_panels(plot: Plot) -> list[str]:
+    images = (rendered([panel], plot.height, ["png"])[0] for panel in plot.panels)
+    return [base64.b64encode(image).decode() for image in images]
+
+
 def report_files(kind: str, result: Json) -> dict[str, bytes]:
-    plots = [
-        (
-            plot,
-            [
-                base64.b64encode(rendered([panel], plot.height, ["png"])[0]).decode()
-                for panel in plot.panels
-            ],
-        )
-        for plot in PLOTS[kind](result)
-    ]
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("hftd.reports", "."), autoescape=True
-    )
+    plots = [(plot, _embedded_panels(plot)) for plot in PLOTS[kind](result)]
+    loader = jinja2.PackageLoader("hftd.reports", ".")
+    environment = jinja2.Environment(loader=loader, autoescape=True)
     page = environment.get_template("page.html").render(
         title=TITLES[kind],
         warnings=result["warnings"],

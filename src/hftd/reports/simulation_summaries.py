@@ -4,21 +4,25 @@ import json
 import shlex
 import statistics
 
-from hftd.core.types import Json
 from hftd.reports.blocks import Block, Table, figures, shown, vector, with_error
+from hftd.types import Json
 
 MOST_POINTS = 200
 
 
 def _task(config: Json) -> str:
-    environment, training = config["environment"], config["training"]
+    environment = config["environment"]
+    training = config["training"]
     return f"{environment.get('id', environment['kind'])}, {training['sampling']} sampling"
 
 
 def run(result: Json) -> list[Block]:
-    config, speed = result["config"], result["updates"] / max(result["seconds"], 1e-9) / 1e6
+    config = result["config"]
+    speed = result["updates"] / max(result["seconds"], 1e-9) / 1e6
     training = config["training"]
     first = " at first" if training["step_size"] == "auto" else ""
+    final_error_se = (result["curve"]["error_se"] or [None])[-1]
+    timing = f"{result['seconds']:.3g} s ({speed:.3g} million a second)"
     return [
         figures(
             f"{training['method']} on {_task(config)}",
@@ -26,18 +30,11 @@ def run(result: Json) -> list[Block]:
             ("rounds", training["rounds"]),
             ("repeats", config["repeats"]),
             ("step size", result["step_size"] and shown(result["step_size"]) + first),
-            (
-                "parameter error",
-                with_error(result["error"], (result["curve"]["error_se"] or [None])[-1]),
-            ),
+            ("parameter error", with_error(result["error"], final_error_se)),
             ("value error", result["value_error"]),
             ("start value", result["start_value"]),
             ("start value of the target", result["target_start_value"]),
-            (
-                "updates",
-                f"{result['updates']:,} in {result['seconds']:.3g} s ({speed:.3g} "
-                "million a second)",
-            ),
+            ("updates", f"{result['updates']:,} in {timing}"),
         )
     ]
 
@@ -57,9 +54,8 @@ def compare(result: Json) -> list[Block]:
     config = result["config"]
     caption = (
         f"Mean ± standard error of {config['repeats']:,} repeats, after "
-        f"{config['training']['rounds']:,} rounds "
-        "on equal numbers of transitions. The statistical limit is "
-        f"{shown(result['statistical_limit'])}."
+        f"{config['training']['rounds']:,} rounds on equal numbers of transitions. "
+        f"The statistical limit is {shown(result['statistical_limit'])}."
     )
     header = ("method", "step", "error", "× limit", "value error", "bytes sent")
     return [Table(f"Methods on {_task(config)}", header, rows, caption)]
@@ -67,9 +63,9 @@ def compare(result: Json) -> list[Block]:
 
 def mean_and_error(point: Json) -> tuple[float | None, float | None]:
     errors = point["errors"] or []
-    return point["error"], statistics.stdev(errors) / len(errors) ** 0.5 if len(
-        errors
-    ) > 1 else None
+    if len(errors) < 2:
+        return point["error"], None
+    return point["error"], statistics.stdev(errors) / len(errors) ** 0.5
 
 
 def setting(value: object) -> str:
@@ -86,7 +82,8 @@ def sweep(result: Json) -> list[Block]:
         for point in points[:MOST_POINTS]
     ]
     caption = "Mean ± standard error over the repeats."
-    caption += f" These are the first {MOST_POINTS} points." * (len(points) > MOST_POINTS)
+    if len(points) > MOST_POINTS:
+        caption += f" These are the first {MOST_POINTS} points."
     return [Table(f"Sweep of {len(points):,} points", (*result["keys"], "error"), rows, caption)]
 
 
@@ -107,19 +104,16 @@ def reproduce(result: Json) -> list[Block]:
         (task["task"], task["dissimilarity"], task["kappa2"], task["lambda"])
         for task in result["tasks"]
     ]
+    task_header = ("task", "dissimilarity", "κ²", "λ")
     return [
         Table("The paper's claims", ("claim", "verdict", "evidence"), verdicts, rule, (0, 1, 2)),
-        Table(
-            "The tasks, with 10 agents",
-            ("task", "dissimilarity", "κ²", "λ"),
-            tasks,
-            "The paper sets κ² = 1.",
-        ),
+        Table("The tasks, with 10 agents", task_header, tasks, "The paper sets κ² = 1."),
     ]
 
 
 def analyze(result: Json) -> list[Block]:
-    chains, config = result["mixing"] or [], result["config"]
+    chains = result["mixing"] or []
+    config = result["config"]
     times = [chain["time"] for chain in chains]
     own = [
         sum((a - b) ** 2 for a, b in zip(local, result["target"], strict=True))
@@ -158,25 +152,14 @@ def analyze(result: Json) -> list[Block]:
 def _theorem(bound: Json) -> list[Block]:
     if not bound["conditions"]:
         return [f"{bound['name']} does not apply. {bound['note']}"]
-    rows = [
-        *((f"term: {name}", value) for name, value in bound["terms"].items()),
-        ("bound", bound["bound"]),
-    ]
-    rows += [(c["statement"], "met" if c["met"] else "NOT met") for c in bound["conditions"]]
+    rows = [(f"term: {name}", value) for name, value in bound["terms"].items()]
+    rows.append(("bound", bound["bound"]))
+    rows += [(one["statement"], "met" if one["met"] else "NOT met") for one in bound["conditions"]]
     rows.append(("largest step that meets them all", bound["largest_step"]))
-    proven = (
-        ""
-        if bound["conditions_hold"]
-        else "A condition is not met, so the bound is not proven here. "
-    )
-    return [
-        Table(
-            f"{bound['name']} at α = {shown(bound['step_size'])}",
-            (),
-            rows,
-            proven + (bound["note"] or ""),
-        )
-    ]
+    caption = bound["note"] or ""
+    if not bound["conditions_hold"]:
+        caption = f"A condition is not met, so the bound is not proven here. {caption}"
+    return [Table(f"{bound['name']} at α = {shown(bound['step_size'])}", (), rows, caption)]
 
 
 def plan(result: Json) -> list[Block]:
@@ -187,6 +170,7 @@ def plan(result: Json) -> list[Block]:
         for key, value in result["overrides"].items()
     )
     steps = result["local_steps"]
+    kind = "exact" if result["prediction_exact"] else "approximate"
     return [
         figures(
             f"Plan for an error of {shown(result['wanted_error'])}",
@@ -194,10 +178,7 @@ def plan(result: Json) -> list[Block]:
             ("local steps", vector(steps) if isinstance(steps, list) else setting(steps)),
             ("rounds", result["rounds"]),
             ("bytes sent", result["bytes_sent"]),
-            (
-                f"expected error ({'exact' if result['prediction_exact'] else 'approximate'})",
-                result["predicted_error"],
-            ),
+            (f"expected error ({kind})", result["predicted_error"]),
         ),
         "Run it with: " + " ".join(f"--set {shlex.quote(text)}" for text in settings),
     ]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from hftd.core.text import printable
+from hftd.text import printable
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#888888")
 MARKERS = "os^DvPX*"
@@ -56,9 +56,8 @@ def line_with_band(
     axes.plot(x, mean, label=label, linewidth=1.4, markevery=every, **look(index))
     if standard_error is not None:
         factor = np.exp(np.minimum(BAND * np.asarray(standard_error, float) / mean, 3))
-        axes.fill_between(
-            x, mean / factor, mean * factor, color=look(index)["color"], alpha=0.2, linewidth=0
-        )
+        colour = look(index)["color"]
+        axes.fill_between(x, mean / factor, mean * factor, color=colour, alpha=0.2, linewidth=0)
     axes.set_yscale("log")
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from hftd.core.types import Json
 from hftd.reports import fit_summary
 from hftd.reports import simulation_summaries as simulations
 from hftd.reports.blocks import Block
+from hftd.types import Json
 
 SUMMARIES: dict[str, Callable[[Json], list[Block]]] = {
     "run": simulations.run,

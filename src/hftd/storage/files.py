@@ -1,25 +1,23 @@
 """Whole files or none, and the byte formats that we store."""
 
-import csv
 import hashlib
 import io
 import json
 import os
 import secrets
-import sys
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hftd.core.errors import InputError, StorageError
-from hftd.core.text import inert_cell
-from hftd.core.types import Arrays
+from hftd.errors import InputError, StorageError
+from hftd.types import Arrays
 
 PARTIAL = ".partial"
+LOCK = ".lock"
 
 
 def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
@@ -47,32 +45,32 @@ def cannot_write(path: Path, error: OSError) -> StorageError:
 
 
 def require_unused(path: Path) -> None:
-    """Refuse anything but a new path or an empty folder."""
-    if path.exists() and (
-        not path.is_dir() or any(not p.name.endswith(PARTIAL) for p in path.iterdir())
-    ):
+    """Refuse anything but a new path, or a folder with no more than a killed process leaves."""
+    if not path.exists():
+        return
+    if not path.is_dir() or any(not own.name.endswith((PARTIAL, LOCK)) for own in path.iterdir()):
         raise InputError(f"{path} already exists. Choose another name, or remove it first.")
 
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Keep a second process out. The lock ends with this process, however that ends."""
-    if sys.platform == "win32" or not folder.is_dir():
-        yield
-        return
-    import fcntl
+    """Make the folder if need be, and keep other processes out until this one leaves or dies."""
+    from filelock import FileLock, Timeout
 
-    handle = os.open(folder, os.O_RDONLY)
+    lock = FileLock(folder / LOCK, blocking=False)
     try:
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise StorageError(f"Another process is working in {folder}.") from None
-        except OSError:
-            pass  # Some network file systems have no locks.
+        lock.acquire()
+    except Timeout:
+        raise StorageError(f"Another process is working in {folder}.") from None
+    except OSError as error:
+        raise cannot_write(folder, error) from error
+    try:
         yield
     finally:
-        os.close(handle)
+        # While it is still held. filelock sees through a lock on a file that has been removed.
+        with suppress(OSError):
+            (folder / LOCK).unlink()
+        lock.release()
 
 
 def digest(*parts: Any) -> str:
@@ -81,24 +79,15 @@ def digest(*parts: Any) -> str:
     for part in parts:
         if isinstance(part, np.ndarray):
             state.update(np.ascontiguousarray(part).data)
+        elif isinstance(part, bytes):
+            state.update(part)
         else:
-            state.update(
-                part if isinstance(part, bytes) else json.dumps(part, sort_keys=True).encode()
-            )
+            state.update(json.dumps(part, sort_keys=True).encode())
     return state.hexdigest()
 
 
 def json_bytes(value: Any) -> bytes:
     return json.dumps(value, ensure_ascii=False, allow_nan=False).encode() + b"\n"
-
-
-def csv_bytes(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
-        [inert_cell(cell) if isinstance(cell, str) else cell for cell in row]
-        for row in [header, *rows]
-    )
-    return text.getvalue().encode()
 
 
 def npz_bytes(arrays: Arrays) -> bytes:

@@ -12,13 +12,15 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
-from hftd.core.errors import DivergenceError, InputError, StorageError, TooCostlyError
-from hftd.core.types import Json
+from hftd.errors import DivergenceError, InputError, StorageError, TooCostlyError
 from hftd.storage.checkpoints import Checkpoint
 from hftd.storage.files import PARTIAL, digest, json_bytes, locked, require_unused, write_atomically
+from hftd.types import Json
 
 FORMAT = 1
-MANIFEST, RESULT, CHECKPOINTS = "manifest.json", "result.json", "checkpoints"
+MANIFEST = "manifest.json"
+RESULT = "result.json"
+CHECKPOINTS = "checkpoints"
 PACKAGES = ("hftd", "numpy", "scipy", "numba", "polars", "gymnasium")
 
 
@@ -30,18 +32,6 @@ class Folder:
     kind: str
     job: Json
     files: dict[str, str] | None = None
-
-    @classmethod
-    def create(cls, path: Path, kind: str, job: Json) -> "Folder":
-        if (path / MANIFEST).is_file():
-            raise InputError(
-                f"{path} already holds results. Choose another folder, or finish an interrupted "
-                "one with `hftd resume`."
-            )
-        require_unused(path)
-        folder = cls(path, kind, job)
-        folder.write_manifest()
-        return folder
 
     @classmethod
     def open(cls, path: Path) -> "Folder":
@@ -58,6 +48,10 @@ class Folder:
             return cls(path, str(manifest["kind"]), dict(manifest["job"]), files)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise _damaged(path / MANIFEST) from error
+
+    @property
+    def finished(self) -> bool:
+        return self.files is not None
 
     @property
     def checkpoint(self) -> Checkpoint:
@@ -89,6 +83,7 @@ class Folder:
             leftover.unlink()
 
     def write_manifest(self) -> None:
+        """Only for the holder of the folder's lock."""
         versions = {name: metadata.version(name) for name in PACKAGES}
         manifest = {
             "format": FORMAT,
@@ -107,18 +102,33 @@ def _damaged(path: Path) -> StorageError:
     )
 
 
+def require_new(path: Path) -> None:
+    if (path / MANIFEST).is_file():
+        raise InputError(
+            f"{path} already holds results. Choose another folder, or finish an interrupted "
+            "one with `hftd resume`."
+        )
+    require_unused(path)
+
+
 @contextmanager
 def new_folder(path: Path, kind: str, job: Json) -> Iterator[Folder]:
-    """A folder that is taken away again if the job itself turns out to be at fault."""
+    """A locked folder, which is taken away again if the job itself turns out to be at fault."""
+    require_new(path)
     existed = path.exists()
-    folder = Folder.create(path, kind, job)
-    with locked(path):
-        try:
-            yield folder
-        except (InputError, DivergenceError, TooCostlyError):
-            shutil.rmtree(path / CHECKPOINTS, ignore_errors=True)
-            (path / MANIFEST).unlink()
-            if not existed:
-                with suppress(OSError):
-                    path.rmdir()
-            raise
+    try:
+        with locked(path):
+            # Another process may have come and gone since the first look.
+            require_new(path)
+            folder = Folder(path, kind, job)
+            folder.write_manifest()
+            try:
+                yield folder
+            except (InputError, DivergenceError, TooCostlyError):
+                shutil.rmtree(path / CHECKPOINTS, ignore_errors=True)
+                (path / MANIFEST).unlink()
+                raise
+    finally:
+        if not existed:
+            with suppress(OSError):
+                path.rmdir()  # Only an empty folder goes.

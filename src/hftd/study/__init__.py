@@ -1,8 +1,6 @@
 """A fit across organisations, on Flower: `init`, then `serve` and `join`; or `rehearse` alone."""
 
-from hftd.study.enrolment import init
-from hftd.study.joining import join
-from hftd.study.rehearsal import rehearse
-from hftd.study.serving import serve
+import lazy_loader
 
-__all__ = ["init", "join", "rehearse", "serve"]
+# A site starts a process for each message, which should import no more than it needs.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

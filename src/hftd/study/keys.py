@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives import serialization as formats
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
-from hftd.core.errors import InputError
+from hftd.errors import InputError
 
 VALID_DAYS = 730
 HOW_TO_MAKE = "Make one with `ssh-keygen -t ecdsa -b 384 -N '' -f site.key`."
@@ -22,7 +22,8 @@ def certificates(hosts: list[str]) -> tuple[bytes, bytes, bytes]:
 
     The authority's key is never stored, so nobody can sign another certificate with it.
     """
-    authority, server = (ec.generate_private_key(ec.SECP384R1()) for _ in range(2))
+    authority = ec.generate_private_key(ec.SECP384R1())
+    server = ec.generate_private_key(ec.SECP384R1())
     signing = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
     own = [(x509.BasicConstraints(ca=True, path_length=0), True), (signing, True)]
     serving = [
@@ -48,6 +49,7 @@ def _certificate(name: str, key: Any, authority: Any, extensions: list[Any]) -> 
         return x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, text)])
 
     now = datetime.datetime.now(datetime.UTC)
+    issuer_key = x509.AuthorityKeyIdentifier.from_issuer_public_key(authority.public_key())
     builder = (
         x509.CertificateBuilder()
         .subject_name(common_name(name))
@@ -57,9 +59,7 @@ def _certificate(name: str, key: Any, authority: Any, extensions: list[Any]) -> 
         .not_valid_before(now - datetime.timedelta(days=1))
         .not_valid_after(now + datetime.timedelta(days=VALID_DAYS))
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False)
-        .add_extension(
-            x509.AuthorityKeyIdentifier.from_issuer_public_key(authority.public_key()), False
-        )
+        .add_extension(issuer_key, False)
     )
     for extension, critical in extensions:
         builder = builder.add_extension(extension, critical)

@@ -2,26 +2,27 @@
 
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from hftd.core import limits
-from hftd.core.errors import HftdError
-from hftd.core.settings import PathLike, read_toml, toml_bytes
-from hftd.core.types import Json, Progress
-from hftd.logs.options import FitOptions
-from hftd.runs.fit_options import FitKeywords, fit_options
-from hftd.storage.files import require_unused, write_atomically
-from hftd.storage.folders import Folder
+from hftd import limits
+from hftd.errors import HftdError
+from hftd.fitting.keywords import FitKeywords
+from hftd.fitting.options import FitOptions, fit_options
+from hftd.fitting.results import FitResult
+from hftd.settings import read_toml, toml_bytes
+from hftd.storage.files import write_atomically
+from hftd.storage.folders import new_folder, require_new
 from hftd.study.enrolment import init
-from hftd.study.processes import Child, free_port, require_flower
+from hftd.study.flower.processes import Child, free_port, require_flower
 from hftd.study.serving import serve
 from hftd.study.settings import SITE_FILE
+from hftd.types import Json, PathLike, Progress
 
 if TYPE_CHECKING:
-    from hftd.fitting.results import FitResult
+    from hftd.logs.writing import SiteRows
 
 SECONDS_PER_SITE = 60.0
 
@@ -35,70 +36,102 @@ def rehearse(
     progress: Progress | None = None,
     tell: Callable[[str], None] | None = None,
     **options: Unpack[FitKeywords],
-) -> "FitResult":
-    """What `hftd.fit` would return, but each site is a process that has only its own rows."""
+) -> FitResult:
+    """Run a whole study on this machine. Each site is a process that has only its own rows.
+
+    Args:
+        data: The logs of all sites, as for `hftd.fit`.
+        config: A TOML file with the options of a fit. Keywords override it.
+        time_budget: The seconds in which each site takes as many local steps as it manages.
+        out: A new folder for the result.
+        progress: Called with how much is done, and of how much.
+        tell: Hears what happens, a sentence at a time.
+        **options: The options of a fit.
+
+    Returns:
+        What `hftd.fit` would return.
+
+    Examples:
+        >>> import polars as pl
+        >>> log = pl.DataFrame({"stay": [1, 2, 3], "ward": ["a", "a", "b"], "cost": [2, 4, 9]})
+        >>> result = hftd.study.rehearse(
+        ...     {"north": log}, method="lstd",
+        ...     episode="stay", reward="cost", features=["ward"], gamma=1, ends="terminal",
+        ... )
+        >>> round(result.start_value, 6)
+        5.0
+    """
     require_flower()
-    from hftd.logs.reading import read_logs
-    from hftd.logs.sources import named_sources
-    from hftd.runs.fit import JOB
+    from hftd.fitting.fit import JOB
 
     settings, configured = fit_options(config, options)
-    sources = named_sources(configured if data is None else data)
     if out is not None:
-        require_unused(Path(out))
-    # Here, a mistake in the data can be shown in full. A site would keep the details to itself.
-    logs, warnings = read_logs(sources, settings)
-    names = [log.name for log in logs]
-    limits.check(
-        "sites to rehearse", len(names), limits.REHEARSED_SITES, "Each takes three processes."
-    )
-    with (
-        tempfile.TemporaryDirectory(prefix="hftd-study-", ignore_cleanup_errors=True) as scratch,
-        ExitStack() as nodes,
-    ):
-        study, patience = (
-            Path(scratch) / "study",
-            SECONDS_PER_SITE * (len(names) + 1) + (time_budget or 0),
-        )
-        timing: Json = {"deadline": patience, "wait": patience, "time_budget": time_budget}
-        folders = init(
-            study, names, port=free_port(), quorum=len(names), **timing, **settings.as_json()
-        )
-        _hand_out(sources, settings, folders)
-        sites = {
-            name: nodes.enter_context(
-                Child([sys.executable, "-m", "hftd", "study", "join", own], own / "join.log")
-            )
-            for name, own in folders.items()
-        }
-        try:
-            result = serve(study, progress=progress, tell=tell)
-        except HftdError as error:
-            told = (
-                f"\nSite '{name}': {site.output().strip().splitlines()[-1]}"
-                for name, site in sites.items()
-                if "Error" in site.output() or "Could not" in site.output()
-            )
-            raise type(error)(str(error) + "".join(told)) from None
+        require_new(Path(out))
+    rows, warnings = _rows_by_site(configured if data is None else data, settings)
+    names = sorted(rows)
+    remedy = "Each takes three processes."
+    limits.check("sites to rehearse", len(names), limits.REHEARSED_SITES, remedy)
+
+    patience = SECONDS_PER_SITE * (len(names) + 1) + (time_budget or 0)
+    keywords: Json = {"deadline": patience, "wait": patience, "time_budget": time_budget}
+    keywords |= settings.as_json()
+    with tempfile.TemporaryDirectory(prefix="hftd-study-", ignore_cleanup_errors=True) as scratch:
+        study = Path(scratch) / "study"
+        folders = init(study, names, port=free_port(), quorum=len(names), **keywords)
+        for name, folder in folders.items():
+            _hand_out(rows[name], folder)
+        result = _serve_with_sites(study, folders, progress, tell)
     result = result.model_copy(update={"warnings": warnings + result.warnings})
     if out is not None:
-        folder = Folder.create(
-            Path(out), "fit", {"study": {"sites": names, "options": result.options}}
-        )
-        folder.finish(result.to_dict(), JOB.files(result))
+        job = {"study": {"sites": names, "options": result.options}}
+        with new_folder(Path(out), JOB.name, job) as stored:
+            JOB.store(result, stored)
     return result
 
 
-def _hand_out(sources: dict[str, Any], options: FitOptions, folders: dict[str, Path]) -> None:
-    """Give each site a file with its own rows, and settings that allow everything."""
-    from hftd.logs.reading import split_by_site
+def _rows_by_site(data: Any, options: FitOptions) -> tuple[dict[str, "SiteRows"], list[str]]:
+    """With the warnings about the files."""
+    from hftd.fitting.fit import log_format
+    from hftd.logs.reading import site_logs
+    from hftd.logs.roles import typed_file
+    from hftd.logs.sources import named_sources
+    from hftd.logs.writing import rows_by_site
 
-    for name, (rows, decimal) in split_by_site(sources, options).items():
-        rows.write_parquet(folders[name] / "log.parquet")
-        generous = {"data": "log.parquet", "min_episodes": 1, "cluster_sums": True}
-        settings = (
-            read_toml(folders[name] / SITE_FILE)
-            | generous
-            | ({"decimal": decimal} if decimal else {})
-        )
-        write_atomically(folders[name] / SITE_FILE, toml_bytes(settings))
+    own_format = log_format(options)
+    files = [typed_file(name, source, own_format) for name, source in named_sources(data).items()]
+    # Here, a mistake in the data can be shown in full. A site would keep the details to itself.
+    _, warnings = site_logs(files, own_format)
+    return rows_by_site(files, own_format.columns), warnings
+
+
+def _hand_out(own: "SiteRows", folder: Path) -> None:
+    """Give a site a file with its own rows, and settings that allow everything."""
+    own.rows.write_parquet(folder / "log.parquet")
+    settings = read_toml(folder / SITE_FILE)
+    settings |= {"data": "log.parquet", "min_episodes": 1, "cluster_sums": True}
+    if own.decimal:
+        settings["decimal"] = own.decimal
+    write_atomically(folder / SITE_FILE, toml_bytes(settings))
+
+
+def _serve_with_sites(
+    study: Path,
+    folders: Mapping[str, Path],
+    progress: Progress | None,
+    tell: Callable[[str], None] | None,
+) -> FitResult:
+    with ExitStack() as stack:
+        sites = {}
+        for name, folder in folders.items():
+            command = [sys.executable, "-m", "hftd", "study", "join", folder]
+            sites[name] = stack.enter_context(Child(command, folder / "join.log"))
+        try:
+            return serve(study, progress=progress, tell=tell)
+        except HftdError as error:
+            outputs = {name: site.output().strip() for name, site in sites.items()}
+            complaints = [
+                f"Site '{name}': {output.splitlines()[-1]}"
+                for name, output in outputs.items()
+                if "Error" in output or "Could not" in output
+            ]
+            raise type(error)("\n".join([str(error), *complaints])) from None

@@ -1,183 +1,202 @@
-"""The sites of a study as the coordinator sees them through Flower: late, silent or faulty."""
+"""The sites of a study as the coordinator sees them: late, silent or faulty."""
 
+import statistics
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from threading import Thread
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
 
-from flwr.app import Message as FlowerMessage
-from flwr.serverapp import Grid
-
-from hftd.core.errors import HftdError, StorageError
-from hftd.core.text import printable
-from hftd.core.types import Json
-from hftd.fitting.protocol import Check, Message, Regroup, Setup, message_size
+from hftd.errors import HftdError
+from hftd.protocol.fields import Lengths
+from hftd.protocol.messages import (
+    MalformedError,
+    Message,
+    from_message,
+    message_size,
+    text_and_arrays,
+    to_message,
+)
+from hftd.protocol.query import Query
+from hftd.protocol.sites import Batches, Regroup, Setup, Sites
 from hftd.storage.files import digest
-from hftd.study import wire
+from hftd.study.envelopes import Reply, Request
 from hftd.study.settings import StudySettings
+from hftd.text import printable
+from hftd.types import Json
 
-POLL_SECONDS, FAREWELL_SECONDS, CHANCES = 0.2, 30.0, 2
+POLL_SECONDS = 0.2
+FAREWELL_SECONDS = 30.0
+# A site that fails this often before training has begun is not waited for again.
+CHANCES = 2
 
 
-class RemoteSites:
-    """`nodes` gives each enrolled site's node, so a site is known by its key, not by its word."""
+@dataclass(frozen=True)
+class Delivery:
+    """One exchange: by site, its reply or else why there is none, and the bytes both ways."""
 
-    def __init__(
-        self, grid: Grid, nodes: dict[str, int], study: StudySettings, tell: Callable[[str], None]
-    ):
-        self.grid, self.nodes, self.study, self.tell = (
-            grid,
-            dict(sorted(nodes.items())),
-            study,
-            tell,
-        )
-        self.bytes_sent, self.members = 0, list[str]()
+    replies: dict[str, Message]
+    failures: dict[str, str]
+    size: int
+
+
+class Link(Protocol):
+    """Carries messages to the enrolled sites."""
+
+    def online(self) -> list[str]:
+        """The sites that are connected."""
+
+    def deliver(self, requests: Mapping[str, Message], seconds: float) -> Delivery:
+        """Send each site its request, and wait so long for the replies."""
+
+
+class _LeftOut(Exception):
+    """A site's reply cannot be counted."""
+
+    def __init__(self, reason: str, chances_lost: int = 1) -> None:
+        self.reason = reason
+        self.chances_lost = chances_lost
+
+
+class RemoteSites(Sites):
+    def __init__(self, link: Link, study: StudySettings, tell: Callable[[str], None]) -> None:
+        super().__init__()
+        self.link = link
+        self.study = study
+        self.tell = tell
+        self._enrolled = sorted(study.sites)
         self._waits_until = time.monotonic() + study.wait
         self._faults: Counter[tuple[str, str]] = Counter()
         self._lost_chances: Counter[str] = Counter()
-        self._has_setup: dict[str, str] = {}
-        self._rounds: list[tuple[float, float]] = []
+        self._setup: Message = None
+        self._setup_key = ""
+        self._lengths: Lengths = {}
+        self._have_setup: set[str] = set()
+        self._undelivered_memories: dict[str, Any] = {}
+        self._training_has_begun = False
+        self._in_round = False
+        self._round_seconds: list[float] = []
+        self._round_bytes: list[float] = []
 
     @property
     def problems(self) -> list[str]:
-        times = (
-            f"Site '{n}' was left out of {count} exchange(s): {why}."
-            for (n, why), count in self._faults.items()
-        )
-        mentioned = {name for name, _ in self._faults}
-        absent = [name for name in self.nodes if name not in self.members and name not in mentioned]
-        return [*times, *(f"Site '{name}' never joined." for name in absent)]
+        problems = [
+            f"Site '{name}' was left out of {count} exchange(s): {reason}."
+            for (name, reason), count in self._faults.items()
+        ]
+        heard_of = {*self.members, *(name for name, _ in self._faults)}
+        absent = [name for name in self._enrolled if name not in heard_of]
+        return problems + [f"Site '{name}' never joined." for name in absent]
 
     def measurements(self) -> Json:
-        """Medians over the training rounds."""
-        if not self._rounds:
+        """Medians over the exchanges of training."""
+        if not self._round_seconds:
             return {}
-        seconds, size = (
-            sorted(column)[len(column) // 2] for column in zip(*self._rounds, strict=True)
-        )
-        return {"seconds_per_round": seconds, "bytes_per_round_and_site": round(size)}
-
-    def _online(self) -> list[str]:
-        connected = set(self.grid.get_node_ids())
-        return [name for name, node in self.nodes.items() if node in connected]
-
-    def _welcome(self) -> list[str]:
-        return [name for name in self._online() if self._lost_chances[name] < CHANCES]
-
-    def gather(self) -> list[str]:
-        while len(self._online()) < len(self.nodes) and time.monotonic() < self._waits_until:
-            time.sleep(POLL_SECONDS)
-        present = self._welcome()
-        absent = {
-            name: "it is not connected, or keeps failing"
-            for name in self.nodes
-            if name not in present
+        return {
+            "seconds_per_round": statistics.median_high(self._round_seconds),
+            "bytes_per_round_and_site": round(statistics.median_high(self._round_bytes)),
         }
-        self._require_quorum(len(present), self.study.quorum, absent)
-        self.tell(f"Starting with {len(present)} of {len(self.nodes)} sites.")
-        return present
 
-    def ask(
-        self, query: str, setup: Setup, requests: Mapping[str, Message], check: Check
-    ) -> Iterator[tuple[str, Message]]:
-        if query == "step" and (
-            late := [name for name in self._welcome() if name not in self.members]
+    def gather(self) -> None:
+        while (
+            len(self.link.online()) < len(self._enrolled) and time.monotonic() < self._waits_until
         ):
+            time.sleep(POLL_SECONDS)
+        self.members = self._welcome()
+        self._training_has_begun = False
+        self._undelivered_memories.clear()
+        absent = [name for name in self._enrolled if name not in self.members]
+        reasons = dict.fromkeys(absent, "it is not connected, or keeps failing")
+        self._require_quorum(len(self.members), self.study.quorum, reasons)
+        self.tell(f"Starting with {len(self.members)} of {len(self._enrolled)} sites.")
+
+    def announce(self, setup: Setup) -> None:
+        self._setup = to_message(setup)
+        text, arrays = text_and_arrays(self._setup)
+        self._setup_key = digest(text, *arrays.values())
+        self._lengths = setup.lengths
+        self._have_setup.clear()
+        self._in_round = False
+
+    def begin_round(self) -> None:
+        if late := [name for name in self._welcome() if name not in self.members]:
             self.tell(f"Site '{late[0]}' has come late, so the study starts again with it.")
             raise Regroup
-        began, key = time.monotonic(), digest(setup.options, setup.encoding, setup.basis)
-        answers, size = self._exchange(query, key, setup, requests, self.study.deadline)
-        replies, faults = {}, {}
-        for name, request in requests.items():
-            answer = answers[name]
-            if fault := answer if isinstance(answer, str) else _fault_in(name, answer, check):
-                faults[name] = fault
-                self._note_fault(query, name, fault)
-            elif not isinstance(answer, str):
-                replies[name], self._has_setup[name] = answer, key
-                self.bytes_sent += message_size(request) + message_size(answer)
-        self._require_quorum(len(replies), min(self.study.quorum, len(requests)), faults)
-        if query == "describe":
-            self.members = list(replies)
-        if query == "step":
-            self._rounds.append((time.monotonic() - began, size / len(requests)))
-        return iter(replies.items())
+        self._training_has_begun = True
+        self._in_round = True
+
+    def memories(self) -> dict[str, Any]:
+        """Sites keep their own, once they have them."""
+        return dict(self._undelivered_memories)
+
+    def restore(self, memories: Mapping[str, Any]) -> None:
+        self._undelivered_memories = dict(memories)
 
     def say_goodbye(self) -> None:
-        self._exchange(
-            "finish",
-            "",
-            Setup({}),
-            {name: {} for name in self._online()},
-            min(self.study.deadline, FAREWELL_SECONDS + len(self.nodes)),
+        requests = dict.fromkeys(self.link.online(), to_message(Request(finish=True)))
+        seconds = min(self.study.deadline, FAREWELL_SECONDS + len(self._enrolled))
+        self.link.deliver(requests, seconds)
+
+    def _welcome(self) -> list[str]:
+        return sorted(name for name in self.link.online() if self._lost_chances[name] < CHANCES)
+
+    def _exchange(self, batches: Batches) -> Iterator[tuple[str, list[Any]]]:
+        began = time.monotonic()
+        requests = {name: self._request(name, queries) for name, queries in batches.items()}
+        delivery = self.link.deliver(requests, self.study.deadline)
+        parts = {}
+        reasons = {}
+        for name, queries in batches.items():
+            try:
+                parts[name] = self._parts(name, queries, delivery)
+            except _LeftOut as fault:
+                reasons[name] = fault.reason
+                self._note_fault(name, queries[0].name, fault)
+        self._require_quorum(len(parts), min(self.study.quorum, len(batches)), reasons)
+        if self._in_round:
+            self._round_seconds.append(time.monotonic() - began)
+            self._round_bytes.append(delivery.size / len(batches))
+        return iter(parts.items())
+
+    def _request(self, name: str, queries: Sequence[Query[Any]]) -> Message:
+        memory = self._undelivered_memories.get(name)
+        request = Request(
+            queries=[(query.name, to_message(query)) for query in queries],
+            setup_key=self._setup_key,
+            setup=None if name in self._have_setup else self._setup,
+            memory=memory and to_message(memory),
         )
+        return to_message(request)
 
-    def _note_fault(self, query: str, name: str, fault: str) -> None:
-        self._faults[name, fault] += 1
-        self._has_setup.pop(name, None)
-        if query in ("describe", "moments"):
-            self._lost_chances[name] += CHANCES if fault.startswith("it refused") else 1
-        self.tell(f"Site '{name}' is left out of '{query}': {fault}.")
+    def _parts(self, name: str, queries: Sequence[Query[Any]], delivery: Delivery) -> list[Any]:
+        if name in delivery.failures:
+            raise _LeftOut(delivery.failures[name])
+        try:
+            reply: Reply = from_message(delivery.replies[name], Reply, {})
+            if reply.refused is not None:
+                raise _LeftOut(f"it refused, since {printable(reply.refused)[:200]}", CHANCES)
+            if len(reply.parts) != len(queries):
+                raise _LeftOut("it could not answer")
+            pairs = zip(queries, reply.parts, strict=True)
+            parts = [query.read_reply(part, self._lengths) for query, part in pairs]
+        except MalformedError as fault:
+            raise _LeftOut(f"its reply was rejected, since {printable(str(fault))}") from None
+        self._have_setup.add(name)
+        self._undelivered_memories.pop(name, None)
+        self.bytes_sent += message_size([*map(to_message, queries), *reply.parts])
+        return parts
 
-    def _require_quorum(self, count: int, quorum: int, faults: dict[str, str]) -> None:
+    def _note_fault(self, name: str, query: str, fault: _LeftOut) -> None:
+        self._faults[name, fault.reason] += 1
+        self._have_setup.discard(name)
+        if not self._training_has_begun:
+            self._lost_chances[name] += fault.chances_lost
+        self.tell(f"Site '{name}' is left out of '{query}': {fault.reason}.")
+
+    def _require_quorum(self, count: int, quorum: int, reasons: dict[str, str]) -> None:
         if count < quorum:
-            reasons = " ".join(f"Site '{name}': {fault}." for name, fault in faults.items())
+            listed = " ".join(f"Site '{name}': {reason}." for name, reason in reasons.items())
             raise HftdError(
-                f"Only {count} site(s) took part, below the quorum of {quorum}. {reasons} "
+                f"Only {count} site(s) took part, below the quorum of {quorum}. {listed} "
                 "Serve the study again to go on from its checkpoint."
             )
-
-    def _exchange(
-        self, query: str, key: str, setup: Setup, requests: Mapping[str, Message], seconds: float
-    ) -> tuple[dict[str, Message | str], int]:
-        """Each site's reply or the reason for none, and the bytes of content both ways."""
-        online, ends, size = self._online(), time.monotonic() + seconds, 0
-        answers: dict[str, Message | str] = dict.fromkeys(requests, "it is not connected")
-        awaited: dict[str, str] = {}
-        for name in (name for name in requests if name in online):
-            parts = {} if self._has_setup.get(name) == key else {"setup": setup.message()}
-            header = {"protocol": wire.PROTOCOL, "query": query, "key": key}
-            content = wire.packed(header=header, request=requests[name], **parts)
-            # An expired message is never delivered, so a slow site builds up no backlog.
-            message = FlowerMessage(content, self.nodes[name], "query", ttl=seconds)
-            awaited |= dict.fromkeys(filter(None, self.grid.push_messages([message])), name)
-            answers[name], size = "it missed the deadline", size + wire.size(content)
-        for name, reply in self._replies(awaited, ends).items():
-            if reply.has_error():
-                answers[name] = "it stopped answering"
-                continue
-            try:
-                answers[name] = wire.unpacked(reply.content, "reply")
-                size += wire.size(reply.content)
-            except (KeyError, ValueError, TypeError, StorageError):
-                answers[name] = "its reply was rejected, since it cannot be read"
-        return answers, size
-
-    def _replies(self, awaited: dict[str, str], ends: float) -> dict[str, FlowerMessage]:
-        """A thread per site: Flower waits minutes for a reply whose site died while sending it."""
-        replies: dict[str, FlowerMessage] = {}
-
-        def collect(ticket: str, name: str) -> None:
-            while name not in replies and time.monotonic() < ends:
-                time.sleep(POLL_SECONDS * max(1, len(awaited) / 4))
-                for reply in self.grid.pull_messages([ticket]):
-                    replies[name] = reply
-
-        threads = [Thread(target=collect, args=item, daemon=True) for item in awaited.items()]
-        for thread in threads:
-            thread.start()
-        for thread in threads:
-            thread.join(max(0.0, ends - time.monotonic()))
-        return dict(replies)
-
-
-def _fault_in(name: str, reply: Message, check: Check) -> str | None:
-    if "refused" in reply:
-        return f"it refused, since {printable(str(reply['refused']))[:200]}"
-    if "failed" in reply or "needs_setup" in reply:
-        return "it could not answer"
-    try:
-        fault = check(name, reply)
-    except (ValueError, TypeError):
-        fault = "it is malformed"
-    return fault and f"its reply was rejected, since {fault}"

@@ -1,49 +1,23 @@
-"""`serve`: the coordinator. It starts a SuperLink, enrols the sites' keys and submits the run."""
+"""`serve`: the coordinator. It starts Flower, enrols the sites' keys and follows the run."""
 
-import hashlib
 import json
-import socket
 import time
 from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from hftd.core import errors
-from hftd.core.errors import HftdError, StorageError
-from hftd.core.settings import PathLike, toml_bytes
-from hftd.core.types import Progress
-from hftd.runs.fit_options import fit_options
-from hftd.storage.files import json_bytes, locked, write_atomically
+from hftd import errors
+from hftd.errors import HftdError, StorageError
+from hftd.fitting.options import fit_options
+from hftd.fitting.results import FitResult
+from hftd.storage.files import json_bytes, locked, require_unused, write_atomically
 from hftd.storage.folders import MANIFEST, Folder
-from hftd.study.processes import LOOPBACK, Child, flower_environment, require_flower
+from hftd.study.flower.processes import require_flower
 from hftd.study.settings import StudySettings
-
-if TYPE_CHECKING:
-    from hftd.fitting.results import FitResult
+from hftd.types import Json, PathLike, Progress
 
 Tell = Callable[[str], None]
-START_SECONDS, POLL_SECONDS = 180.0, 0.3
-# The bundle holds no logic. It names the apps of the hftd that is installed on each machine.
-_BUNDLE = {
-    "project": {
-        "name": "hftd-study",
-        "version": "1.0.0",
-        "description": "An hftd study",
-        "license": "MIT",
-    },
-    "tool": {
-        "flwr": {
-            "app": {
-                "publisher": "hftd",
-                "components": {"serverapp": "apps:server", "clientapp": "apps:client"},
-            }
-        }
-    },
-}
-_APPS = b"""\
-from hftd.study.client_app import app as client
-from hftd.study.server_app import app as server
-"""
+POLL_SECONDS = 0.3
 
 
 def serve(
@@ -52,158 +26,101 @@ def serve(
     out: PathLike | None = None,
     progress: Progress | None = None,
     tell: Tell | None = None,
-) -> "FitResult":
-    """Run the study to its end, from its checkpoint if it has one.
+) -> FitResult:
+    """Coordinate a study to its end, from its checkpoint if it has one.
 
-    The result goes to `out`, or FOLDER/result. `tell` hears what happens, a sentence at a time.
+    Args:
+        folder: The study's folder, as `init` made it.
+        out: The folder for the result; by default, `result` within the study's.
+        progress: Called with how much is done, and of how much.
+        tell: Hears what happens, a sentence at a time.
+
+    Returns:
+        What `hftd.fit` would return on the sites' logs.
+
+    Raises:
+        HftdError: Too few sites answer, or Flower stops. Serve the study again to go on.
+
+    Examples:
+        >>> from concurrent.futures import ThreadPoolExecutor
+        >>> import polars as pl
+        >>> pl.DataFrame({"stay": range(20), "age": [40, 60] * 10, "cost": 3}).write_csv("log.csv")
+        >>> folders = hftd.study.init(
+        ...     "study", ["north"], port=9192, method="lstd",
+        ...     episode="stay", reward="cost", features=["age"], gamma=1, ends="terminal",
+        ... )
+        >>> with ThreadPoolExecutor() as background:
+        ...     site = background.submit(hftd.study.join, folders["north"], "log.csv")
+        ...     result = hftd.study.serve("study")
+        >>> round(result.start_value, 6)
+        3.0
     """
     require_flower()
-    from hftd.runs.fit import JOB
-    from hftd.runs.jobs import Resources
+    from hftd.fitting.fit import JOB
 
     place = Path(folder).resolve()
-    study, result = StudySettings.read(place), Path(out or place / "result").resolve()
-    job = {
-        "study": {
-            "sites": sorted(study.sites),
-            "options": fit_options(None, study.fit)[0].as_json(),
-        }
-    }
-    with locked(place):
-        stored = (
-            Folder.open(result)
-            if (result / MANIFEST).exists()
-            else Folder.create(result, "fit", job)
-        )
-        if "study" not in stored.job or (stored.files is not None and stored.job != job):
-            raise StorageError(f"{result} holds the results of other settings. Give another --out.")
-        if stored.files is None:
-            Folder(result, "fit", job).write_manifest()
-            _run(place, study, result, progress, tell or (lambda _: None))
-        return JOB.finish(Folder.open(result), Resources())
+    study = StudySettings.read(place)
+    result = Path(out or place / "result").resolve()
+    options, _ = fit_options(None, study.fit)
+    job = {"study": {"sites": sorted(study.sites), "options": options.as_json()}}
+    if not _is_finished(result, job):
+        with locked(place), locked(result):
+            # Another process may have finished it in the meantime.
+            if not _is_finished(result, job):
+                Folder(result, JOB.name, job).write_manifest()
+                _run(place, study, result, progress, tell or (lambda _: None))
+    return JOB.load(Folder.open(result))
+
+
+def _is_finished(result: Path, job: Json) -> bool:
+    """Refuses a folder that holds anything but this study's result or a study's checkpoint."""
+    if not (result / MANIFEST).exists():
+        require_unused(result)
+        return False
+    stored = Folder.open(result)
+    if "study" not in stored.job or (stored.finished and not _same_study(stored.job, job)):
+        raise StorageError(f"{result} holds the results of other settings. Give another --out.")
+    return stored.finished
+
+
+def _same_study(stored: Json, job: Json) -> bool:
+    # An option that was added since the result was stored counts with its default.
+    options, _ = fit_options(None, stored["study"]["options"])
+    return job == {"study": stored["study"] | {"options": options.as_json()}}
 
 
 def _run(
     place: Path, study: StudySettings, result: Path, progress: Progress | None, tell: Tell
 ) -> None:
+    from hftd.study.coordination import HANDOVER_VARIABLE, Handover
+    from hftd.study.flower.superlink import running_superlink
     from hftd.study.keys import public_pem
 
     keys = {name: public_pem(name, key) for name, key in study.sites.items()}
-    _require_free(study.port)
-    state, address = place / "state", f"{LOOPBACK}:{study.port}"
-    authority, certificate, key = (
-        place / "certificates" / n for n in ("ca.crt", "server.crt", "server.key")
-    )
-    handover, events = state / "handover.json", state / "events.jsonl"
-    programs = dict.fromkeys(["flower-superlink", "flower-superexec", "flwr-serverapp"])
-    environment = flower_environment(state, programs, HFTD_HANDOVER=str(handover))
-    write_atomically(events, b"")
-    link = ["flower-superlink", "--host", LOOPBACK, "--port", study.port, "--isolation", "process"]
-    link += ["--ssl-ca-certfile", authority, "--ssl-certfile", certificate, "--ssl-keyfile", key]
-    link += ["--enable-supernode-auth", "--disable-runtime-dependency-installation"]
-    runner = [
-        "flower-superexec",
-        "--runtime-api-address",
-        address,
-        "--root-certificates",
-        authority,
-    ]
-    with (
-        Child(link, state / "superlink.log", environment) as superlink,
-        _control(address, authority) as control,
-    ):
-        nodes = _enrol(control, keys, superlink)
-        told = {
-            "study": study.as_json(),
-            "nodes": nodes,
-            "result": str(result),
-            "events": str(events),
-        }
-        write_atomically(handover, json_bytes(told))
-        with (
-            Child(runner, state / "superexec.log", environment) as superexec,
-            events.open() as news,
-        ):
-            run = _submit(control)
-            tell(f"Listening on {address}. Waiting up to {study.wait:g} s for {len(nodes)} sites.")
-            outcome = None
-            while outcome is None:
-                time.sleep(POLL_SECONDS)
-                dead = next((child for child in (superlink, superexec) if not child.running), None)
-                outcome = f"see {dead.log}" if dead else _outcome(control, run)
-                for line in news:
-                    _relay(json.loads(line), progress, tell)
-    if Folder.open(result).files is None:
+    handover_file = place / "state/handover.json"
+    events_file = place / "state/events.jsonl"
+    write_atomically(events_file, b"")
+    variables = {HANDOVER_VARIABLE: str(handover_file)}
+    with running_superlink(place, study.port, variables) as superlink, events_file.open() as events:
+        nodes = superlink.enrol(keys)
+        handover = Handover(study.as_json(), nodes, str(result), str(events_file))
+        write_atomically(handover_file, json_bytes(asdict(handover)))
+        superlink.start_run()
+        waiting = f"Waiting up to {study.wait:g} s for {len(nodes)} sites."
+        tell(f"Listening on {superlink.address}. {waiting}")
+        outcome = None
+        while outcome is None:
+            time.sleep(POLL_SECONDS)
+            outcome = superlink.outcome()
+            for line in events:
+                _relay(json.loads(line), progress, tell)
+    if not Folder.open(result).finished:
         raise HftdError(
             f"Flower stopped before the study was done: {outcome}. Serve it again to go on."
         )
 
 
-def _require_free(port: int) -> None:
-    with socket.socket() as probe:
-        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        try:
-            probe.bind((LOOPBACK, port))
-        except OSError as error:
-            raise HftdError(
-                f"Cannot listen on port {port}: {error.strerror}. Change it in study.toml."
-            ) from None
-
-
-def _control(address: str, authority: Path) -> Any:
-    from flwr.supercore.control import ControlHttpClient
-
-    return ControlHttpClient.from_server_address(
-        address, False, authority.read_bytes(), interceptors=[]
-    )
-
-
-def _enrol(control: Any, keys: dict[str, bytes], superlink: Child) -> dict[str, int]:
-    import httpx
-    from flwr.proto.control_pb2 import ListNodesRequest, RegisterNodeRequest
-
-    gives_up = time.monotonic() + START_SECONDS
-    while True:
-        try:
-            control.ListNodes(ListNodesRequest())
-            return {
-                name: control.RegisterNode(RegisterNodeRequest(public_key=key)).node_id
-                for name, key in keys.items()
-            }
-        except httpx.HTTPError as error:
-            if (
-                not superlink.running
-                or time.monotonic() > gives_up
-                or isinstance(error, httpx.HTTPStatusError)
-            ):
-                raise HftdError(
-                    f"Flower's SuperLink did not start: {error}. See {superlink.log}."
-                ) from error
-            time.sleep(POLL_SECONDS)
-
-
-def _submit(control: Any) -> int:
-    from flwr.cli.build import build_fab_from_files
-    from flwr.proto.control_pb2 import StartRunRequest
-    from flwr.proto.fab_pb2 import Fab
-
-    bundle, _ = build_fab_from_files({"pyproject.toml": toml_bytes(_BUNDLE), "apps.py": _APPS})
-    fab = Fab(hash_str=hashlib.sha256(bundle).hexdigest(), content=bundle)
-    return int(control.StartRun(StartRunRequest(fab=fab)).run_id)
-
-
-def _outcome(control: Any, run: int) -> str | None:
-    import httpx
-    from flwr.proto.control_pb2 import ListRunsRequest
-
-    try:
-        status = control.ListRuns(ListRunsRequest(run_id=run)).run_dict[run].status
-    except httpx.TransportError:
-        return None
-    return str(status.details or status.sub_status) if status.status == "finished" else None
-
-
-def _relay(event: dict[str, Any], progress: Progress | None, tell: Tell) -> None:
+def _relay(event: Json, progress: Progress | None, tell: Tell) -> None:
     if "error" in event:
         raise getattr(errors, event["kind"], HftdError)(event["error"])
     if "text" in event:

@@ -1,1 +1,0 @@
-"""Transitions, features, the federation and errors: what every other package builds on."""

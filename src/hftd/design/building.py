@@ -1,0 +1,149 @@
+"""A `Design` from the options and from what the pooled columns are like."""
+
+import itertools
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hftd import limits
+from hftd.design.design import Design
+from hftd.design.options import DesignOptions, Tiles
+from hftd.design.terms import Group, Term
+from hftd.errors import InputError, listing
+from hftd.logs.columns import Columns, Labels
+from hftd.td.linear_system import LinearSystem
+from hftd.types import Floats
+
+SPAN_IN_DEVIATIONS = 2.0
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The mean and the standard deviation of a number."""
+
+    mean: float = 0.0
+    deviation: float = 0.0
+
+
+def numeric_products(columns: Columns, options: DesignOptions) -> list[Floats]:
+    """Of each interaction, the product of the columns that enter it as numbers."""
+    numbers = {
+        name: values
+        for name, values in columns.items()
+        if not isinstance(values, Labels) and name not in options.bins
+    }
+    return [
+        np.atleast_1d(math.prod(numbers[name] for name in factors if name in numbers))
+        for factors in options.interactions
+    ]
+
+
+def build_design(
+    options: DesignOptions,
+    levels: Mapping[str, Collection[str]],
+    numbers: Mapping[str, Spread],
+    products: Sequence[Spread],
+) -> Design:
+    """A column is a category if it has `levels`. `products` are those of `numeric_products`."""
+    groups = {}
+    spreads = {}
+    for column in options.feature_columns:
+        if levels.get(column):
+            groups[column] = _category(column, levels[column])
+            continue
+        spreads[column] = numbers.get(column, Spread())
+        if column in options.bins:
+            groups[column] = _binned(column, options.bins[column], spreads[column])
+
+    terms = [Term()] if options.intercept else []
+    for column in options.main_effects:
+        terms.append(_term([column], groups, spreads.get(column, Spread()), options))
+    for factors, spread in zip(options.interactions, products, strict=True):
+        terms.append(_term(factors, groups, spread, options))
+    design = Design(
+        terms=terms,
+        tiles=[_bounded(tiles, spreads) for tiles in options.tiles],
+        means={column: spread.mean for column, spread in spreads.items()},
+    )
+    size = min(design.size, 10**18)
+    limits.check("features", size, limits.LOG_FEATURES, "Use fewer levels, bins or tiles.")
+    return design
+
+
+def without_redundancy(design: Design, system: LinearSystem) -> tuple[Design, list[str]]:
+    """Keeps each feature that those before it do not explain, and warns of the others.
+
+    Tiles are left to the least norm.
+    """
+    has_data = system.mean_squares > 0
+    if not has_data.any():
+        raise InputError("Every feature is zero in every row, so there is nothing to learn.")
+    # A term's first level comes last, so that it is the one to become the base.
+    by_term = [(term, [*own[1:], own[0]]) for term, own in design.features_by_term()]
+    order = [feature for _, features in by_term for feature in features]
+    redundant = set(system.redundant_features(order))
+
+    unexpected = []
+    for term, features in by_term:
+        explained = [feature for feature in features if feature in redundant]
+        if not term.groups:
+            unexpected += explained
+        elif not term.is_interaction:
+            unexpected += explained[:-1]
+    reasons = {
+        "are constant or have no data": [feature for feature in order if not has_data[feature]],
+        "repeat what other features say": unexpected,
+    }
+    names = design.names()
+    warnings = [
+        f"These features {why}, and are dropped: {listing((names[i] for i in features), 20)}."
+        for why, features in reasons.items()
+        if features
+    ]
+    dropped = sorted({*redundant, *np.flatnonzero(~has_data).tolist()})
+    return design.model_copy(update={"dropped": dropped}), warnings
+
+
+def _term(
+    factors: list[str], groups: Mapping[str, Group], spread: Spread, options: DesignOptions
+) -> Term:
+    numbers = [column for column in factors if column not in groups]
+    own_groups = [groups[column] for column in factors if column in groups]
+    if not (numbers and options.standardize):
+        return Term(numbers=numbers, groups=own_groups)
+    if options.intercept and not own_groups:
+        return Term(numbers=numbers, centre=spread.mean, scale=spread.deviation or 1.0)
+    root_mean_square = math.hypot(spread.mean, spread.deviation)
+    return Term(numbers=numbers, groups=own_groups, scale=root_mean_square or 1.0)
+
+
+def _category(column: str, levels: Collection[str]) -> Group:
+    remedy = "Merge the rare ones."
+    limits.check(f"levels of '{column}'", len(levels), limits.CATEGORY_LEVELS, remedy)
+    return Group(column=column, levels=sorted(levels, key=_natural_order))
+
+
+def _natural_order(level: str) -> tuple[float, str]:
+    is_whole_number = level.isascii() and level.isdigit() and len(level) < 19
+    return (int(level) if is_whole_number else math.inf, level)
+
+
+def _binned(column: str, bins: int | list[float], spread: Spread) -> Group:
+    if isinstance(bins, int):
+        span = np.linspace(-SPAN_IN_DEVIATIONS, SPAN_IN_DEVIATIONS, bins + 1)[1:-1].tolist()
+        # Round edges read better, and do not move with the last digit of a sum.
+        digits = 2 - math.floor(math.log10(spread.deviation / bins)) if spread.deviation else 0
+        bins = [round(spread.mean + spread.deviation * position, digits) for position in span]
+    edges = sorted(set(bins))
+    bounds = ["-inf", *(f"{edge:.12g}" for edge in edges), "inf"]
+    levels = [f"[{low}, {high})" for low, high in itertools.pairwise(bounds)]
+    return Group(column=column, levels=levels, edges=edges)
+
+
+def _bounded(tiles: Tiles, spreads: Mapping[str, Spread]) -> Tiles:
+    own = [spreads[column] for column in tiles.columns]
+    low = [spread.mean - SPAN_IN_DEVIATIONS * spread.deviation for spread in own]
+    high = [spread.mean + SPAN_IN_DEVIATIONS * spread.deviation for spread in own]
+    return tiles.model_copy(update={"low": tiles.low or low, "high": tiles.high or high})

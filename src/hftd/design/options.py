@@ -1,0 +1,129 @@
+"""The options that say which terms a model has."""
+
+import re
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from hftd.errors import InputError
+from hftd.flag_text import assignments, comma_separated, toml_value
+from hftd.settings import Option, Settings
+from hftd.types import Json
+
+COLUMNS = "a list of column names"
+
+
+class Tiles(Settings):
+    """A tile code. Without bounds, it spans the pooled mean ± 2 standard deviations."""
+
+    columns: list[str] = Field(min_length=1)
+    tiles: int = Field(default=8, ge=2, le=1000)
+    tilings: int = Field(default=4, ge=1, le=256)
+    low: list[float] | None = None
+    high: list[float] | None = None
+
+    @property
+    def size(self) -> int:
+        return int(self.tiles ** len(self.columns) * self.tilings)
+
+
+def _factors(text: str) -> list[str]:
+    return [name.strip() for name in text.split(":")]
+
+
+def _interactions(text: str) -> list[list[str]]:
+    return [_factors(product) for product in comma_separated(text)]
+
+
+def _bins(texts: list[str]) -> Json:
+    def count_or_edges(text: str) -> Any:
+        if text.strip().isdecimal():
+            return int(text)
+        return [toml_value(edge) for edge in comma_separated(text)]
+
+    return {column: count_or_edges(text) for column, text in assignments("--bins", texts).items()}
+
+
+def _tile_codes(texts: list[str]) -> list[Json]:
+    codes = []
+    for text in texts:
+        if not (parts := re.fullmatch(r"([^=]+)(?:=(\d+)x(\d+))?", text)):
+            raise InputError(
+                f"--tiles takes COLUMNS=TILESxTILINGS, like x:y=8x4, but got '{text}'."
+            )
+        sizes = {"tiles": int(parts[2]), "tilings": int(parts[3])} if parts[2] else {}
+        codes.append({"columns": _factors(parts[1]), **sizes})
+    return codes
+
+
+BinCount = Annotated[int, Field(ge=2, le=1000)]
+BinEdges = Annotated[list[float], Field(min_length=1)]
+
+
+class DesignOptions(Settings):
+    """Which columns become features, and how."""
+
+    features: Annotated[
+        list[str], Option("The columns that describe a state.", COLUMNS, "A,B,C", comma_separated)
+    ] = []
+    categorical: Annotated[
+        list[str], Option("Numbers to treat as categories.", COLUMNS, "A,B", comma_separated)
+    ] = []
+    interactions: Annotated[
+        list[Annotated[list[str], Field(min_length=2)]],
+        Option(
+            "Products of columns.",
+            "a list of lists of two or more column names",
+            "A:B,C:D",
+            _interactions,
+        ),
+    ] = []
+    bins: Annotated[
+        dict[str, BinCount | BinEdges],
+        Option(
+            "Cut a number into so many bins, or at these edges.",
+            "a table from columns to a number of bins (2 to 1,000) or a list of edges",
+            "COL=N|COL=E1,E2",
+            _bins,
+            repeated=True,
+        ),
+    ] = {}
+    tiles: Annotated[
+        list[Tiles],
+        Option(
+            "A tile code: tiles per axis x tilings.",
+            "a list of tables with columns, tiles and tilings",
+            "A:B=8x4",
+            _tile_codes,
+            repeated=True,
+        ),
+    ] = []
+    intercept: Annotated[bool, Option("Give the model a constant term.")] = True
+    standardize: Annotated[bool, Option("Centre and scale the numbers for training.")] = True
+
+    @model_validator(mode="after")
+    def _terms_are_possible(self) -> Self:
+        if not self.feature_columns:
+            raise ValueError("Name at least one feature, with --features.")
+        if clash := self.cut_columns & set(self.categorical):
+            raise ValueError(f"'{min(clash)}' cannot be a category and be cut into bins or tiles.")
+        for tiles in self.tiles:
+            given_bounds = [bounds for bounds in (tiles.low, tiles.high) if bounds is not None]
+            if any(len(bounds) != len(tiles.columns) for bounds in given_bounds):
+                raise ValueError("The low and high of tiles need one number per column.")
+        return self
+
+    @property
+    def main_effects(self) -> list[str]:
+        return list(dict.fromkeys([*self.features, *self.categorical, *self.bins]))
+
+    @property
+    def feature_columns(self) -> list[str]:
+        combinations = [*self.interactions, *(tiles.columns for tiles in self.tiles)]
+        combined = [column for combination in combinations for column in combination]
+        return list(dict.fromkeys([*self.main_effects, *combined]))
+
+    @property
+    def cut_columns(self) -> set[str]:
+        """Those that are cut into bins or tiles, and so must hold numbers."""
+        return {*self.bins, *(column for tiles in self.tiles for column in tiles.columns)}

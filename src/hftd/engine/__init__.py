@@ -1,0 +1,1 @@
+"""The compiled loop over rounds, agents and steps. It knows no method by name."""

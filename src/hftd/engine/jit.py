@@ -1,0 +1,107 @@
+"""Numba settings, and a disk cache that is never stale and never required."""
+
+import hashlib
+import inspect
+import os
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+from numba.extending import overload_method, register_jitable
+
+from hftd.methods import round as shared_round
+from hftd.methods import rules
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Record = TypeVar("Record", bound=type)
+
+# Kernels allocate nothing. Without Numba's runtime they count no references either, which
+# would cost more than the arithmetic.
+_OPTIONS = {"error_model": "numpy", "fastmath": False, "_nrt": False}
+_INLINED_OPTIONS = {"forceinline": True, "no_cfunc_wrapper": True, **_OPTIONS}
+_cache_setting = threading.Lock()
+
+
+def inlined(function: Function) -> Function:
+    """A part of a kernel. It stays callable from Python."""
+    return cast(Function, register_jitable(**_INLINED_OPTIONS)(function))
+
+
+def with_inlined_methods(record: Record) -> Record:
+    """Lets kernels call the methods of a named tuple."""
+    for name, member in vars(record).items():
+        if callable(member) and not name.startswith("_"):
+            _offer_method(name, inspect.signature(member))
+    return record
+
+
+@cache
+def _offer_method(name: str, signature: inspect.Signature) -> None:
+    """Once for all named tuples, since Numba keeps one implementation per name."""
+
+    def choose(own_type: Any, *arguments: Any) -> Any:
+        return getattr(own_type.instance_class, name, None)
+
+    choose.__signature__ = signature  # type: ignore[attr-defined]
+    overload_method(numba.types.BaseNamedTuple, name, jit_options=_INLINED_OPTIONS)(choose)
+
+
+def kernel(function: Function) -> Function:
+    """An entry point, which runs without the interpreter lock."""
+    with _own_cache() as cached:
+        compiler = numba.njit(nogil=True, cache=cached, no_cfunc_wrapper=True, **_OPTIONS)
+        return cast(Function, compiler(function))
+
+
+@cache
+def compiled_function(function: Callable[..., float], whole_numbers: int) -> Any:
+    """A function from so many whole numbers to a float, for kernels to call at its `address`.
+
+    So one compiled loop serves every method.
+    """
+    signature = numba.float64(*[numba.int64] * whole_numbers)
+    with _own_cache() as cached:
+        return numba.cfunc(signature, cache=cached, **_OPTIONS)(function)
+
+
+@contextmanager
+def _own_cache() -> Iterator[bool]:
+    """Points Numba at our folder for the while. Gives whether there is one."""
+    with _cache_setting:
+        previous = numba.config.CACHE_DIR
+        numba.config.CACHE_DIR = str(_cache_folder())
+        try:
+            yield _cache_folder() is not None
+        finally:
+            numba.config.CACHE_DIR = previous
+
+
+@cache
+def _cache_folder() -> Path | None:
+    """Named after all compiled sources, since Numba only watches one file. None if unwritable."""
+    packages = (Path(__file__).parent, Path(rules.__file__).parent)
+    sources = [path.read_bytes() for package in packages for path in sorted(package.glob("*.py"))]
+    root = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir()) / "hftd"
+    folder = root / hashlib.sha256(b"".join(sources)).hexdigest()[:16]
+    try:
+        root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.mkdir(exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return None
+    # Numba unpickles its cache, so another user's folder will not do.
+    is_ours = not hasattr(os, "getuid") or root.lstat().st_uid == os.getuid()
+    return folder if is_ours else None
+
+
+# The mathematics is written without Numba, and becomes part of the kernels here.
+inlined(shared_round.play_round)
+for _rule in vars(rules).copy().values():
+    if getattr(_rule, "__module__", None) == rules.__name__:
+        inlined(_rule)

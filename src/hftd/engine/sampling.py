@@ -1,0 +1,283 @@
+"""Random numbers and the four ways to draw a transition.
+
+Each draw is a hash of an agent's key and the number of steps it has taken. So a
+sample depends on neither the method, nor the thread, nor where a run was interrupted.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from hftd.engine.intrinsics import folded_product, prefetch, select
+from hftd.engine.jit import inlined, kernel
+from hftd.engine.layout import (
+    CHAIN,
+    IID,
+    REPLAY,
+    TAPE_LENGTH,
+    Array,
+    Lanes,
+    Round,
+    Rule,
+    Source,
+    State,
+)
+
+u64 = np.uint64
+GOLDEN = u64(0x9E3779B97F4A7C15)
+CACHED_RECORDS = 500_000
+STRIDE = u64(0xA0761D6478BD642F)
+_WYRAND_MASK = u64(0xE7037ED1A0B428DB)
+_STEP_STREAM = u64(0xD1B54A32D192ED03)
+_PARTICIPATION_STREAM = u64(0x8CB92BA72F3D8DD7)
+
+
+@inlined
+def mix(bits: Any) -> Any:
+    bits = (bits ^ (bits >> u64(30))) * u64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> u64(27))) * u64(0x94D049BB133111EB)
+    return bits ^ (bits >> u64(31))
+
+
+@inlined
+def below(bits: Any, count: Any) -> Any:
+    """A uniform integer below `count`, from the upper bits."""
+    return np.int64(((bits >> u64(32)) * u64(count)) >> u64(32))
+
+
+@inlined
+def draw_bits(counter: Any) -> Any:
+    """Wang Yi's wyrand: one wide multiplication, a third of the work of `mix`."""
+    return folded_product(counter, counter ^ _WYRAND_MASK)
+
+
+@inlined
+def _resolve(records: Array, cell: Any, coin: Any) -> Any:
+    """Walker's alias method: the cell's own transition, or else its alias."""
+    record = records[u64(cell)]
+    return u64(select(coin < record["threshold"], np.int64(cell), record["alias"]))
+
+
+@inlined
+def shuffled(position: Any, count: Any, key: Any) -> Any:
+    """The row at `position` of endless passes over `count` rows, each in its own order.
+
+    The order is a keyed bijection on the next power of two, repeated until it lands on a row.
+    """
+    secret = mix(key + u64(position // count) * _STEP_STREAM)
+    mask = u64(3)
+    bits = u64(2)
+    while mask < u64(count - 1):
+        mask = mask + mask + u64(1)
+        bits = bits + u64(1)
+    index = u64(position % count)
+    while True:
+        for turn in range(3):
+            index = (index * GOLDEN + (secret >> u64(16 * turn))) & mask
+            index ^= index >> ((bits + u64(1)) >> u64(1))
+        if index < u64(count):
+            return np.int64(index)
+
+
+@inlined
+def draw_round(rule: Rule, state: State, work: Round, run: int, round_index: int) -> int:
+    """Choose who takes part and how many steps each takes. Returns how many take part."""
+    everyone = len(rule.weights)
+    first = run % rule.parts
+    end = everyone if rule.parts == 1 else first + 1
+    base = u64(run // rule.parts * everyone)
+    tick = u64(round_index + 1) * GOLDEN
+    chosen = 0
+    for index in range(first, end):
+        agent = u64(index)
+        steps = rule.low[agent]
+        spread = rule.high[agent] - rule.low[agent]
+        if spread > 0:
+            steps += below(mix((state.keys[base + agent] ^ _STEP_STREAM) + tick), spread + 1)
+        work.agents[u64(chosen)] = index
+        work.counts[u64(chosen)] = steps
+        if rule.participants == everyone:
+            chosen += 1
+        else:
+            bits = mix((state.keys[base + agent] ^ _PARTICIPATION_STREAM) + tick)
+            pool = everyone - index + first
+            chosen += below(bits, pool) < rule.participants - chosen
+    return chosen
+
+
+@inlined
+def enter_lane(state: State, lanes: Lanes, lane: Any, agent: int, slot: Any, steps: int) -> None:
+    """Give a lane to an agent, whose state is at `slot`."""
+    lanes.agent[lane] = agent
+    lanes.left[lane] = steps
+    lanes.active[lane] = lane
+    lanes.counter[lane] = state.keys[slot] + u64(state.steps[slot]) * STRIDE
+    lanes.position[lane] = state.position[slot]
+
+
+@inlined
+def leave_lane(state: State, lanes: Lanes, lane: Any, slot: Any, steps: int) -> None:
+    state.steps[slot] += steps
+    state.joined[slot] += 1
+    state.position[slot] = lanes.position[lane]
+
+
+@inlined
+def fill_tape(source: Source, lanes: Lanes, active: int) -> tuple[int, int]:
+    """Draw the next transitions of the active lanes, one lane after the other in turns.
+
+    Neighbours on the tape do not depend on each other, so the processor overlaps their work.
+    Returns the tape's length and how many lanes have steps left.
+    """
+    length = 0
+    while active > 0 and length + active <= TAPE_LENGTH:
+        turns = (TAPE_LENGTH - length) // active
+        for index in range(active):
+            turns = min(turns, lanes.left[lanes.active[u64(index)]])
+        _draw_turns(source, lanes, active, turns, length)
+        length += turns * active
+        still = 0
+        for index in range(active):
+            lane = lanes.active[u64(index)]
+            lanes.left[lane] -= turns
+            lanes.active[u64(still)] = lane
+            still += lanes.left[lane] > 0
+        active = still
+    return length, active
+
+
+@inlined
+def _draw_turns(source: Source, lanes: Lanes, active: int, turns: int, start: int) -> None:
+    """In short passes, each of which asks memory for what the next one needs."""
+    records = source.records
+    tape = lanes.tape
+    end = start + turns * active
+    if source.sampler == CHAIN:
+        for turn in range(turns):
+            _draw_chain_turn(source, lanes, active, u64(start + turn * active))
+        return
+    for index in range(active):
+        lane = lanes.active[u64(index)]
+        agent = u64(lanes.agent[lane])
+        counter = lanes.counter[lane]
+        position = lanes.position[lane]
+        first = source.offsets[agent]
+        last = source.offsets[agent + u64(1)]
+        slot = start + index
+        while slot < end:
+            if source.sampler == IID:
+                counter += STRIDE
+                bits = draw_bits(counter)
+                row = first + below(bits, last - first)
+                lanes.coins[u64(slot)] = np.uint32(bits)
+            elif source.sampler == REPLAY:
+                row = first + position
+                position = 0 if row + 1 == last else position + 1
+            else:
+                row = first + shuffled(position, last - first, counter - u64(position) * STRIDE)
+                position = position + 1
+                counter = counter + STRIDE
+            prefetch(records, row)
+            tape[u64(slot)] = row
+            lanes.tape_lane[u64(slot)] = lane
+            slot += active
+        lanes.counter[lane] = counter
+        lanes.position[lane] = position
+    if source.sampler == IID and source.weighted:
+        for at in range(start, end):
+            drawn = _resolve(records, tape[u64(at)], lanes.coins[u64(at)])
+            prefetch(records, drawn)
+            tape[u64(at)] = drawn
+
+
+@inlined
+def _draw_chain_turn(source: Source, lanes: Lanes, active: int, start: Any) -> None:
+    records = source.records
+    tape = lanes.tape
+    if len(records) > CACHED_RECORDS:
+        for index in range(active):
+            lane = lanes.active[u64(index)]
+            row = u64(lanes.agent[lane] * source.states + lanes.position[lane])
+            first = source.rows[row]
+            last = source.rows[row + u64(1)] - 1
+            prefetch(records, first)
+            prefetch(records, (first + last) // 2)
+            prefetch(records, last)
+    for index in range(active):
+        lane = lanes.active[u64(index)]
+        at = start + u64(index)
+        row = u64(lanes.agent[lane] * source.states + lanes.position[lane])
+        first = source.rows[row]
+        counter = lanes.counter[lane] + STRIDE
+        bits = draw_bits(counter)
+        cell = first + below(bits, source.rows[row + u64(1)] - first)
+        prefetch(records, cell)
+        lanes.counter[lane] = counter
+        lanes.tape_lane[at] = lane
+        tape[at] = cell
+        lanes.coins[at] = np.uint32(bits)
+    for index in range(active):
+        at = start + u64(index)
+        drawn = _resolve(records, tape[at], lanes.coins[at])
+        lanes.position[lanes.tape_lane[at]] = records[drawn]["next_state"]
+        tape[at] = drawn
+
+
+@kernel
+def build_aliases(records: Array, weights: Array, starts: Array, stack: Array) -> None:
+    """Fill the alias cells of each range of records (Vose's method). Overwrites `weights`."""
+    for group in range(len(starts) - 1):
+        first = starts[group]
+        end = starts[group + 1]
+        mass = 0.0
+        for cell in range(first, end):
+            mass += weights[cell]
+        small = 0
+        large = end - first
+        for cell in range(first, end):
+            weights[cell] = weights[cell] / mass * (end - first)
+            records[cell]["alias"] = cell
+            if weights[cell] < 1:
+                stack[small] = cell
+                small += 1
+            else:
+                large -= 1
+                stack[large] = cell
+        while small > 0 and large < end - first:
+            small -= 1
+            light = stack[small]
+            heavy = stack[large]
+            records[light]["threshold"] = np.uint32(weights[light] * 4294967296.0)
+            records[light]["alias"] = heavy
+            weights[heavy] -= 1 - weights[light]
+            if weights[heavy] < 1:
+                large += 1
+                stack[small] = heavy
+                small += 1
+
+
+@kernel
+def count_visits(
+    source: Source,
+    rule: Rule,
+    state: State,
+    work: Round,
+    lanes: Lanes,
+    run: int,
+    rounds: tuple[int, int],
+    visits: Array,
+) -> None:
+    """Count the transitions that training would draw in a range of rounds."""
+    lane = u64(0)
+    for round_index in range(rounds[0], rounds[1]):
+        for index in range(draw_round(rule, state, work, run, round_index)):
+            agent = work.agents[index]
+            steps = work.counts[index]
+            slot = run * len(rule.weights) + agent
+            enter_lane(state, lanes, lane, agent, slot, steps)
+            active = 1
+            while active > 0:
+                length, active = fill_tape(source, lanes, active)
+                for at in range(length):
+                    visits[lanes.tape[at]] += 1
+            leave_lane(state, lanes, lane, slot, steps)

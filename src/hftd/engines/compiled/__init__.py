@@ -1,1 +1,0 @@
-"""The in-process engine: one Numba loop over rounds, agents and steps."""

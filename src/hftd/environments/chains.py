@@ -1,0 +1,122 @@
+"""Finite Markov chains, many at once, given by their non-zero transitions.
+
+A chain has a unique stationary distribution exactly if it has one closed class: one set of
+states that all reach each other and that is never left. Periodic chains and transient states
+are allowed.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from hftd.errors import InputError
+from hftd.td.features import Features
+from hftd.td.federation import Federation, agent_weights
+from hftd.td.transitions import Transitions
+from hftd.types import Bools, Floats, Ints
+
+DENSE_STATES = 1500
+
+
+@dataclass(frozen=True)
+class Edges:
+    """Transitions with their probability given the state, sorted by agent and then state."""
+
+    agent: Ints
+    state: Ints
+    next_state: Ints
+    probability: Floats
+    reward: Floats
+    discount: Floats
+
+
+def chain_federation(edges: Edges, features: Features, weights: Floats | None = None) -> Federation:
+    """Weigh each transition by its chain's stationary distribution."""
+    agents = int(edges.agent[-1]) + 1
+    states = features.states
+    first = edges.agent.astype(np.int64) * states
+    source = first + edges.state
+    graph = sparse.csr_array(
+        (edges.probability, (source, first + edges.next_state)), shape=(agents * states,) * 2
+    )
+    graph.eliminate_zeros()
+    recurrent = _recurrent_states(graph, states)
+    stationary = _stationary(graph, states, recurrent)
+    # Rounding may not cut a recurrent state out of the chain, however rare it is.
+    weight = np.maximum(stationary, 1e-200)[source] * edges.probability
+    kept = recurrent[source] & (edges.probability > 0)
+    transitions = Transitions(
+        edges.state.astype(np.int32),
+        edges.next_state.astype(np.int32),
+        edges.reward,
+        edges.discount,
+        weight,
+    )
+    offsets = np.concatenate([[0], np.cumsum(np.bincount(edges.agent[kept], minlength=agents))])
+    return Federation(features, transitions[kept], offsets, agent_weights(weights, agents))
+
+
+def _recurrent_states(graph: Any, states: int) -> Bools:
+    count, label = csgraph.connected_components(graph, connection="strong")
+    leaving = np.repeat(label, np.diff(graph.indptr))
+    closed = np.zeros(count, bool)
+    closed[leaving] = True
+    closed[leaving[leaving != label[graph.indices]]] = False
+    owner = np.empty(count, np.int64)
+    owner[label] = np.arange(len(label)) // states
+    classes = np.bincount(owner[closed])
+    if (classes > 1).any():
+        agent = int(np.argmax(classes > 1))
+        own_classes = np.flatnonzero(closed & (owner == agent))
+        one = int(np.argmax(label == own_classes[0])) % states
+        other = int(np.argmax(label == own_classes[1])) % states
+        raise InputError(
+            f"The chain of agent {agent} has no unique stationary distribution: states {one} and "
+            f"{other} never reach each other. Let absorbing states lead back to a start state."
+        )
+    return np.asarray(closed[label])
+
+
+def _stationary(graph: Any, states: int, recurrent: Bools) -> Floats:
+    total = graph.shape[0]
+    batch = states * (max(1, 2_000_000 // states**2))
+    solve = _solve_dense if states <= DENSE_STATES else _solve_sparse
+    parts = [
+        solve(graph[at : at + batch, at : at + batch], states, recurrent[at : at + batch])
+        for at in range(0, total, batch)
+    ]
+    return np.concatenate(parts)
+
+
+def _solve_dense(graph: Any, states: int, recurrent: Bools) -> Floats:
+    entries = graph.tocoo()
+    system = np.tile(np.eye(states), (graph.shape[0] // states, 1, 1))
+    moves = recurrent[entries.row]
+    row = entries.row[moves]
+    column = entries.col[moves]
+    system[row // states, column % states, row % states] -= entries.data[moves]
+    # Adding the condition Σπ = 1 to every equation of (I − Pᵀ)π = 0 makes the system regular.
+    inside = recurrent.reshape(-1, states, 1).astype(float)
+    system += inside * inside.transpose(0, 2, 1)
+    return np.linalg.solve(system, inside).ravel()
+
+
+def _solve_sparse(graph: Any, states: int, recurrent: Bools) -> Floats:
+    from scipy.sparse.linalg import spsolve
+
+    backward = graph.T.tocsr()
+    share = recurrent / recurrent.sum()
+    for _ in range(1000):
+        moved = backward @ share
+        if np.abs(moved - share).sum() < 1e-13:
+            return np.asarray(moved)
+        share = (share + 3 * moved) / 4
+    # A chain that mixes slowly is banded as a rule, and so cheap to factorise.
+    inside = np.flatnonzero(recurrent)
+    system = (sparse.eye_array(states) - backward).tocsr()[inside][:, inside].tocsc()
+    share = np.zeros(states)
+    share[inside] = np.append(1.0, spsolve(system[1:, 1:], -system[1:, [0]].toarray()))
+    return np.asarray(share / share.sum())

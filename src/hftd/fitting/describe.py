@@ -1,0 +1,155 @@
+"""The first exchange: how much data there is, and what its columns are like."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from hftd.design.building import Spread, build_design, numeric_products
+from hftd.design.design import Design
+from hftd.errors import InputError
+from hftd.fitting.options import FitOptions
+from hftd.fitting.setup import Setup
+from hftd.fitting.site import Site
+from hftd.logs.columns import Labels, mixed_kinds
+from hftd.protocol.fields import Count, Exact, Names
+from hftd.protocol.parts import Part
+from hftd.protocol.query import Query
+from hftd.protocol.sites import Sites
+from hftd.storage.files import digest
+from hftd.types import Floats
+
+CHECKSUM_HEX_DIGITS = 15
+
+
+@dataclass(frozen=True)
+class NumberSums(Part):
+    """Σ 1, Σ x and Σ x² over the values that are not missing."""
+
+    count: Count = 0
+    total: Exact = Fraction(0)
+    squares: Exact = Fraction(0)
+
+    @classmethod
+    def of(cls, values: Floats) -> "NumberSums":
+        known = values[~np.isnan(values)]
+        if not len(known):
+            return cls()
+        # Squares about the mean keep their digits far from zero.
+        with np.errstate(over="ignore"):
+            deviations = float(np.square(known - known.mean()).sum())
+        if not math.isfinite(deviations):
+            raise InputError(
+                f"A feature reaches {np.abs(known).max():.3g}, too large to square. Rescale it."
+            )
+        total = Fraction(float(known.sum()))
+        return cls(len(known), total, Fraction(deviations) + total**2 / len(known))
+
+    @property
+    def spread(self) -> Spread:
+        """A deviation within rounding of the mean is none."""
+        if not self.count:
+            return Spread()
+        mean = self.total / self.count
+        deviation = math.sqrt(max(0.0, float(self.squares / self.count - mean**2)))
+        return Spread(float(mean), deviation if deviation > 1e-14 * abs(mean) else 0.0)
+
+
+@dataclass(frozen=True)
+class Description(Part):
+    """Counts, and sums by column.
+
+    Attributes:
+        weight: Σ pᵢ, by which the sites' weights are divided.
+        weighted_transitions: Σ pᵢnᵢ, where site i has nᵢ transitions.
+        empty_sites: Those without transitions.
+        levels: The names that occur in each categorical column.
+        numbers: The sums of each numeric column.
+        products: The sums of each interaction's numeric product, by its position.
+        checksum: Changes with any value that the fit uses, if it was asked for.
+    """
+
+    episodes: Count
+    transitions: Count
+    censored_episodes: Count
+    dropped_episodes: Count
+    imputed_numbers: Count
+    weight: Count
+    weighted_transitions: Count
+    empty_sites: Names
+    levels: dict[str, Names]
+    numbers: dict[str, NumberSums]
+    products: dict[str, NumberSums]
+    checksum: Count
+
+    def has_numbers(self, column: str) -> bool:
+        return self.numbers.get(column, NumberSums()).count > 0
+
+
+@dataclass(frozen=True)
+class Describe(Query[Description]):
+    """The checksum costs a pass over all columns, and only checkpoints need it."""
+
+    with_checksum: bool = False
+
+    def answer(self, site: Site) -> Description:
+        log = site.log
+        transitions = len(site.transitions)
+        levels = {}
+        numbers = {}
+        for name, values in log.columns.items():
+            if isinstance(values, Labels):
+                levels[name] = frozenset(values.levels)
+            else:
+                numbers[name] = NumberSums.of(values)
+        products = numeric_products(log.columns, site.options)
+        checksum = digest(*log.content())[:CHECKSUM_HEX_DIGITS] if self.with_checksum else "0"
+        return Description(
+            episodes=log.episodes,
+            transitions=transitions,
+            censored_episodes=int((~log.complete).sum()),
+            dropped_episodes=log.dropped_episodes,
+            imputed_numbers=sum(log.rows - sums.count for sums in numbers.values()),
+            weight=site.weight,
+            weighted_transitions=site.weight * transitions,
+            empty_sites=frozenset() if transitions else frozenset([site.name]),
+            levels=levels,
+            numbers=numbers,
+            products={str(index): NumberSums.of(own) for index, own in enumerate(products)},
+            checksum=int(checksum, 16),
+        )
+
+
+def describe(sites: Sites, options: FitOptions, with_checksum: bool) -> tuple[Description, Design]:
+    """The sites that answer become the members."""
+    sites.gather()
+    sites.announce(Setup(options))
+    total = sites.total(Describe(with_checksum))
+    sites.members = total.counted
+    description = total.sum
+    _require_transitions(description)
+    for column in options.feature_columns:
+        if description.levels.get(column) and description.has_numbers(column):
+            raise _mixed_kinds(sites, column)
+    spreads = {column: sums.spread for column, sums in description.numbers.items()}
+    positions = map(str, range(len(options.interactions)))
+    products = [description.products.get(position, NumberSums()).spread for position in positions]
+    return description, build_design(options, description.levels, spreads, products)
+
+
+def _require_transitions(description: Description) -> None:
+    if description.transitions:
+        return
+    why = "every episode is censored and has one row"
+    if description.dropped_episodes:
+        why = "every usable episode has a missing value"
+    raise InputError(f"There are no transitions: {why}. Check --episode and --ends.")
+
+
+def _mixed_kinds(sites: Sites, column: str) -> InputError:
+    """Asks again, to name a site of each kind."""
+    by_site = sites.each(Describe())
+    numbers_at = [f"site '{name}'" for name, own in by_site.items() if own.has_numbers(column)]
+    text_at = [f"site '{name}'" for name, own in by_site.items() if own.levels.get(column)]
+    return mixed_kinds(column, min(numbers_at, default="one site"), min(text_at, default="another"))

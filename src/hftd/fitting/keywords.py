@@ -1,0 +1,38 @@
+"""Made from `FitOptions` by `scripts/write_reference.py`, for type checkers. Do not edit."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict
+
+
+class FitKeywords(TypedDict, total=False):
+    reward: str
+    site: str | None
+    episode: str | None
+    order: str | None
+    ends: str | None
+    terminal: str | None
+    truncated: str | None
+    duration: str | None
+    missing: str
+    cluster: str | None
+    holdout: float | str | None
+    seed: int
+    features: Sequence[str]
+    categorical: Sequence[str]
+    interactions: Sequence[Sequence[str]]
+    bins: Mapping[str, int | Sequence[float]]
+    tiles: Sequence[Mapping[str, Any]]
+    intercept: bool
+    standardize: bool
+    gamma: float
+    method: str
+    weights: str
+    rounds: int
+    tolerance: float | None
+    step_size: float | str
+    local_steps: int | None
+    personalize: bool
+    decimal: str | None
+    date_format: str | None
+    sheet: str | None
+    encoding: str | None

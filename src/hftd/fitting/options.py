@@ -1,0 +1,131 @@
+"""The options of a fit, from keywords and from a TOML file."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from hftd.design.options import DesignOptions
+from hftd.errors import InputError
+from hftd.flag_text import comma_separated, toml_value
+from hftd.logs.columns import Kind
+from hftd.logs.options import EpisodeOptions, ReadingOptions
+from hftd.methods.algorithm import Algorithm
+from hftd.methods.catalogue import algorithm_named
+from hftd.settings import FROM_ONE, Option, Settings, Version, read_toml
+from hftd.types import PathLike
+
+
+class TrainingOptions(Settings):
+    """What is learned, and how."""
+
+    gamma: Annotated[
+        float,
+        Field(ge=0, le=1),
+        Option("The discount, from 0 to 1.", "a discount from 0 to 1", "G"),
+    ]
+    method: Annotated[
+        str,
+        Option("hftd-cv, lstd, hftd, fedtd, scafflsa or fedhsa.", "the name of a method", "NAME"),
+    ] = "hftd-cv"
+    weights: Annotated[Literal["transitions", "sites"], Option("What counts equally.")] = (
+        "transitions"
+    )
+    rounds: Annotated[int, Field(ge=1), Option("Stop here at the latest.", FROM_ONE, "N")] = 2000
+    tolerance: Annotated[
+        float | None,
+        Field(ge=0),
+        Option(
+            "Stop this close to the pooled solution: 1e-4 with hftd-cv, otherwise 1e-3.",
+            "a relative distance, 0 or more",
+            "X",
+        ),
+    ] = None
+    step_size: Annotated[
+        Annotated[float, Field(gt=0)] | Literal["auto"],
+        Option("The size of a local step.", "a positive number or 'auto'", "X", toml_value),
+    ] = "auto"
+    local_steps: Annotated[
+        int | None,
+        Field(ge=1, le=10**10),
+        Option("A site's steps in a round. By default, one pass over its rows.", FROM_ONE, "K"),
+    ] = None
+    personalize: Annotated[bool, Option("Also fit each site's personalised model.")] = False
+
+    @property
+    def algorithm(self) -> Algorithm:
+        return algorithm_named(self.method)
+
+    @property
+    def automatic_step(self) -> bool:
+        return self.step_size == "auto"
+
+    @property
+    def stopping_gap(self) -> float:
+        if self.tolerance is not None:
+            return self.tolerance
+        # Anchored steps converge geometrically, so their last digit comes cheap.
+        return 1e-4 if self.algorithm.anchored else 1e-3
+
+    def site_weight(self, transitions: int) -> int:
+        """A site's weight pᵢ, before it is divided by the sum over the sites."""
+        return transitions if self.weights == "transitions" else min(1, transitions)
+
+
+class FitOptions(ReadingOptions, TrainingOptions, DesignOptions, EpisodeOptions):
+    """All options of a fit, in one flat table. They are listed from the last base to the first."""
+
+    version: Version = 1
+
+    @model_validator(mode="after")
+    def _episode_is_no_feature(self) -> Self:
+        if self.episode in self.feature_columns:
+            raise ValueError(
+                f"'{self.episode}' is the episode's ID, not a property of a state. "
+                "Leave it out of the features."
+            )
+        return self
+
+    @property
+    def state_columns(self) -> dict[str, Kind]:
+        """The columns behind the features, and how each is to be read."""
+        kinds: dict[str, Kind] = dict.fromkeys(self.feature_columns, "either")
+        for column in kinds:
+            if column in self.cut_columns:
+                kinds[column] = "numbers"
+            elif column in self.categorical or column == self.site:
+                kinds[column] = "labels"
+        return kinds
+
+    @property
+    def site_file_columns(self) -> list[str]:
+        """Every column that is read from a file with one site's rows."""
+        roles = self.without_site_column().role_columns
+        return list(dict.fromkeys([*roles, *self.feature_columns]))
+
+
+def fit_options(
+    config: PathLike | None, keywords: Mapping[str, Any]
+) -> tuple[FitOptions, list[Path]]:
+    """The checked options, and the data that the file names. Keywords override the file."""
+    written = read_toml(config) if config else {}
+    values = {key.replace("-", "_"): value for key, value in written.items()}
+    data = values.pop("data", [])
+    if keywords.get("ends") or keywords.get("terminal"):
+        # These are two ways to say one thing, so either overrides both.
+        values.pop("ends", None)
+        values.pop("terminal", None)
+    values |= keywords
+    for key in ("features", "categorical"):
+        if isinstance(values.get(key), str):
+            values[key] = comma_separated(values[key])
+    options = FitOptions.checked(values)
+    if not options.algorithm.federated:
+        raise InputError(
+            f"'{options.method}' is a baseline for simulations. On logs, lstd gives the pooled "
+            "solution, and --holdout compares it with each site's own."
+        )
+    folder = Path(config or ".").parent
+    paths = data if isinstance(data, list) else [data]
+    return options, [folder / Path(str(path)).expanduser() for path in paths]

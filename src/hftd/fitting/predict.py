@@ -1,0 +1,179 @@
+"""`predict`: the value of each row of a table, under a fitted model."""
+
+from pathlib import Path
+
+import numpy as np
+from pydantic import Field, InstanceOf
+
+from hftd.errors import InputError, listing, suggestion
+from hftd.fitting.estimands import variances_through_model
+from hftd.fitting.model import Model
+from hftd.fitting.results import FitResult
+from hftd.logs.columns import Labels
+from hftd.logs.options import ReadingOptions
+from hftd.logs.sheets import Sheet
+from hftd.logs.sources import Source
+from hftd.logs.states import read_states
+from hftd.logs.writing import csv_with_columns
+from hftd.results import Array, Result
+from hftd.storage.folders import Folder
+from hftd.td.features import Features
+from hftd.types import Floats, PathLike
+
+VALUE_COLUMN = "value"
+
+
+class Prediction(Result):
+    """What `predict` returns: one entry per row, in the order of the rows.
+
+    Attributes:
+        values: The expected discounted reward from each row's state.
+        standard_errors: Those of the values. Personalised values have none.
+        low: The lower ends of the 95% intervals.
+        high: Their upper ends.
+        warnings: What may make these figures mislead.
+        sheet: The table as it was read, for `to_csv`. It is not part of `to_dict()`.
+
+    Examples:
+        >>> folder = hftd.example()
+        >>> result = hftd.fit(config=folder / "flights.toml")
+        >>> predicted = hftd.predict(result, folder / "flights.csv.gz")
+        >>> bool(predicted.low[0] < predicted.values[0] < predicted.high[0])
+        True
+    """
+
+    values: Array
+    standard_errors: Array | None = None
+    low: Array | None = None
+    high: Array | None = None
+    warnings: list[str]
+    sheet: InstanceOf[Sheet] = Field(exclude=True, repr=False)
+
+    def to_csv(self, intervals: bool = False) -> bytes:
+        """The table with a column of values added.
+
+        Args:
+            intervals: Whether to add the standard errors and the intervals too.
+
+        Returns:
+            CSV in UTF-8. Text that a spreadsheet would run as a formula gets an apostrophe.
+
+        Examples:
+            >>> folder = hftd.example()
+            >>> result = hftd.fit(config=folder / "flights.toml")
+            >>> table = hftd.predict(result, folder / "flights.csv.gz").to_csv(intervals=True)
+            >>> table.decode().splitlines()[0].split(",")[-4:]
+            ['value', 'value_se', 'value_low', 'value_high']
+        """
+        name = self.sheet.unused_name(VALUE_COLUMN)
+        columns: dict[str, Floats | None] = {name: self.values}
+        if intervals:
+            columns[f"{name}_se"] = self.standard_errors
+            columns[f"{name}_low"] = self.low
+            columns[f"{name}_high"] = self.high
+        added = {title: values for title, values in columns.items() if values is not None}
+        return csv_with_columns(self.sheet, added)
+
+
+def predict(
+    model: PathLike | FitResult,
+    data: Source,
+    *,
+    personalized: bool = False,
+    site: str | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+) -> Prediction:
+    """Give each row of a table its value under a fitted model.
+
+    Args:
+        model: A fit's result, or its folder.
+        data: A path, or a Polars or pandas frame. It needs the feature columns only.
+        personalized: Whether each row gets its own site's model. The fit must have had
+            `personalize` or a `holdout`.
+        site: The site whose personalised model all rows get.
+        decimal: The decimal mark, "." or ",", if the file cannot tell.
+        sheet: The Excel sheet, if several fit.
+        encoding: The encoding of a text file that is not UTF-8, UTF-16 or Windows-1252.
+
+    Returns:
+        The values, with standard errors and intervals unless they are personalised.
+
+    Raises:
+        InputError: A column or a value is missing, or a level was not seen in training.
+
+    Examples:
+        >>> import polars as pl
+        >>> log = pl.DataFrame({"visit": [1, 2], "dose": [100, 300], "gain": [1, 5]})
+        >>> result = hftd.fit(
+        ...     log, episode="visit", reward="gain", features=["dose"], gamma=1, ends="terminal"
+        ... )
+        >>> hftd.predict(result, pl.DataFrame({"dose": [200]})).values.round(2)
+        array([3.])
+    """
+    fitted = model.model if isinstance(model, FitResult) else _stored_model(Path(model))
+    reading = ReadingOptions.checked({"decimal": decimal, "sheet": sheet, "encoding": encoding})
+    personalized = personalized or site is not None
+    if personalized and not fitted.personalized:
+        raise InputError("This model is not personalised. Fit it with --personalize or --holdout.")
+    site_column = fitted.site_column if personalized and site is None else None
+    if personalized and not (site_column or site):
+        raise InputError("Say whose personalised model to use, with --site NAME.")
+
+    design = fitted.design
+    numbers = list(design.means)
+    states = read_states(data, reading, numbers, design.levels, fitted.imputes, site_column)
+    features = design.encode(states.columns, states.rows)
+    warnings = _warnings(states.sheet, features, fitted)
+    if personalized:
+        sites = states.sites or Labels(np.zeros(states.rows, np.int32), [str(site)])
+        values = _personalized_values(features, sites, fitted)
+        return Prediction(values=values, warnings=warnings, sheet=states.sheet)
+    values = features.matrix() @ fitted.theta
+    if fitted.covariance is None:
+        return Prediction(values=values, warnings=warnings, sheet=states.sheet)
+    variances = variances_through_model(features.matrix(), fitted.covariance)
+    standard_errors = np.sqrt(np.maximum(variances, 0))
+    return Prediction(
+        values=values,
+        standard_errors=standard_errors,
+        low=values - fitted.interval_factor * standard_errors,
+        high=values + fitted.interval_factor * standard_errors,
+        warnings=warnings,
+        sheet=states.sheet,
+    )
+
+
+def _stored_model(path: Path) -> Model:
+    folder = Folder.open(path)
+    if folder.kind != "fit":
+        raise InputError(f"{path} holds the results of `hftd {folder.kind}`, not a fitted model.")
+    return Model.stored_in(folder)
+
+
+def _warnings(sheet: Sheet, features: Features, model: Model) -> list[str]:
+    warnings = []
+    uses_unseen = abs(features.matrix()[:, model.unseen]) > 1e-12
+    if rows := int((uses_unseen.sum(axis=1) > 0).sum()):
+        names = np.array(model.design.names())[model.unseen][uses_unseen.sum(axis=0) > 0]
+        warnings.append(
+            f"Rows with features for which the fit had no data ({listing(names)}): {rows:,}."
+        )
+    if (name := sheet.unused_name(VALUE_COLUMN)) != VALUE_COLUMN:
+        warnings.append(f"The data already has a column 'value', so the new one is '{name}'.")
+    return warnings
+
+
+def _personalized_values(features: Features, sites: Labels, model: Model) -> Floats:
+    values = np.empty(features.states)
+    phi = features.matrix()
+    for code, name in enumerate(sites.levels):
+        if name not in model.personalized:
+            raise InputError(
+                f"The site '{name}' has no personalised model. "
+                f"{suggestion(name, model.personalized)}"
+            )
+        rows = np.flatnonzero(sites.codes == code)
+        values[rows] = phi[rows] @ model.personalized[name]
+    return values

@@ -1,0 +1,103 @@
+"""The sites as the `Cohort` of a round. The coordinator sees totals, and who was counted."""
+
+import numpy as np
+
+from hftd.fitting.memory import Standing
+from hftd.fitting.state import TrainingState
+from hftd.fitting.step import Step, Update
+from hftd.fitting.tuning import Tuning
+from hftd.methods import rules
+from hftd.protocol.sites import Sites
+from hftd.types import Floats
+
+
+class SiteCohort:
+    """One round among the sites called `names`, which changes `state`."""
+
+    def __init__(
+        self,
+        sites: Sites,
+        names: list[str],
+        state: TrainingState,
+        tuning: Tuning,
+        seconds: float | None,
+    ) -> None:
+        self.sites = sites
+        self.positions = {name: position for position, name in enumerate(names)}
+        self.state = state
+        self.tuning = tuning
+        self.seconds = seconds
+        self.method = tuning.pooled.options.algorithm
+        self.update = Update(np.zeros(len(state.theta)))
+        self.counted: list[str] = []
+        self.mean_direction = np.zeros(len(state.theta))
+        self.mean_probes: dict[str, Floats] = {}
+
+    @property
+    def complete(self) -> bool:
+        """Whether no site was missed."""
+        return len(self.counted) == len(self.positions) or self.update.diverged > 0
+
+    def exchange(self, step_size: float, probing: bool) -> None:
+        state = self.state
+        queries = {name: self._query(name, step_size, probing) for name in self.positions}
+        total = self.sites.total(queries)
+        self.update = total.sum
+        self.counted = [] if self.update.diverged else total.counted
+        if self.update.forgetful:
+            # Corrections must add up to zero, which they no longer do.
+            state.resets += 1
+        if self.counted and not probing:
+            state.counted_rounds[self._counted_positions()] = state.rounds + 1
+            if self.seconds:
+                self._follow_mean_steps()
+
+    def average(self) -> float:
+        if self.update.diverged:
+            self.mean_direction = np.full(len(self.state.theta), np.nan)
+            return np.nan
+        self.mean_direction = self.update.direction / self.update.weight
+        return self.update.divisor / self.update.weight
+
+    def correct(self) -> None:
+        """The sites do that themselves, when their next query brings them d̄."""
+        if self.method.probes:
+            self.mean_probes = dict.fromkeys(self.counted, self.mean_direction)
+        else:
+            self.state.mean_directions[self._counted_positions()] = self.mean_direction
+
+    def move_server(self, step_size: float, mean_divisor: float) -> None:
+        server_step = self.method.server_rate * step_size
+        with np.errstate(all="ignore"):
+            move = rules.server_move(self.mean_direction, server_step, mean_divisor)
+            self.state.theta = self.state.theta + self.tuning.preconditioned(move)
+
+    def _follow_mean_steps(self) -> None:
+        """While a site is missing, K̄ only rises: a lower one would overshoot on its return."""
+        mean_steps = self.update.mean_steps / self.update.weight
+        floor = 0.0 if self.complete else self.state.mean_steps
+        self.state.mean_steps = max(mean_steps, floor)
+
+    def _counted_positions(self) -> list[int]:
+        return [self.positions[name] for name in self.counted]
+
+    def _query(self, name: str, step_size: float, probing: bool) -> Step:
+        state = self.state
+        position = self.positions[name]
+        tracks = self.method.corrects and not self.method.probes
+        standing = Standing(
+            counted_round=int(state.counted_rounds[position]),
+            mean_direction=state.mean_directions[position] if tracks else None,
+            resets=state.resets,
+        )
+        all_weighted_steps = self.tuning.pooled.description.weight * (state.mean_steps + 1)
+        return Step(
+            round_number=state.rounds + 1,
+            theta=state.theta,
+            step_size=step_size,
+            standing=standing,
+            seconds=self.seconds,
+            most_weighted_steps=None if self.seconds else all_weighted_steps,
+            probing=probing,
+            mean_probe=self.mean_probes.get(name),
+        )

@@ -1,0 +1,120 @@
+"""The query of a round: take local steps, and report the direction."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hftd.fitting.memory import Memory, Standing
+from hftd.fitting.setup import PerCoordinate
+from hftd.fitting.site import Site
+from hftd.methods import rules
+from hftd.protocol.fields import Count, NonNegative
+from hftd.protocol.parts import Part
+from hftd.protocol.query import Query
+from hftd.types import Floats
+
+# Under a time budget, a site that is suddenly much faster would make the server overshoot.
+LARGEST_SPEED_UP = 1.5
+
+
+@dataclass(frozen=True)
+class Update(Part):
+    """A round's sums.
+
+    Attributes:
+        direction: Σ pᵢdᵢ, with weights that do not yet add up to 1.
+        weight: Σ pᵢ.
+        divisor: Σ pᵢnᵢ.
+        mean_steps: Σ pᵢ times the site's running mean of local steps.
+        steps: The local steps taken.
+        diverged: The sites whose steps overflowed.
+        forgetful: The sites that have lost their memory, and begun a new one.
+    """
+
+    direction: PerCoordinate
+    weight: Count = 0
+    divisor: NonNegative = 0.0
+    mean_steps: NonNegative = 0.0
+    steps: Count = 0
+    diverged: Count = 0
+    forgetful: Count = 0
+
+
+@dataclass(frozen=True)
+class Step(Query[Update]):
+    """One exchange of a round, for one site.
+
+    Attributes:
+        round_number: Counts from 1.
+        seconds: The time budget, if there is one.
+        most_weighted_steps: No site's pᵢKᵢ can be above this. A time budget has no such bound.
+        probing: Whether to take one uncorrected step, and remember nothing of it.
+        mean_probe: d̄ of this round's probe, if the site was counted in it.
+    """
+
+    round_number: Count
+    theta: PerCoordinate
+    step_size: float
+    standing: Standing
+    seconds: float | None
+    most_weighted_steps: float | None
+    probing: bool = False
+    mean_probe: PerCoordinate | None = None
+
+    def answer(self, site: Site) -> Update:
+        memory = site.memory and site.memory.caught_up(self.standing, site.options.algorithm)
+        forgetful = memory is None and self.standing.counted_round > 0
+        if memory is None:
+            steps = site.trainer.likely_steps(self.seconds)
+            blank = Memory.blank(steps, len(self.theta), self.standing.counted_round)
+            memory = replace(blank, resets=self.standing.resets)
+        site.memory = memory
+        with np.errstate(all="ignore"):
+            update = self._probe(site, memory) if self.probing else self._step(site, memory)
+        if not np.isfinite(update.direction).all():
+            update = Update(np.zeros(len(self.theta)), diverged=1)
+        return replace(update, forgetful=int(forgetful))
+
+    def fault_in(self, part: Update) -> str | None:
+        weighted_steps = max(part.weight * part.steps, part.divisor, part.mean_steps)
+        within_bound = weighted_steps <= (self.most_weighted_steps or math.inf)
+        if part.diverged or (part.weight and part.steps and within_bound):
+            return None
+        return f"it counts {part.steps} local steps, which cannot be"
+
+    def _probe(self, site: Site, memory: Memory) -> Update:
+        weight = site.trainer.weight
+        return Update(weight * self._first_direction(site, memory), weight, divisor=weight, steps=1)
+
+    def _first_direction(self, site: Site, memory: Memory) -> Floats:
+        uncorrected = np.zeros(len(self.theta))
+        taken = memory.steps_taken
+        change, _ = site.trainer.change(self.theta, uncorrected, self.step_size, 1, taken)
+        return np.asarray(rules.direction(change, self.step_size, 1.0))
+
+    def _step(self, site: Site, memory: Memory) -> Update:
+        correction = memory.correction
+        if self.mean_probe is not None:
+            gap = self.mean_probe - self._first_direction(site, memory)
+            correction = rules.corrected(correction, 1.0, gap)
+        most = site.trainer.planned_steps
+        if self.seconds:
+            most = math.ceil(LARGEST_SPEED_UP * memory.expected_steps)
+        change, steps = site.trainer.change(
+            self.theta, correction, self.step_size, most, memory.steps_taken, self.seconds
+        )
+        total_steps = memory.steps_taken + steps
+        rounds_joined = memory.rounds_joined + 1
+        divisor = site.options.algorithm.divisor(steps, total_steps, rounds_joined)
+        direction = rules.direction(change, self.step_size, divisor)
+        if np.isfinite(direction).all():
+            site.memory = memory.with_pending(self.round_number, direction, steps)
+        weight = site.trainer.weight
+        return Update(
+            direction=weight * direction,
+            weight=weight,
+            divisor=weight * divisor,
+            mean_steps=weight * total_steps / rounds_joined,
+            steps=steps,
+        )

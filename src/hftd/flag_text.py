@@ -1,0 +1,42 @@
+"""Values as they are typed after a flag on the command line."""
+
+import tomllib
+from collections.abc import Sequence
+from typing import Any
+
+from hftd.errors import InputError
+
+
+def toml_value(text: str) -> Any:
+    """A TOML value, or else the text itself. `.5` and `True` count as values too."""
+    text = text.strip()
+    spelling = text.lower() if text.lower() in ("true", "false") else text
+    if text.startswith("."):
+        spelling = "0" + text
+    try:
+        return tomllib.loads(f"value = {spelling}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text
+
+
+def comma_separated(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def value_list(text: str) -> list[Any]:
+    """Values with commas between them, with or without brackets around them."""
+    for spelling in (text, f"[{text}]"):
+        if isinstance(values := toml_value(spelling), list):
+            return values
+    return [toml_value(part) for part in comma_separated(text.strip("[] "))]
+
+
+def assignments(flag: str, items: Sequence[str]) -> dict[str, str]:
+    """The NAME=VALUE pairs that were given to a repeated flag."""
+    found = {}
+    for item in items:
+        name, equals, value = item.partition("=")
+        if not equals:
+            raise InputError(f"{flag} takes NAME=VALUE, but got '{item}'.")
+        found[name.strip()] = value
+    return found

@@ -1,0 +1,45 @@
+"""The guard against IDs: a value of its own in each row or episode predicts nothing."""
+
+import re
+from collections.abc import Iterator
+
+import polars as pl
+
+from hftd import limits
+from hftd.errors import InputError
+from hftd.logs.roles import LogFormat
+
+FEWEST_TO_JUDGE = 30
+NAMED_LIKE_AN_ID = r"(?i:(^|[\W_])(id|uuid|key|no|nr|number)$)|[a-z]I[Dd]$"
+
+
+def check_identifiers(table: pl.DataFrame, log_format: LogFormat) -> Iterator[str]:
+    """Refuses a state column that is an ID, and warns of one that may be."""
+    for column, role in log_format.state_roles.items():
+        values = table[role].drop_nulls()
+        is_text = values.dtype == pl.String
+        if values.dtype == pl.Null or not (is_text or (values == values.round()).all()):
+            continue
+        distinct = values.n_unique()
+        if is_text:
+            remedy = f"Is '{column}' an ID? If so, leave it out; if not, merge its rare levels."
+            limits.check(f"levels of '{column}'", distinct, limits.CATEGORY_LEVELS, remedy)
+        if distinct < FEWEST_TO_JUDGE or column == log_format.episodes.site:
+            continue
+        if "episode" in table.columns and _one_value_per_episode(table, role):
+            unit = "episode"
+        elif distinct >= 0.95 * len(values):
+            unit = "row"
+        else:
+            continue
+        message = f"'{column}' looks like an ID: it has its own value in every {unit}."
+        if is_text or re.search(NAMED_LIKE_AN_ID, column):
+            raise InputError(f"{message} Leave it out of the features.")
+        if values.max() - values.min() < 2 * distinct:  # type: ignore[operator]
+            yield f"{message} If it is one, leave it out of the features."
+
+
+def _one_value_per_episode(table: pl.DataFrame, role: str) -> bool:
+    # Numbers may repeat across sites, so an episode's ID is judged within its site.
+    keys = (["episode"], [role], ["episode", role])
+    return len({table.n_unique(["site", *key]) for key in keys}) == 1

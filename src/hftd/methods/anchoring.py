@@ -1,0 +1,42 @@
+"""Anchored local steps, which converge geometrically on a finite log.
+
+A site adds its exact mean direction at the round's θ to every step, and a row corrects only for
+the change since, as in SVRG (Johnson and Zhang, 2013). With no noise to fear, the best effective
+step αK̄ is the one that converges fastest.
+
+A site with x = αKᵢμ covers 1 − e⁻ˣ of the way along an eigenvalue μ, and its correction then
+closes (1 − e⁻ˣ)/x of its gap in a round. The slower of the two sets the pace.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hftd.types import Floats
+
+EFFECTIVE_STEPS = np.geomspace(0.5, 64, 43)
+
+
+def effective_steps_to_try(mean_steps: float, directions: int) -> Floats:
+    # Beyond this, single rows would overshoot and be damped.
+    largest = max(1.0, mean_steps / (2 * directions))
+    return EFFECTIVE_STEPS[largest >= EFFECTIVE_STEPS]
+
+
+def gains_per_round(
+    effective_steps: Floats, eigenvalues: NDArray[Any], relative_steps: float
+) -> NDArray[Any]:
+    """A site's share in the server's progress, and its correction's progress.
+
+    `relative_steps` is Kᵢ/K̄. The shape is (2, effective steps, eigenvalues).
+    """
+    exponent = relative_steps * np.outer(effective_steps, eigenvalues)
+    covered = -np.expm1(-exponent)
+    return np.stack([covered / relative_steps, covered / exponent])
+
+
+def fastest_effective_step(effective_steps: Floats, mean_gains: NDArray[Any]) -> float:
+    """`mean_gains` is the weighted mean of the sites' `gains_per_round`."""
+    contraction = np.abs(1 - mean_gains).max(axis=(0, 2))
+    return float(effective_steps[contraction.argmin()])

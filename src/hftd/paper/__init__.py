@@ -1,0 +1,1 @@
+"""The HFTD paper's experiments, and tests of its claims."""

@@ -1,0 +1,114 @@
+"""The paper's six claims, each put to a test on the measured curves.
+
+A claim holds if it holds for every task and sampling. A difference counts if it exceeds twice
+its standard error. The floor of a curve is its mean over the last quarter of the rounds.
+"""
+
+import itertools
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from hftd.paper.results import Verdict
+from hftd.types import Floats, Json
+
+TASKS = ("gridworld", "mountain-car")
+SAMPLINGS = ("iid", "markov")
+STRAIGHT_ENOUGH = 0.95
+LEVEL_ENOUGH = 1.3
+Finding = tuple[bool, str]
+
+
+def verdicts(figures: Json) -> list[Verdict]:
+    """`figures` maps a figure's name to its panels, and each panel to its lines."""
+
+    def everywhere(claim: str, panel: str, test: Callable[[list[Json]], Finding]) -> Verdict:
+        names = [f"{task}-{sampling}" for task, sampling in itertools.product(TASKS, SAMPLINGS)]
+        return _verdict(claim, ((name, test(figures[name][panel])) for name in names))
+
+    by_sampling = (
+        (task, _larger(figures[f"{task}-markov"], figures[f"{task}-iid"], "error_se", "spread"))
+        for task in TASKS
+    )
+    by_task = (
+        (s, _larger(figures[f"mountain-car-{s}"], figures[f"gridworld-{s}"], "error", "floor"))
+        for s in SAMPLINGS
+    )
+    return [
+        everywhere("The error falls at a linear rate to a floor.", "Step size", _linear_then_level),
+        everywhere("A smaller step gives a lower floor.", "Step size", _floors_rise),
+        everywhere("More local steps converge in fewer rounds.", "Mean local steps", _sooner),
+        everywhere("More agents give a lower floor.", "Agents", _floors_fall),
+        _verdict("Markov sampling is less stable than iid.", by_sampling),
+        _verdict("Mountain Car's error is larger than the gridworld's.", by_task),
+    ]
+
+
+def _verdict(claim: str, findings: Iterable[tuple[str, Finding]]) -> Verdict:
+    found = list(findings)
+    evidence = [f"{name}: {'yes' if holds else 'no'}; {text}." for name, (holds, text) in found]
+    return Verdict(claim=claim, holds=all(holds for _, (holds, _) in found), evidence=evidence)
+
+
+def _mean_over(line: Json, field: str = "error", start: float = 0.75, end: float = 1.0) -> float:
+    rounds, values = _series(line, field)
+    return float(values[(rounds >= start * rounds[-1]) & (rounds <= end * rounds[-1])].mean())
+
+
+def _late_fall(line: Json) -> float:
+    return _mean_over(line, start=0.5, end=0.75) / _mean_over(line)
+
+
+def _series(line: Json, field: str = "error") -> tuple[Floats, Floats]:
+    return np.array(line["curve"]["round"], float), np.array(line["curve"][field])
+
+
+def _linear_then_level(lines: list[Json]) -> Finding:
+    """At the largest step, which has had the most time to settle."""
+    line = lines[-1]
+    rounds, errors = _series(line)
+    floor = _mean_over(line)
+    falling = errors > 3 * floor
+    if falling.sum() < 3:
+        return False, "the error hardly falls"
+    fit = np.corrcoef(rounds[falling], np.log(errors[falling] - floor))[0, 1] ** 2
+    fall = _late_fall(line)
+    text = f"R² {fit:.3f} of the log error against rounds, third quarter {fall:.2f} times the last"
+    return bool(fit >= STRAIGHT_ENOUGH and fall <= LEVEL_ENOUGH), text
+
+
+def _floors_fall(lines: list[Json]) -> Finding:
+    floors = np.array([_mean_over(line) for line in lines])
+    spreads = np.array([_mean_over(line, "error_se") for line in lines])
+    holds = (floors[:-1] - floors[1:] > 2 * np.hypot(spreads[:-1], spreads[1:])).all()
+    evidence = ", ".join(
+        f"{floor:.3g} ± {spread:.2g} at {line['label']}"
+        for floor, spread, line in zip(floors, spreads, lines, strict=True)
+    )
+    if falling := [line["label"] for line in lines if _late_fall(line) > LEVEL_ENOUGH]:
+        evidence += f" (still falling at {', '.join(falling)})"
+    return bool(holds), evidence
+
+
+def _floors_rise(lines: list[Json]) -> Finding:
+    return _floors_fall(lines[::-1])
+
+
+def _sooner(lines: list[Json]) -> Finding:
+    level = 2 * max(_mean_over(line) for line in lines)
+    needed = [int(rounds[np.argmax(errors <= level)]) for rounds, errors in map(_series, lines)]
+    shown = ", ".join(f"{n:,} at {line['label']}" for n, line in zip(needed, lines, strict=True))
+    return bool((np.diff(needed) < 0).all()), f"rounds to an error of {level:.3g}: {shown}"
+
+
+def _larger(first: Json, second: Json, field: str, what: str) -> Finding:
+    """Over all distinct pairs of lines with the same settings."""
+    ratios = [
+        _mean_over(one, field) / _mean_over(other, field)
+        for panel in first
+        for one, other in zip(first[panel], second[panel], strict=True)
+    ]
+    logs = np.unique(np.log(ratios))
+    margin = 2 * logs.std(ddof=1) / np.sqrt(len(logs)) if len(logs) > 1 else 0.0
+    low, ratio, high = np.exp(logs.mean() + np.array([-margin, 0, margin]))
+    return bool(low > 1), f"{ratio:.3g} times the {what} (from {low:.3g} to {high:.3g})"

@@ -1,0 +1,110 @@
+"""`Sites`: all that a coordinator can do with its sites, in one process or across a network."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+from hftd.protocol.fields import Lengths
+from hftd.protocol.parts import sum_of
+from hftd.protocol.query import Answer, Query
+
+Shown = TypeVar("Shown")
+# What each site is asked in one exchange.
+Batches = Mapping[str, Sequence[Query[Any]]]
+
+
+class Setup(Protocol):
+    """A dataclass with what the sites must know to answer."""
+
+    @property
+    def lengths(self) -> Lengths:
+        """Of the named axes in queries and parts."""
+
+
+@dataclass(frozen=True)
+class Total(Generic[Answer]):
+    """The sum of the parts, and the sites whose parts are in it."""
+
+    sum: Answer
+    counted: list[str]
+
+
+class Regroup(Exception):
+    """The set of sites has changed, so features and weights must be agreed anew."""
+
+
+class Sites(ABC):
+    """Each call of `total`, `each` or `total_and_each` is one exchange.
+
+    Attributes:
+        members: The sites that are asked, in the order in which their parts are added.
+        bytes_sent: The content of all queries and parts so far.
+    """
+
+    def __init__(self) -> None:
+        self.members: list[str] = []
+        self.bytes_sent = 0
+
+    def total(self, query: Query[Answer] | Mapping[str, Query[Answer]]) -> Total[Answer]:
+        """Add up the answers to one query for all members, or to one query per site."""
+        queries = dict.fromkeys(self.members, query) if isinstance(query, Query) else query
+        batches = {name: [own] for name, own in queries.items()}
+        return _total((name, parts[0]) for name, parts in self._exchange(batches))
+
+    def each(self, query: Query[Shown]) -> dict[str, Shown]:
+        """Each site's own answer. It is for what is shown per site, and never for the model."""
+        batches = dict.fromkeys(self.members, (query,))
+        return {name: parts[0] for name, parts in self._exchange(batches)}
+
+    def total_and_each(
+        self, summed: Query[Answer], shown: Query[Shown]
+    ) -> tuple[Total[Answer], dict[str, Shown]]:
+        """Both in one exchange, since an exchange across a network takes seconds."""
+        by_site = {}
+
+        def summands() -> Iterator[tuple[str, Answer]]:
+            for name, parts in self._exchange(dict.fromkeys(self.members, (summed, shown))):
+                by_site[name] = parts[1]
+                yield name, parts[0]
+
+        return _total(summands()), by_site
+
+    @property
+    def problems(self) -> list[str]:
+        """What went wrong on the way, in sentences."""
+        return []
+
+    def begin_round(self) -> None:  # noqa: B027
+        """Called before each round of training. Raises `Regroup` if a site has come late."""
+
+    @abstractmethod
+    def gather(self) -> None:
+        """Make all sites that can take part the members."""
+
+    @abstractmethod
+    def announce(self, setup: Setup) -> None:
+        """Later queries are answered under this setup."""
+
+    @abstractmethod
+    def memories(self) -> dict[str, Any]:
+        """For a checkpoint: what sites remember between rounds, where they cannot keep it."""
+
+    @abstractmethod
+    def restore(self, memories: Mapping[str, Any]) -> None:
+        """Give sites back the `memories` of a checkpoint."""
+
+    @abstractmethod
+    def _exchange(self, batches: Batches) -> Iterator[tuple[str, list[Any]]]:
+        """The checked parts of the sites that answer, at least one, in the order of `batches`."""
+
+
+def _total(named_parts: Iterator[tuple[str, Answer]]) -> Total[Answer]:
+    counted = []
+
+    def parts() -> Iterator[Answer]:
+        for name, part in named_parts:
+            counted.append(name)
+            yield part
+
+    return Total(sum_of(parts()), counted)

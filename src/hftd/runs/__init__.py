@@ -1,1 +1,0 @@
-"""The jobs that users ask for: configured, carried out, stored and resumed."""

@@ -1,0 +1,1 @@
+"""Simulated federations: `run`, `compare`, `sweep`, `analyze` and `plan`."""

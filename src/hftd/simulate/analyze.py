@@ -1,0 +1,233 @@
+"""`analyze`: everything that can be said about a configuration without running it."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from hftd.errors import TooCostlyError, listing
+from hftd.methods.schedule import Schedule, recorded_rounds
+from hftd.results import Array, Result
+from hftd.simulate.config import ConfigSource, checked_config, config_values
+from hftd.simulate.problem import Problem, make_problem
+from hftd.simulate.results import Curve
+from hftd.td.federation import Federation
+from hftd.td.transitions import transition_matrix
+from hftd.theory import theorems
+from hftd.theory.constants import constants, statistical_limit
+from hftd.theory.mixing import Mixing, mixing
+from hftd.theory.prediction import NoPredictionError, Prediction
+from hftd.theory.rounds import mean_radius, settling_point
+from hftd.theory.system import System, federation_system
+from hftd.theory.theorems import Bound
+from hftd.types import Json
+
+LARGEST_SHOWN_MIXTURE = 200
+
+
+class Analysis(Result):
+    """What `analyze` returns. A field is None where it is undefined or too costly.
+
+    Attributes:
+        target: θ*, the TD solution of the mixture of the environments.
+        local_targets: Each agent's own solution, shape (agents, features).
+        target_start_value: The target's value of the start states, where the task has them.
+        mixture: The environment that θ* solves, for up to 200 states: its `transitions`,
+            `rewards` and `stationary` distribution.
+        rank: The number of directions that have data.
+        lambda_: The smallest eigenvalue of A + Aᵀ on those directions; `lambda` in JSON.
+        dissimilarity: Σ pᵢ‖bᵢ − Aᵢθ*‖².
+        kappa2: κ², twice the dissimilarity.
+        beta2: A β² for which Σ pᵢ‖E gᵢ‖² ≤ β²‖Σ pᵢ E gᵢ‖² + κ² everywhere.
+        sigma2: A bound on the noise of one step, within the starting distance of θ*.
+        mixing: Per agent: its `period`, the `rate` ρ and `factor` η of the bound ηρᵏ on total
+            variation, and the `time` in steps to come within ¼.
+        statistical_limit: The asymptotic least error of any method with the run's transitions.
+        stable: Whether the configured method settles.
+        spectral_radius: The factor by which a round multiplies the mean miss. With a falling
+            step, that of the last round.
+        limit: Where the method settles, apart from the bias of Markov sampling.
+        limit_error: The parameter error there.
+        predicted_error: The expected parameter error of the configured run.
+        prediction_exact: Whether that expectation is exact, or approximate.
+        predicted_curve: The expected parameter error by round.
+        theorem: The paper's bound for the configured sampling.
+        theorems: That bound, and then its corollary.
+        notes: Why a field is None, and what is approximate.
+        config: The configuration, with its defaults filled in.
+
+    Examples:
+        >>> analysis = hftd.analyze({"environment": {"heterogeneity": 0}})
+        >>> analysis.dissimilarity, analysis.stable
+        (0.0, True)
+    """
+
+    target: Array
+    local_targets: Array
+    target_start_value: float | None
+    mixture: Json | None = Field(repr=False)
+    rank: int
+    lambda_: float = Field(validation_alias="lambda", serialization_alias="lambda")
+    dissimilarity: float
+    kappa2: float
+    beta2: float
+    sigma2: float | None
+    mixing: list[Json] | None
+    statistical_limit: float | None
+    stable: bool | None = None
+    spectral_radius: float | None = None
+    limit: Array | None = None
+    limit_error: float | None = None
+    predicted_error: float | None = None
+    prediction_exact: bool | None = None
+    predicted_curve: Curve | None = Field(None, repr=False)
+    theorem: Bound
+    theorems: list[Bound] = Field(repr=False)
+    notes: list[str]
+    config: Json
+
+
+def analyze(config: ConfigSource = None, overrides: Mapping[str, Any] | None = None) -> Analysis:
+    """Work out a run's exact solutions, constants, expected error and bounds, without running it.
+
+    Args:
+        config: A TOML file, or a mapping like one, as for `run`.
+        overrides: Values for dotted keys, such as "training.rounds".
+
+    Returns:
+        All that can be said in advance.
+
+    Raises:
+        TooCostlyError: The federation is too large for an exact analysis.
+
+    Examples:
+        >>> config = {"repeats": 1000, "environment": {"kind": "garnet"}}
+        >>> round(hftd.analyze(config).predicted_error / hftd.run(config).error, 1)
+        1.0
+    """
+    settings = checked_config(config_values(config, overrides))
+    federation = settings.environment.federation()
+    training = settings.training
+    system = federation_system(federation, training.sampling, training.trace)
+    problem = make_problem(federation, training)
+    notes = []
+    schedule = training.schedule(federation.agents)
+    found = constants(system)
+    if system.size < federation.features.size:
+        notes.append(
+            f"A is singular: {system.size} of {federation.features.size} directions have data. "
+            "Solutions have least norm, and all figures hold on that range."
+        )
+    chains = _mixing(federation, notes)
+    setting = theorems.Setting(system, found, problem.schedule, chains)
+    if training.sampling == "markov":
+        bounds = [theorems.theorem_2(setting), theorems.corollary_2(setting)]
+    else:
+        bounds = [theorems.theorem_1(setting), theorems.corollary_1(setting)]
+    if training.trace > 0:
+        outlook = {}
+        notes.append("With traces, the noise, stability and the predicted error are not analysed.")
+    else:
+        outlook = _outlook(trained_system(problem, system), problem.schedule, notes)
+    target = system.to_features @ system.target
+    return Analysis(
+        target=target,
+        local_targets=np.array(
+            [system.to_features @ agent.sums.solution for agent in system.agents]
+        ),
+        target_start_value=federation.start_value(target),
+        mixture=_mixture(federation),
+        rank=system.size,
+        lambda_=found.lambda_,
+        dissimilarity=found.dissimilarity,
+        kappa2=found.kappa2,
+        beta2=found.beta2,
+        sigma2=None if training.trace else found.sigma2,
+        mixing=None if chains is None else [asdict(chain) for chain in chains],
+        statistical_limit=limit_of_run(system, schedule),
+        **outlook,
+        theorem=bounds[0],
+        theorems=bounds,
+        notes=notes + problem.warnings,
+        config=settings.as_json(),
+    )
+
+
+def limit_of_run(system: System, schedule: Schedule) -> float | None:
+    if schedule.trace > 0 or schedule.rounds == 0:
+        return None
+    return statistical_limit(system, schedule.steps_per_round * schedule.rounds)
+
+
+def trained_system(problem: Problem, plain: System | None = None) -> System:
+    """The system that the run's iterates follow. `plain` saves making the same one twice."""
+    if plain and problem.basis is None and not problem.schedule.method.centralised:
+        return plain
+    return federation_system(problem.federation, problem.schedule.sampling, basis=problem.basis)
+
+
+def _outlook(system: System, schedule: Schedule, notes: list[str]) -> Json:
+    """Whether the configured method settles, where, and how far it gets."""
+    with np.errstate(all="ignore"):
+        radius = 0.0 if schedule.method.solves else mean_radius(system, schedule)
+    fields: Json = {"spectral_radius": radius, "stable": radius <= 1 + 1e-10}
+    if not fields["stable"]:
+        notes.append(f"The run diverges: a round multiplies the miss by up to {radius:.4g}.")
+        return fields
+    limit = settling_point(system, schedule)
+    fields["limit"] = system.to_features @ limit
+    fields["limit_error"] = (limit - system.target) @ system.metric @ (limit - system.target)
+    if schedule.sampling == "markov":
+        notes.append("Markov sampling adds a bias of order α to where the method settles.")
+    try:
+        prediction = Prediction(system, schedule)
+    except (NoPredictionError, TooCostlyError) as error:
+        notes.append(str(error))
+        return fields
+    marks = recorded_rounds(schedule.rounds, 60)
+    errors = prediction.errors(marks)
+    if not prediction.variance_bounded:
+        notes.append("The mean settles, but the variance grows without end. Use a smaller step.")
+        fields["stable"] = False
+    if prediction.approximations:
+        notes.append(f"The predicted error is approximate: {listing(prediction.approximations)}.")
+    if np.isfinite(errors).all():
+        fields["predicted_error"] = errors[-1]
+        fields["prediction_exact"] = not prediction.approximations
+        fields["predicted_curve"] = Curve(round=marks.tolist(), error=errors.tolist())
+    return fields
+
+
+def _mixing(federation: Federation, notes: list[str]) -> list[Mixing] | None:
+    if federation.recorded:
+        notes.append("A recording has no mixing rate. Its long-run noise is estimated by episode.")
+        return None
+    try:
+        chains = mixing(federation)
+    except TooCostlyError as error:
+        notes.append(str(error))
+        return None
+    periods = enumerate(chain.period for chain in chains)
+    if periodic := [f"{agent} (period {period})" for agent, period in periods if period > 1]:
+        notes.append(
+            f"These agents' chains are periodic and never mix: {listing(periodic)}. Their "
+            "stationary distributions, and so the target, are still unique."
+        )
+    return chains
+
+
+def _mixture(federation: Federation) -> Json | None:
+    """The environment that θ* solves. Rows of states that are never visited are zero."""
+    states = federation.features.states
+    pooled = federation.pooled
+    visits = federation.occupancy
+    if states > LARGEST_SHOWN_MIXTURE:
+        return None
+    rewards = np.bincount(pooled.state, pooled.weight * pooled.reward, states)
+    return {
+        "transitions": transition_matrix(pooled, states).toarray().tolist(),
+        "rewards": (rewards / np.where(visits > 0, visits, 1)).tolist(),
+        "stationary": visits.tolist(),
+    }

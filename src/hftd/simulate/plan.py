@@ -1,0 +1,136 @@
+"""`plan`: the settings that reach a wanted error with the least communication."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from hftd.errors import InputError
+from hftd.methods.catalogue import algorithm_named
+from hftd.methods.schedule import LocalSteps, Schedule
+from hftd.results import Result
+from hftd.simulate.config import ConfigSource, checked_config, config_values
+from hftd.theory.constants import statistical_limit
+from hftd.theory.planning import search
+from hftd.theory.rounds import settling_point
+from hftd.theory.system import System, federation_system
+from hftd.types import Json
+
+
+class Plan(Result):
+    """What `plan` returns. If it is not feasible, the settings are None.
+
+    Attributes:
+        wanted_error: The parameter error that was asked for.
+        feasible: Whether any settings within the maximums reach it.
+        reason: What stands in the way, if none do.
+        step_size: The constant step size to use.
+        local_steps: The local steps to use, as `training.local_steps` takes them.
+        rounds: The rounds needed.
+        bytes_sent: What those rounds send, both ways.
+        predicted_error: The expected error with these settings.
+        prediction_exact: Whether that expectation is exact, or approximate.
+        overrides: The settings as dotted keys, for `run` with the same configuration.
+
+    Examples:
+        >>> config = {"environment": {"kind": "garnet", "agents": 2, "features": 3}}
+        >>> hftd.plan(config, error=1e-9, max_local_steps=2, max_rounds=100).feasible
+        False
+    """
+
+    wanted_error: float
+    feasible: bool
+    reason: str | None = None
+    step_size: float | None = None
+    local_steps: int | list[int] | dict[str, int] | None = None
+    rounds: int | None = None
+    bytes_sent: int | None = None
+    predicted_error: float | None = None
+    prediction_exact: bool | None = None
+    overrides: Json | None = None
+
+
+def plan(
+    config: ConfigSource = None,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    error: float,
+    max_local_steps: int = 100,
+    max_rounds: int = 1_000_000,
+    margin: float = 0.2,
+) -> Plan:
+    """Find the step size and local steps that reach an error in the fewest rounds.
+
+    Args:
+        config: A TOML file, or a mapping like one. Its method is used, and its agents' local
+            steps keep their proportions.
+        overrides: Values for dotted keys, such as "training.method".
+        error: The wanted parameter error.
+        max_local_steps: The most that any agent can take in a round.
+        max_rounds: The most that you would wait for.
+        margin: Aim this share below the wanted error.
+
+    Returns:
+        The settings, or the reason why there are none.
+
+    Examples:
+        >>> config = {"repeats": 100, "environment": {"kind": "garnet", "agents": 2, "features": 3}}
+        >>> plan = hftd.plan(config, error=0.01, max_local_steps=10)
+        >>> hftd.run(config, plan.overrides).error < 0.01
+        True
+    """
+    if not (0 < error < math.inf and max_local_steps >= 1 and max_rounds >= 1 and 0 <= margin < 1):
+        raise InputError("The error and the maximums must be positive, and the margin from 0 to 1.")
+    settings = checked_config(config_values(config, overrides))
+    method = algorithm_named(settings.training.method)
+    if method.solves or not method.federated:
+        raise InputError(f"{settings.training.method} has no rounds of communication to plan.")
+    federation = settings.environment.federation()
+    system = federation_system(federation, settings.training.sampling)
+    configured = settings.training.schedule(federation.agents)
+    aim = (1 - margin) * error
+    best = search(system, configured, aim, max_local_steps, max_rounds)
+    if not best.reached:
+        reason = _obstacle(system, configured, aim, max_local_steps, max_rounds)
+        closest = f" The lowest error found is {best.error:.3g}." if best.error < math.inf else ""
+        return Plan(wanted_error=error, feasible=False, reason=reason + closest)
+    found = best.schedule
+    chosen: Json = {
+        "step_size": found.step_size,
+        "local_steps": _as_setting(found.local_steps),
+        "rounds": found.rounds,
+    }
+    return Plan(
+        wanted_error=error,
+        feasible=True,
+        **chosen,
+        bytes_sent=found.bytes_sent(federation.features.size),
+        predicted_error=best.error,
+        prediction_exact=best.exact,
+        overrides={f"training.{key}": value for key, value in chosen.items()},
+    )
+
+
+def _as_setting(steps: LocalSteps) -> Any:
+    if steps.drawn:
+        return {"low": int(steps.low[0]), "high": int(steps.high[0])}
+    return int(steps.low[0]) if len(set(steps.low)) == 1 else steps.low.tolist()
+
+
+def _obstacle(system: System, schedule: Schedule, aim: float, steps: int, rounds: int) -> str:
+    per_round = schedule.local_steps.mean * steps / schedule.local_steps.high.max()
+    if (limit := statistical_limit(system, per_round * rounds)) > aim:
+        return (
+            f"No method can: with {rounds:,} rounds of up to {steps} local steps, the statistical "
+            f"limit is {limit:.3g}. Allow more of either, or add agents."
+        )
+    miss = settling_point(system, replace(schedule, step_size=0.0)) - system.target
+    if (bias := miss @ system.metric @ miss) > aim:
+        return (
+            f"With these unequal local steps, {schedule.method.name} settles at an error of "
+            f"{bias:.3g} however small its step. Use hftd or hftd-cv."
+        )
+    return (
+        f"A step small enough for this error needs more than {rounds:,} rounds. Allow more, or "
+        "use hftd-cv with average = true."
+    )

@@ -1,0 +1,70 @@
+"""`run`: train one method on one federation."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+from hftd.settings import toml_bytes
+from hftd.simulate.config import ConfigSource, checked_config, config_values
+from hftd.simulate.results import RunResult
+from hftd.storage.files import npz_bytes
+from hftd.storage.jobs import JobKind, Resources
+from hftd.text import csv_bytes
+from hftd.types import Json, PathLike, Progress
+
+
+def run(
+    config: ConfigSource = None,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    out: PathLike | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> RunResult:
+    """Train one method on one simulated federation.
+
+    Args:
+        config: A TOML file, or a mapping like one. Without it, `hftd` trains on the gridworld.
+        overrides: Values for dotted keys, such as "training.rounds".
+        out: A new folder for the results, from which the work can also be resumed.
+        threads: At most this many threads; by default, one per core. The result is the same.
+        progress: Called with how much is done, and of how much.
+
+    Returns:
+        The models, and their errors against the target.
+
+    Raises:
+        DivergenceError: Training diverged.
+
+    Examples:
+        >>> result = hftd.run({"environment": {"kind": "garnet"}}, {"training.rounds": 500})
+        >>> result.updates
+        50000
+    """
+    settings = checked_config(config_values(config, overrides))
+    return JOB.start(settings.as_json(), out, Resources(threads, progress))
+
+
+def _perform(job: Json, resources: Resources) -> RunResult:
+    from hftd.simulate.training import simulate
+
+    config = checked_config(job)
+    federation = config.environment.federation()
+    return simulate(config, federation, resources.checkpoint, resources.threads, resources.progress)
+
+
+def _files(result: RunResult) -> dict[str, bytes]:
+    from hftd.reports.figures import figure_files
+
+    curve = result.curve
+    rows = itertools.zip_longest(curve.round, curve.error, curve.error_se or [])
+    target = {} if result.target is None else {"target": result.target}
+    return {
+        "config.toml": toml_bytes(result.config),
+        "curve.csv": csv_bytes(["round", "error", "error_se"], rows),
+        "model.npz": npz_bytes({"theta": result.theta, **target}),
+        **figure_files("run", result.to_dict(), only="error"),
+    }
+
+
+JOB = JobKind("run", RunResult, _perform, _files)

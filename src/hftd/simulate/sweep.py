@@ -1,0 +1,187 @@
+"""`sweep`: a grid over configuration keys."""
+
+import io
+import itertools
+import json
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from hftd import limits
+from hftd.errors import InputError, listing
+from hftd.results import Result
+from hftd.settings import plain, toml_bytes
+from hftd.simulate.config import Config, ConfigSource, checked_config, config_values, overridden
+from hftd.simulate.points import simulate_points
+from hftd.simulate.results import Curve
+from hftd.storage.jobs import JobKind, Resources
+from hftd.types import Json, PathLike, Progress
+
+if TYPE_CHECKING:
+    import polars
+
+MOST_CURVES = 64
+
+
+class SweepPoint(Result):
+    """One combination of a sweep's values. If it diverged, its figures are None.
+
+    Attributes:
+        settings: The value of each swept key.
+        diverged: Whether a repeat diverged.
+        error: The final parameter error, as the mean over the repeats.
+        errors: Each repeat's parameter error.
+        value_errors: Each repeat's value error.
+        curve: The parameter error by round, in a sweep of up to 64 points.
+
+    Examples:
+        >>> hftd.sweep(grid={"environment.agents": [2, 4]}).points[1].settings
+        {'environment.agents': 4}
+    """
+
+    settings: Json
+    diverged: bool
+    error: float | None = None
+    errors: list[float] | None = None
+    value_errors: list[float] | None = None
+    curve: Curve | None = None
+
+
+class Sweep(Result):
+    """What `sweep` returns.
+
+    Attributes:
+        keys: The swept keys.
+        points: Every combination of their values. The last key changes fastest.
+        warnings: Those of all points, each once.
+        config: The configuration, with the grid as its `sweep` table.
+
+    Examples:
+        >>> hftd.sweep(grid={"training.rounds": [10, 100]}).keys
+        ['training.rounds']
+    """
+
+    keys: list[str]
+    points: list[SweepPoint]
+    warnings: list[str]
+    config: Json
+
+    def table(self) -> "polars.DataFrame":
+        """The sweep as a tidy table.
+
+        Returns:
+            One row per point and repeat. A key whose values differ in kind becomes JSON text.
+
+        Examples:
+            >>> hftd.sweep(grid={"seed": [1, 2]}).table().columns
+            ['seed', 'repeat', 'error', 'value_error', 'diverged']
+        """
+        import polars
+
+        columns: dict[str, Any] = {}
+        for key in self.keys:
+            values = _of_one_kind([point.settings[key] for point in self.points])
+            columns[key] = polars.Series(values, strict=False)
+        counts = [(self.config | point.settings)["repeats"] for point in self.points]
+        columns["repeat"] = [list(range(count)) for count in counts]
+        for name in ("error", "value_error"):
+            values = [
+                getattr(point, name + "s") or [None] * count
+                for point, count in zip(self.points, counts, strict=True)
+            ]
+            columns[name] = polars.Series(values, dtype=polars.List(polars.Float64))
+        columns["diverged"] = [point.diverged for point in self.points]
+        return polars.DataFrame(columns).explode("repeat", "error", "value_error")
+
+
+def _of_one_kind(values: list[Any]) -> list[Any]:
+    kinds = {type(value) for value in values}
+    if kinds <= {int, float} or kinds == {bool}:
+        return values
+    return [value if isinstance(value, str) else json.dumps(value) for value in values]
+
+
+def sweep(
+    config: ConfigSource = None,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    grid: Mapping[str, Sequence[Any]] | None = None,
+    out: PathLike | None = None,
+    threads: int | None = None,
+    ray: str | None = None,
+    progress: Progress | None = None,
+) -> Sweep:
+    """Run every combination of some settings.
+
+    Args:
+        config: A TOML file, or a mapping like one. Its `[sweep]` table is part of the grid.
+        overrides: Values for dotted keys, such as "training.rounds".
+        grid: The values to try, by dotted key.
+        out: A new folder for the results, from which the work can also be resumed.
+        threads: At most this many threads; by default, one per core.
+        ray: The address of a Ray cluster to run on, or "local" to start one.
+        progress: Called with how many points are done, and of how many.
+
+    Returns:
+        Each point's errors. A point that diverges is marked so, and raises nothing.
+
+    Examples:
+        >>> grid = {"training.step_size": [0.01, 0.1], "training.method": ["hftd", "fedtd"]}
+        >>> hftd.sweep({"repeats": 3}, grid=grid).table().height
+        12
+    """
+    values = config_values(config, overrides)
+    configured = values.pop("sweep", {})
+    axes = (configured if isinstance(configured, dict) else {}) | plain(grid or {})
+    if not axes:
+        raise InputError(
+            "There is nothing to sweep. Give a grid, like training.step_size=0.01,0.1."
+        )
+    for key, choices in axes.items():
+        if not isinstance(choices, list) or not choices:
+            raise InputError(f"The sweep over '{key}' needs a list of values.")
+    count = math.prod(len(choices) for choices in axes.values())
+    limits.check("points", count, limits.SWEEP_POINTS, "Sweep fewer values.")
+    # Overriding here makes paths absolute while the working folder is still known.
+    if "environment.path" in axes:
+        paths = [overridden({}, {"environment.path": path}) for path in axes["environment.path"]]
+        axes["environment.path"] = [path["environment"]["path"] for path in paths]
+    job = {"config": values, "grid": axes}
+    _points(job)  # A mistake should show before a folder is made.
+    return JOB.start(job, out, Resources(threads, progress, ray))
+
+
+def _points(job: Json) -> tuple[list[Json], list[Config]]:
+    grid = job["grid"]
+    combinations = itertools.product(*grid.values())
+    settings = [dict(zip(grid, values, strict=True)) for values in combinations]
+    return settings, [checked_config(overridden(job["config"], point)) for point in settings]
+
+
+def _perform(job: Json, resources: Resources) -> Sweep:
+    settings, configs = _points(job)
+    left_out = ("value_map",) if len(configs) <= MOST_CURVES else ("value_map", "curve")
+    # Points that share an environment run one after the other, so that it is made once.
+    order = sorted(range(len(configs)), key=lambda i: configs[i].environment.model_dump_json())
+    found = simulate_points([configs[i] for i in order], resources, left_out=left_out)
+    by_index = dict(zip(order, found, strict=True))
+    outcomes = [by_index[index] for index in range(len(configs))]
+    points = [
+        SweepPoint.model_validate({**outcome, "settings": point, "diverged": "diverged" in outcome})
+        for point, outcome in zip(settings, outcomes, strict=True)
+    ]
+    every_warning = (text for outcome in outcomes for text in outcome.get("warnings", []))
+    warnings = list(dict.fromkeys(every_warning))
+    if diverged := [str(point.settings) for point in points if point.diverged]:
+        warnings.append(f"These points diverged and have no errors: {listing(diverged, 4)}.")
+    config = {"version": 1, "repeats": 1, **job["config"], "sweep": job["grid"]}
+    return Sweep(keys=list(job["grid"]), points=points, warnings=warnings, config=config)
+
+
+def _files(result: Sweep) -> dict[str, bytes]:
+    table = io.BytesIO()
+    result.table().write_parquet(table)
+    return {"config.toml": toml_bytes(result.config), "sweep.parquet": table.getvalue()}
+
+
+JOB = JobKind("sweep", Sweep, _perform, _files)

@@ -1,0 +1,67 @@
+"""Work that can be stored in a folder and resumed from it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from hftd.errors import InputError
+from hftd.results import Result
+from hftd.storage.checkpoints import Checkpoint
+from hftd.storage.folders import Folder, new_folder
+from hftd.types import Json, PathLike, Progress
+
+Outcome = TypeVar("Outcome", bound=Result)
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What a job may use. None of it changes the result."""
+
+    threads: int | None = None
+    progress: Progress | None = None
+    ray: str | None = None
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
+
+    def __post_init__(self) -> None:
+        if self.threads is not None and self.threads < 1:
+            raise InputError(f"threads is {self.threads}, but it must be at least 1.")
+
+
+@dataclass(frozen=True)
+class JobKind(Generic[Outcome]):
+    """One kind of work.
+
+    Attributes:
+        name: What manifests call it.
+        result: The class of its result.
+        perform: Does the work that a manifest's job describes.
+        files: Gives what is stored beside the result's JSON.
+        stored: Reads the result's fields back from a finished folder.
+    """
+
+    name: str
+    result: type[Outcome]
+    perform: Callable[[Json, Resources], Outcome]
+    files: Callable[[Outcome], dict[str, bytes]]
+    stored: Callable[[Folder], Json] = Folder.result
+
+    def start(self, job: Json, out: PathLike | None, resources: Resources) -> Outcome:
+        if out is None:
+            return self.perform(job, resources)
+        with new_folder(Path(out), self.name, job) as folder:
+            return self.finish(folder, resources)
+
+    def finish(self, folder: Folder, resources: Resources) -> Outcome:
+        """The caller holds the folder's lock."""
+        if folder.finished:
+            return self.load(folder)
+        outcome = self.perform(folder.job, replace(resources, checkpoint=folder.checkpoint))
+        self.store(outcome, folder)
+        return outcome
+
+    def store(self, outcome: Outcome, folder: Folder) -> None:
+        folder.finish(outcome.to_dict(), self.files(outcome))
+
+    def load(self, folder: Folder) -> Outcome:
+        return self.result.model_validate(self.stored(folder))

@@ -1,0 +1,62 @@
+"""The coordinator's work in a study, in the process that Flower starts for it.
+
+`serve` leaves that process a handover file, and follows its events in another.
+"""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hftd.errors import HftdError
+from hftd.fitting.coordinator import coordinate
+from hftd.fitting.fit import JOB
+from hftd.fitting.options import fit_options
+from hftd.fitting.results import FitResult
+from hftd.protocol.sites import Regroup
+from hftd.storage.checkpoints import Checkpoint
+from hftd.storage.folders import Folder
+from hftd.storage.jobs import Resources
+from hftd.study.remote_sites import Link, RemoteSites
+from hftd.study.settings import StudySettings
+from hftd.types import Json
+
+HANDOVER_VARIABLE = "HFTD_HANDOVER"
+
+
+@dataclass(frozen=True)
+class Handover:
+    """The study's settings, each site's node, and the paths of the result and of the events."""
+
+    study: Json
+    nodes: dict[str, int]
+    result: str
+    events: str
+
+    def report(self, **event: object) -> None:
+        with Path(self.events).open("a") as events:
+            events.write(json.dumps(event) + "\n")
+
+
+def coordinate_study(link: Link, handover: Handover) -> None:
+    """Finish the result folder, whose lock `serve` holds, or report why that cannot be."""
+    study = StudySettings.checked(handover.study)
+    sites = RemoteSites(link, study, tell=lambda text: handover.report(text=text))
+    resources = Resources(progress=lambda done, total: handover.report(progress=done / total))
+    job = replace(JOB, perform=lambda _, resources: _fit(sites, study, resources))
+    try:
+        job.finish(Folder.open(Path(handover.result)), resources)
+        sites.say_goodbye()
+    except HftdError as error:
+        handover.report(error=str(error), kind=type(error).__name__)
+
+
+def _fit(sites: RemoteSites, study: StudySettings, resources: Resources) -> FitResult:
+    options, _ = fit_options(None, study.fit)
+    # A checkpoint is of no use to other sites or other data, which then start afresh.
+    checkpoint = Checkpoint(resources.checkpoint.path, forgiving=True)
+    while True:
+        try:
+            result = coordinate(sites, options, checkpoint, resources.progress, study.time_budget)
+        except Regroup:
+            continue
+        return result.model_copy(update={"deployment": sites.measurements()})

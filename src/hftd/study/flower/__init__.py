@@ -1,0 +1,1 @@
+"""All that touches Flower: its programs, its apps and its messages."""

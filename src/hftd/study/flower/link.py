@@ -1,0 +1,70 @@
+"""The coordinator's `Link` to its sites, over Flower's grid."""
+
+import time
+from collections.abc import Mapping
+from threading import Thread
+
+from flwr.app import Message as FlowerMessage
+from flwr.serverapp import Grid
+
+from hftd.protocol.messages import MalformedError, Message
+from hftd.study.flower import wire
+from hftd.study.remote_sites import Delivery
+
+POLL_SECONDS = 0.2
+
+
+class FlowerLink:
+    """`nodes` gives each enrolled site's node, so a site is known by its key, not by its word."""
+
+    def __init__(self, grid: Grid, nodes: Mapping[str, int]) -> None:
+        self.grid = grid
+        self.nodes = nodes
+
+    def online(self) -> list[str]:
+        connected = set(self.grid.get_node_ids())
+        return [name for name, node in self.nodes.items() if node in connected]
+
+    def deliver(self, requests: Mapping[str, Message], seconds: float) -> Delivery:
+        deadline = time.monotonic() + seconds
+        failures = dict.fromkeys(requests, "it is not connected")
+        awaited: dict[str, str] = {}
+        size = 0
+        for name in sorted(requests.keys() & self.online()):
+            content = wire.packed(requests[name])
+            # An expired message is never delivered, so a slow site builds up no backlog.
+            message = FlowerMessage(content, self.nodes[name], "query", ttl=seconds)
+            awaited |= dict.fromkeys(filter(None, self.grid.push_messages([message])), name)
+            failures[name] = "it missed the deadline"
+            size += wire.size(content)
+
+        replies = {}
+        for name, reply in self._replies(awaited, deadline).items():
+            if reply.has_error():
+                failures[name] = "it stopped answering"
+                continue
+            try:
+                replies[name] = wire.unpacked(reply.content)
+            except MalformedError as fault:
+                failures[name] = f"its reply was rejected, since {fault}"
+                continue
+            del failures[name]
+            size += wire.size(reply.content)
+        return Delivery(replies, failures, size)
+
+    def _replies(self, awaited: dict[str, str], deadline: float) -> dict[str, FlowerMessage]:
+        """A thread per site: Flower waits minutes for a reply whose site died while sending it."""
+        replies: dict[str, FlowerMessage] = {}
+
+        def collect(ticket: str, name: str) -> None:
+            while name not in replies and time.monotonic() < deadline:
+                time.sleep(POLL_SECONDS * max(1, len(awaited) / 4))
+                for reply in self.grid.pull_messages([ticket]):
+                    replies[name] = reply
+
+        threads = [Thread(target=collect, args=item, daemon=True) for item in awaited.items()]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join(max(0.0, deadline - time.monotonic()))
+        return dict(replies)

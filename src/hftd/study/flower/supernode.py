@@ -1,0 +1,102 @@
+"""A site's Flower programs: a SuperNode, and the runner of our ClientApp."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from hftd.errors import HftdError
+from hftd.storage.files import write_atomically
+from hftd.study.flower.processes import (
+    LOOPBACK,
+    SITE_VARIABLE,
+    Child,
+    flower_environment,
+    free_port,
+)
+from hftd.study.settings import SiteSettings
+from hftd.study.site_state import SiteState
+
+POLL_SECONDS = 0.3
+LAST_REPLY_SECONDS = 2.0
+# Flower refuses a killed node for up to a minute, and any node until its key is enrolled.
+REFUSED_SECONDS = 90.0
+REFUSED_SECONDS_AT_FIRST = 8.0
+# What the node's log then holds.
+CONNECTED = "SuperNode ID:"
+REFUSED = "[code: "
+WRONG_CERTIFICATE = "CERTIFICATE_VERIFY_FAILED"
+PROGRAMS = {
+    "flower-supernode": None,
+    "flower-superexec": None,
+    "flwr-clientapp": "hftd.study.flower.client_app:main",
+}
+
+
+class SuperNode:
+    """That of the site in `folder`. `tell` hears what happens."""
+
+    def __init__(self, folder: Path, settings: SiteSettings, tell: Callable[[str], None]) -> None:
+        self.settings = settings
+        self.tell = tell
+        self.state = SiteState(folder)
+        self.authority = folder / "ca.crt"
+        self.log = self.state.path / "supernode.log"
+        variables = {SITE_VARIABLE: str(folder), "FLWR_LOG_LEVEL": "INFO"}
+        self.environment = flower_environment(self.state.path, PROGRAMS, **variables)
+
+    def run(self) -> None:
+        """Until the study is over, connecting again as often as it takes."""
+        refused_since = None
+        while not self.state.finished.exists():
+            if self._stay_connected():
+                refused_since = None
+                continue
+            refused_since = refused_since or time.monotonic()
+            patience = REFUSED_SECONDS if self.state.joined.exists() else REFUSED_SECONDS_AT_FIRST
+            if time.monotonic() > refused_since + patience:
+                raise self._cannot_connect()
+
+    def _stay_connected(self) -> bool:
+        """Until the study ends or the node stops. Returns whether it was connected at all."""
+        port = free_port()
+        node = ["flower-supernode", "--superlink", self.settings.coordinator]
+        node += ["--root-certificates", str(self.authority)]
+        node += ["--auth-supernode-private-key", self.settings.key]
+        node += ["--isolation", "process", "--host", LOOPBACK, "--port", str(port)]
+        runner = ["flower-superexec", "--runtime-api-address", f"{LOOPBACK}:{port}", "--insecure"]
+        finished = self.state.finished
+        with Child(node, self.log, self.environment) as supernode:
+            if not self._connects(supernode):
+                return False
+            write_atomically(self.state.joined, b"")
+            self.tell("Connected.")
+            with Child(runner, self.state.path / "superexec.log", self.environment) as superexec:
+                while supernode.running and superexec.running and not finished.exists():
+                    time.sleep(POLL_SECONDS)
+                    if notice := self.state.take_notice():
+                        self.tell(notice)
+                if finished.exists():
+                    time.sleep(LAST_REPLY_SECONDS)
+                else:
+                    self.tell("Disconnected. Trying again.")
+        return True
+
+    def _connects(self, supernode: Child) -> bool:
+        while supernode.running and CONNECTED not in (output := supernode.output()):
+            if WRONG_CERTIFICATE in output:
+                coordinator = self.settings.coordinator
+                raise HftdError(
+                    f"The certificate of {coordinator} does not match {self.authority}."
+                )
+            time.sleep(POLL_SECONDS)
+        return CONNECTED in supernode.output()
+
+    def _cannot_connect(self) -> HftdError:
+        if REFUSED in self.log.read_text(errors="replace"):
+            return HftdError(
+                f"The coordinator refused the key of site '{self.settings.name}'. It is not "
+                "enrolled in this study, or another node is using it."
+            )
+        return HftdError(
+            f"The node cannot connect. Check that the clock is right, and see {self.log}."
+        )

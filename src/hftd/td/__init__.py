@@ -1,0 +1,1 @@
+"""The objects of TD: transitions, feature matrices, federations, and the system Aθ = b."""

@@ -1,0 +1,154 @@
+"""The linear system whose solution TD converges to.
+
+    A = E φ(φ − γφ′)ᵀ      b = E φr      C = E φφᵀ      θ* = A⁻¹b
+
+If features are redundant or never active, everything is solved on the range of C, which gives
+the solution of least norm.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hftd.types import Bools, Floats
+
+RANK_TOLERANCE = 1e-12
+# The share of a feature's variance that others may leave unexplained, for it to repeat them.
+REDUNDANT = 1e-11
+LARGEST_EXACT_SPECTRUM = 300
+
+
+@dataclass(frozen=True)
+class LinearSystem:
+    """Aθ = b, held as matrices. Coefficients of features that are not `kept` stay 0."""
+
+    A: Floats
+    b: Floats
+    C: Floats
+    kept: Bools | None = None
+
+    def apply(self, theta: Floats) -> Floats:
+        """Aθ."""
+        return self.A @ theta
+
+    def residual(self, theta: Floats) -> Floats:
+        """b − Aθ, the mean TD direction."""
+        return self.b - self.apply(theta)
+
+    def solve(self, right: Floats) -> Floats:
+        """A⁻¹ times a vector or a matrix. A must be regular on the directions with data."""
+        return self._inverse @ right
+
+    def solve_transposed(self, right: Floats) -> Floats:
+        """A⁻ᵀ times a vector or a matrix."""
+        return self._inverse.T @ right
+
+    @cached_property
+    def solution(self) -> Floats:
+        """θ*. It is defined for a singular A too."""
+        whitened = np.linalg.lstsq(self.whitened_A, self.basis.T @ self.b, rcond=RANK_TOLERANCE)[0]
+        return np.asarray(self.basis @ whitened)
+
+    @property
+    def mean_squares(self) -> Floats:
+        """E φⱼ² of each feature."""
+        return np.diag(self.C)
+
+    @cached_property
+    def basis(self) -> Floats:
+        """Whitens the kept features."""
+        if self.kept is None:
+            return whitening(self.C)
+        return whitening(self.C * np.outer(self.kept, self.kept))
+
+    @cached_property
+    def whitened_A(self) -> Floats:
+        return self.basis.T @ self.A @ self.basis
+
+    @cached_property
+    def eigenvalues(self) -> NDArray[Any]:
+        """Those of the whitened A. For a large A, positive bounds on their real parts will do."""
+        if len(self.whitened_A) > LARGEST_EXACT_SPECTRUM:
+            symmetric = np.linalg.eigvalsh(self.whitened_A + self.whitened_A.T) / 2
+            if symmetric[0] > 1e-9:
+                return symmetric
+        return np.linalg.eigvals(self.whitened_A)
+
+    @property
+    def slowest_rate(self) -> float:
+        """How fast the slowest whitened direction shrinks. TD is stable if this is positive."""
+        return float(self.eigenvalues.real.min())
+
+    def value_norm(self, theta: Floats) -> float:
+        """The root mean square of a model's values."""
+        with np.errstate(all="ignore"):
+            return float(np.sqrt(abs(theta @ self.C @ theta)))
+
+    def gap(self, theta: Floats) -> float:
+        """How far a model's values are from the solution's, relative to those."""
+        return self.value_norm(theta - self.solution) / (self.value_norm(self.solution) or 1.0)
+
+    def largest_variance(self, scales: Floats) -> float:
+        """‖C‖ of the features times these factors."""
+        return float(np.linalg.eigvalsh(self.C * np.outer(scales, scales))[-1])
+
+    def __sub__(self, other: "LinearSystem") -> "LinearSystem":
+        """The sums without those of some of their transitions."""
+        return LinearSystem(self.A - other.A, self.b - other.b, self.C - other.C)
+
+    def keeping(self, kept: Bools) -> "LinearSystem":
+        return replace(self, kept=kept)
+
+    def transformed(self, basis: Floats) -> "LinearSystem":
+        """The system of the features Φ·basis. A vector stands for a diagonal basis."""
+        if basis.ndim == 2:
+            return LinearSystem(
+                basis.T @ self.A @ basis, basis.T @ self.b, basis.T @ self.C @ basis
+            )
+        factors = np.outer(basis, basis)
+        return LinearSystem(self.A * factors, basis * self.b, self.C * factors)
+
+    def redundant_features(self, order: Iterable[int]) -> list[int]:
+        """The features with data that those before them in `order` explain in full."""
+        has_data = self.mean_squares > 0
+        scale = np.sqrt(np.where(has_data, self.mean_squares, 1.0))
+        cholesky = np.zeros(self.C.shape)
+        rank = 0
+        redundant = []
+        for feature in order:
+            if not has_data[feature]:
+                continue
+            correlations = self.C[feature] / scale / scale[feature]
+            unexplained = correlations - cholesky[:rank, feature] @ cholesky[:rank]
+            if unexplained[feature] > REDUNDANT:
+                cholesky[rank] = unexplained / np.sqrt(unexplained[feature])
+                rank += 1
+            else:
+                redundant.append(feature)
+        return redundant
+
+    @cached_property
+    def _inverse(self) -> Floats:
+        return self.basis @ np.linalg.solve(self.whitened_A, self.basis.T)
+
+
+def whitening(C: Floats) -> Floats:
+    """A basis W of the range of C, with WᵀCW = I.
+
+    The rank is judged after scaling each feature, so that units do not decide it.
+    """
+    used = np.flatnonzero(np.diag(C) > 0)
+    scale = np.sqrt(np.diag(C)[used])
+    values, vectors = np.linalg.eigh(C[np.ix_(used, used)] / np.outer(scale, scale))
+    kept = values > RANK_TOLERANCE * values.max(initial=0.0)
+    reduced = vectors[:, kept] / np.sqrt(values[kept]) / scale[:, None]
+    if not kept.all():
+        null = np.linalg.qr(vectors[:, ~kept] / scale[:, None])[0]
+        reduced -= null @ (null.T @ reduced)
+    basis = np.zeros((len(C), reduced.shape[1]))
+    basis[used] = reduced
+    return basis

@@ -1,0 +1,143 @@
+"""The coordinator against sites that are watched, silent, forgetful or limited in time."""
+
+import numpy as np
+import polars as pl
+import pytest
+from known import SMALL_FIT, leaves, small_log
+
+import hftd
+from hftd.fitting.coordinator import coordinate
+from hftd.fitting.fit import log_format
+from hftd.fitting.options import FitOptions
+from hftd.fitting.site import Site
+from hftd.fitting.step import Step
+from hftd.logs.reading import read_logs
+from hftd.protocol.local_sites import LocalSites
+from hftd.protocol.messages import to_message
+from hftd.storage.checkpoints import Checkpoint
+
+
+class Watched(LocalSites):
+    """Records every answer, and loses those of "west" in the given rounds."""
+
+    def __init__(self, data, lost=(), **options):
+        self.options = FitOptions.checked(SMALL_FIT | options)
+        logs, _ = read_logs({"": data}, log_format(self.options))
+        super().__init__({log.name: Site.holding(log) for log in logs})
+        self.lost = lost
+        self.answers = []
+        self.corrections = []
+
+    def fit(self, seconds=None):
+        return coordinate(self, self.options, Checkpoint(), seconds=seconds)
+
+    def _exchange(self, batches):
+        query = next(iter(batches.values()))[0]
+        round_number = query.round_number if isinstance(query, Step) else None
+        for name, parts in super()._exchange(batches):
+            self.answers += zip(batches[name], parts, strict=True)
+            if not (name == "west" and round_number in self.lost):
+                yield name, parts
+        if round_number:
+            self.corrections.append({n: site.memory.correction for n, site in self.sites.items()})
+
+
+def pooled_start_value():
+    return pytest.approx(hftd.fit(small_log(), **SMALL_FIT, method="lstd").start_value, rel=1e-3)
+
+
+def outline(episodes, **options):
+    """The place and the shape of each value that left a site."""
+    sites = Watched(small_log(episodes=episodes), rounds=3, **options)
+    sites.fit()
+    return [
+        (query.name, path, np.shape(value))
+        for query, part in sites.answers
+        for path, value in leaves(to_message(part))
+    ]
+
+
+@pytest.mark.parametrize("method", ["hftd-cv", "hftd", "fedhsa"])
+def test_nothing_that_leaves_a_site_grows_with_its_rows(method):
+    options = {"method": method, "holdout": 0.3, "interactions": [["x", "flag"]], "local_steps": 40}
+    few = outline(20, **options)
+    assert ("describe", ".levels.ward[2]", ()) in few
+    assert few == outline(200, **options)
+
+
+def test_that_outline_would_show_a_value_per_episode():
+    assert len(outline(20, cluster="episode")) < len(outline(30, cluster="episode"))
+
+
+@pytest.mark.parametrize("method", ["lstd", "hftd-cv", "hftd", "fedtd", "scafflsa", "fedhsa"])
+@pytest.mark.parametrize("options", [{}, {"weights": "sites", "cluster": "episode"}])
+def test_the_model_needs_only_totals(method, options):
+    class TotalsOnly(Watched):
+        def each(self, query):
+            return {}
+
+        def total_and_each(self, summed, shown):
+            return self.total(summed), {}
+
+    options = options | {"method": method, "rounds": 25}
+    blind = TotalsOnly(small_log(), **options).fit()
+    full = hftd.fit(small_log(), **SMALL_FIT | options)
+    assert blind.sites == []
+    assert blind.model.to_dict() == full.model.to_dict()
+    assert blind.start_value_se == full.start_value_se
+    assert blind.calibration == full.calibration
+
+
+def test_a_lost_reply_leaves_its_correction_alone_and_the_fit_still_converges():
+    sites = Watched(small_log(), lost=(3, 4))
+    result = sites.fit()
+    west = [used["west"].tolist() for used in sites.corrections]
+    north = [used["north"].tolist() for used in sites.corrections]
+    assert west[1] != west[2] == west[3] == west[4] != west[5]
+    assert north[2] != north[3]
+    weights = [site.transitions for site in result.sites]
+    for used in sites.corrections:
+        np.testing.assert_allclose(weights @ np.array(list(used.values())), 0, atol=1e-10)
+    assert result.start_value == pooled_start_value()
+
+
+def test_a_site_that_loses_its_memory_makes_all_corrections_start_again():
+    class Forgetful(Watched):
+        def begin_round(self):
+            if len(self.corrections) == 3:
+                self.sites["west"].memory = None
+
+    sites = Forgetful(small_log())
+    result = sites.fit()
+    assert np.any(sites.corrections[3]["north"])
+    assert not np.any(list(sites.corrections[4].values()))
+    assert result.converged
+    assert result.start_value == pooled_start_value()
+
+
+def test_a_site_that_is_silent_at_the_end_keeps_its_row():
+    class Leaving(Watched):
+        def _exchange(self, batches):
+            if batches["north"][0].name == "evaluate":
+                batches = {name: own for name, own in batches.items() if name != "west"}
+            return super()._exchange(batches)
+
+    result = Leaving(small_log()).fit()
+    expected = hftd.fit(small_log(), **SMALL_FIT).sites[2]
+    assert result.sites[2] == expected.model_copy(update={"start_value_se": None})
+    assert "did not answer: west" in result.warnings[0]
+
+
+def test_a_time_budget_reaches_the_pooled_solution():
+    sites = Watched(small_log(), tolerance=0.005)
+    result = sites.fit(seconds=0.005)
+    counts = {part.steps for query, part in sites.answers if query.name == "step"}
+    assert len(counts) > 2
+    assert result.converged
+    assert result.gaps[-1] <= 0.005
+
+
+def test_pooled_spreads_keep_their_digits_far_from_zero():
+    log = small_log().with_columns(x=pl.col("x") + 1e11 + 40 * (pl.col("site") == "west"))
+    term = hftd.fit(log, **SMALL_FIT, method="lstd").model.design.terms[1]
+    assert term.scale == pytest.approx((log["x"] - 1e11).std(ddof=0), rel=1e-5)

@@ -1,0 +1,23 @@
+import polars as pl
+import pytest
+from known import SMALL_FIT, small_log
+from new_sum import RewardByLevel, reward_by_level
+
+from hftd.fitting.fit import log_format
+from hftd.fitting.options import FitOptions
+from hftd.fitting.setup import Setup
+from hftd.fitting.site import Site
+from hftd.logs.reading import read_logs
+from hftd.protocol.local_sites import LocalSites
+
+
+def test_the_documented_query_works_in_one_process():
+    log = small_log().filter((pl.col("site") != "north") | (pl.col("ward") != "b"))
+    options = FitOptions.checked(SMALL_FIT)
+    logs, _ = read_logs({"": log}, log_format(options))
+    sites = LocalSites({own.name: Site.holding(own) for own in logs})
+    sites.gather()
+    sites.announce(Setup(options))
+    expected = dict(log.group_by("ward").agg(pl.sum("reward")).rows())
+    assert reward_by_level(sites, "ward") == pytest.approx(expected)
+    assert sites.each(RewardByLevel("ward"))["north"].names == ["c", "café"]
