@@ -12,6 +12,7 @@ from known import ROOT, SMALL_FIT, small_log
 from new_sum import reward_by_level
 
 import hftd
+from hftd.engine.stepper import compile_steppers
 from hftd.fitting.coordinator import coordinate
 from hftd.fitting.options import FitOptions, fit_options
 from hftd.fitting.setup import Setup
@@ -62,6 +63,7 @@ class Grid:
 def study(tmp_path, monkeypatch):
     from hftd.study.flower import link
 
+    compile_steppers()  # As `join` does, so that no deadline passes meanwhile.
     monkeypatch.setattr(link, "POLL_SECONDS", 0.001)
     monkeypatch.setattr(link, "FlowerMessage", lambda content, node, *_, **__: (content, node))
 
