@@ -117,8 +117,9 @@ def api_page() -> str:
     links = [f"[`{name}`](#{name.replace('.', '')})" for name in functions]
     introduction = (
         f"# Python API\n\nMade from the docstrings by {MADE_BY}. The tests run every example, "
-        "in an empty\nfolder and after `import hftd`. [Options](options.md) lists the keywords of a fit "
-        "and the keys of a\nconfiguration. Every result has `to_dict()`.\n\n" + ",\n".join(links)
+        "in an empty\nfolder and after `import hftd`. [Options](options.md) lists the keywords of "
+        "a fit and the keys of a\nconfiguration. Every result has `to_dict()`.\n\n"
+        + ",\n".join(links)
     )
     return "\n\n".join([introduction, *(_entry(name, value) for name, value in objects)]) + "\n"
 

@@ -1,7 +1,12 @@
+import os
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 from known import TWO_AGENTS
+
+# For the workers and the commands that they start: idle BLAS threads spin, and slow the others.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 settings.register_profile(
     "quick",

@@ -48,7 +48,8 @@ def from_arrays(
             f"Row {state} of agent {agent}'s transitions sums to {sums[agent, state]:.8g}. "
             "Each row must sum to 1."
         )
-    P, R = (heterogeneity * x + (1 - heterogeneity) * x.mean(axis=0) for x in (P, R))
+    P = heterogeneity * P + (1 - heterogeneity) * P.mean(axis=0)
+    R = heterogeneity * R + (1 - heterogeneity) * R.mean(axis=0)
     who, here, there = np.nonzero(P)
     probability = P[who, here, there] / P.sum(axis=2)[who, here]
     edges = Edges(who, here, there, probability, R[who, here], np.full(len(who), float(gamma)))
@@ -79,8 +80,8 @@ def load_arrays(path: Path, gamma: float, heterogeneity: float) -> Federation:
     for name in sorted(arrays.keys() - {*required, "weights"}):
         if "'weights'" in (hint := suggestion(name, ["weights"])):
             raise InputError(f"{path} has an unknown array '{name}'. {hint}")
-    P, R, phi = (arrays[name] for name in required)
-    return from_arrays(P, R, phi, gamma, arrays.get("weights"), heterogeneity)
+    known = {name: arrays[name] for name in (*required, "weights") if name in arrays}
+    return from_arrays(**known, gamma=gamma, heterogeneity=heterogeneity)
 
 
 def _numbers(name: str, values: ArrayLike) -> Floats:

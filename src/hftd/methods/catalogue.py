@@ -9,11 +9,15 @@ from hftd.methods.baselines import CENTRAL, LOCAL, LSTD
 from hftd.methods.fedhsa import FEDHSA, FIRST_SAMPLE
 from hftd.methods.fedtd import FEDTD
 from hftd.methods.hftd import HFTD, steps_this_round
-from hftd.methods.hftd_cv import HFTD_CV, TRACKING, mean_steps
+from hftd.methods.hftd_cv import HFTD_CV, TRACKING, running_mean_steps
 from hftd.methods.scafflsa import SCAFFLSA, TRACKING_PER_STEP
 
 BUILT_IN = (HFTD_CV, HFTD, FEDTD, SCAFFLSA, FEDHSA, LSTD, LOCAL, CENTRAL)
-DIVISORS: dict[str, Divisor] = {"one": one, "steps": steps_this_round, "mean-steps": mean_steps}
+DIVISORS: dict[str, Divisor] = {
+    "one": one,
+    "steps": steps_this_round,
+    "mean-steps": running_mean_steps,
+}
 CORRECTIONS: dict[str, Correction | None] = {
     "none": None,
     "tracking": TRACKING,

@@ -6,9 +6,9 @@ It divides by the running mean of the steps, since a round with few would count 
 from hftd.methods.algorithm import Algorithm, Correction
 
 
-def mean_steps(steps: int, total_steps: int, rounds_joined: int) -> float:
+def running_mean_steps(steps: int, total_steps: int, rounds_joined: int) -> float:
     return total_steps / rounds_joined
 
 
 TRACKING = Correction(anchored=True)
-HFTD_CV = Algorithm("hftd-cv", mean_steps, TRACKING)
+HFTD_CV = Algorithm("hftd-cv", running_mean_steps, TRACKING)

@@ -50,7 +50,7 @@ def constants(system: System) -> Constants:
 
 def _matrix_noise(agent: Agent) -> float:
     """√λ_max E[(Â − A)ᵀ(Â − A)], where Â = φ(φ − γφ')ᵀ."""
-    weight = agent.edges.weight * np.square(agent.here).sum(axis=1)
+    weight = agent.transitions.weight * np.square(agent.here).sum(axis=1)
     second = agent.differences.T @ (weight[:, None] * agent.differences)
     return float(np.sqrt(max(0.0, np.linalg.eigvalsh(second - agent.A.T @ agent.A)[-1])))
 

@@ -24,9 +24,9 @@ def exact_cost(system: System, schedule: Schedule) -> float:
     steps = schedule.local_steps
     products = float((steps.high - steps.low + 2 * np.log2(steps.low) + 1).sum())
     products += math.log2(schedule.rounds + 1) + 20
-    edges = sum(len(agent.edges) for agent in system.agents)
+    transitions = sum(len(agent.transitions) for agent in system.agents)
     gathers = len(system.agents) * 2000 * entries**2
-    return products * (2 * entries**3 + 10 * CALL) + 2 * edges * entries**2 + gathers
+    return products * (2 * entries**3 + 10 * CALL) + 2 * transitions * entries**2 + gathers
 
 
 class ExactCurve:
@@ -76,14 +76,15 @@ class ExactCurve:
     def _step_maps(self, agent: Agent) -> tuple[Floats, Floats]:
         """E G and Z ↦ E[GZGᵀ] of one step, G = I − α·(φ, 0)(φ − γφ', −δ*)ᵀ."""
         alpha = self.schedule.step_size
-        weight = agent.edges.weight
+        weight = agent.transitions.weight
         differences = agent.differences
         left = np.pad(agent.here, ((0, 0), (0, 1)))
-        td_errors = agent.edges.reward - differences @ self.system.target
+        td_errors = agent.transitions.reward - differences @ self.system.target
         right = np.column_stack([differences, -td_errors])
         mean = left.T @ (weight[:, None] * right)
         identity = np.eye(left.shape[1])
-        outer_left, outer_right = (x[:, self.rows] * x[:, self.columns] for x in (left, right))
+        outer_left = left[:, self.rows] * left[:, self.columns]
+        outer_right = right[:, self.rows] * right[:, self.columns]
         second = outer_left.T @ (weight[:, None] * outer_right * self.doubled)
         first = self._both_sides(mean, identity)
         return identity - alpha * mean, np.eye(len(second)) - alpha * first + alpha**2 * second
@@ -105,7 +106,8 @@ class ExactCurve:
             scale = schedule.method.server_rate * p[index] / (support if normalised else 1 + 0 * e)
             own = ((m + e) ** 2 + variance - variances[index]) * scale**2 / len(support)
             mean_step, second_step = self._step_maps(agent)
-            mean, second = (np.linalg.matrix_power(x, support[0]) for x in (mean_step, second_step))
+            mean = np.linalg.matrix_power(mean_step, support[0])
+            second = np.linalg.matrix_power(second_step, support[0])
             moves = []
             for k in range(len(support)):
                 if k:

@@ -30,9 +30,9 @@ class Mixing:
 def mixing(federation: Federation) -> list[Mixing]:
     """Each agent's chain, on the states that it keeps returning to."""
     states = int(np.count_nonzero(federation.occupancy))
-    edges = [federation.agent(index) for index in range(federation.agents)]
-    keys = [own.weight.tobytes() + own.next_state.tobytes() for own in edges]
-    distinct = dict(zip(keys, edges, strict=True))
+    transitions = [federation.agent(index) for index in range(federation.agents)]
+    keys = [own.weight.tobytes() + own.next_state.tobytes() for own in transitions]
+    distinct = dict(zip(keys, transitions, strict=True))
     cost = len(distinct) * (300.0 * states**3 + 500 * CALL)
     require_affordable("Mixing rates", cost, "Use fewer states or agents.")
     found = {}

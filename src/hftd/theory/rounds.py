@@ -11,7 +11,7 @@ import numpy as np
 
 from hftd.methods.algorithm import one
 from hftd.methods.hftd import steps_this_round
-from hftd.methods.hftd_cv import mean_steps as running_mean
+from hftd.methods.hftd_cv import running_mean_steps
 from hftd.methods.scafflsa import TRACKING_PER_STEP
 from hftd.methods.schedule import Schedule
 from hftd.theory.system import System
@@ -83,7 +83,7 @@ def local_runs(
             if schedule.method.divisor is steps_this_round:
                 weight = (own_share * steps + (1 - own_share) * others) / steps
                 variance = (spreads.sum() - spreads[index]) / steps**2
-            elif schedule.method.divisor is running_mean:
+            elif schedule.method.divisor is running_mean_steps:
                 weight = (own_share * mean[index] + (1 - own_share) * others) / mean[index]
             scale = p[index] * schedule.method.server_rate
             square = scale**2 * (weight**2 + variance)

@@ -31,10 +31,10 @@ def require_affordable(what: str, cost: float, remedy: str) -> None:
 
 @dataclass(frozen=True)
 class Agent:
-    """`edges` are the agent's transitions, with repeats merged unless their order matters."""
+    """One agent's system. Repeated transitions are merged, unless their order matters."""
 
     phi: Floats
-    edges: Transitions
+    transitions: Transitions
     markov: bool
     sums: LinearSystem
 
@@ -44,32 +44,34 @@ class Agent:
 
     @property
     def here(self) -> Floats:
-        return self.phi[self.edges.state]
+        return self.phi[self.transitions.state]
 
     @property
     def differences(self) -> Floats:
         """φ − γφ' of each transition."""
-        return self.here - self.edges.discount[:, None] * self.phi[self.edges.next_state]
+        return (
+            self.here - self.transitions.discount[:, None] * self.phi[self.transitions.next_state]
+        )
 
     def mean_direction(self, theta: Floats) -> Floats:
         return self.sums.residual(theta)
 
     def noise(self, theta: Floats) -> Floats:
         """Each transition's TD direction, less the mean."""
-        td_errors = self.edges.reward - self.differences @ theta
+        td_errors = self.transitions.reward - self.differences @ theta
         return self.here * td_errors[:, None] - self.mean_direction(theta)
 
     def covariance(self, theta: Floats) -> Floats:
         """Σᵢ. Along a trajectory it is the long-run covariance."""
         noise = self.noise(theta)
-        weight = self.edges.weight[:, None]
-        if self.markov and self.edges.ends is not None:
-            by_episode = np.add.reduceat(noise, np.flatnonzero(np.roll(self.edges.ends, 1)))
+        weight = self.transitions.weight[:, None]
+        if self.markov and self.transitions.ends is not None:
+            by_episode = np.add.reduceat(noise, np.flatnonzero(np.roll(self.transitions.ends, 1)))
             return np.asarray(by_episode.T @ by_episode / len(noise))
         covariance = noise.T @ (weight * noise)
         if not self.markov:
             return covariance
-        earlier_noise = self._per_edge(self._all_lags(self._first_lag(noise)))
+        earlier_noise = self._per_transition(self._all_lags(self._first_lag(noise)))
         autocovariance = noise.T @ earlier_noise
         return covariance + autocovariance + autocovariance.T
 
@@ -80,7 +82,7 @@ class Agent:
         differences = self.differences
 
         def bias(lagged_noise: Floats) -> Floats:
-            td_changes = np.einsum("ej,ej->e", differences, self._per_edge(lagged_noise))
+            td_changes = np.einsum("ej,ej->e", differences, self._per_transition(lagged_noise))
             return np.asarray(td_changes @ here)
 
         whole = bias(self._all_lags(lagged_noise))
@@ -92,16 +94,20 @@ class Agent:
 
     @cached_property
     def visits(self) -> Floats:
-        return np.bincount(self.edges.state, self.edges.weight, len(self.phi)).astype(float)
+        return np.bincount(self.transitions.state, self.transitions.weight, len(self.phi)).astype(
+            float
+        )
 
     @cached_property
     def _backward(self) -> Any:
-        return transition_matrix(self.edges, len(self.phi)).T.tocsr()
+        return transition_matrix(self.transitions, len(self.phi)).T.tocsr()
 
     def _first_lag(self, noise: Floats) -> Floats:
         """E[noise of the last step; the chain is now in s], for each s."""
         lagged_noise = np.zeros(self.phi.shape)
-        np.add.at(lagged_noise, self.edges.next_state, self.edges.weight[:, None] * noise)
+        np.add.at(
+            lagged_noise, self.transitions.next_state, self.transitions.weight[:, None] * noise
+        )
         return lagged_noise
 
     def _all_lags(self, first: Floats) -> Floats:
@@ -114,9 +120,9 @@ class Agent:
             lagged_noise[free] = splu(system.tocsc()).solve(first[free])
         return lagged_noise - np.outer(self.visits, lagged_noise.sum(axis=0))
 
-    def _per_edge(self, lagged_noise: Floats) -> Floats:
-        state = self.edges.state
-        return lagged_noise[state] * (self.edges.weight / self.visits[state])[:, None]
+    def _per_transition(self, lagged_noise: Floats) -> Floats:
+        state = self.transitions.state
+        return lagged_noise[state] * (self.transitions.weight / self.visits[state])[:, None]
 
 
 @dataclass(frozen=True)
@@ -138,7 +144,7 @@ class System:
 
     @property
     def recorded(self) -> bool:
-        return self.agents[0].edges.ends is not None
+        return self.agents[0].transitions.ends is not None
 
     @cached_property
     def metric(self) -> Floats:
@@ -175,9 +181,11 @@ def federation_system(
     features = Features.dense(to_array(trained.features.matrix() @ orthonormal))
     agents = []
     for index in range(federation.agents):
-        edges = federation.agent(index)
-        edges = _merged(edges) if federation.recorded and not markov else edges
-        agents.append(Agent(features.values, edges, markov, dense_system(features, edges, trace)))
+        transitions = federation.agent(index)
+        transitions = _merged(transitions) if federation.recorded and not markov else transitions
+        agents.append(
+            Agent(features.values, transitions, markov, dense_system(features, transitions, trace))
+        )
     to_features = orthonormal
     if basis is not None:
         to_features = basis @ orthonormal if basis.ndim == 2 else basis[:, None] * orthonormal
@@ -185,7 +193,12 @@ def federation_system(
     return System(agents, federation.weights, orthonormal.T @ target, to_features)
 
 
-def _merged(edges: Transitions) -> Transitions:
-    columns = np.stack([edges.state, edges.next_state, edges.reward, edges.discount], axis=1)
+def _merged(transitions: Transitions) -> Transitions:
+    columns = np.stack(
+        [transitions.state, transitions.next_state, transitions.reward, transitions.discount],
+        axis=1,
+    )
     _, first, group = np.unique(columns, axis=0, return_index=True, return_inverse=True)
-    return replace(edges[first], weight=np.bincount(group.ravel(), edges.weight).astype(float))
+    return replace(
+        transitions[first], weight=np.bincount(group.ravel(), transitions.weight).astype(float)
+    )

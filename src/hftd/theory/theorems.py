@@ -141,8 +141,8 @@ def theorem_2(setting: Setting, name: str = "Theorem 2") -> Bound:
     H = max(needed, schedule.radius) if projecting else needed
     beta2 = 2.0
     kappa2 = 2 * float(np.square(own - system.target).sum(axis=1).mean())
-    c = 1 + max(float(agent.edges.discount.max()) for agent in system.agents)
-    q = c * H + max(float(np.abs(agent.edges.reward).max()) for agent in system.agents)
+    c = 1 + max(float(agent.transitions.discount.max()) for agent in system.agents)
+    q = c * H + max(float(np.abs(agent.transitions.reward).max()) for agent in system.agents)
     eta = max(chain.factor or 0 for chain in setting.mixing)
     rho = max(m.rate for m in setting.mixing)
     c1 = 2 * c * eta
