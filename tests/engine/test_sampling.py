@@ -43,6 +43,16 @@ def test_a_shuffled_pass_visits_each_row_once(rows):
         assert (change == 0.5).all()
 
 
+def test_steps_that_diverged_leave_no_trace_in_the_next():
+    index = np.zeros(1, np.int32)
+    one = np.ones(1)
+    stepper = Stepper(
+        Features.dense(one[:, None]), Transitions(index, index, one, 0 * one, one), 0, 0
+    )
+    assert np.isnan(stepper.change(one + 1, 0 * one, 1e200, 10, 0)[0]).all()
+    assert stepper.change(0 * one, 0 * one, 0.5, 1, 0)[0] == 0.5
+
+
 def test_a_time_budget_ends_the_steps_and_counts_them():
     index = np.zeros(1, np.int32)
     one = np.ones(1)

@@ -7,7 +7,7 @@ import numpy as np
 from hftd.engine import layout
 from hftd.engine.intrinsics import WIDTH, atomic_add, atomic_read, call, load, store, yield_core
 from hftd.engine.jit import inlined, kernel
-from hftd.engine.layout import Array
+from hftd.engine.layout import Array, Rule
 from hftd.engine.sampling import enter_lane, fill_tape, leave_lane
 from hftd.engine.steps import take_steps
 from hftd.methods import rules
@@ -47,6 +47,11 @@ def work_on_round(cohort: Any, helping: bool) -> None:
             spins += 1
             if spins > SPINS_BEFORE_YIELDING:
                 yield_core()
+
+
+@inlined
+def correction_gain(rule: Rule, steps: int) -> float:
+    return call(rule.gain, (steps,)) if rule.gain else 1.0
 
 
 @inlined
@@ -125,8 +130,7 @@ def _report(cohort: Any, run: int, group: int, size: int, step_size: float, prob
             steps = work.counts[place] - lanes.left[lane]
             leave_lane(state, lanes, lane, slot, steps)
             divisor = call(rule.divisor, (steps, state.steps[slot], state.joined[slot]))
-            if rule.corrects:
-                gain = call(rule.gain, (steps,))
+            gain = correction_gain(rule, steps)
         weight = rule.weights[u64(agent)]
         divisor_sum += weight * divisor
         weight_sum += weight

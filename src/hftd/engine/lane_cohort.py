@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hftd.engine import layout
-from hftd.engine.groups import work_on_round
-from hftd.engine.intrinsics import WIDTH, atomic_swap, call, load, store, total, zeros
+from hftd.engine.groups import correction_gain, work_on_round
+from hftd.engine.intrinsics import WIDTH, atomic_swap, load, store, total, zeros
 from hftd.engine.jit import inlined, with_inlined_methods
 from hftd.engine.layout import Array, Lanes, Round, Rule, Source, State, Table
 from hftd.methods import rules
@@ -66,7 +66,7 @@ class LaneCohort(NamedTuple):
         first_slot = work.board[layout.RUN] // rule.parts * len(rule.weights)
         for index in range(work.board[layout.PARTICIPANTS]):
             at = (first_slot + work.agents[u64(index)]) * rule.width
-            gain = call(rule.gain, (work.counts[u64(index)],))
+            gain = correction_gain(rule, work.counts[u64(index)])
             j = 0
             while j < rule.width:
                 own = load(corrections, at + j)

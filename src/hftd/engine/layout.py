@@ -51,7 +51,8 @@ class Table(NamedTuple):
 class Rule(NamedTuple):
     """A schedule as numbers. `parts` is N if agents learn alone, else 1.
 
-    `divisor` and `gain` are the addresses of the method's compiled functions.
+    `divisor` and `gain` are the addresses of the method's compiled functions. A gain
+    that is always 1 has the address 0, which saves its calls.
     """
 
     divisor: int

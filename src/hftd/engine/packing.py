@@ -9,6 +9,7 @@ from hftd.engine.jit import compiled_function
 from hftd.engine.layout import Array, Lanes, Round, Rule, Source, State, Table
 from hftd.engine.layout import aligned_zeros as zeros
 from hftd.engine.sampling import GOLDEN, build_aliases, mix
+from hftd.methods.algorithm import full_gain
 from hftd.methods.schedule import Schedule
 from hftd.td.features import Features
 from hftd.td.federation import Federation
@@ -72,7 +73,7 @@ def pack_rule(federation: Federation, schedule: Schedule, largest_norm: float) -
     groups = -(-schedule.participants // most_lanes)
     return Rule(
         divisor=compiled_function(method.divisor, 3).address,
-        gain=compiled_function(method.gain, 1).address,
+        gain=0 if method.gain is full_gain else compiled_function(method.gain, 1).address,
         corrects=method.corrects,
         probes=method.probes,
         server_rate=float(method.server_rate),

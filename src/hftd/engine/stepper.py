@@ -1,6 +1,8 @@
 """One site's local steps on its own log, for a server that is somewhere else."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -28,8 +30,23 @@ def _step_alone(
             break
 
 
+@contextmanager
+def _stop_signal(seconds: float | None) -> Iterator[Array]:
+    """A control array that asks for a stop after so many seconds, if they are given."""
+    control = np.zeros(layout.BOARD_SIZE, np.int64)
+    if seconds is None:
+        yield control
+        return
+    timer = threading.Timer(seconds, control.__setitem__, (layout.STOP, 1))
+    timer.start()
+    try:
+        yield control
+    finally:
+        timer.cancel()
+
+
 class Stepper:
-    """Steps through shuffled passes over a log. It remembers nothing from call to call.
+    """Steps through shuffled passes over a log. No call depends on an earlier one.
 
     With `largest_steps`, one per transition, the steps are anchored (see `steps`).
     """
@@ -50,6 +67,7 @@ class Stepper:
             self.source.records["reward"] = largest_steps
         self.table = packing.pack_table(features)
         self.key = packing.agent_keys(seed, 1, np.array([stream]))
+        self._lanes = packing.new_lanes(1, self.table.width, drifts=True)
 
     def change(
         self,
@@ -64,20 +82,19 @@ class Stepper:
 
         Each step adds `step_size * drift`. After `seconds`, no more steps are begun.
         """
+        if seconds is not None:
+            self.change(model, drift, step_size, 1, taken)  # Load the kernel off the clock.
         start = np.zeros(self.size) if self.anchored else model
-        lanes = packing.new_lanes(1, self.table.width, drifts=True)
+        lanes = self._lanes
         lanes.models[: self.size] = start
+        lanes.models[self.size :] = 0  # Steps that diverged have left NaN in the padding.
         lanes.drifts[: self.size] = step_size * drift
+        lanes.pending_drifts[0] = 0
         lanes.left[0] = steps
         lanes.position[0] = taken
         lanes.counter[:] = self.key + np.array([taken], np.uint64) * STRIDE
-        control = np.zeros(layout.BOARD_SIZE, np.int64)
-        timer = threading.Timer(seconds or 0, control.__setitem__, (layout.STOP, 1))
-        if seconds is not None:
-            self.change(model, drift, step_size, 1, taken)  # Load the kernel off the clock.
-            timer.start()
-        _step_alone(self.source, self.table, lanes, control, step_size, self.anchored)
-        timer.cancel()
+        with _stop_signal(seconds) as control:
+            _step_alone(self.source, self.table, lanes, control, step_size, self.anchored)
         with np.errstate(all="ignore"):
             reached = lanes.models + lanes.pending_drifts[0] * lanes.drifts
             return reached[: self.size] - start, steps - int(lanes.left[0])

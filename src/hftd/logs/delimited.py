@@ -67,7 +67,7 @@ def _possible_headers(lines: list[str]) -> Iterator[_Header]:
 def _with_regular_quotes(body: str, delimiter: str) -> str:
     """Cells like `5" pipe` and ` "a, b" `, which Polars misreads, quoted as it expects them."""
     ends = re.escape(delimiter) + r"\n"
-    inside = r'(?:[^"]++|"")*+'
+    inside = r'[^"]*+(?:""[^"]*+)*+'
     regular_cells = rf'(?:[^"]*+(?<![^{ends}])"{inside}"(?![^{ends}]))*+(?:[^"]*[{ends}])?'
     next_cell = rf' *+(?:"(?P<quoted>{inside})")?(?P<bare>[^{ends}]*+)'
 

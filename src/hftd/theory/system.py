@@ -49,9 +49,8 @@ class Agent:
     @property
     def differences(self) -> Floats:
         """φ − γφ' of each transition."""
-        return (
-            self.here - self.transitions.discount[:, None] * self.phi[self.transitions.next_state]
-        )
+        following = self.phi[self.transitions.next_state]
+        return self.here - self.transitions.discount[:, None] * following
 
     def mean_direction(self, theta: Floats) -> Floats:
         return self.sums.residual(theta)
@@ -94,9 +93,8 @@ class Agent:
 
     @cached_property
     def visits(self) -> Floats:
-        return np.bincount(self.transitions.state, self.transitions.weight, len(self.phi)).astype(
-            float
-        )
+        visits = np.bincount(self.transitions.state, self.transitions.weight, len(self.phi))
+        return visits.astype(float)
 
     @cached_property
     def _backward(self) -> Any:
@@ -105,9 +103,8 @@ class Agent:
     def _first_lag(self, noise: Floats) -> Floats:
         """E[noise of the last step; the chain is now in s], for each s."""
         lagged_noise = np.zeros(self.phi.shape)
-        np.add.at(
-            lagged_noise, self.transitions.next_state, self.transitions.weight[:, None] * noise
-        )
+        weighted = self.transitions.weight[:, None] * noise
+        np.add.at(lagged_noise, self.transitions.next_state, weighted)
         return lagged_noise
 
     def _all_lags(self, first: Floats) -> Floats:
@@ -183,9 +180,8 @@ def federation_system(
     for index in range(federation.agents):
         transitions = federation.agent(index)
         transitions = _merged(transitions) if federation.recorded and not markov else transitions
-        agents.append(
-            Agent(features.values, transitions, markov, dense_system(features, transitions, trace))
-        )
+        sums = dense_system(features, transitions, trace)
+        agents.append(Agent(features.values, transitions, markov, sums))
     to_features = orthonormal
     if basis is not None:
         to_features = basis @ orthonormal if basis.ndim == 2 else basis[:, None] * orthonormal
@@ -194,11 +190,8 @@ def federation_system(
 
 
 def _merged(transitions: Transitions) -> Transitions:
-    columns = np.stack(
-        [transitions.state, transitions.next_state, transitions.reward, transitions.discount],
-        axis=1,
-    )
+    fields = (transitions.state, transitions.next_state, transitions.reward, transitions.discount)
+    columns = np.stack(fields, axis=1)
     _, first, group = np.unique(columns, axis=0, return_index=True, return_inverse=True)
-    return replace(
-        transitions[first], weight=np.bincount(group.ravel(), transitions.weight).astype(float)
-    )
+    weight = np.bincount(group.ravel(), transitions.weight).astype(float)
+    return replace(transitions[first], weight=weight)
