@@ -147,8 +147,9 @@ class Engine:
         work = packing.new_round(rule, groups=1)
         lanes = packing.new_lanes(1, rule.width)
         visited = np.zeros(int(rule.high.sum()), np.uint32)
+        divisors = np.zeros(len(rule.weights))
         shared = (self.source, self.table, rule, self.state)
-        return SparseCohort(*shared, work, lanes, self.control, visited)
+        return SparseCohort(*shared, work, lanes, self.control, visited, divisors)
 
     def _compile(self, no_rounds: Ints, snapshots: Floats) -> None:
         """On this thread, where Ctrl-C can interrupt it."""

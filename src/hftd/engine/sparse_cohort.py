@@ -21,7 +21,10 @@ u64 = np.uint64
 
 @with_inlined_methods
 class SparseCohort(NamedTuple):
-    """The `Cohort` of the round on `work.board`. `visited` has room for a round's transitions."""
+    """The `Cohort` of the round on `work.board`.
+
+    `visited` has room for a round's transitions, and `divisors` for each participant's nᵢ.
+    """
 
     source: Source
     table: Table
@@ -31,6 +34,7 @@ class SparseCohort(NamedTuple):
     lanes: Lanes
     control: Array
     visited: Array
+    divisors: Array
 
     def begin_run(self) -> None:
         """Make the copy of θ that the agents share."""
@@ -40,11 +44,10 @@ class SparseCohort(NamedTuple):
 
     def exchange(self, step_size: float, probing: bool) -> None:
         rule = self.rule
-        state = self.state
         work = self.work
         run = work.board[layout.RUN]
         first_slot = run // rule.parts * len(rule.weights)
-        theta = state.theta[run * rule.width :]
+        theta = self.state.theta[run * rule.width :]
         # All draws come first, so that the records are on their way from memory when needed.
         _draw_transitions(self, first_slot)
         done = 0
@@ -53,9 +56,8 @@ class SparseCohort(NamedTuple):
         for index in range(work.board[layout.PARTICIPANTS]):
             agent = work.agents[index]
             steps = work.counts[index]
-            slot = first_slot + agent
             weight = rule.weights[agent]
-            divisor = call(rule.divisor, (steps, state.steps[slot], state.joined[slot]))
+            divisor = self.divisors[index]
             factor = rules.direction(weight, step_size, divisor)
             tape = self.visited[done : done + steps]
             # A constant stride lets the compiler unroll the loops over the usual eight tilings.
@@ -97,6 +99,8 @@ class SparseCohort(NamedTuple):
 
 @inlined
 def _draw_transitions(cohort: SparseCohort, first_slot: int) -> None:
+    """Fills `visited` and `divisors`."""
+    state = cohort.state
     work = cohort.work
     lanes = cohort.lanes
     lane = u64(0)
@@ -104,14 +108,17 @@ def _draw_transitions(cohort: SparseCohort, first_slot: int) -> None:
     for index in range(work.board[layout.PARTICIPANTS]):
         agent = work.agents[index]
         steps = work.counts[index]
-        enter_lane(cohort.state, lanes, lane, agent, first_slot + agent, steps)
+        slot = first_slot + agent
+        enter_lane(state, lanes, lane, agent, slot, steps)
         active = 1
         while active > 0:
             length, active = fill_tape(cohort.source, lanes, active)
             for at in range(length):
                 cohort.visited[u64(drawn + at)] = lanes.tape[u64(at)]
             drawn += length
-        leave_lane(cohort.state, lanes, lane, first_slot + agent, steps)
+        leave_lane(state, lanes, lane, slot, steps)
+        counts = (steps, state.steps[slot], state.joined[slot])
+        cohort.divisors[index] = call(cohort.rule.divisor, counts)
 
 
 @inlined
