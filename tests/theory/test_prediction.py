@@ -113,3 +113,15 @@ def test_the_server_rate_counts_under_the_automatic_step(tmp_path, rate):
     settings = training(method=f"at rate {rate}", step_size="auto", local_steps=1, rounds=16)
     found = hftd.analyze(arrays_config(tmp_path, arrays, 0.5), settings)
     assert found.spectral_radius == pytest.approx(1 - rate * 0.5 * 8 / 16)
+
+
+def test_a_server_rate_that_makes_a_run_back_off_is_analysed_so():
+    hftd.register_method(hftd.Method("eager", "steps", server_rate=16.0))
+    config = {"repeats": 300, "environment": {"kind": "garnet", "agents": 5}}
+    settings = training(method="eager", step_size="auto", rounds=1000)
+    found = hftd.analyze(config, settings)
+    runs = hftd.run(config, settings)
+    assert found.stable
+    assert "divided it by 8" in found.notes[0]
+    assert "divided by 8" in runs.warnings[0]
+    assert found.predicted_error == pytest.approx(runs.error, rel=0.15)

@@ -1,13 +1,14 @@
 """`analyze`: everything that can be said about a configuration without running it."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 from pydantic import Field
 
 from hftd.errors import TooCostlyError, listing
+from hftd.methods.auto_step import MOST_BACK_OFFS
 from hftd.methods.schedule import Schedule, recorded_rounds
 from hftd.results import Array, Result
 from hftd.simulate.config import ConfigSource, checked_config, config_values
@@ -25,6 +26,7 @@ from hftd.theory.theorems import Bound
 from hftd.types import Json
 
 LARGEST_SHOWN_MIXTURE = 200
+STABLE_RADIUS = 1 + 1e-10
 
 
 class Analysis(Result):
@@ -130,7 +132,8 @@ def analyze(config: ConfigSource = None, overrides: Mapping[str, Any] | None = N
         outlook = {}
         notes.append("With traces, the noise, stability and the predicted error are not analysed.")
     else:
-        outlook = _outlook(trained_system(problem, system), problem.schedule, notes)
+        trained = trained_system(problem, system)
+        outlook = _outlook(trained, _backed_off(trained, problem, notes), notes)
     target = system.to_features @ system.target
     return Analysis(
         target=target,
@@ -168,11 +171,27 @@ def trained_system(problem: Problem, plain: System | None = None) -> System:
     return federation_system(problem.federation, problem.schedule.sampling, basis=problem.basis)
 
 
+def _backed_off(system: System, problem: Problem, notes: list[str]) -> Schedule:
+    """The schedule that a run comes to, where a high server rate makes it halve its step."""
+    if not problem.automatic or problem.schedule.method.server_rate <= 1:
+        return problem.schedule
+    for times in range(MOST_BACK_OFFS + 1):
+        schedule = problem.schedule.with_step_sizes(problem.schedule.step_sizes.backed_off(times))
+        if mean_radius(system, replace(schedule, rounds=1)) <= STABLE_RADIUS:
+            break
+    if times:
+        notes.append(
+            "At this server rate the automatic step starts too large. The figures are for a run "
+            f"that has divided it by {2**times}."
+        )
+    return schedule
+
+
 def _outlook(system: System, schedule: Schedule, notes: list[str]) -> Json:
     """Whether the configured method settles, where, and how far it gets."""
     with np.errstate(all="ignore"):
         radius = 0.0 if schedule.method.solves else mean_radius(system, schedule)
-    fields: Json = {"spectral_radius": radius, "stable": radius <= 1 + 1e-10}
+    fields: Json = {"spectral_radius": radius, "stable": radius <= STABLE_RADIUS}
     if not fields["stable"]:
         notes.append(f"The run diverges: a round multiplies the miss by up to {radius:.4g}.")
         return fields
