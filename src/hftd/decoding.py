@@ -39,5 +39,6 @@ def _likeliest_text(data: bytes) -> str:
     readings = charset_normalizer.from_bytes(
         data, cp_isolation=ENCODINGS, threshold=TOLERATED_MESS, preemptive_behaviour=False
     )
-    # The library's first choice can be "25Â°" for "25°". Valid UTF-8 sequences are no accident.
-    return str(max(readings, key=lambda one: one.encoding == "utf_8" and one.multi_byte_usage > 0))
+    # The library ranks by how natural text looks, and may put "25Â°" before "25°".
+    may_be_utf_8 = b"\0" not in data
+    return str(max(readings, key=lambda reading: may_be_utf_8 and reading.encoding == "utf_8"))

@@ -4,6 +4,7 @@ import csv
 import datetime
 import gzip
 import io
+import string
 
 import gymnasium
 import numpy as np
@@ -54,6 +55,7 @@ TEXTS = {
     "UTF-16 without a mark": CSV.encode("utf-16-be"),
     "UTF-32": CSV.encode("utf-32"),
     "inch marks": LOG.with_columns(note=pl.lit('5" pipe')).write_csv(quote_style="never"),
+    "many trailing commas": CSV.replace("\n", ",,, ,\n").replace(",,, ,\n", "\n", 1),
     "one trailing comma": CSV.replace("\nwest,0,0", ",\nwest,0,0"),
     "old Mac line ends": CSV.replace("\n", "\r"),
     "title rows": 'Ward "report, by site\nreward\n,,,\n\n' + CSV,
@@ -145,12 +147,22 @@ def test_cells_are_split_as_pythons_own_reader_splits_them(rows):
 
 
 @given(
-    st.lists(st.sampled_from(["25°", "ÜÉ", "µg/l", "£5", "Malmö", "±", "–"]), min_size=3),
+    st.lists(st.sampled_from(["25°", "ÜÉ", "µg/l", "£5", "Malmö", "±", "–", "<$>#"]), min_size=3),
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]),
 )
 def test_text_full_of_symbols_is_decoded(words, encoding):
     text = "site,episode,ward,reward\n" + "".join(f"north,1,{word},0.5\n" for word in words)
     assert decode(text.encode(encoding), "log") == text
+
+
+@given(st.text(string.punctuation + string.digits + "\n\x1bé", max_size=40))
+def test_valid_utf_8_is_never_taken_for_anything_else(text):
+    assert decode(f"a,b\n{text}".encode(), "log") == f"a,b\n{text}"
+
+
+def test_empty_rows_count_in_the_row_that_a_message_names(tmp_path):
+    with pytest.raises(hftd.InputError, match="row 8, site 'north', column 'x'"):
+        fitted(saved(tmp_path, with_cell("x", "inf").replace("\n", "\n\n\n", 1)))
 
 
 def test_another_encoding_can_be_named(tmp_path):

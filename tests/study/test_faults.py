@@ -203,6 +203,18 @@ def test_a_checkpoint_of_release_1_hands_each_site_its_correction(study, tmp_pat
     assert remote.grid.rounds == result.rounds - 6
 
 
+def test_a_record_of_earlier_studies_is_kept_whole(study, tmp_path):
+    remote = study(method="lstd")
+    shutil.copy(ROOT / "tests/stored/2/sent.jsonl", tmp_path / "west")
+    earlier = record(tmp_path / "west")
+    remote.fit()
+    entries = record(tmp_path / "west")
+    assert [entry["version"] for entry in earlier] == [1, 2]
+    assert entries[:2] == earlier
+    assert entries[2]["sent"].keys() == earlier[1]["sent"].keys()
+    assert entries[2].keys() == earlier[0].keys()
+
+
 def test_a_late_site_is_taken_in(study, monkeypatch):
     late = study()
     monkeypatch.setattr(

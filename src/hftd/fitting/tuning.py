@@ -48,7 +48,7 @@ class GainSums(Part):
     """Σ pᵢ, and Σ pᵢ times the site's `gains_per_round`, as real and imaginary parts."""
 
     weight: Count
-    gains: Annotated[Floats, Shape(2, 2, None, "coordinates")]
+    gains: Annotated[Floats, Shape(2, None, "coordinates")]
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Gains(Query[GainSums]):
         return GainSums(trainer.weight, trainer.weight * np.stack([gains.real, gains.imag]))
 
     def fault_in(self, part: GainSums) -> str | None:
-        complete = part.weight > 0 and part.gains.shape[2] == len(self.effective_steps)
+        complete = part.weight > 0 and part.gains.shape[1] == len(self.effective_steps)
         return None if complete else "'gains' has the wrong shape or type"
 
 
@@ -137,7 +137,7 @@ class Tuning:
         query = Gains(np.stack([eigenvalues.real, eigenvalues.imag]), mean_steps, seconds)
         sums = sites.total(dict.fromkeys(names, query)).sum
         mean_gains = (sums.gains[0] + 1j * sums.gains[1]) / sums.weight
-        return anchoring.fastest_effective_step(query.effective_steps, mean_gains)
+        return anchoring.fastest_effective_step(query.effective_steps, eigenvalues, mean_gains)
 
     @cached_property
     def _sparse_effective_step(self) -> float:

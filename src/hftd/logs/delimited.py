@@ -36,17 +36,11 @@ def read_delimited(name: str, text: str, wanted: Sequence[str]) -> Sheet:
     width = len(header.names)
 
     # Rows may end in more delimiters than the header, as long as those cells are empty.
-    most_delimiters = max(line.count(header.delimiter) for line in lines[header.start :])
-    schema = {str(index): pl.String for index in range(max(width, most_delimiters + 1) + 1)}
+    spare = 1 + max(_surplus_empty_cells(line, header) for line in lines[header.start :])
+    numbered = header.delimiter.join(map(str, range(width + spare)))
+    regular = f"{numbered}\n{_with_regular_quotes(body, header.delimiter)}".encode()
     try:
-        frame = pl.read_csv(
-            _with_regular_quotes(body, header.delimiter).encode(),
-            has_header=False,
-            separator=header.delimiter,
-            schema=schema,
-            missing_columns="insert",
-            raise_if_empty=False,
-        )
+        frame = pl.read_csv(regular, separator=header.delimiter, infer_schema=False)
     except pl.exceptions.PolarsError as error:
         raise _irregular_row(name, body, header) from error
     if any(surplus.str.contains(r"\S").any() for surplus in frame[:, width:]):
@@ -62,6 +56,11 @@ def _possible_headers(lines: list[str]) -> Iterator[_Header]:
             reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True)
             with suppress(csv.Error):
                 yield _Header(next(reader), start, start + reader.line_num, delimiter)
+
+
+def _surplus_empty_cells(line: str, header: _Header) -> int:
+    trailing = line[len(line.rstrip(header.delimiter + " ")) :].count(header.delimiter)
+    return max(0, min(trailing, line.count(header.delimiter) + 1 - len(header.names)))
 
 
 def _with_regular_quotes(body: str, delimiter: str) -> str:

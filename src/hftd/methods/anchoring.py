@@ -27,16 +27,18 @@ def effective_steps_to_try(mean_steps: float, directions: int) -> Floats:
 def gains_per_round(
     effective_steps: Floats, eigenvalues: NDArray[Any], relative_steps: float
 ) -> NDArray[Any]:
-    """A site's share in the server's progress, and its correction's progress.
+    """A site's part in the server's progress, by effective step and eigenvalue.
 
-    `relative_steps` is Kᵢ/K̄. The shape is (2, effective steps, eigenvalues).
+    `relative_steps` is Kᵢ/K̄.
     """
-    exponent = relative_steps * np.outer(effective_steps, eigenvalues)
-    covered = -np.expm1(-exponent)
-    return np.stack([covered / relative_steps, covered / exponent])
+    covered = -np.expm1(-relative_steps * np.outer(effective_steps, eigenvalues))
+    return np.asarray(covered / relative_steps)
 
 
-def fastest_effective_step(effective_steps: Floats, mean_gains: NDArray[Any]) -> float:
-    """`mean_gains` is the weighted mean of the sites' `gains_per_round`."""
-    contraction = np.abs(1 - mean_gains).max(axis=(0, 2))
+def fastest_effective_step(
+    effective_steps: Floats, eigenvalues: NDArray[Any], server_gains: NDArray[Any]
+) -> float:
+    """`server_gains` is the weighted mean of the sites' `gains_per_round`."""
+    correction_gains = server_gains / np.outer(effective_steps, eigenvalues)
+    contraction = np.abs(1 - np.hstack([server_gains, correction_gains])).max(axis=1)
     return float(effective_steps[contraction.argmin()])

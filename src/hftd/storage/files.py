@@ -48,8 +48,12 @@ def require_unused(path: Path) -> None:
     """Refuse anything but a new path, or a folder with no more than a killed process leaves."""
     if not path.exists():
         return
-    if not path.is_dir() or any(not own.name.endswith((PARTIAL, LOCK)) for own in path.iterdir()):
+    if not (path.is_dir() and all(map(_is_leftover, path.iterdir()))):
         raise InputError(f"{path} already exists. Choose another name, or remove it first.")
+
+
+def _is_leftover(path: Path) -> bool:
+    return path.name == LOCK or path.name.endswith(PARTIAL)
 
 
 @contextmanager
