@@ -130,8 +130,8 @@ class Site:
 
     def _discounts(self) -> Floats:
         """Of each row. Nothing follows an episode's last."""
-        durations = np.ones(self.log.rows) if self.log.duration is None else self.log.duration
-        discounts = self.options.gamma**durations
+        durations = 1.0 if self.log.duration is None else self.log.duration
+        discounts = np.full(self.log.rows, self.options.gamma**durations)
         discounts[self.log.lasts] = 0.0
         return discounts
 
