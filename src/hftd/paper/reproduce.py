@@ -60,7 +60,7 @@ def reproduce(
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> Reproduction:
-    """Run the paper's experiments, and test its claims. It takes about a minute.
+    """Run the paper's experiments, and test its claims. It takes a minute or two.
 
     Args:
         out: A new folder for the figures and a report, from which the work can also be resumed.
