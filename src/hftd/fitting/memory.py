@@ -52,10 +52,8 @@ class Memory:
     pending_steps: Count = 0
 
     @classmethod
-    def blank(cls, expected_steps: float, size: int, counted_round: int = 0) -> "Memory":
-        return cls(
-            float(expected_steps), np.zeros(size), np.zeros(size), counted_round=counted_round
-        )
+    def blank(cls, expected_steps: float, size: int) -> "Memory":
+        return cls(float(expected_steps), np.zeros(size), np.zeros(size))
 
     def with_pending(self, round_number: int, direction: Floats, steps: int) -> "Memory":
         return replace(

@@ -63,12 +63,12 @@ class Step(Query[Update]):
     mean_probe: PerCoordinate | None = None
 
     def answer(self, site: Site) -> Update:
-        memory = site.memory and site.memory.caught_up(self.standing, site.options.algorithm)
-        forgetful = memory is None and self.standing.counted_round > 0
+        standing = self.standing
+        memory = site.memory and site.memory.caught_up(standing, site.options.algorithm)
+        forgetful = memory is None and standing.counted_round > 0
         if memory is None:
-            steps = site.trainer.likely_steps(self.seconds)
-            blank = Memory.blank(steps, len(self.theta), self.standing.counted_round)
-            memory = replace(blank, resets=self.standing.resets)
+            blank = Memory.blank(site.trainer.likely_steps(self.seconds), len(self.theta))
+            memory = replace(blank, counted_round=standing.counted_round, resets=standing.resets)
         site.memory = memory
         with np.errstate(all="ignore"):
             update = self._probe(site, memory) if self.probing else self._step(site, memory)

@@ -6,8 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Protocol
 
 from hftd.errors import InputError
-from hftd.protocol.fields import Lengths
-from hftd.protocol.messages import MalformedError, Message, message_size, to_message
+from hftd.protocol.messages import MalformedError, Message
 from hftd.protocol.query import Query
 from hftd.protocol.sites import Batches, Setup, Sites
 
@@ -30,13 +29,12 @@ class LocalSites(Sites):
         super().__init__()
         self.sites = sites
         self.threads = threads
-        self._lengths: Lengths = {}
 
     def gather(self) -> None:
         self.members = list(self.sites)
 
     def announce(self, setup: Setup) -> None:
-        self._lengths = setup.lengths
+        super().announce(setup)
         for site in self.sites.values():
             site.adopt(setup)
 
@@ -49,10 +47,8 @@ class LocalSites(Sites):
 
     def _exchange(self, batches: Batches) -> Iterator[tuple[str, list[Any]]]:
         for (name, queries), replies in zip(batches.items(), self._replies(batches), strict=True):
-            self.bytes_sent += message_size([*map(to_message, queries), *replies])
-            pairs = zip(queries, replies, strict=True)
             try:
-                parts = [query.read_reply(reply, self._lengths) for query, reply in pairs]
+                parts = self._accept(queries, replies)
             except MalformedError as fault:
                 raise InputError(
                     f"At site '{name}', the sums overflow ({fault}). Rescale the data."

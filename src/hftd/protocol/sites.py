@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
 from hftd.protocol.fields import Lengths
+from hftd.protocol.messages import Message, message_size, to_message
 from hftd.protocol.parts import sum_of
 from hftd.protocol.query import Answer, Query
 
@@ -45,6 +46,7 @@ class Sites(ABC):
     def __init__(self) -> None:
         self.members: list[str] = []
         self.bytes_sent = 0
+        self._lengths: Lengths = {}
 
     def total(self, query: Query[Answer] | Mapping[str, Query[Answer]]) -> Total[Answer]:
         """Add up the answers to one query for all members, or to one query per site."""
@@ -78,13 +80,13 @@ class Sites(ABC):
     def begin_round(self) -> None:  # noqa: B027
         """Called before each round of training. Raises `Regroup` if a site has come late."""
 
+    def announce(self, setup: Setup) -> None:
+        """Later queries are answered under this setup."""
+        self._lengths = setup.lengths
+
     @abstractmethod
     def gather(self) -> None:
         """Make all sites that can take part the members."""
-
-    @abstractmethod
-    def announce(self, setup: Setup) -> None:
-        """Later queries are answered under this setup."""
 
     @abstractmethod
     def memories(self) -> dict[str, Any]:
@@ -97,6 +99,13 @@ class Sites(ABC):
     @abstractmethod
     def _exchange(self, batches: Batches) -> Iterator[tuple[str, list[Any]]]:
         """The checked parts of the sites that answer, at least one, in the order of `batches`."""
+
+    def _accept(self, queries: Sequence[Query[Any]], replies: Sequence[Message]) -> list[Any]:
+        """One site's checked parts, whose bytes then count. Raises `MalformedError`."""
+        pairs = zip(queries, replies, strict=True)
+        parts = [query.read_reply(reply, self._lengths) for query, reply in pairs]
+        self.bytes_sent += message_size([*map(to_message, queries), *replies])
+        return parts
 
 
 def _total(named_parts: Iterator[tuple[str, Answer]]) -> Total[Answer]:

@@ -8,12 +8,10 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from hftd.errors import HftdError
-from hftd.protocol.fields import Lengths
 from hftd.protocol.messages import (
     MalformedError,
     Message,
     from_message,
-    message_size,
     text_and_arrays,
     to_message,
 )
@@ -70,7 +68,6 @@ class RemoteSites(Sites):
         self._lost_chances: Counter[str] = Counter()
         self._setup: Message = None
         self._setup_key = ""
-        self._lengths: Lengths = {}
         self._have_setup: set[str] = set()
         self._undelivered_memories: dict[str, Any] = {}
         self._training_has_begun = False
@@ -111,10 +108,10 @@ class RemoteSites(Sites):
         self.tell(f"Starting with {len(self.members)} of {len(self._enrolled)} sites.")
 
     def announce(self, setup: Setup) -> None:
+        super().announce(setup)
         self._setup = to_message(setup)
         text, arrays = text_and_arrays(self._setup)
         self._setup_key = digest(text, *arrays.values())
-        self._lengths = setup.lengths
         self._have_setup.clear()
         self._in_round = False
 
@@ -177,13 +174,11 @@ class RemoteSites(Sites):
                 raise _LeftOut(f"it refused, since {printable(reply.refused)[:200]}", CHANCES)
             if len(reply.parts) != len(queries):
                 raise _LeftOut("it could not answer")
-            pairs = zip(queries, reply.parts, strict=True)
-            parts = [query.read_reply(part, self._lengths) for query, part in pairs]
+            parts = self._accept(queries, reply.parts)
         except MalformedError as fault:
             raise _LeftOut(f"its reply was rejected, since {printable(str(fault))}") from None
         self._have_setup.add(name)
         self._undelivered_memories.pop(name, None)
-        self.bytes_sent += message_size([*map(to_message, queries), *reply.parts])
         return parts
 
     def _note_fault(self, name: str, query: str, fault: _LeftOut) -> None:

@@ -67,7 +67,7 @@ class Responder:
         key = request.setup_key
         if request.setup is not None:
             self.state.keep("setup", key, request.setup)
-        if (setup_message := self.state.kept("setup", key)) is None:
+        if (setup_message := request.setup or self.state.kept("setup", key)) is None:
             return Reply()  # The coordinator then sends the setup again.
         setup: Setup = from_message(setup_message, Setup, {})
         self._require_permission(setup.options)

@@ -28,7 +28,7 @@ class SiteState:
         self.joined = self.path / "joined"
         self._settings = self.path / "settings.json"
         self._notice = self.path / "notice.txt"
-        self._rows = Checkpoint(self.path / "prepared.npz", forgiving=True)
+        self._rows = self._file("prepared")
 
     def begin(self, settings: SiteSettings) -> None:
         """These settings hold until the site joins again, whatever becomes of `site.toml`."""
