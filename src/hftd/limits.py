@@ -10,6 +10,8 @@ STORED_NUMBERS = 1_000_000_000
 EXACT_FEATURES = 3_000
 LOG_FEATURES = 5_000
 CATEGORY_LEVELS = 2_000
+GROUP_LEVELS = 200
+TRACED_NUMBERS = 200_000_000
 SITES = 10_000
 REHEARSED_SITES = 30
 SWEEP_POINTS = 100_000
@@ -19,3 +21,8 @@ def check(what: str, count: float, limit: int, remedy: str) -> None:
     """Refuse `count` of `what` if that is above `limit`."""
     if count > limit:
         raise InputError(f"{count:,.0f} {what} are more than the limit of {limit:,}. {remedy}")
+
+
+def check_groups(column: str, levels: int) -> None:
+    remedy = "--by takes a column with a few levels. Merge them, or cut a number into classes."
+    check(f"levels of '{column}'", levels, GROUP_LEVELS, remedy)

@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from typing import Literal
 
 import click
 
@@ -58,6 +59,14 @@ def fit(
 @click.argument("model", type=PATH, metavar="MODEL_DIR", help="The --out of a fit.")
 @click.argument("data", type=PATH, help="A table with the feature columns.")
 @click.option("--intervals", is_flag=True, help="Add standard errors and 95% intervals.")
+@click.option(
+    "--unseen",
+    type=click.Choice(["error", "empty", "average"]),
+    default="error",
+    show_default=True,
+    help="What a row gets that has a level which the fit never saw.",
+)
+@click.option("--time", metavar="COL", help="With a horizon: the time since the episode's start.")
 @click.option("--personalized", is_flag=True, help="Use each row's site's own model.")
 @click.option("--site", metavar="NAME", help="Use this site's model for all rows.")
 @click.option("--out", type=PATH, metavar="FILE", help="A new CSV file, not standard output.")
@@ -66,6 +75,8 @@ def predict(
     model: Path,
     data: Path,
     intervals: bool,
+    unseen: Literal["error", "empty", "average"],
+    time: str | None,
     personalized: bool,
     site: str | None,
     out: Path | None,
@@ -77,7 +88,9 @@ def predict(
 
     if out is not None:
         require_unused(out)
-    result = hftd.predict(model, data, personalized=personalized, site=site, **options)
+    result = hftd.predict(
+        model, data, unseen=unseen, time=time, personalized=personalized, site=site, **options
+    )
     if out is not None:
         write_atomically(out, result.to_csv(intervals))
     if as_json:

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 from hftd.text import printable
 
 if TYPE_CHECKING:
-    from hftd.reports.blocks import Table
     from hftd.results import Result
 
 
@@ -53,12 +52,9 @@ def show(kind: str, result: "Result", as_json: bool, out: Path | None = None) ->
         print_json(fields)
     else:
         from hftd.reports.summaries import SUMMARIES
+        from hftd.reports.summary import print_blocks
 
-        for block in SUMMARIES[kind](fields):
-            if isinstance(block, str):
-                print(printable(block))
-            else:
-                _print_table(block)
+        print_blocks(SUMMARIES[kind](fields), sys.stdout)
     sys.stdout.flush()
     warn(fields.get("warnings", []))
     if out is not None:
@@ -72,23 +68,3 @@ def print_json(fields: dict[str, Any]) -> None:
 def warn(warnings: list[str]) -> None:
     for warning in warnings:
         say(f"Warning: {warning}")
-
-
-def _print_table(table: "Table") -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table as RichTable
-    from rich.text import Text
-
-    console = Console(width=None if sys.stdout.isatty() else 120)
-    cells = table.cells
-    shown = RichTable(
-        box=box.SIMPLE_HEAD, show_header=bool(table.header), show_edge=False, collapse_padding=True
-    )
-    for index, name in enumerate(table.header or ["", ""]):
-        justify: Any = "left" if index in table.prose else "right"
-        shown.add_column(Text(printable(name)), justify=justify, overflow="fold")
-    for row in cells:
-        shown.add_row(*(Text(printable(cell)) for cell in row))
-    console.print(Text(printable(table.title), "bold"), shown)
-    console.print(Text(printable(table.caption.strip()) + "\n" * bool(table.caption), "dim"))

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from hftd import limits
+from hftd.design.clock import Clock
 from hftd.design.design import Design
 from hftd.design.options import DesignOptions, Tiles
 from hftd.design.terms import Group, Term
-from hftd.errors import InputError, listing
+from hftd.errors import InputError, suggestion
 from hftd.logs.columns import Columns, Labels
-from hftd.td.linear_system import LinearSystem
 from hftd.types import Floats
 
 SPAN_IN_DEVIATIONS = 2.0
@@ -45,6 +45,7 @@ def build_design(
     levels: Mapping[str, Collection[str]],
     numbers: Mapping[str, Spread],
     products: Sequence[Spread],
+    clock: Clock | None = None,
 ) -> Design:
     """A column is a category if it has `levels`. `products` are those of `numeric_products`."""
     groups = {}
@@ -57,6 +58,9 @@ def build_design(
         if column in options.bins:
             groups[column] = _binned(column, options.bins[column], spreads[column])
 
+    for column in options.reference.keys() & groups.keys():
+        reference_level(column, groups[column].levels, options.reference)
+
     terms = [Term()] if options.intercept else []
     for column in options.main_effects:
         terms.append(_term([column], groups, spreads.get(column, Spread()), options))
@@ -66,44 +70,21 @@ def build_design(
         terms=terms,
         tiles=[_bounded(tiles, spreads) for tiles in options.tiles],
         means={column: spread.mean for column, spread in spreads.items()},
+        clock=clock,
     )
     size = min(design.size, 10**18)
     limits.check("features", size, limits.LOG_FEATURES, "Use fewer levels, bins or tiles.")
     return design
 
 
-def without_redundancy(design: Design, system: LinearSystem) -> tuple[Design, list[str]]:
-    """Keeps each feature that those before it do not explain, and warns of the others.
-
-    Tiles are left to the least norm.
-    """
-    has_data = system.mean_squares > 0
-    if not has_data.any():
-        raise InputError("Every feature is zero in every row, so there is nothing to learn.")
-    # A term's first level comes last, so that it is the one to become the base.
-    by_term = [(term, [*own[1:], own[0]]) for term, own in design.features_by_term()]
-    order = [feature for _, features in by_term for feature in features]
-    redundant = set(system.redundant_features(order))
-
-    unexpected = []
-    for term, features in by_term:
-        explained = [feature for feature in features if feature in redundant]
-        if not term.groups:
-            unexpected += explained
-        elif not term.is_interaction:
-            unexpected += explained[:-1]
-    reasons = {
-        "are constant or have no data": [feature for feature in order if not has_data[feature]],
-        "repeat what other features say": unexpected,
-    }
-    names = design.names()
-    warnings = [
-        f"These features {why}, and are dropped: {listing((names[i] for i in features), 20)}."
-        for why, features in reasons.items()
-        if features
-    ]
-    dropped = sorted({*redundant, *np.flatnonzero(~has_data).tolist()})
-    return design.model_copy(update={"dropped": dropped}), warnings
+def reference_level(column: str, levels: Sequence[str], reference: Mapping[str, str]) -> str:
+    """The level that the user chose for this column, or else the first."""
+    level = reference.get(column, levels[0])
+    if level not in levels:
+        raise InputError(
+            f"In --reference, '{column}' has no level '{level}'. {suggestion(level, levels)}"
+        )
+    return level
 
 
 def _term(
@@ -122,10 +103,10 @@ def _term(
 def _category(column: str, levels: Collection[str]) -> Group:
     remedy = "Merge the rare ones."
     limits.check(f"levels of '{column}'", len(levels), limits.CATEGORY_LEVELS, remedy)
-    return Group(column=column, levels=sorted(levels, key=_natural_order))
+    return Group(column=column, levels=sorted(levels, key=natural_order))
 
 
-def _natural_order(level: str) -> tuple[float, str]:
+def natural_order(level: str) -> tuple[float, str]:
     is_whole_number = level.isascii() and level.isdigit() and len(level) < 19
     return (int(level) if is_whole_number else math.inf, level)
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from hftd.design.clock import Clock
 from hftd.design.options import Tiles
 from hftd.design.terms import Term
 from hftd.logs.columns import Columns, Labels
@@ -18,27 +19,38 @@ ALWAYS_DENSE = 32
 
 
 class Design(Result):
-    """The features are those of each term in turn, and then those of each tile code.
+    """The features are those of each term in turn, then of each tile code, then of the clock.
 
     Attributes:
         terms: The intercept, if there is one, comes first.
         tiles: The tile codes, with their bounds.
         means: The numeric columns, each with what stands in for a missing value.
         dropped: The features that have no data or repeat others. Their coefficients are 0.
+        clock: With a horizon, how the features vary with time.
     """
 
     terms: list[Term]
     tiles: list[Tiles]
     means: dict[str, float]
     dropped: list[int] = []
+    clock: Clock | None = None
+
+    @property
+    def static_size(self) -> int:
+        """The number of features without the clock's."""
+        return sum(term.size for term in self.terms) + sum(tiles.size for tiles in self.tiles)
 
     @property
     def size(self) -> int:
-        return sum(term.size for term in self.terms) + sum(tiles.size for tiles in self.tiles)
+        return self.clock.size(self.static_size) if self.clock else self.static_size
 
     @property
     def non_zeros(self) -> int:
         """Of each row."""
+        return self.clock.non_zeros(self._static_slots) if self.clock else self._static_slots
+
+    @property
+    def _static_slots(self) -> int:
         return len(self.terms) + sum(tiles.tilings for tiles in self.tiles)
 
     @property
@@ -76,6 +88,8 @@ class Design(Result):
         names = [name for term in self.terms for name in term.names()]
         for tiles in self.tiles:
             names += [f"tiles({','.join(tiles.columns)})[{index}]" for index in range(tiles.size)]
+        if self.clock:
+            names = self.clock.names(names)
         seen: Counter[str] = Counter()
         for index, name in enumerate(names):
             seen[name] += 1
@@ -96,12 +110,13 @@ class Design(Result):
         shape = (self.size, self.size)
         return sparse.diags_array(1 / scales, format="csr") - sparse.csr_array(shifts, shape=shape)
 
-    def encode(self, columns: Columns, rows: int) -> Features:
+    def encode(self, columns: Columns, rows: int, time: Floats | None = None) -> Features:
+        """Without a `time` since their episode's start, rows are at the start."""
         numbers = {name: self._filled(name, columns[name]) for name in self.means}
-        values = np.ones((rows, self.non_zeros))
+        values = np.ones((rows, self._static_slots))
         for slot, term in enumerate(self.terms):
             values[:, slot] = term.values(numbers)
-        if self.size == self.non_zeros:
+        if self.size == self._static_slots and not self.clock:
             return Features.dense(values)
 
         places = np.empty(values.shape, np.int32)
@@ -116,7 +131,9 @@ class Design(Result):
             places[:, slot : slot + tiles.tilings] = first + cells
             slot += tiles.tilings
             first += tiles.size
-        features = Features(values, places, self.size)
+        features = Features(values, places, self.static_size)
+        if self.clock:
+            features = self.clock.applied(features, np.zeros(rows) if time is None else time)
         return features if self.sparse else Features.dense(features.to_array())
 
     def _filled(self, name: str, values: Floats | Labels) -> Floats:

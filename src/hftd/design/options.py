@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from hftd.errors import InputError
 from hftd.flag_text import assignments, comma_separated, toml_value
@@ -56,6 +56,20 @@ def _tile_codes(texts: list[str]) -> list[Json]:
     return codes
 
 
+def _references(texts: list[str]) -> Json:
+    return assignments("--reference", texts)
+
+
+def _as_level(given: object) -> object:
+    """Spelled as a cell with this value is read."""
+    if isinstance(given, bool):
+        return str(given).lower()
+    if isinstance(given, int | float):
+        return str(given).removesuffix(".0")
+    return given.strip() if isinstance(given, str) else given
+
+
+Level = Annotated[str, BeforeValidator(_as_level)]
 BinCount = Annotated[int, Field(ge=2, le=1000)]
 BinEdges = Annotated[list[float], Field(min_length=1)]
 
@@ -98,13 +112,21 @@ class DesignOptions(Settings):
             repeated=True,
         ),
     ] = []
+    reference: Annotated[
+        dict[str, Level],
+        Option(
+            "The level that a column's others are compared with. Without it, the first.",
+            "a table from columns to one of their levels",
+            "COL=LEVEL",
+            _references,
+            repeated=True,
+        ),
+    ] = {}
     intercept: Annotated[bool, Option("Give the model a constant term.")] = True
     standardize: Annotated[bool, Option("Centre and scale the numbers for training.")] = True
 
     @model_validator(mode="after")
     def _terms_are_possible(self) -> Self:
-        if not self.feature_columns:
-            raise ValueError("Name at least one feature, with --features.")
         if clash := self.cut_columns & set(self.categorical):
             raise ValueError(f"'{min(clash)}' cannot be a category and be cut into bins or tiles.")
         for tiles in self.tiles:

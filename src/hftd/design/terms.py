@@ -15,11 +15,12 @@ from hftd.types import Floats, Ints
 
 
 class Group(Result):
-    """A category, or a number cut at `edges`."""
+    """A category, or a number cut at `edges`. `base` is the position of its base level."""
 
     column: str
     levels: list[str]
     edges: list[float] | None = None
+    base: int = 0
 
     def codes(self, values: Floats | Labels) -> Ints:
         if not isinstance(values, Labels):
@@ -37,12 +38,21 @@ class Term(Result):
     scale: float = 1.0
 
     @property
-    def size(self) -> int:
-        return math.prod(len(group.levels) for group in self.groups)
+    def shape(self) -> list[int]:
+        return [len(group.levels) for group in self.groups]
 
     @property
-    def is_interaction(self) -> bool:
-        return len(self.numbers) + len(self.groups) > 1
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def factors(self) -> int:
+        return len(self.numbers) + len(self.groups)
+
+    def bases(self) -> list[int]:
+        """How many base levels each of the term's features involves."""
+        flags = [[index == own.base for index in range(len(own.levels))] for own in self.groups]
+        return [sum(combination) for combination in itertools.product(*flags)]
 
     def names(self) -> Iterator[str]:
         choices = [[f"{group.column}={level}" for level in group.levels] for group in self.groups]

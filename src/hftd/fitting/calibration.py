@@ -8,6 +8,7 @@ import numpy as np
 
 from hftd.fitting.pooling import Pooled
 from hftd.fitting.results import CalibrationBin
+from hftd.fitting.setup import PerFeature
 from hftd.fitting.site import Site
 from hftd.protocol.fields import Shape
 from hftd.protocol.parts import Part
@@ -16,8 +17,27 @@ from hftd.types import Floats
 EDGES_IN_DEVIATIONS = np.arange(-3, 3.1, 0.5) + 0.25
 BINS = len(EDGES_IN_DEVIATIONS) + 1
 
-Edges = Annotated[Floats, Shape(BINS - 1)]
 PerBin = Annotated[Floats, Shape(BINS)]
+
+
+@dataclass(frozen=True)
+class Calibrating:
+    """The model to calibrate, its bins, and whether it `completes` censored episodes' returns."""
+
+    theta: PerFeature
+    edges: Annotated[Floats, Shape(BINS - 1)]
+    completes: bool
+
+    @classmethod
+    def of(cls, pooled: Pooled, theta: Floats) -> "Calibrating":
+        mean = float(pooled.mean_row @ theta)
+        deviation = pooled.value_deviation(theta)
+        if pooled.start_products is not None:
+            mean = float(pooled.everyone.mean_start @ theta)
+            mean_square = float(theta @ pooled.start_products @ theta)
+            deviation = math.sqrt(max(0.0, mean_square - mean**2))
+        calibrated = pooled.holdout.system.solution if pooled.holdout else theta
+        return cls(calibrated, mean + deviation * EDGES_IN_DEVIATIONS, pooled.completes_returns)
 
 
 @dataclass(frozen=True)
@@ -27,19 +47,23 @@ class CalibrationSums(Part):
     realised: PerBin
 
     @classmethod
-    def of(cls, site: Site, theta: Floats, edges: Floats) -> "CalibrationSums":
+    def of(cls, site: Site, calibrating: Calibrating) -> "CalibrationSums":
         """Over the rows that have returns; with a holdout, over the held-out ones."""
-        scored = ~np.isnan(site.returns)
+        values = site.phi @ calibrating.theta
+        returns = site.completed_returns(values) if calibrating.completes else site.returns
+        scored = ~np.isnan(returns)
         if site.options.holdout is not None:
             scored &= site.held_rows
-        predicted = (site.features.matrix() @ theta)[scored]
-        bins = np.searchsorted(edges, predicted)
+        if site.options.horizon:
+            # Among later rows, the time left alone would make any model look well calibrated.
+            scored &= site.log.step == 0
+        bins = np.searchsorted(calibrating.edges, values[scored])
         rows = np.bincount(bins, minlength=BINS)
         shown = (rows >= site.smallest_cell).astype(float)
         return cls(
             rows=shown * rows,
-            predicted=shown * np.bincount(bins, predicted, BINS),
-            realised=shown * np.bincount(bins, site.returns[scored], BINS),
+            predicted=shown * np.bincount(bins, values[scored], BINS),
+            realised=shown * np.bincount(bins, returns[scored], BINS),
         )
 
     def bins(self) -> list[CalibrationBin]:
@@ -49,9 +73,3 @@ class CalibrationSums(Part):
             for rows, predicted, realised in sums
             if rows
         ]
-
-
-def bin_edges(pooled: Pooled, theta: Floats) -> Floats:
-    mean = float(pooled.mean_row @ theta)
-    deviation = math.sqrt(max(0.0, pooled.system.value_norm(theta) ** 2 - mean**2))
-    return mean + deviation * EDGES_IN_DEVIATIONS

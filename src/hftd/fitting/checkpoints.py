@@ -14,7 +14,7 @@ import numpy as np
 from hftd.fitting.memory import Memory
 from hftd.fitting.pooling import Pooled
 from hftd.fitting.state import TrainingState
-from hftd.storage.checkpoints import EarlierFormat, Schema, settings_known_to
+from hftd.storage.checkpoints import Checkpoint, EarlierFormat, Schema, settings_known_to
 from hftd.storage.files import digest
 from hftd.types import Arrays
 
@@ -31,8 +31,22 @@ def training_schema(pooled: Pooled, names: list[str], seconds: float | None) -> 
         fingerprint=lambda: _fingerprint_1(pooled, seconds),
         migrate=lambda arrays: _from_format_1(arrays, pooled, names),
     )
-    fingerprint = digest(pooled.options.changes(), pooled.description.checksum, names, seconds)
+    options = pooled.options.changes()
+    if pooled.options.divides_by_episodes:
+        options["weights"] = "episodes of sites"
+    fingerprint = digest(options, pooled.description.checksum, names, seconds)
     return Schema(fingerprint, [format_1])
+
+
+def resumable(checkpoint: Checkpoint, schema: Schema, pooled: Pooled) -> Arrays | None:
+    """The saved arrays, unless they lead to a result that has since been corrected.
+
+    Earlier releases weighed sites by transitions, and chose other base levels in interactions.
+    Such training starts again.
+    """
+    forgiving = checkpoint.forgiving or pooled.options.divides_by_episodes
+    saved = Checkpoint(checkpoint.path, forgiving).load(schema)
+    return None if saved and saved["basis"][~pooled.design.kept].any() else saved
 
 
 def to_arrays(state: TrainingState, memories: Mapping[str, Memory], names: list[str]) -> Arrays:
@@ -69,7 +83,8 @@ def _fingerprint_1(pooled: Pooled, seconds: float | None) -> str:
 
 
 def _from_format_1(old: Arrays, pooled: Pooled, names: list[str]) -> Arrays:
-    weights = [pooled.options.site_weight(pooled.census[name].transitions) for name in names]
+    counts = [pooled.census[name] for name in names]
+    weights = [pooled.options.site_weight(own.transitions, own.episodes) for own in counts]
     counted_rounds = np.where(old["joined"] > 0, len(old["gaps"]) - 1, 0)
     no_counts = np.zeros(len(names), np.int64)
     no_vectors = np.zeros(old["corrections"].shape)

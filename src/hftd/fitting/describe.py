@@ -7,11 +7,11 @@ from fractions import Fraction
 import numpy as np
 
 from hftd.design.building import Spread, build_design, numeric_products
-from hftd.design.design import Design
 from hftd.errors import InputError
 from hftd.fitting.options import FitOptions
 from hftd.fitting.setup import Setup
 from hftd.fitting.site import Site
+from hftd.fitting.timing import TimeSums, clock_for, grid_for
 from hftd.logs.columns import Labels, mixed_kinds
 from hftd.protocol.fields import Count, Exact, Names
 from hftd.protocol.parts import Part
@@ -61,8 +61,7 @@ class Description(Part):
     """Counts, and sums by column.
 
     Attributes:
-        weight: Σ pᵢ, by which the sites' weights are divided.
-        weighted_transitions: Σ pᵢnᵢ, where site i has nᵢ transitions.
+        transitions: As they are recorded: a period counts once, however it is cut later.
         empty_sites: Those without transitions.
         levels: The names that occur in each categorical column.
         numbers: The sums of each numeric column.
@@ -75,8 +74,7 @@ class Description(Part):
     censored_episodes: Count
     dropped_episodes: Count
     imputed_numbers: Count
-    weight: Count
-    weighted_transitions: Count
+    times: TimeSums
     empty_sites: Names
     levels: dict[str, Names]
     numbers: dict[str, NumberSums]
@@ -94,8 +92,7 @@ class Describe(Query[Description]):
     with_checksum: bool = False
 
     def answer(self, site: Site) -> Description:
-        log = site.log
-        transitions = len(site.transitions)
+        log = site.recorded
         levels = {}
         numbers = {}
         for name, values in log.columns.items():
@@ -107,13 +104,12 @@ class Describe(Query[Description]):
         checksum = digest(*log.content())[:CHECKSUM_HEX_DIGITS] if self.with_checksum else "0"
         return Description(
             episodes=log.episodes,
-            transitions=transitions,
+            transitions=log.transitions,
             censored_episodes=int((~log.complete).sum()),
             dropped_episodes=log.dropped_episodes,
             imputed_numbers=sum(log.rows - sums.count for sums in numbers.values()),
-            weight=site.weight,
-            weighted_transitions=site.weight * transitions,
-            empty_sites=frozenset() if transitions else frozenset([site.name]),
+            times=TimeSums.of(log),
+            empty_sites=frozenset() if log.transitions else frozenset([site.name]),
             levels=levels,
             numbers=numbers,
             products={str(index): NumberSums.of(own) for index, own in enumerate(products)},
@@ -121,7 +117,7 @@ class Describe(Query[Description]):
         )
 
 
-def describe(sites: Sites, options: FitOptions, with_checksum: bool) -> tuple[Description, Design]:
+def describe(sites: Sites, options: FitOptions, with_checksum: bool) -> tuple[Description, Setup]:
     """The sites that answer become the members."""
     sites.gather()
     sites.announce(Setup(options))
@@ -132,10 +128,19 @@ def describe(sites: Sites, options: FitOptions, with_checksum: bool) -> tuple[De
     for column in options.feature_columns:
         if description.levels.get(column) and description.has_numbers(column):
             raise _mixed_kinds(sites, column)
+    for column in options.reference.keys() - {*options.by, *options.bins}:
+        if not description.levels.get(column):
+            raise InputError(
+                f"In --reference, '{column}' is a number, and has no levels. "
+                "List it in --categorical."
+            )
     spreads = {column: sums.spread for column, sums in description.numbers.items()}
     positions = map(str, range(len(options.interactions)))
     products = [description.products.get(position, NumberSums()).spread for position in positions]
-    return description, build_design(options, description.levels, spreads, products)
+    grid = grid_for(options, description.times, description.episodes)
+    clock = clock_for(options, description.times, grid)
+    design = build_design(options, description.levels, spreads, products, clock)
+    return description, Setup(options, design, grid=grid)
 
 
 def _require_transitions(description: Description) -> None:

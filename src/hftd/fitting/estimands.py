@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from hftd.fitting.scores import Influence, Scores, small_sample_factor
+from hftd.fitting.scores import Influence, Scores
+from hftd.fitting.small_samples import effective_clusters, jackknifed
 from hftd.td.features import to_array
 from hftd.td.linear_system import LinearSystem
 from hftd.types import Floats
@@ -45,21 +46,25 @@ class Sandwich:
 
     Attributes:
         clusters: How many independent clusters it rests on.
+        effective_clusters: How many of equal size they are worth.
         covariance: That of θ. It is None with fewer than two clusters.
     """
 
-    def __init__(self, system: LinearSystem, theta: Floats, scores: Scores, weight: int) -> None:
+    def __init__(self, system: LinearSystem, theta: Floats, scores: Scores, weight: float) -> None:
         """`weight` is that of all sites, also of those whose scores are missing."""
-        self.clusters = scores.episodes + len(scores.by_cluster.names)
+        names = scores.by_cluster.names
+        sizes = scores.cluster_weights.aligned(names)
+        self.theta = theta
+        self.clusters = scores.episodes + int(np.count_nonzero(sizes))
+        self.effective_clusters = scores.episodes + effective_clusters(sizes)
         self.covariance: Floats | None = None
         self._system = system
         self._weight = weight
-        self._named = scores.by_cluster
-        self._factor = small_sample_factor(len(self._named.names))
-        self._rows = {name: row for row, name in enumerate(self._named.names)}
+        self._named = jackknifed(scores.by_cluster.sums, sizes)
+        self._rows = {name: row for row, name in enumerate(names)}
         if self.clusters < 2 or not scores.weight:
             return
-        meat = to_array(scores.squares) + self._factor * self._named.sums.T @ self._named.sums
+        meat = to_array(scores.squares) + self._named.T @ self._named
         # Silent sites are taken to be like the others.
         meat /= weight * scores.weight
         # What training left undone counts as error.
@@ -80,9 +85,10 @@ class Sandwich:
         """Σ t² + 2 gᵀA⁻¹ Σ st."""
         named = influence.by_cluster
         own = [index for index, name in enumerate(named.names) if name in self._rows]
-        scores = self._named.sums[[self._rows[named.names[index]] for index in own]]
-        squares = influence.squares + self._factor * named.sums @ named.sums
-        with_scores = influence.with_scores + self._factor * named.sums[own] @ scores
+        scores = self._named[[self._rows[named.names[index]] for index in own]]
+        direct = jackknifed(*named.sums.T)
+        squares = influence.squares + direct @ direct
+        with_scores = influence.with_scores + direct[own] @ scores
         sensitivity = self._system.solve_transposed(gradient)
         return float(squares + 2 * sensitivity @ with_scores / self._weight)
 

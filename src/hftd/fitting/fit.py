@@ -1,26 +1,24 @@
 """`fit`: one value model from the logs of many sites, all in this process."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 
 from threadpoolctl import threadpool_limits
 
 from hftd.errors import InputError, StorageError
+from hftd.fitting import stored
 from hftd.fitting.coordinator import coordinate
+from hftd.fitting.fit_result import FitResult, fit_result
 from hftd.fitting.keywords import FitKeywords
-from hftd.fitting.model import Model
 from hftd.fitting.options import FitOptions, fit_options
-from hftd.fitting.results import FitResult, SiteResult
 from hftd.fitting.site import Site
 from hftd.logs.reading import read_logs
 from hftd.logs.roles import LogFormat
 from hftd.logs.sources import Data, Source, is_path, named_sources
 from hftd.protocol.local_sites import LocalSites
-from hftd.settings import toml_bytes
-from hftd.storage.folders import Folder
 from hftd.storage.jobs import JobKind, Resources
-from hftd.text import csv_bytes
 from hftd.threads import available_threads
 from hftd.types import Json, PathLike, Progress
 
@@ -45,11 +43,12 @@ def fit(
         out: A new folder for the results, from which the work can also be resumed.
         threads: At most this many threads; by default, one per core. The result is the same.
         progress: Called with how much is done, and of how much.
-        **options: The options of a fit. It needs `reward`, `gamma`, some `features`, and either
-            `ends` or `terminal`.
+        **options: The options of a fit. It needs `reward` or `rate`, `gamma`, some `features`,
+            and either `ends` or `terminal`.
 
     Returns:
-        The start value, the coefficients and the sites, with standard errors, and the model.
+        What happened and what the model expects, overall and by site and group, with standard
+        errors; the coefficients; and the model.
 
     Raises:
         InputError: An option or the data cannot be used. The message says where and why.
@@ -74,7 +73,7 @@ def fit(
     }
     job = {"options": settings.as_json(), "data": paths}
     # A data frame is not part of the stored job, so the sources are handed over as they are.
-    with_sources = replace(JOB, perform=lambda _, resources: _fit(sources, settings, resources))
+    with_sources = replace(JOB, perform=partial(_fit, sources, settings))
     return with_sources.start(job, out, Resources(threads, progress))
 
 
@@ -82,7 +81,9 @@ def log_format(options: FitOptions) -> LogFormat:
     return LogFormat(episodes=options, states=options.state_columns, reading=options)
 
 
-def _fit(sources: dict[str, Source], options: FitOptions, resources: Resources) -> FitResult:
+def _fit(
+    sources: dict[str, Source], options: FitOptions, job: Json, resources: Resources
+) -> FitResult:
     logs, warnings = read_logs(sources, log_format(options))
     threads = resources.threads or available_threads()
     if sum(log.rows for log in logs) <= ROWS_WORTH_THREADS * len(logs):
@@ -90,8 +91,8 @@ def _fit(sources: dict[str, Source], options: FitOptions, resources: Resources) 
     sites = LocalSites({log.name: Site.holding(log) for log in logs}, threads)
     # One BLAS thread keeps every sum in one order, whatever the number of cores.
     with threadpool_limits(1):
-        result = coordinate(sites, options, resources.checkpoint, resources.progress)
-    return result.model_copy(update={"warnings": warnings + result.warnings})
+        findings = coordinate(sites, options, resources.checkpoint, resources.progress)
+    return fit_result(findings, job, warnings=warnings + findings.warnings)
 
 
 def _perform(job: Json, resources: Resources) -> FitResult:
@@ -99,25 +100,7 @@ def _perform(job: Json, resources: Resources) -> FitResult:
         raise InputError("This is a study's result. Go on with it by `hftd study serve`.")
     if None in job["data"].values():
         raise StorageError("This fit read a data frame, which is not stored. Call hftd.fit again.")
-    return _fit(job["data"], FitOptions.checked(job["options"]), resources)
+    return _fit(job["data"], FitOptions.checked(job["options"]), job, resources)
 
 
-def _files(result: FitResult) -> dict[str, bytes]:
-    coefficients = [
-        (name, value, result.coefficient_se.get(name))
-        for name, value in result.coefficients.items()
-    ]
-    sites = [list(site.to_dict().values()) for site in result.sites]
-    return {
-        **result.model.files(),
-        "config.toml": toml_bytes(result.options),
-        "coefficients.csv": csv_bytes(["feature", "coefficient", "standard_error"], coefficients),
-        "sites.csv": csv_bytes(list(SiteResult.model_fields), sites),
-    }
-
-
-def _stored(folder: Folder) -> Json:
-    return {**folder.result(), "model": Model.stored_in(folder)}
-
-
-JOB = JobKind("fit", FitResult, _perform, _files, _stored)
+JOB = JobKind(stored.KIND, FitResult, _perform, stored.files, stored.fields_in)

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import numpy as np
 
+from hftd.fitting.moments import SiteCounts
 from hftd.fitting.personalization import SharedModel, clustered_total
-from hftd.fitting.pooling import SiteCounts
 from hftd.fitting.results import HeldOut, HoldoutResult
 from hftd.fitting.site import Site
 from hftd.protocol.fields import Count, Shape
@@ -28,6 +28,7 @@ class HeldOutErrors:
         rows: Those that have a return, and are scored.
         squared_errors: Their sum for each of `MODELS`.
         censored_episodes: The held-out episodes without returns.
+        completed_episodes: The held-out episodes whose returns are completed by a value.
         has_own_model: Whether the site has training data.
         sharing_gain: The own model's squared errors less the shared one's, in standard errors.
     """
@@ -35,25 +36,41 @@ class HeldOutErrors:
     rows: Count
     squared_errors: Annotated[Floats, Shape(len(MODELS))]
     censored_episodes: Count
+    completed_episodes: Count
     has_own_model: bool
     sharing_gain: float
 
     @classmethod
     def of(
-        cls, site: Site, own: LinearSystem, shared: SharedModel, shrinkage: float, constant: float
+        cls,
+        site: Site,
+        own: LinearSystem,
+        shared: SharedModel,
+        shrinkage: float,
+        constant: float,
+        completes: bool,
     ) -> "HeldOutErrors":
-        """`own`, `shared` and `constant` are from the training episodes alone."""
+        """`own`, `shared` and `constant` are from the training episodes alone.
+
+        If it `completes` censored returns, then by the mean of the shared and the own model's
+        value, which favours neither.
+        """
         log = site.log
-        phi = site.features.matrix()
-        scored = site.held_rows & ~np.isnan(site.returns)
+        phi = site.phi
         models = (shared.theta, _own_model(site, own), shared.personalized(own, shrinkage))
+        returns = site.returns
+        if completes:
+            returns = site.completed_returns(phi @ (models[0] + models[1]) / 2)
+        scored = site.held_rows & ~np.isnan(returns)
+        censored = int((log.held & ~log.complete).sum())
         predictions = [*((phi @ model)[scored] for model in models), constant]
-        squares = [np.square(site.returns[scored] - predicted) for predicted in predictions]
+        squares = [np.square(returns[scored] - predicted) for predicted in predictions]
         gain, standard_error = clustered_total(squares[1] - squares[0], log.cluster[scored])
         return cls(
             rows=int(scored.sum()),
             squared_errors=np.sum(squares, axis=1),
-            censored_episodes=int((log.held & ~log.complete).sum()),
+            censored_episodes=0 if completes else censored,
+            completed_episodes=censored if completes else 0,
             has_own_model=bool(own.mean_squares.any()),
             sharing_gain=gain / standard_error if standard_error else 0.0,
         )
@@ -95,11 +112,15 @@ def holdout_result(
         groups[f"the {len(smallest)} smallest{named}"] = smallest
     groups["all sites"] = by_size
     group_rows = [
-        HeldOut(name=title, sharing="", **_scored([errors[name] for name in names]))
+        HeldOut(name=title, sharing="", shrinkage=None, **_scored([errors[name] for name in names]))
         for title, names in groups.items()
     ]
-    censored = sum(own.censored_episodes for own in errors.values())
-    return HoldoutResult(sites=sites, groups=group_rows, censored_episodes=censored)
+    return HoldoutResult(
+        sites=sites,
+        groups=group_rows,
+        censored_episodes=sum(own.censored_episodes for own in errors.values()),
+        completed_episodes=sum(own.completed_episodes for own in errors.values()),
+    )
 
 
 def _scored(sites: list[HeldOutErrors]) -> Json:

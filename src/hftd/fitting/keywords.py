@@ -5,7 +5,7 @@ from typing import Any, TypedDict
 
 
 class FitKeywords(TypedDict, total=False):
-    reward: str
+    reward: str | None
     site: str | None
     episode: str | None
     order: str | None
@@ -13,6 +13,11 @@ class FitKeywords(TypedDict, total=False):
     terminal: str | None
     truncated: str | None
     duration: str | None
+    stop: str | None
+    start: str | None
+    rate: float | str | None
+    horizon: float | None
+    by: Sequence[str]
     missing: str
     cluster: str | None
     holdout: float | str | None
@@ -22,9 +27,11 @@ class FitKeywords(TypedDict, total=False):
     interactions: Sequence[Sequence[str]]
     bins: Mapping[str, int | Sequence[float]]
     tiles: Sequence[Mapping[str, Any]]
+    reference: Mapping[str, str]
     intercept: bool
     standardize: bool
     gamma: float
+    trace: float
     method: str
     weights: str
     rounds: int
@@ -32,6 +39,8 @@ class FitKeywords(TypedDict, total=False):
     step_size: float | str
     local_steps: int | None
     personalize: bool
+    reward_label: str | None
+    episode_label: str | None
     decimal: str | None
     date_format: str | None
     sheet: str | None

@@ -20,19 +20,21 @@ NORM_POWER = 8
 
 @dataclass(frozen=True)
 class TrainingRows:
-    """The features are in the basis of training."""
+    """A site's transitions, the features of their states, and the site's weight pᵢ."""
 
     features: Features
     transitions: Transitions
+    weight: float
 
 
 class LocalTrainer:
     def __init__(self, name: str, rows: TrainingRows, options: FitOptions) -> None:
+        """The features are in the basis of training."""
         from hftd.engine.stepper import Stepper
 
         norms = rows.features.squared_norms[rows.transitions.state]
         self.size = rows.features.size
-        self.weight = options.site_weight(len(rows.transitions))
+        self.weight = rows.weight
         self.norm_sum = float(np.sum(norms**NORM_POWER))
         self.planned_steps = options.local_steps or len(rows.transitions)
         self._system = None

@@ -1,39 +1,75 @@
 """A fitted value model: all that is needed to predict from a state's columns."""
 
 import json
+from collections.abc import Collection
 from typing import Literal
 
+import numpy as np
 from pydantic import Field
 
 from hftd.design.design import Design
+from hftd.design.unseen import with_unseen_level
+from hftd.errors import StorageError
 from hftd.results import Array, Result
 from hftd.storage.files import json_bytes, npz_arrays, npz_bytes
 from hftd.storage.folders import Folder
-from hftd.types import Json
+from hftd.types import Bools, Floats, Json
 
 CONFIDENCE = 0.95
+FORMAT = 2
+
+
+def interval_factor(degrees_of_freedom: float) -> float:
+    """Times a standard error, it is half the width of a 95% interval (Student's t)."""
+    from scipy.special import stdtrit
+
+    return float(stdtrit(degrees_of_freedom, (1 + CONFIDENCE) / 2))
+
+
+class ReturnRange(Result):
+    """The bounds that no return exceeded, where known. A value may exceed them by `margin`."""
+
+    low: float | None = None
+    high: float | None = None
+    margin: float = 0.0
+
+    def excludes(self, values: Floats) -> Bools:
+        low = -np.inf if self.low is None else self.low
+        high = np.inf if self.high is None else self.high
+        return (values < low - self.margin) | (values > high + self.margin)
+
+    def __str__(self) -> str:
+        if self.low is not None and self.high is not None:
+            return f"{self.low:g} to {self.high:g}"
+        return f"at most {self.high:g}" if self.low is None else f"at least {self.low:g}"
 
 
 class Model(Result):
     """A value model. Its vectors are in the design's features.
 
     Attributes:
-        design: Turns columns into features. Format 1 stores it as "encoding".
+        design: Turns columns into features. It is stored as "encoding".
         theta: The shared model.
         covariance: That of `theta`, if it has one.
         clusters: How many clusters the covariance rests on.
+        degrees_of_freedom: Of its intervals. Format 1 has none, and means `clusters` − 1.
         unseen: The features for which the fit had no data.
+        level_shares: How common each level of a column was. Format 1 has none.
+        return_range: What no return exceeded. Format 1 has none.
         imputes: Whether a missing value is filled in, and not an error.
         site_column: The column that named the sites, if one did.
         personalized: Each site's own model, if those were fitted.
     """
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     design: Design = Field(validation_alias="encoding", serialization_alias="encoding")
     theta: Array
     covariance: Array | None = None
     clusters: int
+    degrees_of_freedom: float | None = None
     unseen: list[int]
+    level_shares: dict[str, Array] = {}
+    return_range: ReturnRange = Field(default_factory=ReturnRange)
     imputes: bool
     site_column: str | None
     personalized: dict[str, Array]
@@ -45,17 +81,36 @@ class Model(Result):
 
     @property
     def interval_factor(self) -> float:
-        """Of 95% intervals, from Student's t with one degree of freedom less than clusters."""
-        from scipy.special import stdtrit
+        """Of 95% intervals."""
+        return interval_factor(self.degrees_of_freedom or max(1, self.clusters - 1))
 
-        return float(stdtrit(max(1, self.clusters - 1), (1 + CONFIDENCE) / 2))
+    def with_unseen_level(self, columns: Collection[str]) -> "Model":
+        """The model with one more level in these columns, as the average of the others."""
+        design, extension = with_unseen_level(self.design, columns, self.level_shares)
+        covariance = self.covariance
+        # A feature that the new level shares with known ones has data if any of those has.
+        has_data = np.ones(len(self.theta))
+        has_data[self.unseen] = 0.0
+        changes = {
+            "design": design,
+            "theta": extension @ self.theta,
+            "covariance": None if covariance is None else extension @ (extension @ covariance).T,
+            "unseen": np.flatnonzero(extension @ has_data == 0).tolist(),
+            "personalized": {name: extension @ own for name, own in self.personalized.items()},
+        }
+        return self.model_copy(update=changes)
 
     def files(self) -> dict[str, bytes]:
-        small = self.model_copy(update={"covariance": None}).to_dict()
+        small = self.model_copy(update={"covariance": None, "format": FORMAT}).to_dict()
         large = {} if self.covariance is None else {"covariance": self.covariance}
         return {"model.json": json_bytes(small), "model.npz": npz_bytes(large)}
 
     @classmethod
     def stored_in(cls, folder: Folder) -> "Model":
         fields: Json = json.loads(folder.read("model.json"))
+        if fields["format"] > FORMAT:
+            raise StorageError(
+                f"The model in {folder.path} has format version {fields['format']}, and this hftd "
+                f"reads up to {FORMAT}. Upgrade hftd."
+            )
         return cls.model_validate(fields | npz_arrays(folder.read("model.npz"), folder.path))

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from hftd.design.options import DesignOptions
-from hftd.errors import InputError
+from hftd.errors import InputError, suggestion
 from hftd.flag_text import comma_separated, toml_value
 from hftd.logs.columns import Kind
 from hftd.logs.options import EpisodeOptions, ReadingOptions
@@ -25,6 +25,15 @@ class TrainingOptions(Settings):
         Field(ge=0, le=1),
         Option("The discount, from 0 to 1.", "a discount from 0 to 1", "G"),
     ]
+    trace: Annotated[
+        float,
+        Field(ge=0, le=1),
+        Option(
+            "The λ of TD(λ). Raise it if the features miss part of the state; 1 fits the returns.",
+            "a number from 0 to 1",
+            "L",
+        ),
+    ] = 0.0
     method: Annotated[
         str,
         Option("hftd-cv, lstd, hftd, fedtd, scafflsa or fedhsa.", "the name of a method", "NAME"),
@@ -68,12 +77,21 @@ class TrainingOptions(Settings):
         # Anchored steps converge geometrically, so their last digit comes cheap.
         return 1e-4 if self.algorithm.anchored else 1e-3
 
-    def site_weight(self, transitions: int) -> int:
-        """A site's weight pᵢ, before it is divided by the sum over the sites."""
-        return transitions if self.weights == "transitions" else min(1, transitions)
+
+class WordingOptions(Settings):
+    """What the summary and the report call things. They change no number."""
+
+    reward_label: Annotated[
+        str | None,
+        Option("What a return is, like 'days alive'.", "a few words", "WORDS"),
+    ] = None
+    episode_label: Annotated[
+        str | None,
+        Option("What one episode is, like 'patient'.", "a word or two", "WORDS"),
+    ] = None
 
 
-class FitOptions(ReadingOptions, TrainingOptions, DesignOptions, EpisodeOptions):
+class FitOptions(ReadingOptions, WordingOptions, TrainingOptions, DesignOptions, EpisodeOptions):
     """All options of a fit, in one flat table. They are listed from the last base to the first."""
 
     version: Version = 1
@@ -86,6 +104,42 @@ class FitOptions(ReadingOptions, TrainingOptions, DesignOptions, EpisodeOptions)
                 "Leave it out of the features."
             )
         return self
+
+    @model_validator(mode="after")
+    def _model_is_possible(self) -> Self:
+        has_other_purpose = self.horizon or self.stop or self.by
+        if not (self.feature_columns or (has_other_purpose and self.intercept)):
+            raise ValueError("Name at least one feature, with --features.")
+        if self.horizon and not self.intercept:
+            raise ValueError("--horizon makes the intercept vary with time. Drop --no-intercept.")
+        if self.stop in self.feature_columns:
+            raise ValueError(
+                f"'{self.stop}' says when a period ends, which is not known when it begins. "
+                "Leave it out of the features."
+            )
+        for column in self.reference:
+            if column not in (known := [*self.feature_columns, *self.by]):
+                raise ValueError(
+                    f"In --reference, '{column}' is neither a feature nor in --by. "
+                    f"{suggestion(column, known)}"
+                )
+        return self
+
+    @property
+    def divides_by_transitions(self) -> bool:
+        """Whether a row counts 1/transitions of its site, which no outcome may influence."""
+        return self.weights == "sites" and self.ends == "censored"
+
+    @property
+    def divides_by_episodes(self) -> bool:
+        """Whether a row counts 1/episodes of its site, so that long episodes are not slighted."""
+        return self.weights == "sites" and self.ends != "censored"
+
+    def site_weight(self, transitions: int, episodes: int) -> float:
+        """A site's weight pᵢ, before it is divided by the sum over the sites."""
+        if self.divides_by_episodes:
+            return transitions / max(1, episodes)
+        return float(min(1, transitions) if self.divides_by_transitions else transitions)
 
     @property
     def state_columns(self) -> dict[str, Kind]:
@@ -117,6 +171,8 @@ def fit_options(
         values.pop("ends", None)
         values.pop("terminal", None)
     values |= keywords
+    if isinstance(values.get("by"), str):
+        values["by"] = [values["by"]]
     for key in ("features", "categorical"):
         if isinstance(values.get(key), str):
             values[key] = comma_separated(values[key])

@@ -45,15 +45,17 @@ class SharedModel:
 
 def own_system(site: Site, rows: Bools | None = None) -> LinearSystem:
     """The site's plain sums over these rows, or over all."""
-    return dense_system(site.features, site.counted_transitions(rows))
+    return dense_system(site.td_rows.features, site.counted_transitions(rows))
 
 
-def chosen_shrinkage(site: Site, training: LinearSystem, shared: SharedModel) -> float:
+def chosen_shrinkage(
+    site: Site, training: LinearSystem, shared: SharedModel, completes: bool
+) -> float:
     """By cross-validation over episodes. It must beat the shared model by a standard error."""
     log = site.log
-    if (log.complete & ~log.held).sum() < FEWEST_EPISODES:
+    if ((log.complete | completes) & ~log.held).sum() < FEWEST_EPISODES:
         return math.inf
-    phi = site.features.matrix()
+    phi = site.phi
     usable = ~site.held_rows
     fold = (np.cumsum(~log.held) % FOLDS)[log.episode]
     predicted = np.zeros((log.rows, len(SHRINKAGES)))
@@ -63,9 +65,11 @@ def chosen_shrinkage(site: Site, training: LinearSystem, shared: SharedModel) ->
         models = [shared.personalized(rest, shrinkage) for shrinkage in SHRINKAGES]
         predicted[rows] = phi[np.flatnonzero(rows)] @ np.transpose(models)
 
-    scored = usable & ~np.isnan(site.returns)
-    shared_squares = np.square(site.returns - phi @ shared.theta)[scored, None]
-    gains = shared_squares - np.square(site.returns[scored, None] - predicted[scored])
+    values = phi @ shared.theta
+    returns = site.completed_returns(values) if completes else site.returns
+    scored = usable & ~np.isnan(returns)
+    shared_squares = np.square(returns - values)[scored, None]
+    gains = shared_squares - np.square(returns[scored, None] - predicted[scored])
     best = int(gains.sum(axis=0).argmax())
     gain, standard_error = clustered_total(gains[:, best], log.episode[scored])
     return float(SHRINKAGES[best]) if gain > standard_error else math.inf

@@ -1,111 +1,24 @@
-"""The second exchange: the sums A, b and C, pooled into one linear system."""
+"""The sites' sums, pooled into one linear system whose solution is stable."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
-import numpy as np
-
-from hftd.design.building import without_redundancy
+from hftd import limits
+from hftd.design.building import natural_order, reference_level
+from hftd.design.coding import stiffer_designs, without_redundancy
 from hftd.design.design import Design
 from hftd.errors import DivergenceError, InputError
 from hftd.fitting.describe import Description, describe
+from hftd.fitting.episode_sets import SetSums
+from hftd.fitting.moments import Census, Moments, SiteCounts, TrainingSums
 from hftd.fitting.options import FitOptions
-from hftd.fitting.setup import FeatureMatrix, PerFeature, Setup
-from hftd.fitting.site import Site
-from hftd.protocol.fields import Count
-from hftd.protocol.parts import Part
-from hftd.protocol.query import Query
+from hftd.fitting.setup import Setup
 from hftd.protocol.sites import Regroup, Sites
 from hftd.td.features import to_array
 from hftd.td.linear_system import LinearSystem
-from hftd.td.sums import td_sums
-from hftd.td.transitions import Transitions
 from hftd.types import Floats
 
 NEARLY_ZERO = 1e-9
-
-
-@dataclass(frozen=True)
-class TDSums(Part):
-    """Σ pᵢAᵢ, Σ pᵢbᵢ, Σ pᵢCᵢ and Σ pᵢ."""
-
-    A: FeatureMatrix
-    b: PerFeature
-    C: FeatureMatrix
-    weight: Count
-
-    @classmethod
-    def of(cls, site: Site, transitions: Transitions) -> "TDSums":
-        A, b, C = td_sums(site.features, transitions)
-        weight = site.options.site_weight(len(transitions))
-        factor = weight / max(1, len(transitions))
-        return cls(factor * A, factor * b, factor * C, weight)
-
-    def system(self) -> LinearSystem:
-        A = to_array(self.A) / self.weight
-        C = to_array(self.C) / self.weight
-        return LinearSystem(A, self.b / self.weight, C)
-
-
-@dataclass(frozen=True)
-class TrainingSums(Part):
-    """Of the episodes that are not held out. Only rows of terminated episodes have returns."""
-
-    td: TDSums
-    returns: float
-    rows_with_returns: Count
-
-
-@dataclass(frozen=True)
-class MomentSums(Part):
-    """`start_features` is Σ φ over first rows, and `row_features` is Σ pᵢ E φ."""
-
-    td: TDSums
-    start_features: PerFeature
-    row_features: PerFeature
-    training: TrainingSums | None
-
-
-@dataclass(frozen=True)
-class Moments(Query[MomentSums]):
-    with_holdout: bool
-
-    def answer(self, site: Site) -> MomentSums:
-        phi = site.features.matrix()
-        visits = np.bincount(site.transitions.state, site.transitions.weight, site.log.rows)
-        return MomentSums(
-            td=TDSums.of(site, site.counted_transitions()),
-            start_features=_start_features(site),
-            row_features=site.weight * (phi.T @ visits),
-            training=self._training_sums(site) if self.with_holdout else None,
-        )
-
-    def fault_in(self, part: MomentSums) -> str | None:
-        return "it lacks the holdout's sums" if self.with_holdout and not part.training else None
-
-    def _training_sums(self, site: Site) -> TrainingSums:
-        rows = ~site.held_rows
-        returns = site.returns[rows & ~np.isnan(site.returns)]
-        td = TDSums.of(site, site.counted_transitions(rows))
-        return TrainingSums(td, float(returns.sum()), len(returns))
-
-
-@dataclass(frozen=True)
-class SiteCounts:
-    episodes: Count
-    transitions: Count
-    start_features: PerFeature
-
-
-@dataclass(frozen=True)
-class Census(Query[SiteCounts]):
-    """For the table of sites. It is asked early, so that a site that drops out keeps its row."""
-
-    def answer(self, site: Site) -> SiteCounts:
-        return SiteCounts(site.log.episodes, len(site.transitions), _start_features(site))
-
-
-def _start_features(site: Site) -> Floats:
-    return np.asarray(site.features.matrix()[site.log.starts].sum(axis=0))
 
 
 @dataclass(frozen=True)
@@ -121,57 +34,118 @@ class Pooled:
     """What the coordinator knows after two exchanges.
 
     Attributes:
-        design: With its redundant features marked as dropped.
+        setup: Its design has the redundant features marked as dropped.
         system: Of the features that are kept.
-        mean_start: The mean features of the episodes' first rows.
-        mean_row: The mean features of the rows, under the sites' weights.
+        weight: Σ pᵢ, by which the sites' weights are divided.
+        mean_transitions: A site's, under those weights.
+        mean_row: The mean features of the rows, under those weights.
+        start_products: With a horizon, E φφᵀ of the first rows.
+        groups: By column and level.
+        censored_share: Of the episodes, each counted with its discount when it is censored.
         census: Each site's own counts. The model does not depend on them.
         warnings: About the dropped features.
     """
 
-    options: FitOptions
+    setup: Setup
     description: Description
-    design: Design
     system: LinearSystem
-    mean_start: Floats
+    weight: float
+    mean_transitions: float
     mean_row: Floats
+    start_products: Floats | None
+    everyone: SetSums
+    groups: dict[str, dict[str, SetSums]]
+    censored_share: float
+    proposed_bounds: frozenset[float]
     holdout: Holdout | None
     census: dict[str, SiteCounts]
     warnings: list[str]
 
+    @property
+    def options(self) -> FitOptions:
+        return self.setup.options
+
+    @property
+    def design(self) -> Design:
+        assert self.setup.design is not None
+        return self.setup.design
+
+    @property
+    def completes_returns(self) -> bool:
+        return _completes_returns(self.options, self.description)
+
+    def value_deviation(self, theta: Floats) -> float:
+        """The standard deviation of a model's values."""
+        mean = float(self.mean_row @ theta)
+        return math.sqrt(max(0.0, self.system.value_norm(theta) ** 2 - mean**2))
+
 
 def pool(sites: Sites, options: FitOptions, with_checksum: bool) -> Pooled:
-    description, design = describe(sites, options, with_checksum)
-    sites.announce(Setup(options, design))
-    total, census = sites.total_and_each(Moments(options.holdout is not None), Census())
+    description, setup = describe(sites, options, with_checksum)
+    sites.announce(setup)
+    moments = Moments(options.holdout is not None, by_step=description.censored_episodes > 0)
+    total, census = sites.total_and_each(moments, Census())
     if total.counted != sites.members:
         raise Regroup
     sums = total.sum
+    groups = {column: sums.groups.get(column, {}) for column in options.by}
+    _check_groups(groups, options)
+
+    assert setup.design is not None
     system = sums.td.system()
-    design, warnings = without_redundancy(design, system)
-    system = system.keeping(design.kept)
-    _require_stable(system, options.gamma)
+    design, warnings = without_redundancy(setup.design, system, options.reference)
+    design, system = _stable(design, system, options.gamma)
+    products = sums.start_products
     return Pooled(
-        options=options,
+        setup=replace(setup, design=design),
         description=description,
-        design=design,
         system=system,
-        mean_start=sums.start_features / description.episodes,
-        mean_row=sums.row_features / description.weight,
-        holdout=_holdout(sums.training, design, options) if sums.training else None,
+        weight=sums.td.weight,
+        mean_transitions=sums.weighted_transitions / sums.td.weight,
+        mean_row=sums.td.row_features / sums.td.weight,
+        start_products=None if products is None else to_array(products) / description.episodes,
+        everyone=sums.everyone,
+        groups=groups,
+        censored_share=sums.censored_weight / description.episodes,
+        proposed_bounds=sums.proposed_bounds,
+        holdout=_holdout(sums.training, design, options, description) if sums.training else None,
         census=census,
         warnings=warnings,
     )
 
 
-def _holdout(sums: TrainingSums, design: Design, options: FitOptions) -> Holdout:
+def _check_groups(groups: dict[str, dict[str, SetSums]], options: FitOptions) -> None:
+    """Before training, so that a slip costs no time."""
+    for column, levels in groups.items():
+        limits.check_groups(column, len(levels))
+        if levels:
+            reference_level(column, sorted(levels, key=natural_order), options.reference)
+
+
+def _completes_returns(options: FitOptions, description: Description) -> bool:
+    """Whether to score censored episodes too, since the others would be too few or too short."""
+    censored = description.censored_episodes
+    timed = bool(options.horizon or options.stop)
+    return censored > (0 if timed else description.episodes / 2)
+
+
+def _holdout(
+    sums: TrainingSums, design: Design, options: FitOptions, description: Description
+) -> Holdout:
     if not sums.td.weight:
         raise InputError(f"--holdout {options.holdout} leaves no transitions to train on.")
-    mean_return = sums.returns / max(1, sums.rows_with_returns)
-    return Holdout(sums.td.system().keeping(design.kept), mean_return)
+    system = sums.td.system().keeping(design.kept)
+    if _completes_returns(options, description):
+        return Holdout(system, float(sums.td.row_features @ system.solution) / sums.td.weight)
+    return Holdout(system, sums.returns / max(1, sums.rows_with_returns))
 
 
-def _require_stable(system: LinearSystem, gamma: float) -> None:
+def _stable(design: Design, full: LinearSystem, gamma: float) -> tuple[Design, LinearSystem]:
+    """Powers of time can run wild for a rare level, and then give way."""
+    for candidate in stiffer_designs(design):
+        system = full.keeping(candidate.kept)
+        if system.slowest_rate >= NEARLY_ZERO:
+            return candidate, system
     if system.slowest_rate < -NEARLY_ZERO:
         raise DivergenceError(
             "TD is unstable on these data: A has an eigenvalue with real part "
@@ -179,8 +153,7 @@ def _require_stable(system: LinearSystem, gamma: float) -> None:
             "unlike those they came from. Use a smaller gamma, bounded features such as bins, or "
             "longer recordings."
         )
-    if system.slowest_rate < NEARLY_ZERO:
-        raise DivergenceError(
-            f"TD is unstable on these data: with gamma = {gamma:g}, some values are not "
-            "determined. Without discounting, episodes must terminate. Use a smaller gamma."
-        )
+    raise DivergenceError(
+        f"TD is unstable on these data: with gamma = {gamma:g}, some values are not determined. "
+        "Without discounting, episodes must terminate. Use a smaller gamma, or a --horizon."
+    )

@@ -1,23 +1,24 @@
 """`predict`: the value of each row of a table, under a fitted model."""
 
+import typing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from pydantic import Field, InstanceOf
 
-from hftd.errors import InputError, listing, suggestion
-from hftd.fitting.estimands import variances_through_model
+from hftd.errors import InputError
 from hftd.fitting.model import Model
-from hftd.fitting.results import FitResult
+from hftd.fitting.results import Findings
+from hftd.fitting.valuation import Unseen, require_personalized, time_column, valuation
 from hftd.logs.columns import Labels
 from hftd.logs.options import ReadingOptions
 from hftd.logs.sheets import Sheet
 from hftd.logs.sources import Source
-from hftd.logs.states import read_states
+from hftd.logs.states import StateFormat, read_states
 from hftd.logs.writing import csv_with_columns
 from hftd.results import Array, Result
 from hftd.storage.folders import Folder
-from hftd.td.features import Features
 from hftd.types import Floats, PathLike
 
 VALUE_COLUMN = "value"
@@ -27,7 +28,7 @@ class Prediction(Result):
     """What `predict` returns: one entry per row, in the order of the rows.
 
     Attributes:
-        values: The expected discounted reward from each row's state.
+        values: The expected discounted reward from each row's state; NaN if it is left empty.
         standard_errors: Those of the values. Personalised values have none.
         low: The lower ends of the 95% intervals.
         high: Their upper ends.
@@ -76,9 +77,11 @@ class Prediction(Result):
 
 
 def predict(
-    model: PathLike | FitResult,
+    model: PathLike | Findings,
     data: Source,
     *,
+    unseen: Unseen = "error",
+    time: str | None = None,
     personalized: bool = False,
     site: str | None = None,
     decimal: str | None = None,
@@ -90,6 +93,10 @@ def predict(
     Args:
         model: A fit's result, or its folder.
         data: A path, or a Polars or pandas frame. It needs the feature columns only.
+        unseen: What a row gets that has a level which the fit never saw: an "error", an "empty"
+            value, or the "average" over the known levels, weighted by how common they were.
+        time: With a horizon, the column with the time since the episode's start. Without it, the
+            fit's `start` or `order` column if that held such a time; or else the start.
         personalized: Whether each row gets its own site's model. The fit must have had
             `personalize` or a `holdout`.
         site: The site whose personalised model all rows get.
@@ -112,35 +119,43 @@ def predict(
         >>> hftd.predict(result, pl.DataFrame({"dose": [200]})).values.round(2)
         array([3.])
     """
-    fitted = model.model if isinstance(model, FitResult) else _stored_model(Path(model))
+    fitted = model.model if isinstance(model, Findings) else _stored_model(Path(model))
     reading = ReadingOptions.checked({"decimal": decimal, "sheet": sheet, "encoding": encoding})
+    if unseen not in typing.get_args(Unseen):
+        raise InputError(f"'unseen' is {unseen!r}, but it must be 'error', 'empty' or 'average'.")
     personalized = personalized or site is not None
     if personalized and not fitted.personalized:
         raise InputError("This model is not personalised. Fit it with --personalize or --holdout.")
     site_column = fitted.site_column if personalized and site is None else None
     if personalized and not (site_column or site):
         raise InputError("Say whose personalised model to use, with --site NAME.")
+    if site is not None:
+        require_personalized(site, fitted)
 
-    design = fitted.design
-    numbers = list(design.means)
-    states = read_states(data, reading, numbers, design.levels, fitted.imputes, site_column)
-    features = design.encode(states.columns, states.rows)
-    warnings = _warnings(states.sheet, features, fitted)
-    if personalized:
-        sites = states.sites or Labels(np.zeros(states.rows, np.int32), [str(site)])
-        values = _personalized_values(features, sites, fitted)
-        return Prediction(values=values, warnings=warnings, sheet=states.sheet)
-    values = features.matrix() @ fitted.theta
-    if fitted.covariance is None:
-        return Prediction(values=values, warnings=warnings, sheet=states.sheet)
-    variances = variances_through_model(features.matrix(), fitted.covariance)
-    standard_errors = np.sqrt(np.maximum(variances, 0))
+    wanted = StateFormat(
+        numbers=list(fitted.design.means),
+        levels=fitted.design.levels,
+        gaps_allowed=fitted.imputes,
+        unseen_allowed=unseen != "error",
+        site=site_column,
+        time=time_column(fitted, time),
+        time_required=time is not None,
+    )
+    states = read_states(data, reading, wanted)
+    if site is not None:
+        states = replace(states, sites=Labels(np.zeros(states.rows, np.int32), [site]))
+    valued = valuation(fitted, states, wanted, unseen)
+    if (name := states.sheet.unused_name(VALUE_COLUMN)) != VALUE_COLUMN:
+        valued.warnings.append(
+            f"The data already has a column 'value', so the new one is '{name}'."
+        )
+    errors = valued.standard_errors
     return Prediction(
-        values=values,
-        standard_errors=standard_errors,
-        low=values - fitted.interval_factor * standard_errors,
-        high=values + fitted.interval_factor * standard_errors,
-        warnings=warnings,
+        values=valued.values,
+        standard_errors=errors,
+        low=None if errors is None else valued.values - fitted.interval_factor * errors,
+        high=None if errors is None else valued.values + fitted.interval_factor * errors,
+        warnings=valued.warnings,
         sheet=states.sheet,
     )
 
@@ -150,30 +165,3 @@ def _stored_model(path: Path) -> Model:
     if folder.kind != "fit":
         raise InputError(f"{path} holds the results of `hftd {folder.kind}`, not a fitted model.")
     return Model.stored_in(folder)
-
-
-def _warnings(sheet: Sheet, features: Features, model: Model) -> list[str]:
-    warnings = []
-    uses_unseen = abs(features.matrix()[:, model.unseen]) > 1e-12
-    if rows := int((uses_unseen.sum(axis=1) > 0).sum()):
-        names = np.array(model.design.names())[model.unseen][uses_unseen.sum(axis=0) > 0]
-        warnings.append(
-            f"Rows with features for which the fit had no data ({listing(names)}): {rows:,}."
-        )
-    if (name := sheet.unused_name(VALUE_COLUMN)) != VALUE_COLUMN:
-        warnings.append(f"The data already has a column 'value', so the new one is '{name}'.")
-    return warnings
-
-
-def _personalized_values(features: Features, sites: Labels, model: Model) -> Floats:
-    values = np.empty(features.states)
-    phi = features.matrix()
-    for code, name in enumerate(sites.levels):
-        if name not in model.personalized:
-            raise InputError(
-                f"The site '{name}' has no personalised model. "
-                f"{suggestion(name, model.personalized)}"
-            )
-        rows = np.flatnonzero(sites.codes == code)
-        values[rows] = phi[rows] @ model.personalized[name]
-    return values

@@ -3,14 +3,11 @@
 from collections.abc import Iterator
 
 from hftd.errors import listing
-from hftd.fitting.estimands import Sandwich
-from hftd.fitting.options import FitOptions
+from hftd.fitting.estimates import Estimates
 from hftd.fitting.pooling import Pooled
 from hftd.fitting.results import HoldoutResult
 from hftd.fitting.state import TrainingState
-from hftd.fitting.training import ROUNDING
-
-FEW_CLUSTERS = 20
+from hftd.fitting.training import ROUNDING, stopping_gap
 
 
 def data_warnings(pooled: Pooled) -> Iterator[str]:
@@ -23,15 +20,29 @@ def data_warnings(pooled: Pooled) -> Iterator[str]:
         yield f"Episodes dropped for a missing value: {dropped:,}."
     if imputed := description.imputed_numbers:
         yield f"Missing numbers replaced by their column's pooled mean: {imputed:,}."
-    if not (options.episode or options.terminal or options.truncated):
+    if not (options.episode or options.terminal or options.truncated or options.stop):
         yield "Without --episode, all rows of a site count as one episode."
+    if options.start and description.times.unlike_from_0:
+        yield (
+            f"Not every episode starts at '{options.start}' = 0. Time is counted from each one's "
+            "first start, and not as a late entry. If an episode has several rows, give --episode."
+        )
+    for column, levels in pooled.groups.items():
+        if withheld := description.episodes - sum(own.episodes for own in levels.values()):
+            yield (
+                f"Episodes left out of the groups by '{column}', since their site has fewer than "
+                f"its min_episodes at their level: {withheld:,}. Merge rare levels."
+            )
     yield from pooled.warnings
 
 
-def training_warnings(state: TrainingState | None, options: FitOptions) -> Iterator[str]:
-    if state is None or state.gaps[-1] <= max(options.stopping_gap, ROUNDING):
+def training_warnings(state: TrainingState | None, pooled: Pooled) -> Iterator[str]:
+    options = pooled.options
+    wanted = stopping_gap(pooled)
+    if state is None or state.gaps[-1] <= max(wanted, ROUNDING):
         return
-    distance = f"{100 * state.gaps[-1]:.2g}% from the pooled solution"
+    tightening = wanted / options.stopping_gap if wanted else 1.0
+    distance = f"{100 * state.gaps[-1] / tightening:.2g}% from the pooled solution"
     if state.converged:
         yield f"{options.method} settled {distance}."
     else:
@@ -41,19 +52,15 @@ def training_warnings(state: TrainingState | None, options: FitOptions) -> Itera
         )
 
 
-def interval_warnings(sandwich: Sandwich, silent_sites: list[str]) -> Iterator[str]:
+def silence_warnings(silent_sites: list[str]) -> Iterator[str]:
     if silent_sites:
         names = listing(silent_sites)
         yield f"Intervals and comparisons leave out the sites that did not answer: {names}."
-    if sandwich.covariance is None:
-        yield "There are no standard errors, since they need two or more episodes or clusters."
-    elif sandwich.clusters < FEW_CLUSTERS:
-        yield f"Standard errors rest on only {sandwich.clusters} clusters, and may be too small."
 
 
 def holdout_warnings(holdout: HoldoutResult | None) -> Iterator[str]:
     if holdout and not holdout.groups[-1].rows:
-        yield "No held-out episode has terminated, so there are no returns to compare with."
+        yield "No held-out episode has a return to compare with. Hold out more episodes."
     elif holdout and (censored := holdout.censored_episodes):
         yield (
             f"Held-out episodes that are censored, and so not scored: {censored:,}. "
@@ -61,12 +68,29 @@ def holdout_warnings(holdout: HoldoutResult | None) -> Iterator[str]:
         )
 
 
-def notes(pooled: Pooled, lstd_bytes: int, all_bytes: int) -> Iterator[str]:
+def notes(pooled: Pooled, estimates: Estimates, lstd_bytes: int, all_bytes: int) -> Iterator[str]:
     yield "Intervals cover sampling noise. They do not cover the bias of the chosen features."
-    if censored := pooled.description.censored_episodes:
+    censored = pooled.description.censored_episodes
+    if censored and pooled.options.stop:
+        yield f"Episodes that are censored, and count up to their last stop: {censored:,}."
+    elif censored:
         yield f"Last rows of censored episodes, used only as next states: {censored:,}."
+    yield from _missing_mean_returns(estimates)
     if all_bytes > lstd_bytes:
         yield (
             f"lstd would have sent fewer bytes: {lstd_bytes:,} against {all_bytes:,} "
             f"for {pooled.options.method}."
+        )
+
+
+def _missing_mean_returns(estimates: Estimates) -> Iterator[str]:
+    sets = {f"site '{name}'": own for name, own in estimates.sites.items() if own.clusters}
+    for column, levels in estimates.groups.items():
+        sets |= {f"{column}={level}": own for level, own in levels.items()}
+    if estimates.everyone.mean_return is None:
+        sets = {"all episodes together": estimates.everyone}
+    if missing := [name for name, own in sets.items() if own.mean_return is None]:
+        yield (
+            f"There is no mean return for {listing(missing)}, since more than 1% of it may lie "
+            "beyond the longest episode. Give a --horizon that the episodes reach."
         )

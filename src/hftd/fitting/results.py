@@ -1,5 +1,7 @@
 """What a fit reports."""
 
+import json
+
 from pydantic import Field
 
 from hftd.fitting.model import Model
@@ -8,7 +10,7 @@ from hftd.types import Json
 
 
 class SiteResult(Result):
-    """One site, under the shared model.
+    """One site: what happened there, against what the shared model expects.
 
     Attributes:
         name: The site's name.
@@ -16,11 +18,18 @@ class SiteResult(Result):
         transitions: Its transitions.
         start_value: The shared model's mean value of this site's first rows, if it has any.
         start_value_se: The standard error of that, if the site answered to the end.
+        mean_return: What happened: the mean return of its episodes.
+        mean_return_se: Its standard error.
+        excess: Observed minus expected: `mean_return` − `start_value`.
+        excess_se: Its standard error. A small site's is raised towards that of the others.
+        shrunk_excess: The excess less its share of chance, which is the figure to rank by.
+        shrunk_excess_se: Its standard error.
+        interval_factor: Times one of these standard errors, it is half a 95% interval's width.
 
     Examples:
         >>> site = hftd.fit(config=hftd.example() / "flights.toml").sites[0]
-        >>> site.name, site.episodes
-        ('9E', 1362)
+        >>> site.name, site.episodes, round(site.mean_return, 1)
+        ('9E', 1362, -18.1)
     """
 
     name: str
@@ -28,6 +37,57 @@ class SiteResult(Result):
     transitions: int
     start_value: float | None
     start_value_se: float | None
+    mean_return: float | None = None
+    mean_return_se: float | None = None
+    excess: float | None = None
+    excess_se: float | None = None
+    shrunk_excess: float | None = None
+    shrunk_excess_se: float | None = None
+    interval_factor: float | None = None
+
+
+class GroupResult(Result):
+    """The episodes that start with one level of a `by` column.
+
+    Attributes:
+        column: The column.
+        level: The level.
+        reference: The level that it is compared with.
+        episodes: Its episodes.
+        mean_return: What happened: the mean return of its episodes.
+        mean_return_se: Its standard error.
+        difference: Its mean return minus that of the reference. It describes, and names no cause.
+        difference_se: Its standard error.
+        start_value: The model's mean value of its first rows.
+        start_value_se: Its standard error.
+        excess: Observed minus expected: `mean_return` − `start_value`.
+        excess_se: Its standard error.
+        shrunk_excess: The excess less its share of chance.
+        shrunk_excess_se: Its standard error.
+        interval_factor: Times one of these standard errors, it is half a 95% interval's width.
+            For the difference, take the reference's if that is larger.
+
+    Examples:
+        >>> result = hftd.fit(config=hftd.example() / "flights.toml", by="airport")
+        >>> [(group.level, round(group.difference, 1)) for group in result.groups]
+        [('EWR', 0.0), ('JFK', 7.5), ('LGA', 7.2)]
+    """
+
+    column: str
+    level: str
+    reference: str
+    episodes: int
+    mean_return: float | None
+    mean_return_se: float | None
+    difference: float | None
+    difference_se: float | None
+    start_value: float
+    start_value_se: float | None
+    excess: float | None
+    excess_se: float | None
+    shrunk_excess: float | None
+    shrunk_excess_se: float | None
+    interval_factor: float
 
 
 class HeldOut(Result):
@@ -69,6 +129,7 @@ class HoldoutResult(Result):
         sites: One row per site.
         groups: The smallest quarter of the sites, if that is more than one, and then all sites.
         censored_episodes: The held-out episodes that have no return, and are not scored.
+        completed_episodes: The censored ones that are scored, with a value for what was not seen.
 
     Examples:
         >>> result = hftd.fit(config=hftd.example() / "flights.toml", holdout=0.25)
@@ -79,10 +140,11 @@ class HoldoutResult(Result):
     sites: list[HeldOut]
     groups: list[HeldOut]
     censored_episodes: int
+    completed_episodes: int = 0
 
 
 class CalibrationBin(Result):
-    """Rows with similar predictions, from terminated episodes; with a holdout, held-out ones.
+    """Rows with similar predictions: held-out ones with a holdout, first ones with a horizon.
 
     Attributes:
         rows: How many there are.
@@ -100,45 +162,17 @@ class CalibrationBin(Result):
     realised: float
 
 
-class FitResult(Result):
-    """What `fit` and a study return.
-
-    Attributes:
-        start_value: The model's mean value of the episodes' first rows.
-        start_value_se: Its standard error, clustered by episode or by `cluster`. It is None with
-            fewer than two clusters.
-        interval_factor: Times a standard error, it is half the width of a 95% interval.
-        coefficients: By feature, in the columns' own units.
-        coefficient_se: Their standard errors.
-        episodes: The episodes of all sites.
-        transitions: The transitions of all sites.
-        censored_rows: The last rows of censored episodes, which served only as next states.
-        rounds: The rounds of training; 1 for `lstd`.
-        converged: Whether training stopped by itself.
-        gaps: The relative distance from the pooled solution, at the start and after each round.
-        bytes_sent: The content of all queries and answers.
-        lstd_bytes: The part of that which `lstd` would have sent too.
-        sites: One row per site, in the order of their names.
-        holdout: Whether sharing helps, if episodes were held out.
-        calibration: Predicted values against realised returns.
-        warnings: What may make these figures mislead, and what to do about it.
-        notes: What to keep in mind when reading them.
-        options: The options, with their defaults filled in.
-        deployment: For a study, the seconds and bytes of a typical round.
-        model: What `predict` uses. It is not part of `to_dict()`.
-
-    Examples:
-        >>> result = hftd.fit(config=hftd.example() / "flights.toml")
-        >>> half_width = result.interval_factor * result.start_value_se
-        >>> print(f"{result.start_value:.2f} ± {half_width:.2f}")
-        -16.76 ± 0.49
-    """
+class Findings(Result):
+    """The fields of a `FitResult`, which describes them. Those with defaults came later."""
 
     start_value: float
     start_value_se: float | None
+    mean_return: float | None = None
+    mean_return_se: float | None = None
     interval_factor: float
     coefficients: dict[str, float]
     coefficient_se: dict[str, float]
+    base_levels: dict[str, str] = {}
     episodes: int
     transitions: int
     censored_rows: int
@@ -148,6 +182,7 @@ class FitResult(Result):
     bytes_sent: int
     lstd_bytes: int
     sites: list[SiteResult]
+    groups: list[GroupResult] = []
     holdout: HoldoutResult | None
     calibration: list[CalibrationBin] = Field(repr=False)
     warnings: list[str]
@@ -155,3 +190,15 @@ class FitResult(Result):
     options: Json
     deployment: Json | None = None
     model: Model = Field(exclude=True, repr=False)
+
+    def to_dict(self) -> Json:
+        """The fields as plain JSON values: what the command prints with `--json`.
+
+        Returns:
+            Each field under its name. A stored result has those that it was stored with.
+
+        Examples:
+            >>> hftd.fit(config=hftd.example() / "flights.toml").to_dict()["transitions"]
+            71123
+        """
+        return dict(json.loads(self.model_dump_json(by_alias=True, exclude_unset=True)))

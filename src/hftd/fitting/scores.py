@@ -6,6 +6,7 @@ Clusters named by a column may span sites, so they travel by name and are square
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated
 
 import numpy as np
@@ -16,17 +17,21 @@ from hftd.fitting.site import Site
 from hftd.protocol.fields import Count, NonNegative, NumberByName, Rows
 from hftd.protocol.parts import ByName, Part
 from hftd.td.features import to_array
-from hftd.types import Floats
+from hftd.types import Floats, Ints
+
+# Under each named cluster: its Σ t, and the number of episodes in that sum.
+ByCluster = Annotated[ByName, Rows(2)]
 
 
 @dataclass(frozen=True)
 class Scores(Part):
-    """Either the episodes' Σ ssᵀ, or each named cluster's s. The other is empty."""
+    """Either the episodes' Σ ssᵀ, or each named cluster's s and weight. The other is empty."""
 
-    weight: Count
+    weight: NonNegative
     episodes: Count
     squares: FeatureMatrix
     by_cluster: Annotated[ByName, Rows("features")]
+    cluster_weights: NumberByName
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,22 @@ class Influence(Part):
 
     squares: NonNegative
     with_scores: PerFeature
-    by_cluster: NumberByName
+    by_cluster: ByCluster
+
+
+@dataclass(frozen=True)
+class Powers(Part):
+    """Σ t², Σ t³ and Σ t⁴ of the episodes' influences, which tell whether a few dominate."""
+
+    squares: NonNegative
+    cubes: float
+    fourths: NonNegative
+
+    @classmethod
+    def of(cls, influences: Floats) -> "Powers":
+        with np.errstate(over="ignore", invalid="ignore"):
+            squares = influences * influences
+            return cls(float(squares.sum()), float(squares @ influences), float(squares @ squares))
 
 
 def small_sample_factor(clusters: int) -> float:
@@ -46,60 +66,90 @@ def small_sample_factor(clusters: int) -> float:
 
 
 class SiteScores:
-    """One site's scores under a model."""
+    """One site's scores under a model. `members` are always some of its episodes."""
 
     def __init__(self, site: Site, theta: Floats) -> None:
         log = site.log
-        transitions = site.transitions
+        transitions = site.td_rows.transitions
         self.site = site
-        self.phi = site.features.matrix()
+        self.phi = site.td_rows.features.matrix()
         self.values = self.phi @ theta
         self.clusters = len(log.clusters.levels) if log.clusters else log.episodes
-        weighted_errors = site.weight * transitions.weight * transitions.td_errors(self.values)
-        places = (log.cluster[transitions.state], transitions.state)
-        # The scores are this matrix times Φ.
-        self.errors = sparse.csr_array((weighted_errors, places), (self.clusters, log.rows))
+        self.state = transitions.state
+        self.weights = site.weight * transitions.weight
+        self.weighted_errors = self.weights * transitions.td_errors(self.values)
+        places = (log.cluster[self.state], self.state)
+        errors = sparse.csr_array((self.weighted_errors, places), (self.clusters, len(self.values)))
+        self.cluster_scores = errors @ self.phi
+        self.total = self.cluster_scores.T @ np.ones(self.clusters)
 
     def scores(self) -> Scores:
-        size = self.site.features.size
-        scores = self.errors @ self.phi
-        if names := self.site.log.clusters:
-            by_cluster = ByName(names.levels, to_array(scores))
-            return Scores(self.site.weight, 0, sparse.csr_array((size, size)), by_cluster)
+        size = len(self.total)
+        scores = self.cluster_scores
+        if named := self.site.log.clusters:
+            weights = np.bincount(named.codes[self.state], self.weights, self.clusters)
+            return Scores(
+                weight=self.site.weight,
+                episodes=0,
+                squares=sparse.csr_array((size, size)),
+                by_cluster=ByName(named.levels, to_array(scores)),
+                cluster_weights=ByName(named.levels, weights.astype(float)),
+            )
         # An episode with the share e is centred to s − e·total. Expanding the square of that
         # keeps sparse scores sparse.
-        shares = self._expected_shares()
-        total = scores.T @ np.ones(self.clusters)
-        partner = shares @ shares / 2 * total - scores.T @ shares
-        squares = np.stack([total, partner]).T @ np.stack([partner, total])
+        shares = self._expected_shares
+        partner = shares @ shares / 2 * self.total - scores.T @ shares
+        squares = np.stack([self.total, partner]).T @ np.stack([partner, self.total])
         squares += to_array(scores.T @ scores)
-        squares *= small_sample_factor(self.clusters)
-        return Scores(self.site.weight, self.clusters, squares, ByName([], np.zeros((0, size))))
+        return Scores(
+            weight=self.site.weight,
+            episodes=self.clusters,
+            squares=squares * small_sample_factor(self.clusters),
+            by_cluster=ByName([], np.zeros((0, size))),
+            cluster_weights=ByName([], np.zeros(0)),
+        )
 
-    def influence(self, per_episode: Floats) -> Influence:
-        """Of a number that each of the site's episodes moves by `per_episode`."""
-        log = self.site.log
-        if log.clusters:
-            sums = np.bincount(log.cluster[log.starts], per_episode, self.clusters).astype(float)
-            by_cluster = ByName(log.clusters.levels, sums)
-            return Influence(0.0, np.zeros(self.site.features.size), by_cluster)
-        centred = per_episode - per_episode.sum() / max(1, self.clusters)
-        with_scores = self.phi.T @ (self.errors.T @ (centred - self._expected_shares() @ centred))
+    def influence(self, members: Ints, per_member: Floats) -> Influence:
+        """Of a number that each member moves by `per_member`, and other episodes do not."""
+        by_cluster = self.by_cluster(members, per_member)
+        if self.site.log.clusters:
+            return Influence(0.0, np.zeros(len(self.total)), by_cluster)
+        # A site's only episode cannot be centred, since nothing would be left of it.
+        centring = per_member.sum() ** 2 / self.clusters if self.clusters > 1 else 0.0
+        squares = max(0.0, float(per_member @ per_member - centring))
+        with_scores = self.cluster_scores[members].T @ per_member
+        with_scores -= self._expected_shares[members] @ per_member * self.total
         factor = small_sample_factor(self.clusters)
-        squares = factor * float(centred @ centred)
-        return Influence(squares, factor * with_scores, ByName([], np.zeros(0)))
+        return Influence(factor * squares, factor * with_scores, by_cluster)
 
-    def start_influence(self, mean_value: float, episodes: int) -> Influence:
-        """Of the mean start value of so many episodes, which include all of this site's."""
-        return self.influence((self.values[self.site.log.starts] - mean_value) / max(1, episodes))
+    def by_cluster(self, members: Ints, per_member: Floats) -> ByName:
+        """Empty, unless a column names the clusters."""
+        log = self.site.log
+        if not (log.clusters and len(members)):
+            return ByName([], np.zeros((0, 2)))
+        own = log.clusters.taking(log.starts[members])
+        sums = [np.bincount(own.codes, per_member), np.bincount(own.codes)]
+        return ByName(own.levels, np.column_stack(sums))
 
+    def on_start_value(self, members: Ints, mean_value: float, episodes: int) -> Floats:
+        """How each member directly moves the mean start value of so many episodes."""
+        values = self.values[self.site.log.starts[members]]
+        return np.asarray((values - mean_value) / max(1, episodes))
+
+    def through_model(self, sensitivity: Floats) -> Floats:
+        """Each episode's score times this vector."""
+        log = self.site.log
+        per_transition = self.weighted_errors * (self.phi @ sensitivity)[self.state]
+        return np.bincount(log.episode[self.state], per_transition, log.episodes).astype(float)
+
+    @cached_property
     def _expected_shares(self) -> Floats:
         """Each episode's expected share in the site's total score."""
         if self.clusters < 2:
             return np.zeros(self.clusters)
         sizes = np.ones(self.clusters)
-        if self.site.options.weights == "sites":
+        if self.site.options.divides_by_transitions:
             # The number of rows divides out, so longer episodes expect more.
-            episode = self.site.log.episode[self.site.transitions.state]
+            episode = self.site.log.episode[self.state]
             sizes = np.bincount(episode, minlength=self.clusters).astype(float)
         return np.asarray(sizes / max(1, sizes.sum()))

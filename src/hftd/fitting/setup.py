@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from hftd.design.design import Design
 from hftd.fitting.options import FitOptions
+from hftd.logs.periods import Grid
 from hftd.protocol.fields import Lengths, Shape, Square
 from hftd.types import Floats
 
@@ -16,11 +17,15 @@ PerCoordinate = Annotated[Floats, Shape("coordinates")]
 
 @dataclass(frozen=True, eq=False)
 class Setup:
-    """Training runs on the design's features times `basis`. A vector is a diagonal basis."""
+    """Periods are cut on `grid`. Training runs on the design's features times `basis`.
+
+    A vector is a diagonal basis.
+    """
 
     options: FitOptions
     design: Design | None = None
     basis: Annotated[Floats, Shape()] | None = None
+    grid: Grid | None = None
 
     @property
     def lengths(self) -> Lengths:

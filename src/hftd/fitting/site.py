@@ -12,10 +12,12 @@ from hftd.fitting.local_training import LocalTrainer, TrainingRows
 from hftd.fitting.memory import Memory
 from hftd.fitting.options import FitOptions
 from hftd.fitting.setup import Setup
+from hftd.logs.periods import as_steps
 from hftd.logs.site_log import SiteLog
 from hftd.protocol.messages import Message
 from hftd.protocol.query import Query
 from hftd.td.features import Features
+from hftd.td.traces import discounted_sums, with_traces
 from hftd.td.transitions import Transitions
 from hftd.types import Bools, Floats
 
@@ -28,7 +30,7 @@ class Site:
 
     Attributes:
         name: The site's name.
-        smallest_cell: A calibration bin with fewer rows is not reported.
+        smallest_cell: No calibration bin, group or step with fewer rows or episodes is reported.
         memory: What the site carries from one round of training to the next.
     """
 
@@ -45,20 +47,24 @@ class Site:
         self.memory: Memory | None = None
         self._read_log = read_log
         self._row_cache = row_cache
+        self._grid: object = None
 
     @classmethod
     def holding(cls, log: SiteLog) -> "Site":
         return cls(log.name, lambda: log)
 
     def adopt(self, setup: Setup) -> None:
-        """A later setup has the same options, and may have another design or basis."""
+        """A later setup has the same options, and may have another design, grid or basis."""
+        if setup.grid != self._grid:
+            self._grid = setup.grid
+            self._forget("log", "transitions")
         self.setup = setup
         self._forget("trainer")
 
     def replies(self, queries: Sequence[Query[Any]]) -> list[Message]:
         replies = [query.reply(self) for query in queries]
         # They are as large as the log, and only one site needs them at a time.
-        self._forget("features", "returns")
+        self._forget("features", "phi", "td_rows", "returns")
         return replies
 
     @property
@@ -71,17 +77,28 @@ class Site:
         return self.setup.design
 
     @cached_property
-    def log(self) -> SiteLog:
+    def recorded(self) -> SiteLog:
+        """The log with one row for each of its file's."""
         return self._read_log()
+
+    @cached_property
+    def log(self) -> SiteLog:
+        """The log with one row for each step."""
+        return as_steps(self.recorded, self.options.gamma, self.setup.grid)
 
     @cached_property
     def features(self) -> Features:
         """Of each row."""
-        return self.design.encode(self.log.columns, self.log.rows)
+        return self.design.encode(self.log.columns, self.log.rows, self.log.time)
+
+    @cached_property
+    def phi(self) -> Any:
+        """The features as a dense or sparse matrix."""
+        return self.features.matrix()
 
     @property
-    def weight(self) -> int:
-        return self.options.site_weight(len(self.transitions))
+    def weight(self) -> float:
+        return self.options.site_weight(len(self.transitions), self.log.episodes)
 
     @cached_property
     def transitions(self) -> Transitions:
@@ -90,17 +107,24 @@ class Site:
         last = np.zeros(log.rows, bool)
         last[log.lasts] = True
         state = np.arange(log.rows, dtype=np.int32)
-        count = log.rows - int((~log.complete).sum())
-        weight = np.broadcast_to(1 / max(1, count), log.rows)
+        weight = np.broadcast_to(1 / max(1, log.transitions), log.rows)
         every_row = Transitions(state, state + ~last, log.reward, self._discounts(), weight, last)
         if log.complete.all():
             return every_row
         return every_row[~last | log.complete[log.episode]]
 
+    @cached_property
+    def td_rows(self) -> TrainingRows:
+        """What TD learns from. With traces, each transition leads to a blend of later states."""
+        if not self.options.trace:
+            return TrainingRows(self.features, self.transitions, self.weight)
+        features, transitions = with_traces(self.features, self.transitions, self.options.trace)
+        return TrainingRows(features, transitions, self.weight)
+
     def counted_transitions(self, rows: Bools | None = None) -> Transitions:
-        """Those that leave these rows, or all, with weight 1: their sums are plain sums."""
-        chosen = self.transitions
-        if rows is not None:
+        """Those of `td_rows` that leave these rows, or all, with weight 1 for plain sums."""
+        chosen = self.td_rows.transitions
+        if rows is not None and not rows.all():
             chosen = chosen[rows[chosen.state]]
         return replace(chosen, weight=np.ones(len(chosen)))
 
@@ -111,14 +135,18 @@ class Site:
     @cached_property
     def returns(self) -> Floats:
         """The discounted reward from each row to the end; NaN in a censored episode."""
-        from scipy.linalg import solve_banded
-
         log = self.log
-        if log.rows == 0:
-            return log.reward
-        bands = np.stack([-np.roll(self._discounts(), 1), np.ones(log.rows)])
-        returns = solve_banded((0, 1), bands, log.reward)
+        returns = discounted_sums(log.reward, self._discounts())
         return np.where(log.complete[log.episode], returns, np.nan)
+
+    def completed_returns(self, values: Floats) -> Floats:
+        """Returns in which a censored episode's last row pays its value. That row has NaN."""
+        closing = self.log.lasts[~self.log.complete]
+        rewards = self.log.reward.copy()
+        rewards[closing] = values[closing]
+        returns = discounted_sums(rewards, self._discounts())
+        returns[closing] = np.nan
+        return returns
 
     @cached_property
     def trainer(self) -> LocalTrainer:
@@ -126,7 +154,7 @@ class Site:
 
     def _training_rows(self) -> TrainingRows:
         assert self.setup.basis is not None
-        return TrainingRows(self.features.transformed(self.setup.basis), self.transitions)
+        return replace(self.td_rows, features=self.td_rows.features.transformed(self.setup.basis))
 
     def _discounts(self) -> Floats:
         """Of each row. Nothing follows an episode's last."""

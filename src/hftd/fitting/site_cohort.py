@@ -30,7 +30,7 @@ class SiteCohort:
         self.method = tuning.pooled.options.algorithm
         self.update = Update(np.zeros(len(state.theta)))
         self.counted: list[str] = []
-        self.mean_direction = np.zeros(len(state.theta))
+        self.mean_direction: Floats = np.zeros(len(state.theta))
         self.mean_probes: dict[str, Floats] = {}
 
     @property
@@ -90,7 +90,7 @@ class SiteCohort:
             mean_direction=state.mean_directions[position] if tracks else None,
             resets=state.resets,
         )
-        all_weighted_steps = self.tuning.pooled.description.weight * (state.mean_steps + 1)
+        all_weighted_steps = self.tuning.pooled.weight * (state.mean_steps + 1)
         return Step(
             round_number=state.rounds + 1,
             theta=state.theta,

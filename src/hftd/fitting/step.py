@@ -33,7 +33,7 @@ class Update(Part):
     """
 
     direction: PerCoordinate
-    weight: Count = 0
+    weight: NonNegative = 0.0
     divisor: NonNegative = 0.0
     mean_steps: NonNegative = 0.0
     steps: Count = 0

@@ -1,13 +1,13 @@
 """The coordinator's rounds: their step sizes, when to stop, and when to back off."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from hftd.errors import DivergenceError
 from hftd.fitting import checkpoints
 from hftd.fitting.pooling import Pooled
-from hftd.fitting.setup import Setup
 from hftd.fitting.site_cohort import SiteCohort
 from hftd.fitting.state import TrainingState
 from hftd.fitting.tuning import Tuning
@@ -25,6 +25,20 @@ ROUNDING = 1e-9
 # In rounds.
 PATIENCE = 30
 BETWEEN_ANCHORED_LOOKS = 10
+# The tolerance is relative to the values' size, but to no more than so many of their deviations.
+LARGEST_SIZE_IN_DEVIATIONS = 10
+LARGEST_TIGHTENING = 1e-8
+
+
+def stopping_gap(pooled: Pooled) -> float:
+    """The gap to stop at. It is tightened where a large mean would hide errors in the effects."""
+    solution = pooled.system.solution
+    size = pooled.system.value_norm(solution)
+    tolerance = pooled.options.stopping_gap
+    if not size or pooled.design.kept.sum() == 1:
+        return tolerance
+    share = LARGEST_SIZE_IN_DEVIATIONS * pooled.value_deviation(solution) / size
+    return tolerance * min(1.0, max(share, LARGEST_TIGHTENING))
 
 
 class Training:
@@ -38,14 +52,15 @@ class Training:
         self.options = pooled.options
         self.method = pooled.options.algorithm
         self.system = pooled.system
+        self.stopping_gap = stopping_gap(pooled)
         self.checkpoint = checkpoint
         self.seconds = seconds
         self.names = [name for name in sites.members if name not in pooled.description.empty_sites]
         self.schema = checkpoints.training_schema(pooled, self.names, seconds)
 
-        saved = checkpoint.load(self.schema)
+        saved = checkpoints.resumable(checkpoint, self.schema, pooled)
         self.tuning = Tuning(pooled, saved["basis"] if saved else None)
-        sites.announce(Setup(pooled.options, pooled.design, self.tuning.basis))
+        sites.announce(replace(pooled.setup, basis=self.tuning.basis))
         if saved:
             self.state, memories = checkpoints.from_arrays(saved, self.names)
             sites.restore(memories)
@@ -126,7 +141,7 @@ class Training:
             return
         if not gap <= BLOWN_UP:
             raise self._diverged()
-        state.converged = gap <= self.options.stopping_gap
+        state.converged = gap <= self.stopping_gap
         if state.rounds >= state.next_look:
             state.converged |= not must_converge and self._has_settled()
             state.earlier = state.theta
@@ -146,12 +161,12 @@ class Training:
     def _has_settled(self) -> bool:
         move = from_basis(self.state.theta - self.state.earlier, self.state.basis)
         size = self.system.value_norm(self.theta)
-        return self.system.value_norm(move) < self.options.stopping_gap * size
+        return self.system.value_norm(move) < self.stopping_gap * size
 
     def _share_done(self) -> float:
         """By the digits gained or by the rounds used, whichever is further."""
         digits_gained = -math.log10(min(1.0, max(self.state.gaps[-1], 1e-300)))
-        digits_wanted = -math.log10(min(0.5, self.options.stopping_gap or 1e-300))
+        digits_wanted = -math.log10(min(0.5, self.stopping_gap or 1e-300))
         return min(1.0, max(digits_gained / digits_wanted, self.state.rounds / self.options.rounds))
 
     def _diverged(self) -> DivergenceError:

@@ -11,7 +11,7 @@ from hftd.fitting.memory import Memory
 from hftd.fitting.pooling import Pooled
 from hftd.fitting.site import Site
 from hftd.methods import anchoring
-from hftd.protocol.fields import Count, NonNegative, Shape
+from hftd.protocol.fields import NonNegative, Shape
 from hftd.protocol.parts import Part
 from hftd.protocol.query import Query
 from hftd.protocol.sites import Sites
@@ -25,7 +25,7 @@ SPARSE_STEP_SHARE = 0.5
 class PaceSums(Part):
     """Σ pᵢ, Σ pᵢKᵢ, and Σ ‖φ‖¹⁶ over the rows, which bounds the longest."""
 
-    weight: Count
+    weight: NonNegative
     steps: NonNegative
     norms: NonNegative
 
@@ -47,7 +47,7 @@ class Pace(Query[PaceSums]):
 class GainSums(Part):
     """Σ pᵢ, and Σ pᵢ times the site's `gains_per_round`, as real and imaginary parts."""
 
-    weight: Count
+    weight: NonNegative
     gains: Annotated[Floats, Shape(2, None, "coordinates")]
 
 
@@ -113,15 +113,14 @@ class Tuning:
     def pace(self, sites: Sites, names: list[str], seconds: float | None) -> tuple[float, float]:
         """K̄, and a bound on ‖φ‖² that is 0 if single steps need none."""
         options = self.pooled.options
-        description = self.pooled.description
         # An anchored step damps a long row by itself.
         needs_norms = options.automatic_step and not options.algorithm.anchored
-        mean_steps = options.local_steps or description.weighted_transitions / description.weight
+        mean_steps = options.local_steps or self.pooled.mean_transitions
         if not (needs_norms or seconds):
             return mean_steps, 0.0
         sums = sites.total(dict.fromkeys(names, Pace(seconds))).sum
         if seconds:
-            mean_steps = max(1.0, sums.steps / max(1, sums.weight))
+            mean_steps = max(1.0, sums.steps / (sums.weight or 1.0))
         return mean_steps, sums.norms ** (1 / NORM_POWER) if needs_norms else 0.0
 
     def effective_step(

@@ -1,12 +1,17 @@
 """Typed columns: what leaves this package in place of cells."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Literal
+
+import numpy as np
 
 from hftd.errors import InputError
 from hftd.types import Floats, Ints
 
 MISSING_LEVEL = "(missing)"
+# Stands for every level that a fit never saw. Cells are stripped, so none can hold it.
+UNSEEN_LEVEL = " unseen "
 
 # How a column that describes a state is to be read. With "either", its cells decide.
 Kind = Literal["numbers", "labels", "either"]
@@ -18,6 +23,13 @@ class Labels:
 
     codes: Ints
     levels: list[str]
+
+    def taking(self, rows: Ints) -> "Labels":
+        """These rows, with only the levels that occur in them."""
+        codes = self.codes[rows]
+        occurs = np.bincount(codes, minlength=len(self.levels)) > 0
+        renumbered = np.cumsum(occurs, dtype=np.int32) - 1
+        return Labels(renumbered[codes], list(itertools.compress(self.levels, occurs)))
 
 
 # By name. A missing number is NaN.

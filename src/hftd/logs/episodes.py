@@ -1,49 +1,26 @@
 """One site's typed rows, cut into episodes and checked against what a log may hold."""
 
 import zlib
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
+from hftd import limits
 from hftd.errors import InputError
 from hftd.logs.cells import as_column, as_labels
+from hftd.logs.columns import Labels
 from hftd.logs.options import EpisodeOptions
 from hftd.logs.roles import LogFormat
+from hftd.logs.rows import Rows
 from hftd.logs.site_log import SiteLog
+from hftd.logs.timing import timed
 from hftd.types import Bools, Floats
-
-
-@dataclass(frozen=True)
-class _Rows:
-    site: str
-    table: pl.DataFrame
-    files: list[str]
-
-    def flag(self, role: str) -> Bools:
-        if role not in self.table.columns:
-            return np.zeros(self.table.height, bool)
-        return self.table[role].fill_null(False).to_numpy()
-
-    def changes(self, role: str) -> Bools:
-        return (self.table[role] != self.table[role].shift()).fill_null(True).to_numpy()
-
-    def file_and_row(self, flags: Bools) -> str:
-        """Where the first flagged row is."""
-        row = self.table.row(int(np.argmax(flags)), named=True)
-        return f"{self.files[row['file']]}, row {row['row']}"
-
-    def place(self, flags: Bools) -> str:
-        place = f"{self.file_and_row(flags)}, site '{self.site}'"
-        if "episode" in self.table.columns:
-            place += f", episode '{self.table['episode'][int(np.argmax(flags))]}'"
-        return place
 
 
 def site_log(name: str, table: pl.DataFrame, files: list[str], log_format: LogFormat) -> SiteLog:
     """`table` is sorted by episode and order."""
     options = log_format.episodes
-    rows = _Rows(name, table, files)
+    rows = Rows(name, table, files)
     first = _first_rows(rows, options)
     last = np.roll(first, -1)
     episode = np.cumsum(first) - 1
@@ -51,29 +28,34 @@ def site_log(name: str, table: pl.DataFrame, files: list[str], log_format: LogFo
     complete = terminated[last]
 
     spoiled = np.zeros(len(complete), bool)
-    spoiled[episode[_rows_with_gaps(rows, last, last & ~terminated, log_format)]] = True
+    spoiled[episode[_rows_with_gaps(rows, first, last & ~terminated, log_format)]] = True
     if spoiled.any():
         kept = ~spoiled[episode]
         table = table.filter(kept)
-        rows = _Rows(name, table, files)
+        rows = Rows(name, table, files)
         first = first[kept]
         complete = complete[~spoiled]
 
-    return SiteLog(
+    log = SiteLog(
         name=name,
         columns={column: as_column(table[role]) for column, role in log_format.state_roles.items()},
-        reward=table["reward"].fill_null(0).to_numpy(),
+        reward=table["reward"].fill_null(0).to_numpy() if options.reward else np.zeros(len(table)),
+        rate=_rates(table, options),
         duration=_durations(rows, options.duration) if options.duration else None,
         starts=np.flatnonzero(first),
         complete=complete,
         held=_held_episodes(rows, first, options),
         clusters=as_labels(table["cluster"]) if options.cluster else None,
         dropped_episodes=int(spoiled.sum()),
+        groups=_groups(table, first, log_format),
     )
+    return timed(log, rows, options)
 
 
-def _first_rows(rows: _Rows, options: EpisodeOptions) -> Bools:
-    """Without an episode column, an episode runs until a flag ends it."""
+def _first_rows(rows: Rows, options: EpisodeOptions) -> Bools:
+    """Without an episode column, a period is an episode, and steps run until a flag ends them."""
+    if options.stop and not options.episode:
+        return np.ones(rows.table.height, bool)
     if options.episode:
         first = rows.changes("episode")
     else:
@@ -88,8 +70,12 @@ def _first_rows(rows: _Rows, options: EpisodeOptions) -> Bools:
                 f"{rows.place(repeated)}: this '{options.order}' is repeated, first seen at "
                 f"{earlier}. {remedy}, or choose another --order."
             )
+    followed = ~np.roll(first, -1)
+    if options.stop:
+        # A period without a stop has no place in the order. It is dealt with as a gap.
+        followed &= rows.table["stop"].is_not_null().to_numpy()
     for role in ("terminal", "truncated"):
-        if (early := rows.flag(role) & ~np.roll(first, -1)).any():
+        if (early := rows.flag(role) & followed).any():
             raise InputError(
                 f"{rows.place(early)}: '{getattr(options, role)}' marks the end, but the episode "
                 "has rows after it. Remove them, or give them another episode."
@@ -97,32 +83,39 @@ def _first_rows(rows: _Rows, options: EpisodeOptions) -> Bools:
     return first
 
 
-def _terminated(rows: _Rows, options: EpisodeOptions) -> Bools:
+def _terminated(rows: Rows, options: EpisodeOptions) -> Bools:
     """Whether an episode that ends at each row has terminated."""
     if options.terminal:
         return rows.flag("terminal")
     return ~rows.flag("truncated") & (options.ends == "terminal")
 
 
-def _rows_with_gaps(rows: _Rows, last: Bools, censored: Bools, log_format: LogFormat) -> Bools:
+def _rows_with_gaps(rows: Rows, first: Bools, censored: Bools, log_format: LogFormat) -> Bools:
     """Rows that lack a value which they need. That is an error, unless a policy allows it."""
     options = log_format.episodes
+    rewarded = True if options.stop else ~censored
+    followed = ~np.roll(first, -1)
     needed: dict[str, tuple[str | None, Bools | bool]] = {
-        "reward": (options.reward, ~censored),
-        "duration": (options.duration, ~last),
+        "reward": (options.reward, rewarded),
+        "rate_column": (options.rate_column, rewarded),
+        "duration": (options.duration, followed if options.rate is None else rewarded),
+        "start": (options.start, True),
+        "stop": (options.stop, True),
         "terminal": (options.terminal, True),
         "truncated": (options.truncated, True),
         "held": (options.holdout_rule and options.holdout_rule.column, True),
     }
+    imputable = [*log_format.state_roles.values(), *log_format.group_roles.values()]
     if options.missing != "impute":
         needed |= {role: (column, True) for column, role in log_format.state_roles.items()}
+        needed |= {role: (column, first) for column, role in log_format.group_roles.items()}
     gaps = np.zeros(rows.table.height, bool)
     for role, (column, where) in needed.items():
         if not (column and rows.table[role].has_nulls()):
             continue
         gaps |= rows.table[role].is_null().to_numpy() & where
         if gaps.any() and options.missing != "drop-episodes":
-            imputing = " or --missing impute" if role in log_format.state_roles.values() else ""
+            imputing = " or --missing impute" if role in imputable else ""
             raise InputError(
                 f"{rows.place(gaps)}, column '{column}': the value is missing. Fill it in, or "
                 f"choose --missing drop-episodes{imputing}."
@@ -130,14 +123,28 @@ def _rows_with_gaps(rows: _Rows, last: Bools, censored: Bools, log_format: LogFo
     return gaps
 
 
-def _durations(rows: _Rows, column: str) -> Floats:
+def _durations(rows: Rows, column: str) -> Floats:
     durations = rows.table["duration"].fill_null(0).to_numpy()
     if (negative := durations < 0).any():
         raise InputError(f"{rows.place(negative)}, column '{column}': the duration is negative.")
     return durations
 
 
-def _held_episodes(rows: _Rows, first: Bools, options: EpisodeOptions) -> Bools:
+def _rates(table: pl.DataFrame, options: EpisodeOptions) -> Floats | None:
+    if options.rate_column:
+        return table["rate_column"].fill_null(0).to_numpy()
+    return None if options.rate is None else np.full(table.height, options.rate, float)
+
+
+def _groups(table: pl.DataFrame, first: Bools, log_format: LogFormat) -> dict[str, Labels]:
+    groups = {}
+    for column, role in log_format.group_roles.items():
+        groups[column] = as_labels(table[role].filter(first).cast(pl.String))
+        limits.check_groups(column, len(groups[column].levels))
+    return groups
+
+
+def _held_episodes(rows: Rows, first: Bools, options: EpisodeOptions) -> Bools:
     if not isinstance(options.holdout, float):
         return rows.flag("held")[first]
     episodes = int(first.sum())

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from hftd.flag_text import toml_value
 from hftd.settings import FROM_ZERO, Option, Seed, Settings
@@ -51,15 +51,15 @@ def _column(purpose: str) -> Option:
     return Option(purpose, "the name of a column", "COL")
 
 
-def _share_or_rule(text: str) -> float | str:
-    share = toml_value(text)
-    return share if isinstance(share, int | float) else text
+def _number_or_text(given: object) -> object:
+    number = toml_value(given) if isinstance(given, str) else given
+    return number if isinstance(number, int | float) else given
 
 
 class EpisodeOptions(Settings):
     """Which column plays which role, and how rows make episodes."""
 
-    reward: Annotated[str, _column("The reward for leaving a row's state.")]
+    reward: Annotated[str | None, _column("The reward for leaving a row's state.")] = None
     site: Annotated[str | None, _column("Names a row's site. Without it, each file is one.")] = None
     episode: Annotated[str | None, _column("Tells a site's episodes apart.")] = None
     order: Annotated[
@@ -73,6 +73,35 @@ class EpisodeOptions(Settings):
     ] = None
     truncated: Annotated[str | None, _column("Flags the episodes that were cut off.")] = None
     duration: Annotated[str | None, _column("Discount a step by gamma to this power.")] = None
+    stop: Annotated[str | None, _column("Makes a row a period, which ends at this time.")] = None
+    start: Annotated[
+        str | None, _column("When a period begins. Without it, at the previous stop, or 0.")
+    ] = None
+    rate: Annotated[
+        float | str | None,
+        BeforeValidator(_number_or_text),
+        Option(
+            "A reward that accrues per unit of time. With 1, a return is the time survived.",
+            "a number or the name of a column",
+            "COL|NUMBER",
+            _number_or_text,
+        ),
+    ] = None
+    horizon: Annotated[
+        float | None,
+        Field(gt=0),
+        Option("Count only the first so many steps, or units of time.", "a positive number", "H"),
+    ] = None
+    by: Annotated[
+        list[str],
+        Option(
+            "Compare groups of episodes, by this column's level in their first row.",
+            "a list of column names",
+            "COL",
+            list,
+            repeated=True,
+        ),
+    ] = []
     missing: Annotated[
         Literal["error", "drop-episodes", "impute"], Option("What a missing value leads to.")
     ] = "error"
@@ -85,7 +114,7 @@ class EpisodeOptions(Settings):
             "Hold out episodes, to test whether sharing helps: 0.25, or 'day>7'.",
             "a share between 0 and 1, a flag column, or a rule like 'day>7'",
             "SHARE|RULE",
-            _share_or_rule,
+            _number_or_text,
         ),
     ] = None
     seed: Annotated[Seed, Option("For a random holdout, and for shuffling.", FROM_ZERO, "N")] = 0
@@ -98,6 +127,37 @@ class EpisodeOptions(Settings):
                 "--ends censored (the recording stopped), or --terminal COLUMN."
             )
         return self
+
+    @model_validator(mode="after")
+    def _rewards_and_times_are_stated(self) -> Self:
+        if self.reward is None and self.rate is None:
+            raise ValueError(
+                "'reward' is missing. It must be the name of a column, unless there is a --rate."
+            )
+        if self.start and not self.stop:
+            raise ValueError("--start needs --stop, the column with the time at which a row ends.")
+        if self.stop and self.duration:
+            raise ValueError("--stop and --duration both say how long a row lasts. Give one.")
+        if self.horizon and self.counts_steps and not self.horizon.is_integer():
+            raise ValueError(
+                f"--horizon {self.horizon:g} is not a whole number of steps. For units of time, "
+                "give --stop or --duration."
+            )
+        return self
+
+    @property
+    def counts_steps(self) -> bool:
+        """Whether every row lasts one unit of time."""
+        return not (self.stop or self.duration)
+
+    @property
+    def rate_column(self) -> str | None:
+        return self.rate if isinstance(self.rate, str) else None
+
+    @property
+    def time_column(self) -> str | None:
+        """The column that may hold the time since the start of a row's episode."""
+        return self.start if self.stop else self.order
 
     def without_site_column(self) -> Self:
         """For a file that is one site's throughout."""
@@ -114,4 +174,5 @@ class EpisodeOptions(Settings):
     def role_columns(self) -> list[str]:
         roles = [self.site, self.episode, self.order, self.reward, self.terminal, self.truncated]
         roles += [self.duration, self.cluster, self.holdout_rule and self.holdout_rule.column]
+        roles += [self.start, self.stop, self.rate_column, *self.by]
         return [name for name in roles if name]

@@ -13,6 +13,8 @@ from hftd.logs.sheets import comparable
 from hftd.logs.site_log import SiteLog
 from hftd.logs.sources import Source
 
+SORTED_BY = ("site", "episode", "order", "stop", "start")
+
 
 def read_logs(
     sources: Mapping[str, Source], log_format: LogFormat
@@ -27,7 +29,7 @@ def site_logs(files: Iterable[TypedFile], log_format: LogFormat) -> tuple[list[S
     table, file_names, warnings = _one_table(files, log_format)
     limits.check("sites", table["site"].n_unique(), limits.SITES, "Is --site the right column?")
     warnings += check_identifiers(table, log_format)
-    sort_keys = [role for role in ("site", "episode", "order") if role in table.columns]
+    sort_keys = [role for role in SORTED_BY if role in table.columns]
     order = table.select(pl.arg_sort_by(sort_keys, maintain_order=True)).to_series()
     for column in table.columns:
         # One column at a time, so that the table is never in memory twice.

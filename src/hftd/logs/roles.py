@@ -41,6 +41,11 @@ class LogFormat:
         """Each state column's name in a typed table, where a user's own name could clash."""
         return {column: f"state {index}" for index, column in enumerate(self.states)}
 
+    @property
+    def group_roles(self) -> dict[str, str]:
+        """Likewise, for the columns that put episodes into groups."""
+        return {column: f"group {index}" for index, column in enumerate(self.episodes.by)}
+
 
 @dataclass(frozen=True)
 class TypedFile:
@@ -56,11 +61,17 @@ def typed_file(name: str, source: Source, log_format: LogFormat) -> TypedFile:
     sheet = read_sheet(source, log_format.columns, log_format.reading)
     sheet.site = options.site
     may_hold_numbers = [options.reward, options.duration, options.order, *log_format.states]
+    may_hold_numbers += [options.start, options.stop, options.rate_column]
     cells.settle_decimal_mark(sheet, filter(None, may_hold_numbers), log_format.reading.decimal)
 
     columns = {"row": sheet.rows, **_role_columns(sheet, options, log_format.reading.date_format)}
-    for column, role in log_format.state_roles.items():
-        values = STATE_READERS[log_format.states[column]](sheet, column)
+    readers = [
+        (column, role, STATE_READERS[log_format.states[column]])
+        for column, role in log_format.state_roles.items()
+    ]
+    readers += [(column, role, cells.labels) for column, role in log_format.group_roles.items()]
+    for column, role, reader in readers:
+        values = reader(sheet, column)
         if values.dtype == pl.String and options.missing == "impute":
             values = values.fill_null(MISSING_LEVEL)
         # A column without values has no kind, and takes that of the other files.
@@ -81,6 +92,9 @@ def _role_columns(
         "terminal": cells.flags,
         "truncated": cells.flags,
         "duration": cells.numbers,
+        "start": cells.numbers,
+        "stop": cells.numbers,
+        "rate_column": cells.numbers,
     }
     columns = {}
     for role, reader in readers.items():

@@ -55,9 +55,12 @@ class Sheet:
     def column(self, name: str) -> pl.Series:
         return self.frame.to_series(find_column(self.name, self.header, name))
 
+    def has_column(self, name: str) -> bool:
+        return comparable(name) in map(comparable, self.header)
+
     def unused_name(self, name: str) -> str:
         """For a column of predictions to be added."""
-        while name in map(comparable, self.header):
+        while self.has_column(name):
             name = "predicted_" + name
         return name
 

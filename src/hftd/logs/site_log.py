@@ -1,6 +1,6 @@
 """One site's log in the order of time. A row is a state, with the reward for leaving it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -22,6 +22,12 @@ class SiteLog:
         held: Whether each episode is held out.
         clusters: Each row's cluster, if clusters are other than episodes.
         dropped_episodes: How many episodes were left out for a missing value.
+        groups: Each episode's level, in each column that puts episodes into groups.
+        rate: Each row's reward per unit of time, on top of `reward`.
+        time: When each row begins, counted from its episode's start, if that matters.
+        written_time: What the file has in the column that may hold that time.
+        periods: Whether rows are periods. Each then has its reward at its end, and counts even
+            as the last of a censored episode.
     """
 
     name: str
@@ -33,6 +39,11 @@ class SiteLog:
     held: Bools
     clusters: Labels | None
     dropped_episodes: int
+    groups: dict[str, Labels] = field(default_factory=dict)
+    rate: Floats | None = None
+    time: Floats | None = None
+    written_time: Floats | None = None
+    periods: bool = False
 
     @property
     def rows(self) -> int:
@@ -41,6 +52,10 @@ class SiteLog:
     @property
     def episodes(self) -> int:
         return len(self.starts)
+
+    @property
+    def transitions(self) -> int:
+        return self.rows if self.periods else self.rows - int((~self.complete).sum())
 
     @property
     def lasts(self) -> Ints:
@@ -57,9 +72,45 @@ class SiteLog:
         """Each row's cluster: its episode, unless a column says otherwise."""
         return self.clusters.codes if self.clusters else self.episode
 
+    @property
+    def step(self) -> Ints:
+        """Each row's position in its episode, from 0."""
+        return np.arange(self.rows) - self.starts[self.episode]
+
+    @property
+    def elapsed(self) -> Floats:
+        """The time from its episode's start to each row's."""
+        if self.time is not None:
+            return self.time
+        if self.duration is None:
+            return self.step.astype(float)
+        before = np.cumsum(self.duration) - self.duration
+        return np.asarray(before - before[self.starts][self.episode])
+
+    def taking(self, rows: Ints) -> "SiteLog":
+        """These rows, which are in order and include each episode's first. They may repeat."""
+
+        def taken(values: Floats | None) -> Floats | None:
+            return None if values is None else values[rows]
+
+        return replace(
+            self,
+            columns={
+                name: values.taking(rows) if isinstance(values, Labels) else values[rows]
+                for name, values in self.columns.items()
+            },
+            reward=self.reward[rows],
+            duration=taken(self.duration),
+            starts=np.searchsorted(rows, self.starts),
+            clusters=self.clusters and self.clusters.taking(rows),
+            rate=taken(self.rate),
+            time=taken(self.time),
+            written_time=taken(self.written_time),
+        )
+
     def content(self) -> list[object]:
-        """All that the log holds, as arrays and plain values, whatever file it came from."""
+        """All that training uses, as arrays and plain values, whatever file it came from."""
         content: list[object] = [self.name, self.starts, self.complete, self.held]
         for values in (self.reward, self.duration, self.clusters, *self.columns.values()):
             content += [values.codes, values.levels] if isinstance(values, Labels) else [values]
-        return content
+        return content + [values for values in (self.rate, self.time) if values is not None]

@@ -7,64 +7,98 @@ import polars as pl
 
 from hftd.errors import InputError, suggestion
 from hftd.logs import cells
-from hftd.logs.columns import MISSING_LEVEL, Columns, Labels
+from hftd.logs.columns import MISSING_LEVEL, UNSEEN_LEVEL, Columns, Labels
 from hftd.logs.options import ReadingOptions
 from hftd.logs.sheets import Sheet
 from hftd.logs.sources import Source, read_sheet
+from hftd.types import Floats
+
+
+@dataclass(frozen=True)
+class StateFormat:
+    """What to read.
+
+    Attributes:
+        numbers: The numeric columns.
+        levels: What each of the other columns may hold.
+        gaps_allowed: Whether values may be missing.
+        unseen_allowed: Whether other levels are read, as `UNSEEN_LEVEL`, or refused.
+        site: The column with each row's site, if that is wanted.
+        time: The column with each row's time, if that is wanted.
+        time_required: Whether the table must have that column.
+    """
+
+    numbers: Sequence[str]
+    levels: Mapping[str, list[str]]
+    gaps_allowed: bool
+    unseen_allowed: bool
+    site: str | None
+    time: str | None
+    time_required: bool
 
 
 @dataclass(frozen=True)
 class States:
-    """The table as it is written, its typed columns, and each row's site if that was asked for."""
+    """The table as it is written, and its typed columns. `unseen` has the new levels by column."""
 
     sheet: Sheet
     columns: Columns
     sites: Labels | None
+    time: Floats | None
+    unseen: dict[str, list[str]]
 
     @property
     def rows(self) -> int:
         return self.sheet.frame.height
 
 
-def read_states(
-    source: Source,
-    reading: ReadingOptions,
-    numbers: Sequence[str],
-    levels: Mapping[str, list[str]],
-    gaps_allowed: bool,
-    site_column: str | None,
-) -> States:
-    """`numbers` names the numeric columns, and `levels` what each of the others may hold."""
-    wanted = [*numbers, *levels, *filter(None, [site_column])]
-    sheet = read_sheet(source, wanted, reading, whole=True)
-    cells.settle_decimal_mark(sheet, numbers, reading.decimal)
+def read_states(source: Source, reading: ReadingOptions, wanted: StateFormat) -> States:
+    others = [wanted.site, wanted.time if wanted.time_required else None]
+    names = [*wanted.numbers, *wanted.levels, *filter(None, others)]
+    sheet = read_sheet(source, names, reading, whole=True)
+    time = wanted.time if wanted.time and sheet.has_column(wanted.time) else None
+    cells.settle_decimal_mark(sheet, [*wanted.numbers, *filter(None, [time])], reading.decimal)
     columns: Columns = {}
-    for name in numbers:
+    for name in wanted.numbers:
         values = cells.numbers(sheet, name)
-        if not gaps_allowed:
+        if not wanted.gaps_allowed:
             _require_values(sheet, name, values)
         columns[name] = cells.as_column(values)
-    for name, known in levels.items():
-        columns[name] = _known_labels(sheet, name, known, gaps_allowed)
-    if site_column is None:
-        return States(sheet, columns, None)
-    sites = cells.labels(sheet, site_column)
-    _require_values(sheet, site_column, sites)
-    return States(sheet, columns, cells.as_labels(sites))
+    unseen = {}
+    for name in wanted.levels:
+        columns[name], new_levels = _known_labels(sheet, name, wanted)
+        unseen |= {name: new_levels} if new_levels else {}
+    return States(
+        sheet=sheet,
+        columns=columns,
+        sites=_sites(sheet, wanted.site) if wanted.site else None,
+        time=cells.numbers(sheet, time).to_numpy() if time else None,
+        unseen=unseen,
+    )
 
 
-def _known_labels(sheet: Sheet, name: str, known: list[str], gaps_allowed: bool) -> Labels:
+def _known_labels(sheet: Sheet, name: str, wanted: StateFormat) -> tuple[Labels, list[str]]:
+    """With the levels that are not known."""
+    known = wanted.levels[name]
     values = cells.labels(sheet, name)
-    if gaps_allowed:
+    if wanted.gaps_allowed:
         values = values.fill_null(MISSING_LEVEL)
     _require_values(sheet, name, values)
-    if (unknown := ~values.is_in(known)).any():
+    unknown = ~values.is_in(known)
+    if unknown.any() and not wanted.unseen_allowed:
         at = cells.first(unknown)
         raise InputError(
             f"{sheet.place(at, name)}: the level '{values[at]}' was not seen in training. "
-            f"{suggestion(values[at], known)}"
+            f"{suggestion(values[at], known)} To go on, give --unseen empty or --unseen average."
         )
-    return cells.as_labels(values)
+    new_levels = values.filter(unknown).unique().sort().to_list()
+    return cells.as_labels(values.set(unknown, UNSEEN_LEVEL)), new_levels
+
+
+def _sites(sheet: Sheet, name: str) -> Labels:
+    sites = cells.labels(sheet, name)
+    _require_values(sheet, name, sites)
+    return cells.as_labels(sites)
 
 
 def _require_values(sheet: Sheet, name: str, values: pl.Series) -> None:

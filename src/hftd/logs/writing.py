@@ -13,8 +13,9 @@ from hftd.types import Floats
 
 
 def csv_with_columns(sheet: Sheet, added: Mapping[str, Floats]) -> bytes:
-    """Text that a spreadsheet would run gets an apostrophe."""
-    columns = [*map(_inert, sheet.frame.iter_columns()), *map(pl.Series, added.values())]
+    """Text that a spreadsheet would run gets an apostrophe. NaN is an empty cell."""
+    numbers = [pl.Series(values).fill_nan(None) for values in added.values()]
+    columns = [*map(_inert, sheet.frame.iter_columns()), *numbers]
     table = pl.DataFrame({str(index): column for index, column in enumerate(columns)})
     return csv_bytes([*sheet.header, *added], []) + table.write_csv(include_header=False).encode()
 

@@ -5,57 +5,50 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
+from hftd.reports.comparison_plots import comparisons, largest_sites
 from hftd.reports.fit_summary import MODELS
-from hftd.reports.style import Plot, finish, literal, look
+from hftd.reports.style import Plot, finish, look, name_rows, rows_height
 from hftd.types import Json
-
-MOST_SITES = 40
 
 
 def fit(result: Json) -> list[Plot]:
-    largest = sorted(result["sites"], key=lambda site: -site["transitions"])[:MOST_SITES]
-    sites = [site for site in largest if site["start_value"] is not None]
-    height = max(3.5, 1.2 + 0.22 * len(sites))
-    order = "Sites are in order of size."
-    if len(result["sites"]) > MOST_SITES:
-        order += f" These are the {MOST_SITES} largest."
-    panel = partial(_start_values, result=result, sites=sites)
-    plots = [Plot("sites", "Start value by site", [panel], f"With 95% intervals. {order}", height)]
-    if result["gaps"]:
-        caption = (
-            "The root mean square distance of the values from the pooled LSTD solution's, "
-            "relative to those."
-        )
-        panel = partial(_convergence, gaps=result["gaps"])
-        plots.append(Plot("convergence", "Convergence", [panel], caption))
+    plots = list(comparisons(result))
     if result["calibration"]:
-        rows = "Held-out rows" if result["holdout"] else "The rows that the model was fitted on"
-        caption = (
-            f"{rows}, of terminated episodes, binned by prediction. Larger dots hold more rows."
-        )
         panel = partial(_calibration, bins=result["calibration"])
-        plots.append(Plot("calibration", "Calibration", [panel], caption))
+        title = "Calibration: do predictions come true?"
+        plots.append(Plot("calibration", title, [panel], _calibration_caption(result)))
+    sites, remark = largest_sites(result)
     held_out = result["holdout"]["sites"] if result["holdout"] else []
     by_name = {row["name"]: row for row in held_out if row["constant"]}
     if scored := [by_name[site["name"]] for site in sites if site["name"] in by_name]:
-        caption = f"Further left is better; 1 is a constant prediction. {order}"
+        caption = (
+            f"Further left is better; 1 is a constant prediction. Large sites come first.{remark}"
+        )
         panel = partial(_sharing, sites=scored)
+        height = max(3.5, rows_height(len(scored)))
         plots.append(Plot("sharing", "Held-out error by site", [panel], caption, height))
+    if result["gaps"]:
+        caption = (
+            "The line is the model's distance from the one that pooled rows would give, relative "
+            "to that. It should fall to near zero."
+        )
+        panel = partial(_convergence, gaps=result["gaps"])
+        plots.append(Plot("convergence", "Convergence", [panel], caption, 2.8, technical=True))
     return plots
 
 
-def _name_rows(axes: Axes, sites: list[Json]) -> None:
-    axes.set_yticks(range(len(sites)), [literal(site["name"], 18) for site in sites])
-    axes.set_ylim(len(sites) - 0.4, -0.6)
-
-
-def _start_values(axes: Axes, result: Json, sites: list[Json]) -> None:
-    halves = [result["interval_factor"] * (site["start_value_se"] or 0) for site in sites]
-    values = [site["start_value"] for site in sites]
-    axes.errorbar(values, range(len(sites)), xerr=halves, linestyle="", **look(0))
-    axes.axvline(result["start_value"], color="k", linestyle=":", label="all sites")
-    _name_rows(axes, sites)
-    finish(axes, "mean start value", "")
+def _calibration_caption(result: Json) -> str:
+    cases = "episodes" if result["options"].get("horizon") else "rows"
+    source = "held out from the fit" if result["holdout"] else "those that the model was fitted on"
+    caption = (
+        f"Each dot gathers {cases} with a like prediction, and larger dots hold more. Near the "
+        f"dotted line, what was predicted came true on average. The {cases} are {source}."
+    )
+    if result["censored_rows"]:
+        caption += (
+            " Censored episodes are left out or completed by the model, so this check is weaker."
+        )
+    return caption
 
 
 def _convergence(axes: Axes, gaps: list[float]) -> None:
@@ -72,7 +65,7 @@ def _calibration(axes: Axes, bins: list[Json]) -> None:
     axes.axline(on_diagonal, slope=1, color="k", linestyle=":", label="perfect calibration")
     areas = 12 + 150 * np.sqrt(rows / rows.max())
     axes.scatter(predicted, realised, areas, color=look(0)["color"], alpha=0.8)
-    finish(axes, "mean predicted value", "mean realised return")
+    finish(axes, "predicted, on average", "observed, on average")
 
 
 def _sharing(axes: Axes, sites: list[Json]) -> None:
@@ -84,5 +77,5 @@ def _sharing(axes: Axes, sites: list[Json]) -> None:
     axes.axvline(1, color="k", linestyle=":")
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:g}")
-    _name_rows(axes, sites)
+    name_rows(axes, [site["name"] for site in sites])
     finish(axes, "error relative to a constant's", "")

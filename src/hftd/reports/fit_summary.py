@@ -1,80 +1,153 @@
-"""The summary of a fit, in the columns' own units."""
+"""The summary of a fit, in the columns' own units. Results of release 1 lack some fields."""
 
-from hftd.reports.blocks import Block, Table, figures, shown
+from hftd.reports.blocks import Block, Table, interval, shown
+from hftd.reports.fit_words import Words, difference_factor
 from hftd.types import Json
 
 MOST_COEFFICIENTS = 60
+MOST_SITES = 200
+ESTIMATES = {
+    "mean_return": "what happened (mean return)",
+    "start_value": "model expects (mean start value)",
+}
+MEASUREMENTS = {
+    "seconds_per_round": "Seconds per round",
+    "bytes_per_round_and_site": "Bytes per round and site",
+}
 MODELS = {"shared": "shared", "own": "own", "personalized": "personalised", "constant": "constant"}
 
 
 def fit(result: Json) -> list[Block]:
-    blocks: list[Block] = [_headline(result), _coefficients(result), _sites(result)]
+    columns = dict.fromkeys(group["column"] for group in result.get("groups", []))
+    blocks: list[Block] = [_headline(result), *(_groups(result, column) for column in columns)]
+    blocks += [_sites(result), _coefficients(result)]
     if result["holdout"]:
         blocks.append(_holdout(result))
     return blocks + list(result["notes"])
 
 
-def _interval(result: Json, value: float, standard_error: float | None) -> str | None:
-    if standard_error is None:
-        return None
-    half_width = result["interval_factor"] * standard_error
-    return f"{shown(value - half_width)} to {shown(value + half_width)}"
-
-
 def _headline(result: Json) -> Table:
+    rows = []
+    for name, label in ESTIMATES.items():
+        if (value := result.get(name)) is not None:
+            error = result[f"{name}_se"]
+            ends = interval(value, error, result["interval_factor"])
+            rows.append((label, f"{value:.6g}", ends, error))
+    header = ("", "estimate", "95% interval", "std. error")
+    return Table(Words.of(result["options"]).title, header, rows, _basis(result))
+
+
+def _basis(result: Json) -> str:
     options = result["options"]
-    value = result["start_value"]
-    error = result["start_value_se"]
-    clustered = f"{shown(error)}, clustered by {options.get('cluster', 'episode')}"
-    sites = f"{len(result['sites']):,} sites"
+    sites = f"{len(result['sites']):,} site" + "s" * (len(result["sites"]) != 1)
     status = "converged" if result["converged"] else "NOT converged"
+    lines = [
+        f"Data: {sites}, {result['episodes']:,} episodes, {result['transitions']:,} transitions.",
+        f"Standard errors: clustered by {options.get('cluster', 'episode')}.",
+        f"Training: {options['method']}, {status} in round {result['rounds']:,}.",
+    ]
     deployment = result["deployment"] or {}
-    return figures(
-        f"Value of '{options['reward']}' at gamma = {options['gamma']:g}",
-        ("mean start value", f"{value:.6g}"),
-        ("95% interval", _interval(result, value, error)),
-        ("standard error", None if error is None else clustered),
-        (
-            "data",
-            f"{sites}, {result['episodes']:,} episodes, {result['transitions']:,} transitions",
-        ),
-        ("training", f"{options['method']}, {status} in round {result['rounds']:,}"),
-        ("seconds per round", deployment.get("seconds_per_round")),
-        ("bytes per round and site", deployment.get("bytes_per_round_and_site")),
+    lines += [
+        f"{label}: {shown(deployment[key])}."
+        for key, label in MEASUREMENTS.items()
+        if deployment.get(key) is not None
+    ]
+    return "\n".join(lines)
+
+
+def _groups(result: Json, column: str) -> Table:
+    groups = [group for group in result["groups"] if group["column"] == column]
+    rows = []
+    for group in groups:
+        observed = group["mean_return"]
+        difference = [group["difference"], group["difference_se"]]
+        compared = [difference[0], interval(*difference, difference_factor(group, groups))]
+        if group["level"] == group["reference"]:
+            compared = ["reference", ""]
+        ends = interval(observed, group["mean_return_se"], group["interval_factor"])
+        rows.append(
+            (group["level"], group["episodes"], observed, ends, *compared, group["start_value"])
+        )
+    header = (column, "episodes", "observed", "95% interval", "difference", "95% interval")
+    caption = (
+        "Observed is the mean return, and the difference is in that. Expected is the model's start "
+        "value. A difference is a description, not a cause."
     )
+    return Table(f"Groups by '{column}'", (*header, "expected"), rows, caption)
+
+
+def _sites(result: Json) -> Table:
+    sites = result["sites"][:MOST_SITES]
+    more = len(result["sites"]) - len(sites)
+    rest = f" {more:,} more are in sites.csv and in --json." if more else ""
+    if all(site.get("mean_return") is None for site in sites):
+        return _expected_at_sites(result, sites, rest)
+    rows = [
+        (
+            *(
+                site[field]
+                for field in ("name", "episodes", "mean_return", "start_value", "excess")
+            ),
+            interval(site["excess"], site["excess_se"], site["interval_factor"]),
+            site["shrunk_excess"],
+        )
+        for site in sites
+    ]
+    header = ("site", "episodes", "observed", "expected", "excess", "95% interval", "shrunk excess")
+    caption = (
+        "Observed is the site's mean return. Expected is the shared model's start value for its "
+        "mix of cases. Excess is observed minus expected. Rank by the shrunk excess, which allows "
+        f"for chance.{rest}"
+    )
+    return Table("Sites: observed against expected", header, rows, caption)
+
+
+def _expected_at_sites(result: Json, sites: list[Json], rest: str) -> Table:
+    rows = [
+        (
+            *(site[field] for field in ("name", "episodes", "transitions", "start_value")),
+            interval(site["start_value"], site["start_value_se"], result["interval_factor"]),
+        )
+        for site in sites
+    ]
+    header = ("site", "episodes", "transitions", "start value", "95% interval")
+    caption = f"This is what the model expects of each site's cases, not what happened there.{rest}"
+    return Table("Sites, under the shared model", header, rows, caption)
 
 
 def _coefficients(result: Json) -> Table:
     rows = []
     for name, value in result["coefficients"].items():
         error = result["coefficient_se"].get(name)
-        rows.append((name, value, error, _interval(result, value, error)))
-    more = len(rows) - MOST_COEFFICIENTS
-    caption = f"{more:,} more are in coefficients.csv and in --json." if more > 0 else ""
+        rows.append((name, value, error, interval(value, error, result["interval_factor"])))
+    caption = []
+    if bases := result.get("base_levels"):
+        levels = ", ".join(f"{column}={level}" for column, level in bases.items())
+        caption.append(f"Base levels, which the others are measured from: {levels}.")
+    if result["options"].get("horizon"):
+        caption.append("These are the effects at an episode's start. They change with time.")
+    if (more := len(rows) - MOST_COEFFICIENTS) > 0:
+        caption.append(f"{more:,} more are in coefficients.csv and in --json.")
     header = ("feature", "coefficient", "std. error", "95% interval")
     title = "Coefficients, in the columns' own units"
-    return Table(title, header, rows[:MOST_COEFFICIENTS], caption)
-
-
-def _sites(result: Json) -> Table:
-    rows = []
-    for site in result["sites"]:
-        value = site["start_value"]
-        interval = _interval(result, value, site["start_value_se"])
-        rows.append((site["name"], site["episodes"], site["transitions"], value, interval))
-    header = ("site", "episodes", "transitions", "start value", "95% interval")
-    return Table("Sites, under the shared model", header, rows)
+    return Table(title, header, rows[:MOST_COEFFICIENTS], " ".join(caption))
 
 
 def _holdout(result: Json) -> Table:
+    holdout = result["holdout"]
     rows = [
         (row["name"], row["sharing"], *(row[model] for model in MODELS), row["rows"])
-        for row in result["holdout"]["sites"] + result["holdout"]["groups"]
+        for row in holdout["sites"] + holdout["groups"]
     ]
     caption = (
         "Root mean squared error against the held-out returns "
         f"(holdout: {result['options']['holdout']}). "
         "The verdict compares shared with own, at two standard errors."
     )
+    if completed := holdout.get("completed_episodes"):
+        caption += (
+            f" Censored episodes ({completed:,}) count their rewards so far, and then the mean of "
+            "those two models' values, so all errors are smaller than against whole returns."
+        )
     header = ("site", "sharing", *MODELS.values(), "rows")
     return Table("Does sharing help?", header, rows, caption)

@@ -1,18 +1,17 @@
-"""`report`: one HTML page that needs nothing else, and the figures as files."""
+"""The files of a report: one HTML page that needs nothing else, and the figures."""
 
 import base64
-from pathlib import Path
+from dataclasses import dataclass, replace
 
-import jinja2
-
-from hftd.errors import StorageError
+from hftd.reports import fit_words
+from hftd.reports.blocks import Block, Code, Table
 from hftd.reports.figures import PLOTS, figure_files, rendered
+from hftd.reports.fit_words import Provenance, Words
 from hftd.reports.style import Plot
 from hftd.reports.summaries import SUMMARIES
+from hftd.reports.summary import as_html
 from hftd.settings import toml_bytes
-from hftd.storage.files import require_unused, write_atomically
-from hftd.storage.folders import Folder
-from hftd.types import Json, PathLike
+from hftd.types import Json
 
 PAGE = "report.html"
 TITLES = {
@@ -20,52 +19,48 @@ TITLES = {
     "compare": "Comparison of methods",
     "sweep": "Sweep",
     "reproduce": "The HFTD paper, reproduced",
-    "fit": "Federated value model",
 }
 
 
-def report(folder: PathLike, out: PathLike | None = None) -> Path:
-    """Write one HTML page that needs nothing else, and the figures as PNG and PDF.
+@dataclass(frozen=True)
+class Figure:
+    """A plot whose panels are drawn, as PNG in Base64."""
 
-    Args:
-        folder: The `out` of a finished `run`, `compare`, `sweep`, `reproduce` or `fit`.
-        out: A new folder to write into, in place of that one.
+    title: str
+    caption: str
+    images: list[str]
 
-    Returns:
-        The path of the page.
-
-    Examples:
-        >>> result = hftd.run(out="first")
-        >>> hftd.report("first").name
-        'report.html'
-    """
-    stored = Folder.open(Path(folder))
-    if stored.kind not in TITLES:
-        raise StorageError(f"{folder} holds work of the unknown kind '{stored.kind}'.")
-    result = stored.result()
-    place = Path(out or folder)
-    if place.resolve() != stored.path.resolve():
-        require_unused(place)
-    for name, data in report_files(stored.kind, result).items():
-        if place != stored.path or name not in (stored.files or {}) or not (place / name).exists():
-            write_atomically(place / name, data)
-    return place / PAGE
-
-
-def _embedded_panels(plot: Plot) -> list[str]:
-    images = (rendered([panel], plot.height, ["png"])[0] for panel in plot.panels)
-    return [base64.b64encode(image).decode() for image in images]
+    @classmethod
+    def of(cls, plot: Plot) -> "Figure":
+        images = (rendered([panel], plot.height, ["png"])[0] for panel in plot.panels)
+        return cls(plot.title, plot.caption, [base64.b64encode(own).decode() for own in images])
 
 
 def report_files(kind: str, result: Json) -> dict[str, bytes]:
-    plots = [(plot, _embedded_panels(plot)) for plot in PLOTS[kind](result)]
-    loader = jinja2.PackageLoader("hftd.reports", ".")
-    environment = jinja2.Environment(loader=loader, autoescape=True)
-    page = environment.get_template("page.html").render(
-        title=TITLES[kind],
-        warnings=result["warnings"],
-        blocks=SUMMARIES[kind](result),
-        plots=plots,
-        settings=toml_bytes(result.get("config") or result["options"]).decode(),
-    )
+    """Of a simulation: the tables, and then the figures."""
+    blocks = [*SUMMARIES[kind](result), *map(Figure.of, PLOTS[kind](result)), _settings(result)]
+    page = as_html("page.html", title=TITLES[kind], warnings=result["warnings"], blocks=blocks)
     return {PAGE: page.encode(), **figure_files(kind, result)}
+
+
+def fit_report_files(result: Json, provenance: Provenance) -> dict[str, bytes]:
+    """The answer first, then the figures behind it, the tables, and the small print."""
+    plots = PLOTS["fit"](result)
+    headline, *tables = SUMMARIES["fit"](result)
+    assert isinstance(headline, Table)
+    blocks: list[Block | Figure] = [Figure.of(plot) for plot in plots if not plot.technical]
+    blocks += [replace(headline, title="The figures in full"), *tables]
+    blocks += [Figure.of(plot) for plot in plots if plot.technical]
+    blocks += [*fit_words.small_print(result, provenance), _settings(result)]
+    page = as_html(
+        "page.html",
+        title=Words.of(result["options"]).title,
+        lead=fit_words.answer(result),
+        warnings=result["warnings"],
+        blocks=blocks,
+    )
+    return {PAGE: page.encode(), **figure_files("fit", result)}
+
+
+def _settings(result: Json) -> Code:
+    return Code("Settings", toml_bytes(result.get("config") or result["options"]).decode())

@@ -19,13 +19,17 @@ Panel = Callable[[Axes], None]
 
 @dataclass(frozen=True)
 class Plot:
-    """Files show the panels in a row. The page shows each alone, so that they wrap on a phone."""
+    """Files show the panels in a row. The page shows each alone, so that they wrap on a phone.
+
+    A `technical` plot is for whoever ran the fit, and follows the tables.
+    """
 
     name: str
     title: str
     panels: Sequence[Panel]
     caption: str = ""
     height: float = 3.7
+    technical: bool = False
 
 
 def look(index: int, size: float = 4) -> dict[str, Any]:
@@ -40,6 +44,16 @@ def literal(text: str, most: int = LONGEST_LABEL) -> str:
     """Users' text as a label, which Matplotlib will not take for mathematics."""
     text = " ".join(printable(text).split())
     return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
+
+
+def rows_height(rows: int) -> float:
+    """Of a plot with so many named rows."""
+    return max(2.2, 1.3 + 0.22 * rows)
+
+
+def name_rows(axes: Axes, names: Sequence[str]) -> None:
+    axes.set_yticks(range(len(names)), [literal(name, 18) for name in names])
+    axes.set_ylim(len(names) - 0.4, -0.6)
 
 
 def line_with_band(

@@ -3,12 +3,13 @@
 So a folder is always either resumable or finished, and each finished file has a checksum.
 """
 
+import datetime
 import json
 import platform
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 
@@ -16,22 +17,33 @@ from hftd.errors import DivergenceError, InputError, StorageError, TooCostlyErro
 from hftd.storage.checkpoints import Checkpoint
 from hftd.storage.files import PARTIAL, digest, json_bytes, locked, require_unused, write_atomically
 from hftd.types import Json
+from hftd.version import __version__
 
 FORMAT = 1
 MANIFEST = "manifest.json"
 RESULT = "result.json"
 CHECKPOINTS = "checkpoints"
-PACKAGES = ("hftd", "numpy", "scipy", "numba", "polars", "gymnasium")
+PACKAGES = ("numpy", "scipy", "numba", "polars", "gymnasium")
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The job that gave a result, and when and with which version. Release 1 stored no date."""
+
+    job: Json
+    date: str | None = field(default_factory=lambda: datetime.date.today().isoformat())
+    version: str = __version__
 
 
 @dataclass
 class Folder:
-    """`job` holds all that is needed to do the work again; `files` is None until it is done."""
+    """`job` holds all that is needed to do the work again; the rest is None until it is done."""
 
     path: Path
     kind: str
     job: Json
     files: dict[str, str] | None = None
+    origin: Origin | None = None
 
     @classmethod
     def open(cls, path: Path) -> "Folder":
@@ -45,7 +57,9 @@ class Folder:
                     f"{FORMAT}. Upgrade hftd."
                 )
             files = manifest["files"] and dict(manifest["files"])
-            return cls(path, str(manifest["kind"]), dict(manifest["job"]), files)
+            job = dict(manifest["job"])
+            origin = Origin(job, manifest.get("date"), str(manifest["versions"]["hftd"]))
+            return cls(path, str(manifest["kind"]), job, files, origin if files else None)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise _damaged(path / MANIFEST) from error
 
@@ -72,11 +86,13 @@ class Folder:
     def result(self) -> Json:
         return dict(json.loads(self.read(RESULT)))
 
-    def finish(self, result: Json, files: dict[str, bytes]) -> None:
+    def finish(self, result: Json, files: dict[str, bytes], origin: Origin | None = None) -> None:
+        """Without an `origin`, the result is today's."""
         files = {RESULT: json_bytes(result), **files}
         for name, data in files.items():
             write_atomically(self.path / name, data)
         self.files = {name: digest(data) for name, data in files.items()}
+        self.origin = origin
         self.write_manifest()
         shutil.rmtree(self.path / CHECKPOINTS, ignore_errors=True)
         for leftover in self.path.glob(f".*{PARTIAL}"):
@@ -85,10 +101,12 @@ class Folder:
     def write_manifest(self) -> None:
         """Only for the holder of the folder's lock."""
         versions = {name: metadata.version(name) for name in PACKAGES}
+        origin = self.origin or Origin(self.job)
         manifest = {
             "format": FORMAT,
             "kind": self.kind,
-            "versions": {**versions, "python": platform.python_version()},
+            "date": origin.date,
+            "versions": {**versions, "hftd": origin.version, "python": platform.python_version()},
             "job": self.job,
             "files": self.files,
         }

@@ -57,11 +57,8 @@ class JobKind(Generic[Outcome]):
         if folder.finished:
             return self.load(folder)
         outcome = self.perform(folder.job, replace(resources, checkpoint=folder.checkpoint))
-        self.store(outcome, folder)
-        return outcome
-
-    def store(self, outcome: Outcome, folder: Folder) -> None:
         folder.finish(outcome.to_dict(), self.files(outcome))
+        return outcome
 
     def load(self, folder: Folder) -> Outcome:
         return self.result.model_validate(self.stored(folder))

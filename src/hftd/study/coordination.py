@@ -5,13 +5,14 @@
 
 import json
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from hftd.errors import HftdError
 from hftd.fitting.coordinator import coordinate
 from hftd.fitting.fit import JOB
+from hftd.fitting.fit_result import FitResult, fit_result
 from hftd.fitting.options import fit_options
-from hftd.fitting.results import FitResult
 from hftd.protocol.sites import Regroup
 from hftd.storage.checkpoints import Checkpoint
 from hftd.storage.folders import Folder
@@ -42,7 +43,7 @@ def coordinate_study(link: Link, handover: Handover) -> None:
     study = StudySettings.checked(handover.study)
     sites = RemoteSites(link, study, tell=lambda text: handover.report(text=text))
     resources = Resources(progress=lambda done, total: handover.report(progress=done / total))
-    job = replace(JOB, perform=lambda _, resources: _fit(sites, study, resources))
+    job = replace(JOB, perform=partial(_fit, sites, study))
     try:
         job.finish(Folder.open(Path(handover.result)), resources)
         sites.say_goodbye()
@@ -50,13 +51,13 @@ def coordinate_study(link: Link, handover: Handover) -> None:
         handover.report(error=str(error), kind=type(error).__name__)
 
 
-def _fit(sites: RemoteSites, study: StudySettings, resources: Resources) -> FitResult:
+def _fit(sites: RemoteSites, study: StudySettings, job: Json, resources: Resources) -> FitResult:
     options, _ = fit_options(None, study.fit)
     # A checkpoint is of no use to other sites or other data, which then start afresh.
     checkpoint = Checkpoint(resources.checkpoint.path, forgiving=True)
     while True:
         try:
-            result = coordinate(sites, options, checkpoint, resources.progress, study.time_budget)
+            found = coordinate(sites, options, checkpoint, resources.progress, study.time_budget)
         except Regroup:
             continue
-        return result.model_copy(update={"deployment": sites.measurements()})
+        return fit_result(found, job, deployment=sites.measurements())

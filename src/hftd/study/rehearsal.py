@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from hftd import limits
 from hftd.errors import HftdError
+from hftd.fitting.fit_result import FitResult
 from hftd.fitting.keywords import FitKeywords
 from hftd.fitting.options import FitOptions, fit_options
-from hftd.fitting.results import FitResult
 from hftd.settings import read_toml, toml_bytes
 from hftd.storage.files import write_atomically
-from hftd.storage.folders import new_folder, require_new
+from hftd.storage.folders import require_new
 from hftd.study.enrolment import init
 from hftd.study.flower.processes import Child, free_port, require_flower
 from hftd.study.serving import serve
@@ -62,8 +62,6 @@ def rehearse(
         5.0
     """
     require_flower()
-    from hftd.fitting.fit import JOB
-
     settings, configured = fit_options(config, options)
     if out is not None:
         require_new(Path(out))
@@ -83,9 +81,7 @@ def rehearse(
         result = _serve_with_sites(study, folders, progress, tell)
     result = result.model_copy(update={"warnings": warnings + result.warnings})
     if out is not None:
-        job = {"study": {"sites": names, "options": result.options}}
-        with new_folder(Path(out), JOB.name, job) as stored:
-            JOB.store(result, stored)
+        result.save(out)
     return result
 
 

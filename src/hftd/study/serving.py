@@ -8,8 +8,8 @@ from pathlib import Path
 
 from hftd import errors
 from hftd.errors import HftdError, StorageError
+from hftd.fitting.fit_result import FitResult
 from hftd.fitting.options import fit_options
-from hftd.fitting.results import FitResult
 from hftd.storage.files import json_bytes, locked, require_unused, write_atomically
 from hftd.storage.folders import MANIFEST, Folder
 from hftd.study.flower.processes import require_flower

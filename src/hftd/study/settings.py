@@ -91,8 +91,8 @@ class SiteSettings(ReadingOptions):
         int,
         Field(ge=1),
         Option(
-            "The site refuses with fewer episodes, or if a holdout sets fewer apart. Calibration "
-            "bins with fewer rows are withheld.",
+            "The site refuses with fewer episodes, or if a holdout sets fewer apart. Sums over "
+            "fewer are withheld: of a calibration bin, a group, or a time step.",
             FROM_ONE,
         ),
     ] = 10

@@ -64,11 +64,12 @@ class SiteState:
         """Prepared once for each key, so that a round needs neither the log's file nor Polars."""
         if (saved := self._rows.load(Schema(key))) is None:
             rows = prepare()
-            fields = vars(rows.features) | vars(rows.transitions)
+            fields = vars(rows.features) | vars(rows.transitions) | {"site_weight": rows.weight}
             saved = {name: np.asarray(value) for name, value in fields.items() if value is not None}
             self._rows.save(Schema(key), saved)
         features = Features(saved.pop("values"), saved.pop("columns", None), int(saved.pop("size")))
-        return TrainingRows(features, Transitions(**saved))
+        site_weight = float(saved.pop("site_weight"))
+        return TrainingRows(features, Transitions(**saved), site_weight)
 
     def discard_training_rows(self) -> None:
         self._rows.discard()

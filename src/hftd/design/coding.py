@@ -1,0 +1,124 @@
+"""Treatment coding: which features a model keeps, and which level the others are measured from."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from hftd.design.design import Design
+from hftd.design.terms import Group, Term
+from hftd.errors import InputError, listing
+from hftd.td.linear_system import LinearSystem
+from hftd.types import Bools, Floats
+
+
+def without_redundancy(
+    design: Design, system: LinearSystem, reference: Mapping[str, str]
+) -> tuple[Design, list[str]]:
+    """Keeps each feature that those before it do not explain, and warns of the others.
+
+    Features with a base level come last in their term, so they are the ones to go, as in R.
+    Tiles are left to the least norm.
+    """
+    has_data = system.mean_squares > 0
+    if not has_data.any():
+        raise InputError("Every feature is zero in every row, so there is nothing to learn.")
+    design = _with_bases(design, has_data, reference)
+    terms = sorted(design.features_by_term(), key=lambda pair: pair[0].factors)
+    order = [own[index] for term, own in terms for index in np.argsort(term.bases(), kind="stable")]
+    redundant = _redundant(design, system, order)
+
+    unexpected = [
+        feature
+        for term, own in terms
+        for feature, bases in zip(own, term.bases(), strict=True)
+        if feature in redundant and not bases
+    ]
+    reasons = {
+        "are constant or have no data": [feature for feature in order if not has_data[feature]],
+        "repeat what other features say": unexpected,
+    }
+    names = design.names()
+    warnings = [
+        f"These features {why}, and are dropped: {listing((names[i] for i in features), 20)}."
+        for why, features in reasons.items()
+        if features
+    ]
+    dropped = sorted({*redundant, *np.flatnonzero(~has_data).tolist()})
+    return design.model_copy(update={"dropped": dropped}), warnings
+
+
+def stiffer_designs(design: Design) -> Iterator[Design]:
+    """The design, and then the design with ever fewer powers of time."""
+    yield design
+    if not design.clock:
+        return
+    for power in range(design.clock.degree, 0, -1):
+        dropped = {*design.dropped, *design.clock.times_power(power, design.static_size).tolist()}
+        design = design.model_copy(update={"dropped": sorted(dropped)})
+        yield design
+
+
+def base_levels(design: Design) -> dict[str, str]:
+    """Of each column whose other levels' coefficients are differences from one level."""
+    bases = {}
+    for term, own in design.features_by_term():
+        kept = design.kept[own].reshape(term.shape)
+        for axis, group in enumerate(term.groups):
+            if not kept.take(group.base, axis).any():
+                bases[group.column] = group.levels[group.base]
+    return bases
+
+
+def level_shares(design: Design, mean_features: Floats) -> dict[str, Floats]:
+    """How common each level is, for the columns that have a term without numbers."""
+    return {
+        group.column: totals / totals.sum()
+        for term, group, totals in _totals_by_level(design, mean_features)
+        if not term.numbers and group.edges is None and totals.any()
+    }
+
+
+def _totals_by_level(design: Design, per_feature: Floats) -> Iterator[tuple[Term, Group, Floats]]:
+    for term, own in design.features_by_term():
+        table = per_feature[own].reshape(term.shape)
+        for axis, group in enumerate(term.groups):
+            yield (
+                term,
+                group,
+                np.moveaxis(table, axis, 0).reshape(len(group.levels), -1).sum(axis=1),
+            )
+
+
+def _with_bases(design: Design, has_data: Bools, reference: Mapping[str, str]) -> Design:
+    """A column's base is its reference level, or else its first level with data."""
+    bases: dict[str, int] = {}
+    for _, group, totals in _totals_by_level(design, has_data.astype(float)):
+        bases.setdefault(group.column, int(np.argmax(totals > 0)))
+        if group.column in reference:
+            bases[group.column] = group.levels.index(reference[group.column])
+
+    def based(term: Term) -> Term:
+        groups = [group.model_copy(update={"base": bases[group.column]}) for group in term.groups]
+        return term.model_copy(update={"groups": groups})
+
+    return design.model_copy(update={"terms": [based(term) for term in design.terms]})
+
+
+def _redundant(design: Design, system: LinearSystem, order: list[int]) -> set[int]:
+    """`order` is that of the terms' features."""
+    clock = design.clock
+    if clock is None:
+        return set(system.redundant_features(order))
+    static = design.static_size
+    levels = clock.levels(static).tolist()
+    others = order[1:]
+    redundant = set(system.redundant_features([*levels, *others]))
+    # A base level must be the base at all times, or effects at the start would change meaning.
+    bases = np.array([feature for feature in others if feature in redundant], int)
+    kept = np.array([feature for feature in others if feature not in redundant], int)
+    order = [*levels, *kept.tolist()]
+    for power in range(1, clock.degree + 1):
+        features = clock.times_power(power, static)
+        redundant.update(features[bases - 1].tolist())
+        order += features[kept - 1].tolist()
+    return redundant | set(system.redundant_features(order))

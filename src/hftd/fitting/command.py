@@ -1,0 +1,71 @@
+"""Where a fit came from, in words for its report: the files, and a command that repeats it."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import PurePath
+from typing import Any
+
+from hftd.errors import InputError
+from hftd.fitting.options import FitOptions
+from hftd.reports.fit_words import Provenance
+from hftd.storage.folders import Origin
+from hftd.types import Json
+
+STORED_OPTIONS = "config.toml"
+
+
+def provenance(origin: Origin, options: Json) -> Provenance:
+    """Files go by their names alone, since a report travels and their folders are private."""
+    if "study" in origin.job:
+        command = shlex.join(["hftd", "study", "init", "STUDY", *_flags(options)])
+        sites = ",".join(origin.job["study"]["sites"])
+        command += f" --sites {shlex.quote(sites)}\nhftd study serve STUDY"
+        return Provenance(None, origin.date, origin.version, command)
+    paths = origin.job["data"].values()
+    names = [PurePath(path).name if path else None for path in paths]
+    command = shlex.join(["hftd", "fit", *(name or "DATA" for name in names), *_flags(options)])
+    files = [name or "a data frame" for name in names]
+    return Provenance(list(dict.fromkeys(files)), origin.date, origin.version, command)
+
+
+def _flags(options: Json) -> list[str]:
+    """Where flags cannot say it all, as with a comma in a name, the stored file does."""
+    checked = FitOptions.checked(options)
+    flags = []
+    for key in checked.changes():
+        value = getattr(checked, key)
+        flag = FitOptions.flag(key)
+        if isinstance(value, bool):
+            flags.append(flag if value else FitOptions.flag(f"no_{key}"))
+            continue
+        texts = list(_texts(key, value))
+        option = FitOptions.declared()[key]
+        try:
+            parsed = option.parse(texts if option.repeated else texts[0]) if option.parse else value
+            says_it_all = FitOptions.checked(options | {key: parsed}) == checked
+        except InputError:
+            says_it_all = False
+        if not says_it_all:
+            return ["--config", STORED_OPTIONS]
+        flags += [word for text in texts for word in (flag, text)]
+    return flags
+
+
+def _texts(key: str, value: Any) -> Iterator[str]:
+    """What follows each use of an option's flag."""
+    if key == "tiles":
+        yield from (f"{':'.join(own.columns)}={own.tiles}x{own.tilings}" for own in value)
+    elif key == "interactions":
+        yield ",".join(map(":".join, value))
+    elif key == "by":
+        yield from value
+    elif isinstance(value, dict):
+        yield from (f"{name}={_text(own)}" for name, own in value.items())
+    else:
+        yield _text(value)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list):
+        return ",".join(map(_text, value))
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

@@ -1,0 +1,159 @@
+"""When not to trust a number: a warning for each way in which an interval may be wrong.
+
+`benchmarks/coverage.py` measures how often each is given, and how often intervals hold.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from hftd.errors import listing
+from hftd.fitting.comparisons import SetEstimates
+from hftd.fitting.estimates import Estimates
+from hftd.fitting.pooling import Pooled
+
+FEW_CLUSTERS = 20
+FEW_EFFECTIVE_CLUSTERS = 10
+FEW_EPISODES = 10
+MANY_CENSORED = 0.15
+# That of a count of 11 rare events.
+TOO_SKEWED = 0.3
+MANY_OUT_OF_RANGE = 0.005
+# A misfit must be beyond chance, and large enough to spoil the start value's interval.
+MISFIT_IN_OWN_ERRORS = 2.58
+MISFIT_IN_START_ERRORS = 0.5
+MISFIT_IN_DEVIATIONS = 0.005
+
+
+def doubts(pooled: Pooled, estimates: Estimates) -> Iterator[str]:
+    yield from _few_clusters(estimates)
+    yield from _misfit(pooled, estimates)
+    yield from _out_of_range(estimates)
+    yield from _censoring(pooled, estimates)
+    yield from _dominated(estimates)
+    yield from _few_episodes(estimates)
+
+
+def _few_clusters(estimates: Estimates) -> Iterator[str]:
+    sandwich = estimates.sandwich
+    if sandwich.covariance is None:
+        yield "There are no standard errors, since they need two or more episodes or clusters."
+    elif sandwich.clusters < FEW_CLUSTERS:
+        yield f"Standard errors rest on only {sandwich.clusters} clusters, and may be too small."
+    elif sandwich.effective_clusters < FEW_EFFECTIVE_CLUSTERS:
+        yield (
+            f"A few large clusters hold most of the data: the {sandwich.clusters:,} are worth "
+            f"{sandwich.effective_clusters:.1f} of equal size, so intervals may be too narrow. "
+            "Check the result without the largest."
+        )
+
+
+def _misfit(pooled: Pooled, estimates: Estimates) -> Iterator[str]:
+    everyone = estimates.everyone
+    excess = everyone.excess
+    if pooled.options.weights == "sites":
+        # The model is then right for the average site, and not for the average episode.
+        excesses = [site.excess for site in estimates.sites.values() if site.excess is not None]
+        excess = float(np.mean(excesses)) if excesses else None
+    if excess is None or everyone.mean_return is None or everyone.excess_se is None:
+        return
+    start_error = everyone.start_value_se or 0.0
+    smallest_misfit = max(
+        MISFIT_IN_OWN_ERRORS * everyone.excess_se,
+        MISFIT_IN_START_ERRORS * start_error,
+        MISFIT_IN_DEVIATIONS * start_error * math.sqrt(everyone.episodes),
+        1e-6 * abs(everyone.mean_return),
+    )
+    if abs(excess) <= smallest_misfit:
+        return
+    other_cause = ""
+    if pooled.description.censored_episodes:
+        other_cause = ", or else censoring depends on the features, which biases the mean return"
+    yield (
+        f"The model's start value, {everyone.start_value:.4g}, is far from the mean return, "
+        f"{everyone.mean_return:.4g}. The features miss part of the state{other_cause}. "
+        "Add features such as the time or what came before, or use --trace 1."
+    )
+
+
+def _out_of_range(estimates: Estimates) -> Iterator[str]:
+    everyone = estimates.everyone
+    shown = [everyone, *_named_sets(estimates).values()]
+    is_shown = estimates.return_range.excludes(np.array([own.start_value for own in shown])).any()
+    if is_shown or estimates.out_of_range > MANY_OUT_OF_RANGE * everyone.episodes:
+        yield (
+            f"The model gives {estimates.out_of_range:,} of {everyone.episodes:,} episodes a start "
+            f"value outside the range of the returns ({estimates.return_range}). "
+            "Let it bend, with --bins or --interactions."
+        )
+
+
+def _censoring(pooled: Pooled, estimates: Estimates) -> Iterator[str]:
+    description = pooled.description
+    horizon = pooled.options.horizon
+    if horizon and estimates.everyone.mean_return is None:
+        yield (
+            f"Too few episodes are followed up to the horizon of {horizon:g}, so there is no "
+            "mean return, and the model may leave out what comes later. Choose a shorter --horizon."
+        )
+    # Where no episode ever terminates, the recording stops by design.
+    censored = description.censored_episodes
+    if pooled.censored_share > MANY_CENSORED and censored < description.episodes:
+        yield (
+            f"{censored / description.episodes:.0%} of the episodes are censored. All figures "
+            "assume that these would have gone on like the others. If they were lost because they "
+            "went well or badly, the intervals do not hold. Check why they ended, or choose a "
+            "shorter --horizon."
+        )
+
+
+def _dominated(estimates: Estimates) -> Iterator[str]:
+    def among(holds: Callable[[SetEstimates], bool], sets: dict[str, SetEstimates]) -> str:
+        large = {name: own for name, own in sets.items() if own.episodes >= FEW_EPISODES}
+        return listing(name for name, own in large.items() if holds(own))
+
+    everyone = {"all episodes": estimates.everyone}
+    if estimates.skewness > TOO_SKEWED:
+        skewed = among(lambda _: True, everyone)
+    else:
+        skewed = among(lambda own: own.skewness > TOO_SKEWED, _named_groups(estimates))
+    if skewed:
+        yield (
+            f"A few episodes with rare or extreme returns decide the result for {skewed}, so "
+            "intervals may be too narrow on that side. Gather more episodes, or cap the rewards."
+        )
+    alike = [
+        among(lambda own: own.mean_return_se == 0, sets)
+        for sets in (everyone, _named_sets(estimates))
+    ]
+    if any(alike):
+        yield (
+            f"Every return is the same for {alike[0] or alike[1]}, so the interval has no width. "
+            "An outcome that n episodes never show may still have a chance of 3 in n. "
+            "Gather more episodes before ruling it out."
+        )
+
+
+def _few_episodes(estimates: Estimates) -> Iterator[str]:
+    if estimates.everyone.episodes < FEW_EPISODES:
+        return  # The warning about few clusters has said it.
+    few = [name for name, own in _named_sets(estimates).items() if own.episodes < FEW_EPISODES]
+    if few:
+        yield (
+            f"There are fewer than {FEW_EPISODES} episodes for {listing(few)}, so their own "
+            "intervals may be wrong. Rank by the shrunk excess, or merge them with others."
+        )
+
+
+def _named_groups(estimates: Estimates) -> dict[str, SetEstimates]:
+    return {
+        f"{column}={level}": own
+        for column, levels in estimates.groups.items()
+        for level, own in levels.items()
+    }
+
+
+def _named_sets(estimates: Estimates) -> dict[str, SetEstimates]:
+    sites = {f"site '{name}'": own for name, own in estimates.sites.items()}
+    return sites | _named_groups(estimates)

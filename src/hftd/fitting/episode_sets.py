@@ -1,0 +1,90 @@
+"""Sets of episodes: all, one site's, or a group. Each has a start value and a mean return."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from hftd.fitting.mean_return import EpisodeSteps, Sensitivities, StepSums
+from hftd.fitting.scores import ByCluster, Influence, Powers, SiteScores
+from hftd.fitting.setup import PerFeature
+from hftd.fitting.site import Site
+from hftd.protocol.fields import Count
+from hftd.protocol.parts import Part
+from hftd.types import Floats, Ints
+
+
+def group_members(site: Site, column: str) -> Iterator[tuple[str, Ints]]:
+    """Each level with its episodes. A level with fewer than the smallest cell is withheld."""
+    labels = site.log.groups[column]
+    sizes = np.bincount(labels.codes, minlength=len(labels.levels))
+    by_level = np.split(np.argsort(labels.codes, kind="stable"), np.cumsum(sizes))
+    for level, members in zip(labels.levels, by_level, strict=False):
+        if len(members) >= site.smallest_cell:
+            yield level, members
+
+
+def start_features(site: Site, members: Ints) -> Floats:
+    """Σ φ over these episodes' first rows."""
+    return np.asarray(site.phi[site.log.starts[members]].sum(axis=0))
+
+
+@dataclass(frozen=True)
+class SetSums(Part):
+    """`start_features` is Σ φ over the first rows."""
+
+    episodes: Count
+    start_features: PerFeature
+    by_step: StepSums
+
+    @classmethod
+    def of(cls, site: Site, steps: EpisodeSteps, members: Ints, fewest: int) -> "SetSums":
+        return cls(len(members), start_features(site, members), steps.sums(members, fewest))
+
+    @property
+    def mean_start(self) -> Floats:
+        return self.start_features / max(1, self.episodes)
+
+    def figures(self, theta: Floats) -> "SetFigures":
+        start_value = float(self.mean_start @ theta)
+        return SetFigures(self.episodes, start_value, self.by_step.sensitivities())
+
+
+@dataclass(frozen=True)
+class SetFigures:
+    """What a site must know of a whole set, to tell how its own members move it."""
+
+    episodes: Count
+    start_value: float
+    sensitivities: Sensitivities
+
+
+@dataclass(frozen=True)
+class SetInfluences(Part):
+    """How a set's episodes move its start value, its excess and its mean return.
+
+    The mean return's are not centred at each site, so that its standard error is the usual one.
+    """
+
+    start: Influence
+    excess: Influence
+    returns: Powers
+    returns_by_cluster: ByCluster
+
+    @classmethod
+    def of(
+        cls,
+        scores: SiteScores,
+        steps: EpisodeSteps,
+        members: Ints,
+        figures: SetFigures,
+        fewest: int,
+    ) -> "SetInfluences":
+        on_start = scores.on_start_value(members, figures.start_value, figures.episodes)
+        on_return = steps.influences(members, figures.sensitivities, fewest)
+        return cls(
+            start=scores.influence(members, on_start),
+            excess=scores.influence(members, on_return - on_start),
+            returns=Powers.of(on_return),
+            returns_by_cluster=scores.by_cluster(members, on_return),
+        )

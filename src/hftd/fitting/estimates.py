@@ -1,0 +1,92 @@
+"""`Estimates`: all figures of a fit with their standard errors, from the last exchange's sums."""
+
+from dataclasses import dataclass
+
+from hftd.fitting import small_samples
+from hftd.fitting.comparisons import SetEstimates, side_by_side
+from hftd.fitting.estimands import Sandwich
+from hftd.fitting.evaluation import Evaluate, EvaluationSums, SiteFindings
+from hftd.fitting.model import ReturnRange
+from hftd.fitting.pooling import Pooled
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """What the coordinator knows in the end.
+
+    Attributes:
+        sites: Those that have episodes.
+        groups: By column and level.
+        degrees: The degrees of freedom of the figures of all episodes, and of the model's.
+        skewness: The larger of the start value's and the mean return's.
+        out_of_range: The episodes whose start value lies outside `return_range`.
+    """
+
+    sandwich: Sandwich
+    everyone: SetEstimates
+    sites: dict[str, SetEstimates]
+    groups: dict[str, dict[str, SetEstimates]]
+    degrees: float
+    skewness: float
+    return_range: ReturnRange
+    out_of_range: int
+
+    @classmethod
+    def of(
+        cls,
+        pooled: Pooled,
+        query: Evaluate,
+        sums: EvaluationSums,
+        findings: dict[str, SiteFindings],
+    ) -> "Estimates":
+        description = pooled.description
+        sandwich = Sandwich(pooled.system, query.theta, sums.scores, pooled.weight)
+        everyone = SetEstimates.of_sums(pooled.everyone, sums.everyone, sandwich)
+        clusters = sandwich.effective_clusters
+        powers = [sums.on_start_value]
+        if everyone.mean_return_se:
+            powers.append(sums.everyone.returns)
+        degrees = [
+            small_samples.degrees_of_freedom(clusters, own, description.episodes) for own in powers
+        ]
+        terminated = description.episodes - description.censored_episodes
+        return_range, out_of_range = sums.bounds.judged(query.bounds, query.margin, terminated)
+        return cls(
+            sandwich=sandwich,
+            everyone=everyone,
+            sites=_sites(pooled, findings, sandwich),
+            groups={column: _levels(pooled, column, sums, sandwich) for column in pooled.groups},
+            degrees=min(degrees),
+            skewness=max(everyone.skewness, small_samples.skewness(sums.on_start_value)),
+            return_range=return_range,
+            out_of_range=out_of_range,
+        )
+
+
+def _sites(
+    pooled: Pooled, findings: dict[str, SiteFindings], sandwich: Sandwich
+) -> dict[str, SetEstimates]:
+    sites = {}
+    for name, counts in pooled.census.items():
+        if not counts.episodes:
+            continue
+        own = findings.get(name)
+        sites[name] = SetEstimates.of(
+            counts.episodes,
+            counts.start_features / counts.episodes,
+            own.mean_return if own else None,
+            own.influences if own else None,
+            sandwich,
+        )
+    return side_by_side(sites)
+
+
+def _levels(
+    pooled: Pooled, column: str, sums: EvaluationSums, sandwich: Sandwich
+) -> dict[str, SetEstimates]:
+    influences = sums.groups.get(column, {})
+    levels = {
+        level: SetEstimates.of_sums(own, influences.get(level), sandwich)
+        for level, own in pooled.groups[column].items()
+    }
+    return side_by_side(levels)

@@ -1,0 +1,202 @@
+"""`FitResult`: a fit's findings, and what can be done with them in a script or a notebook."""
+
+from pathlib import Path
+
+import polars as pl
+from pydantic import Field, InstanceOf
+
+from hftd.fitting.predict import Prediction, predict
+from hftd.fitting.results import Findings, GroupResult, SiteResult
+from hftd.fitting.stored import KIND, files
+from hftd.fitting.valuation import Unseen
+from hftd.logs.sources import Source
+from hftd.reports import fit_summary
+from hftd.reports.blocks import with_error
+from hftd.reports.summary import Summary
+from hftd.results import Result
+from hftd.storage.folders import Origin, new_folder
+from hftd.types import Json, PathLike
+
+COLUMN_TYPES: dict[object, type[pl.DataType]] = {str: pl.String, int: pl.Int64}
+
+
+class FitResult(Findings):
+    """What `fit` and a study return.
+
+    Attributes:
+        start_value: The model's mean value of the episodes' first rows.
+        start_value_se: Its standard error, clustered by episode or by `cluster`. It is None with
+            fewer than two clusters.
+        mean_return: What happened: the mean return of all episodes, which uses no features. It
+            is None if censoring hides more than 1% of it.
+        mean_return_se: Its standard error.
+        interval_factor: Times a standard error, it is half the width of a 95% interval.
+        coefficients: By feature, in the columns' own units. With a horizon, at the start.
+        coefficient_se: Their standard errors.
+        base_levels: By column, the level that its coefficients are differences from.
+        episodes: The episodes of all sites.
+        transitions: The transitions of all sites.
+        censored_rows: The number of censored episodes, whose last rows are only next states.
+        rounds: The rounds of training; 1 for `lstd`.
+        converged: Whether training stopped by itself.
+        gaps: The relative distance from the pooled solution, at the start and after each round.
+        bytes_sent: The content of all queries and answers.
+        lstd_bytes: The part of that which `lstd` would have sent too.
+        sites: One row per site, in the order of their names.
+        groups: One row per level of each `by` column, with the reference level first.
+        holdout: Whether sharing helps, if episodes were held out.
+        calibration: Predicted values against realised returns.
+        warnings: What may make these figures mislead, and what to do about it.
+        notes: What to keep in mind when reading them.
+        options: The options, with their defaults filled in.
+        deployment: For a study, the seconds and bytes of a typical round.
+        model: What `predict` uses. It is not part of `to_dict()`.
+        origin: The files, date and version that it comes from. It is not part of `to_dict()`.
+
+    Examples:
+        >>> result = hftd.fit(config=hftd.example() / "flights.toml")
+        >>> half_width = result.interval_factor * result.start_value_se
+        >>> print(f"{result.start_value:.2f} ± {half_width:.2f}")
+        -16.76 ± 0.49
+    """
+
+    origin: InstanceOf[Origin] = Field(exclude=True, repr=False)
+
+    def __repr__(self) -> str:
+        return (
+            f"<FitResult: mean return {with_error(self.mean_return, self.mean_return_se)}, "
+            f"start value {with_error(self.start_value, self.start_value_se)}, "
+            f"{self.episodes:,} episodes, {len(self.sites):,} sites, {len(self.warnings)} warnings>"
+        )
+
+    def __str__(self) -> str:
+        return repr(self)
+
+    def _repr_html_(self) -> str:
+        return self._summary()._repr_html_()
+
+    def summary(self) -> str:
+        """The tables that the command prints, and the warnings.
+
+        Returns:
+            Text, which a notebook shows as tables.
+
+        Examples:
+            >>> summary = hftd.fit(config=hftd.example() / "flights.toml").summary()
+            >>> "what happened" in summary
+            True
+        """
+        return self._summary()
+
+    def _summary(self) -> Summary:
+        return Summary.of(fit_summary.fit(self.to_dict()), self.warnings)
+
+    def coefficient_frame(self) -> pl.DataFrame:
+        """The coefficients as a table.
+
+        Returns:
+            A Polars frame with `feature`, `coefficient`, `standard_error`, and the 95% interval
+            from `low` to `high`.
+
+        Examples:
+            >>> result = hftd.fit(config=hftd.example() / "flights.toml")
+            >>> result.coefficient_frame()["feature"][0]
+            'intercept'
+        """
+        rows = [
+            (name, value, self.coefficient_se.get(name))
+            for name, value in self.coefficients.items()
+        ]
+        schema = {"feature": pl.String, "coefficient": pl.Float64, "standard_error": pl.Float64}
+        half_width = self.interval_factor * pl.col("standard_error")
+        return pl.DataFrame(rows, schema, orient="row").with_columns(
+            low=pl.col("coefficient") - half_width, high=pl.col("coefficient") + half_width
+        )
+
+    def site_frame(self) -> pl.DataFrame:
+        """The sites as a table.
+
+        Returns:
+            A Polars frame with a column for each field of a `SiteResult`.
+
+        Examples:
+            >>> sites = hftd.fit(config=hftd.example() / "flights.toml").site_frame()
+            >>> sites.sort("shrunk_excess")["name"][0]
+            'EV'
+        """
+        return _frame(self.sites, SiteResult)
+
+    def group_frame(self) -> pl.DataFrame:
+        """The groups as a table.
+
+        Returns:
+            A Polars frame with a column for each field of a `GroupResult`.
+
+        Examples:
+            >>> result = hftd.fit(config=hftd.example() / "flights.toml", by="airport")
+            >>> result.group_frame()["level"].to_list()
+            ['EWR', 'JFK', 'LGA']
+        """
+        return _frame(self.groups, GroupResult)
+
+    def predict(
+        self,
+        data: Source,
+        *,
+        unseen: Unseen = "error",
+        time: str | None = None,
+        personalized: bool = False,
+        site: str | None = None,
+        **reading: str | None,
+    ) -> Prediction:
+        """Give each row of a table its value, as `hftd.predict` does.
+
+        Args:
+            data: A path, or a Polars or pandas frame. It needs the feature columns only.
+            unseen: What a row gets that has a level which the fit never saw.
+            time: With a horizon, the column with the time since the episode's start.
+            personalized: Whether each row gets its own site's model.
+            site: The site whose personalised model all rows get.
+            **reading: `decimal`, `sheet` or `encoding`, if the file cannot tell.
+
+        Returns:
+            The values, with standard errors and intervals unless they are personalised.
+
+        Examples:
+            >>> folder = hftd.example()
+            >>> result = hftd.fit(config=folder / "flights.toml")
+            >>> len(result.predict(folder / "flights.csv.gz").values)
+            71123
+        """
+        return predict(
+            self, data, unseen=unseen, time=time, personalized=personalized, site=site, **reading
+        )
+
+    def save(self, folder: PathLike) -> Path:
+        """Store the result, as `out` would have.
+
+        Args:
+            folder: A new folder, for `hftd.load`, `hftd predict` and `hftd report`.
+
+        Returns:
+            The folder.
+
+        Examples:
+            >>> result = hftd.fit(config=hftd.example() / "flights.toml")
+            >>> hftd.load(result.save("delays")).mean_return == result.mean_return
+            True
+        """
+        with new_folder(Path(folder), KIND, self.origin.job) as stored:
+            stored.finish(self.to_dict(), files(self), self.origin)
+        return Path(folder)
+
+
+def fit_result(findings: Findings, job: Json, **changes: object) -> FitResult:
+    """The result of a job that has just been done."""
+    return FitResult.model_validate({**dict(findings), **changes, "origin": Origin(job)})
+
+
+def _frame(rows: list[SiteResult] | list[GroupResult], kind: type[Result]) -> pl.DataFrame:
+    fields = kind.model_fields
+    schema = {name: COLUMN_TYPES.get(own.annotation, pl.Float64) for name, own in fields.items()}
+    return pl.DataFrame([dict(row) for row in rows], schema)

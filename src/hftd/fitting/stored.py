@@ -1,0 +1,36 @@
+"""What the folder of a fit holds beside its result's JSON."""
+
+from collections.abc import Sequence
+
+from hftd.fitting.model import Model
+from hftd.fitting.results import Findings, GroupResult, SiteResult
+from hftd.results import Result
+from hftd.settings import toml_bytes
+from hftd.storage.folders import Folder
+from hftd.text import csv_bytes
+from hftd.types import Json
+
+KIND = "fit"
+
+
+def files(result: Findings) -> dict[str, bytes]:
+    coefficients = [
+        (name, value, result.coefficient_se.get(name))
+        for name, value in result.coefficients.items()
+    ]
+    groups = {"groups.csv": _table(result.groups, GroupResult)} if result.groups else {}
+    return {
+        **result.model.files(),
+        "config.toml": toml_bytes(result.options),
+        "coefficients.csv": csv_bytes(["feature", "coefficient", "standard_error"], coefficients),
+        "sites.csv": _table(result.sites, SiteResult),
+        **groups,
+    }
+
+
+def fields_in(folder: Folder) -> Json:
+    return {**folder.result(), "model": Model.stored_in(folder), "origin": folder.origin}
+
+
+def _table(rows: Sequence[Result], kind: type[Result]) -> bytes:
+    return csv_bytes(list(kind.model_fields), [list(dict(row).values()) for row in rows])

@@ -1,0 +1,127 @@
+"""The values of a table of states under a model, with warnings about the doubtful ones."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from hftd.errors import InputError, listing, suggestion
+from hftd.fitting.estimands import variances_through_model
+from hftd.fitting.model import Model
+from hftd.logs.columns import UNSEEN_LEVEL, Labels
+from hftd.logs.states import StateFormat, States
+from hftd.td.features import Features
+from hftd.types import Bools, Floats
+
+Unseen = Literal["error", "empty", "average"]
+
+
+@dataclass(frozen=True)
+class Valuation:
+    values: Floats
+    standard_errors: Floats | None
+    warnings: list[str]
+
+
+def time_column(model: Model, given: str | None) -> str | None:
+    """The column to read a row's time from."""
+    clock = model.design.clock
+    if given and clock is None:
+        raise InputError("--time is for a model with a --horizon. This one's values have no time.")
+    return given or (clock.column if clock and clock.origin is not None else None)
+
+
+def require_personalized(site: str, model: Model) -> None:
+    if site not in model.personalized:
+        raise InputError(
+            f"The site '{site}' has no personalised model. {suggestion(site, model.personalized)}"
+        )
+
+
+def valuation(model: Model, states: States, read_as: StateFormat, unseen: Unseen) -> Valuation:
+    """Rows get their sites' personalised models if `states` has sites."""
+    new_levels = [f"{column}={level}" for column, own in states.unseen.items() for level in own]
+    is_new = _rows_with_new_levels(states)
+    if new_levels:
+        model = model.with_unseen_level(states.unseen)
+    features = model.design.encode(states.columns, states.rows, _times(model, states, read_as))
+    phi = features.matrix()
+    values = phi @ model.theta
+    errors = None
+    if states.sites:
+        for code, site in enumerate(states.sites.levels):
+            rows = np.flatnonzero(states.sites.codes == code)
+            if site in model.personalized or unseen == "error":
+                require_personalized(site, model)
+                values[rows] = phi[rows] @ model.personalized[site]
+            else:
+                new_levels.append(f"{read_as.site}={site}")
+                is_new[rows] = True
+    elif model.covariance is not None:
+        errors = np.sqrt(np.maximum(variances_through_model(phi, model.covariance), 0))
+
+    if unseen == "empty":
+        values = np.where(is_new, np.nan, values)
+        errors = None if errors is None else np.where(is_new, np.nan, errors)
+    warnings = [
+        *_about_new_levels(new_levels, int(is_new.sum()), unseen),
+        *_about_features(features, model),
+        *_about_time(model, states),
+        *_about_range(values, model),
+    ]
+    return Valuation(values, errors, warnings)
+
+
+def _rows_with_new_levels(states: States) -> Bools:
+    is_new = np.zeros(states.rows, bool)
+    for column in states.unseen:
+        labels = states.columns[column]
+        assert isinstance(labels, Labels)
+        is_new |= labels.codes == labels.levels.index(UNSEEN_LEVEL)
+    return is_new
+
+
+def _times(model: Model, states: States, read_as: StateFormat) -> Floats | None:
+    """Since the episode's start. A row without a time is at the start."""
+    clock = model.design.clock
+    if clock is None or states.time is None or read_as.time is None:
+        return None
+    origin = (clock.origin or 0.0) if read_as.time == clock.column else 0.0
+    if (early := states.time < origin).any():
+        place = states.sheet.place(int(np.argmax(early)), read_as.time)
+        raise InputError(f"{place}: the time is before the episode's start, which is {origin:g}.")
+    return np.nan_to_num(states.time - origin)
+
+
+def _about_new_levels(levels: list[str], rows: int, unseen: Unseen) -> Iterator[str]:
+    if not levels:
+        return
+    outcome = "They are left empty."
+    if unseen == "average":
+        outcome = "They get the average level's value, whose interval ignores how levels differ."
+    yield f"Rows with levels that the fit never saw ({listing(levels)}): {rows:,}. {outcome}"
+
+
+def _about_features(features: Features, model: Model) -> Iterator[str]:
+    uses_unseen = abs(features.matrix()[:, model.unseen]) > 1e-12
+    if rows := int((uses_unseen.sum(axis=1) > 0).sum()):
+        names = np.array(model.design.names())[model.unseen][uses_unseen.sum(axis=0) > 0]
+        yield f"Rows with features for which the fit had no data ({listing(names)}): {rows:,}."
+
+
+def _about_time(model: Model, states: States) -> Iterator[str]:
+    clock = model.design.clock
+    if clock and clock.column and states.time is None and states.sheet.has_column(clock.column):
+        yield (
+            f"Every row is taken to be at its episode's start, since '{clock.column}' is not the "
+            "time since then. For later rows, name a column with that time in --time."
+        )
+
+
+def _about_range(values: Floats, model: Model) -> Iterator[str]:
+    if rows := int(model.return_range.excludes(values).sum()):
+        yield (
+            f"Rows whose value is outside the range of the returns ({model.return_range}): "
+            f"{rows:,}. The model is too stiff for them. Fit it with --bins or --interactions."
+        )

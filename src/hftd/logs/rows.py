@@ -1,0 +1,34 @@
+"""One site's typed rows, which can say where in the files a faulty one is."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from hftd.types import Bools
+
+
+@dataclass(frozen=True)
+class Rows:
+    site: str
+    table: pl.DataFrame
+    files: list[str]
+
+    def flag(self, role: str) -> Bools:
+        if role not in self.table.columns:
+            return np.zeros(self.table.height, bool)
+        return self.table[role].fill_null(False).to_numpy()
+
+    def changes(self, role: str) -> Bools:
+        return (self.table[role] != self.table[role].shift()).fill_null(True).to_numpy()
+
+    def file_and_row(self, flags: Bools) -> str:
+        """Where the first flagged row is."""
+        row = self.table.row(int(np.argmax(flags)), named=True)
+        return f"{self.files[row['file']]}, row {row['row']}"
+
+    def place(self, flags: Bools) -> str:
+        place = f"{self.file_and_row(flags)}, site '{self.site}'"
+        if "episode" in self.table.columns:
+            place += f", episode '{self.table['episode'][int(np.argmax(flags))]}'"
+        return place

@@ -1,0 +1,126 @@
+"""Figures that compare sites and groups. Each caption says how to read it."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator
+
+from hftd.reports.fit_words import LIMIT_95, LIMIT_99_8, Words, difference_factor, standing
+from hftd.reports.style import Plot, finish, literal, look, name_rows, rows_height
+from hftd.types import Json
+
+MOST_ROWS = 40
+MOST_NAMED = 10
+LONGEST_AXIS_LABEL = 44
+
+
+def largest_sites(result: Json) -> tuple[list[Json], str]:
+    """Those that a figure has room for, and a sentence if that is not all."""
+    largest = sorted(result["sites"], key=lambda site: -site["transitions"])[:MOST_ROWS]
+    remark = f" These are the {MOST_ROWS} largest sites." * (len(result["sites"]) > MOST_ROWS)
+    return [site for site in largest if site["start_value"] is not None], remark
+
+
+def comparisons(result: Json) -> Iterator[Plot]:
+    measure = literal(Words.of(result["options"]).measure, LONGEST_AXIS_LABEL)
+    judged = [site for site in result["sites"] if standing(site) is not None]
+    if len(judged) > 1:
+        caption = (
+            "Each dot is a site. Its height is what happened there, less what its mix of cases "
+            "predicts. By chance alone, 19 in 20 sites fall inside the inner funnel, and nearly "
+            "all inside the outer one. Sites with more data lie further right."
+        )
+        yield Plot("funnel", "Which sites stand out?", [partial(_funnel, sites=judged)], caption)
+    yield _sites(result, measure)
+    groups = [group for group in result.get("groups", []) if group["difference"] is not None]
+    for index, column in enumerate(dict.fromkeys(group["column"] for group in groups)):
+        levels = [group for group in groups if group["column"] == column]
+        caption = (
+            f"Each dot is a group's average less that of {levels[0]['reference']}. If its line, "
+            "the 95% interval, crosses zero, the difference could be chance."
+        )
+        if len(levels) > MOST_ROWS:
+            caption += f" These are the first {MOST_ROWS} groups."
+        levels = levels[:MOST_ROWS]
+        panel = partial(_differences, groups=levels, measure=measure)
+        name = f"groups-{index + 1}" if index else "groups"
+        title = f"How do the groups by '{column}' differ?"
+        yield Plot(name, title, [panel], caption, rows_height(len(levels)))
+
+
+def _sites(result: Json, measure: str) -> Plot:
+    sites, remark = largest_sites(result)
+    if all(site.get("mean_return") is None for site in sites):
+        title = "What the model expects at each site"
+        caption = "Each dot is the value of a site's mix of cases, not what happened there."
+        panel = partial(_expected, sites=sites, factor=result["interval_factor"], measure=measure)
+    else:
+        title = "Observed against expected"
+        caption = (
+            "The dot is what happened at a site, with its 95% interval. The open square is what "
+            "the model expects of its cases. The further apart they are, the more it stands out."
+        )
+        sites.sort(key=lambda site: (-(site["shrunk_excess"] or 0), -(site["excess"] or 0)))
+        panel = partial(_observed_and_expected, sites=sites, measure=measure)
+    return Plot("sites", title, [panel], caption + remark, rows_height(len(sites)))
+
+
+def _funnel(axes: Axes, sites: list[Json]) -> None:
+    excess = np.array([site["excess"] for site in sites])
+    errors = np.array([site["excess_se"] * site["interval_factor"] / LIMIT_95 for site in sites])
+    episodes = np.array([site["episodes"] for site in sites])
+    # Precision, and not size, puts a site outside the funnel exactly when its interval says so.
+    variance = np.average([site["excess_se"] ** 2 for site in sites] * episodes, weights=episodes)
+    precision = variance / errors**2
+    span = np.geomspace(precision.min() / 1.3, precision.max() * 1.8, 60)
+    for limit, label, shade in ((LIMIT_99_8, "99.8% limits", 0.92), (LIMIT_95, "95% limits", 0.8)):
+        width = limit * np.sqrt(variance / span)
+        axes.fill_between(span, -width, width, color=str(shade), linewidth=0, label=label)
+    axes.axhline(0, color="k", linestyle=":", linewidth=1)
+
+    distance = abs(excess / errors)
+    outside = distance > LIMIT_99_8
+    axes.plot(precision[~outside], excess[~outside], linestyle="", **look(0))
+    axes.plot(precision[outside], excess[outside], linestyle="", **look(1, 5))
+    for index in np.argsort(-distance)[:MOST_NAMED]:
+        if distance[index] > LIMIT_95 or len(sites) <= MOST_NAMED:
+            place = (precision[index], excess[index])
+            name = literal(sites[index]["name"], 14)
+            axes.annotate(name, place, (4, 2), textcoords="offset points", fontsize=8)
+    axes.set_xscale("log")
+    axes.set_xlim(span[0], span[-1])
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if span[-1] < 100 * span[0] else (1,)))
+    axes.xaxis.set_major_formatter("{x:,g}")
+    axes.xaxis.set_minor_formatter("")
+    finish(axes, "precision, in typical episodes", "observed minus expected")
+
+
+def _observed_and_expected(axes: Axes, sites: list[Json], measure: str) -> None:
+    rows = range(len(sites))
+    observed = np.array([site["mean_return"] for site in sites], float)
+    halves = [(site["interval_factor"] or 0) * (site["mean_return_se"] or 0) for site in sites]
+    axes.errorbar(observed, rows, xerr=halves, linestyle="", label="observed", **look(0))
+    expected = [site["start_value"] for site in sites]
+    axes.plot(expected, rows, linestyle="", fillstyle="none", label="expected", **look(1, 6))
+    name_rows(axes, [site["name"] for site in sites])
+    finish(axes, measure, "")
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False, fontsize=9)
+
+
+def _expected(axes: Axes, sites: list[Json], factor: float, measure: str) -> None:
+    halves = [factor * (site["start_value_se"] or 0) for site in sites]
+    values = [site["start_value"] for site in sites]
+    axes.errorbar(values, range(len(sites)), xerr=halves, linestyle="", **look(0))
+    name_rows(axes, [site["name"] for site in sites])
+    finish(axes, measure, "")
+
+
+def _differences(axes: Axes, groups: list[Json], measure: str) -> None:
+    differences = [group["difference"] for group in groups]
+    halves = [difference_factor(group, groups) * (group["difference_se"] or 0) for group in groups]
+    axes.axvline(0, color="k", linestyle=":", linewidth=1)
+    axes.errorbar(differences, range(len(groups)), xerr=halves, linestyle="", **look(0, 5))
+    name_rows(axes, [group["level"] for group in groups])
+    finish(axes, f"difference in\n{measure}", "")
