@@ -180,5 +180,5 @@ def _difference(one: SetEstimates, base: SetEstimates) -> tuple[float | None, fl
         return difference, None
     variance = one.mean_return_se**2 + base.mean_return_se**2
     if one.by_cluster and base.by_cluster:
-        variance -= 2 * one.by_cluster.sums @ base.by_cluster.aligned(one.by_cluster.names)
+        variance -= 2 * float(one.by_cluster.sums @ base.by_cluster.aligned(one.by_cluster.names))
     return difference, math.sqrt(max(0.0, variance))

@@ -40,7 +40,7 @@ class Grid:
         return np.ceil(time / self.width * (1 - SAME_TIME)).astype(np.int64) - 1
 
     def end_of(self, cell: Ints) -> Floats:
-        return np.minimum((cell + 1) * self.width, self.horizon or np.inf)
+        return np.asarray(np.minimum((cell + 1) * self.width, self.horizon or np.inf))
 
 
 def as_steps(log: SiteLog, gamma: float, grid: Grid | None) -> SiteLog:

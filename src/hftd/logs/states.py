@@ -64,7 +64,7 @@ def read_states(source: Source, reading: ReadingOptions, wanted: StateFormat) ->
         if not wanted.gaps_allowed:
             _require_values(sheet, name, values)
         columns[name] = cells.as_column(values)
-    unseen = {}
+    unseen: dict[str, list[str]] = {}
     for name in wanted.levels:
         columns[name], new_levels = _known_labels(sheet, name, wanted)
         unseen |= {name: new_levels} if new_levels else {}

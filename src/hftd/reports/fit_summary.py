@@ -60,8 +60,9 @@ def _groups(result: Json, column: str) -> Table:
     rows = []
     for group in groups:
         observed = group["mean_return"]
-        difference = [group["difference"], group["difference_se"]]
-        compared = [difference[0], interval(*difference, difference_factor(group, groups))]
+        difference = group["difference"]
+        factor = difference_factor(group, groups)
+        compared = [difference, interval(difference, group["difference_se"], factor)]
         if group["level"] == group["reference"]:
             compared = ["reference", ""]
         ends = interval(observed, group["mean_return_se"], group["interval_factor"])
