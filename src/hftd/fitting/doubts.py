@@ -1,6 +1,6 @@
 """When not to trust a number: a warning for each way in which an interval may be wrong.
 
-`benchmarks/coverage.py` measures how often each is given, and how often intervals hold.
+`benchmarks/intervals.py` measures how often each is given, and how often intervals hold.
 """
 
 import math
@@ -33,6 +33,7 @@ def doubts(pooled: Pooled, estimates: Estimates) -> Iterator[str]:
     yield from _censoring(pooled, estimates)
     yield from _dominated(estimates)
     yield from _few_episodes(estimates)
+    yield from _rare_levels(pooled)
 
 
 def _few_clusters(estimates: Estimates) -> Iterator[str]:
@@ -143,6 +144,29 @@ def _few_episodes(estimates: Estimates) -> Iterator[str]:
         yield (
             f"There are fewer than {FEW_EPISODES} episodes for {listing(few)}, so their own "
             "intervals may be wrong. Rank by the shrunk excess, or merge them with others."
+        )
+
+
+def _rare_levels(pooled: Pooled) -> Iterator[str]:
+    options = pooled.options
+    design = pooled.design
+    if pooled.everyone.episodes < FEW_CLUSTERS:
+        return  # The warning about few clusters has said it.
+    # Cut periods and weighted rows would not give counts, but first rows do.
+    by_first_rows = options.stop or options.weights == "sites"
+    counts = pooled.everyone.start_features if by_first_rows else pooled.mean_row * pooled.weight
+    rare = [
+        name
+        for term, own in design.features_by_term()
+        if term.factors == 1 and term.groups and term.groups[0].edges is None
+        for name, count in zip(term.names(), counts[own], strict=True)
+        if 0 < round(count) < FEW_EPISODES
+        and term.groups[0].column not in (options.site, *options.by)
+    ]
+    if rare:
+        yield (
+            f"These levels occur fewer than {FEW_EPISODES} times, so intervals that involve them "
+            f"may be too narrow: {listing(rare)}. Merge them with other levels."
         )
 
 

@@ -26,7 +26,7 @@ ROUNDING = 1e-9
 PATIENCE = 30
 BETWEEN_ANCHORED_LOOKS = 10
 # The tolerance is relative to the values' size, but to no more than so many of their deviations.
-LARGEST_SIZE_IN_DEVIATIONS = 10
+LARGEST_SIZE_IN_DEVIATIONS = 30
 LARGEST_TIGHTENING = 1e-8
 
 

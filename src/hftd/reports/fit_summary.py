@@ -7,8 +7,8 @@ from hftd.types import Json
 MOST_COEFFICIENTS = 60
 MOST_SITES = 200
 ESTIMATES = {
-    "mean_return": "what happened (mean return)",
-    "start_value": "model expects (mean start value)",
+    "mean_return": "what happened: mean return",
+    "start_value": "what the model expects: mean start value",
 }
 MEASUREMENTS = {
     "seconds_per_round": "Seconds per round",

@@ -198,7 +198,7 @@ def _what_left(result: Json, in_study: bool) -> Iterator[str]:
     else:
         yield "All rows were read on one computer. The figures come only from each site's sums."
     sums = ["counts and the names of levels", "sums of features and rewards"]
-    if options["method"] != "lstd":
+    if result["gaps"]:
         sums.append("changes to the model")
     if result["censored_rows"] and "mean_return" in result:
         sums.append("sums by time step")
