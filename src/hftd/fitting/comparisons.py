@@ -28,7 +28,7 @@ class SetEstimates:
     Attributes:
         clusters: Its effective number of clusters.
         degrees: The degrees of freedom of its mean return.
-        skewness: That of its mean return, as an estimate.
+        lopsided: Whether a few episodes decide its mean return.
         by_cluster: Each named cluster's jackknifed influence on its mean return.
     """
 
@@ -42,7 +42,7 @@ class SetEstimates:
     shrunk_excess_se: float | None = None
     degrees: float = 1.0
     clusters: float = 0.0
-    skewness: float = 0.0
+    lopsided: bool = False
     by_cluster: ByName | None = None
 
     @classmethod
@@ -81,7 +81,7 @@ class SetEstimates:
             mean_return_se=math.sqrt(variance) if varies else 0.0,
             excess_se=excess_se,
             degrees=small_samples.degrees_of_freedom(clusters, powers, episodes),
-            skewness=small_samples.skewness(powers) if varies else 0.0,
+            lopsided=varies and small_samples.is_lopsided(powers, episodes),
             by_cluster=by_cluster,
         )
 

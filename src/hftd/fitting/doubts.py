@@ -4,7 +4,7 @@
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -17,8 +17,6 @@ FEW_CLUSTERS = 20
 FEW_EFFECTIVE_CLUSTERS = 10
 FEW_EPISODES = 10
 MANY_CENSORED = 0.15
-# That of a count of 11 rare events.
-TOO_SKEWED = 0.3
 MANY_OUT_OF_RANGE = 0.005
 # A misfit must be beyond chance, and large enough to spoil the start value's interval.
 MISFIT_IN_OWN_ERRORS = 2.58
@@ -31,7 +29,8 @@ def doubts(pooled: Pooled, estimates: Estimates) -> Iterator[str]:
     yield from _misfit(pooled, estimates)
     yield from _out_of_range(estimates)
     yield from _censoring(pooled, estimates)
-    yield from _dominated(estimates)
+    yield from _lopsided(estimates)
+    yield from _all_alike(estimates)
     yield from _few_episodes(estimates)
     yield from _rare_levels(pooled)
 
@@ -66,7 +65,11 @@ def _misfit(pooled: Pooled, estimates: Estimates) -> Iterator[str]:
         MISFIT_IN_DEVIATIONS * start_error * math.sqrt(everyone.episodes),
         1e-6 * abs(everyone.mean_return),
     )
-    if abs(excess) <= smallest_misfit:
+    # The mean return lacks what follows the longest episode, and the model does not.
+    unseen = pooled.everyone.by_step.share_unseen * pooled.system.value_norm(
+        estimates.sandwich.theta
+    )
+    if abs(excess) <= smallest_misfit + 2 * unseen:
         return
     other_cause = ""
     if pooled.description.censored_episodes:
@@ -109,31 +112,33 @@ def _censoring(pooled: Pooled, estimates: Estimates) -> Iterator[str]:
         )
 
 
-def _dominated(estimates: Estimates) -> Iterator[str]:
-    def among(holds: Callable[[SetEstimates], bool], sets: dict[str, SetEstimates]) -> str:
-        large = {name: own for name, own in sets.items() if own.episodes >= FEW_EPISODES}
-        return listing(name for name, own in large.items() if holds(own))
-
-    everyone = {"all episodes": estimates.everyone}
-    if estimates.skewness > TOO_SKEWED:
-        skewed = among(lambda _: True, everyone)
-    else:
-        skewed = among(lambda own: own.skewness > TOO_SKEWED, _named_groups(estimates))
-    if skewed:
+def _lopsided(estimates: Estimates) -> Iterator[str]:
+    groups = _not_few(_named_groups(estimates))
+    names = [name for name, own in groups.items() if own.lopsided]
+    if estimates.lopsided and estimates.everyone.episodes >= FEW_EPISODES:
+        names = ["the whole data set"]
+    if names:
         yield (
-            f"A few episodes with rare or extreme returns decide the result for {skewed}, so "
-            "intervals may be too narrow on that side. Gather more episodes, or cap the rewards."
+            f"A few episodes with rare or extreme returns decide the result for {listing(names)}, "
+            "so intervals may be too narrow on that side. Gather more episodes, or cap the rewards."
         )
-    alike = [
-        among(lambda own: own.mean_return_se == 0, sets)
-        for sets in (everyone, _named_sets(estimates))
-    ]
-    if any(alike):
+
+
+def _all_alike(estimates: Estimates) -> Iterator[str]:
+    sets = _named_sets(estimates)
+    if estimates.everyone.mean_return_se == 0:
+        sets = {"the whole data set": estimates.everyone}
+    if names := [name for name, own in _not_few(sets).items() if own.mean_return_se == 0]:
         yield (
-            f"Every return is the same for {alike[0] or alike[1]}, so the interval has no width. "
+            f"Every return is the same for {listing(names)}, so the interval has no width. "
             "An outcome that n episodes never show may still have a chance of 3 in n. "
             "Gather more episodes before ruling it out."
         )
+
+
+def _not_few(sets: dict[str, SetEstimates]) -> dict[str, SetEstimates]:
+    """The others get a warning for their size."""
+    return {name: own for name, own in sets.items() if own.episodes >= FEW_EPISODES}
 
 
 def _few_episodes(estimates: Estimates) -> Iterator[str]:

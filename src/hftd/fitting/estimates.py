@@ -18,7 +18,7 @@ class Estimates:
         sites: Those that have episodes.
         groups: By column and level.
         degrees: The degrees of freedom of the figures of all episodes, and of the model's.
-        skewness: The larger of the start value's and the mean return's.
+        lopsided: Whether a few episodes decide the start value or the mean return.
         out_of_range: The episodes whose start value lies outside `return_range`.
     """
 
@@ -27,7 +27,7 @@ class Estimates:
     sites: dict[str, SetEstimates]
     groups: dict[str, dict[str, SetEstimates]]
     degrees: float
-    skewness: float
+    lopsided: bool
     return_range: ReturnRange
     out_of_range: int
 
@@ -57,7 +57,7 @@ class Estimates:
             sites=_sites(pooled, findings, sandwich),
             groups={column: _levels(pooled, column, sums, sandwich) for column in pooled.groups},
             degrees=min(degrees),
-            skewness=max(everyone.skewness, small_samples.skewness(sums.on_start_value)),
+            lopsided=any(small_samples.is_lopsided(own, description.episodes) for own in powers),
             return_range=return_range,
             out_of_range=out_of_range,
         )

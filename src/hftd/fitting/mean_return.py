@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
-from scipy import sparse
 
 from hftd.fitting.site import Site
 from hftd.logs.periods import SAME_TIME
@@ -44,15 +43,19 @@ class StepSums:
         return int(self.table.shape[1])
 
     @property
-    def mean_return(self) -> float | None:
-        """None if too much may follow the last step with data."""
+    def share_unseen(self) -> float:
+        """Of the discounted weight, what lies beyond the last step with data."""
         if not self.steps:
+            return 1.0
+        _, hazard, _, discount = self._means()
+        return float(np.prod(1 - hazard) * discount[-1])
+
+    @property
+    def mean_return(self) -> float | None:
+        if self.share_unseen > LARGEST_SHARE_UNSEEN:
             return None
-        _, hazard, reward, discount = self._means()
-        surviving = np.cumprod(1 - hazard)
-        if surviving[-1] * discount[-1] > LARGEST_SHARE_UNSEEN:
-            return None
-        return float(reward[0] + surviving[:-1] @ reward[1:])
+        _, hazard, reward, _ = self._means()
+        return float(reward[0] + np.cumprod(1 - hazard)[:-1] @ reward[1:])
 
     def sensitivities(self) -> Floats:
         """An episode's influence on the mean return is these times its own sums."""
@@ -76,34 +79,52 @@ class EpisodeSteps:
 
     def __init__(self, site: Site, by_step: bool) -> None:
         log = site.log
-        step, amounts = _amounts_by_step(site) if by_step else _amounts_as_one_step(site)
-        counted = step < _steps_that_matter(site, step)
-        ends = np.cumsum(np.bincount(log.episode[counted], minlength=log.episodes))
-        layout = (step[counted], np.append(0, ends))
-        shape = (log.episodes, int(step[counted].max(initial=0)) + 1)
-        self._tables = [sparse.csr_array((own[counted], *layout), shape) for own in amounts]
+        if by_step:
+            step, amounts = _amounts_by_step(site)
+            counted = step < _steps_that_matter(site, step)
+            self._step = step[counted]
+            self._amounts = [own[counted] for own in amounts]
+            self._lengths = np.bincount(log.episode[counted], minlength=log.episodes)
+        else:
+            rewards = site.options.gamma**log.elapsed * log.reward
+            returns = np.bincount(log.episode, rewards, log.episodes)
+            ones = np.ones(log.episodes)
+            self._step = np.zeros(log.episodes, np.int64)
+            self._amounts = [ones, ones, returns, 0 * ones]
+            self._lengths = np.ones(log.episodes, np.int64)
+        self._firsts = np.cumsum(self._lengths) - self._lengths
 
-    def sums(self, members: Ints, fewest: int = 1) -> StepSums:
+    def sums(self, members: Ints, fewest: int) -> StepSums:
         """Of these episodes, up to the last step at which the `fewest` are observed."""
-        table = np.stack([own[members].sum(axis=0) for own in self._tables])
-        enough = table[0] >= (fewest - SAME_TIME if fewest > 1 else SAME_TIME)
-        return StepSums(table[:, : int(enough.sum())])
+        entries, _ = self._entries(members)
+        step = self._step[entries]
+        table = np.array([np.bincount(step, own[entries], 1) for own in self._amounts], float)
+        return StepSums(table[:, : _steps_observed(table[0], fewest)])
 
-    def influences(self, members: Ints, sensitivities: Floats, fewest: int = 1) -> Floats:
+    def influences(self, members: Ints, sensitivities: Floats, fewest: int) -> Floats:
         """How each of these episodes moves a mean return to which their `sums` were added."""
-        steps = min(self.sums(members, fewest).steps, sensitivities.shape[1])
-        weights = np.zeros((len(sensitivities), self._tables[0].shape[1]))
+        entries, member = self._entries(members)
+        step = self._step[entries]
+        observed = np.bincount(step, self._amounts[0][entries], 1)
+        steps = min(_steps_observed(observed, fewest), sensitivities.shape[1])
+        weights = np.zeros((len(sensitivities), len(observed)))
         weights[:, :steps] = sensitivities[:, :steps]
-        parts = [own[members] @ row for own, row in zip(self._tables, weights, strict=False)]
-        return np.asarray(np.sum(parts, axis=0))
+        moves = np.zeros(len(entries))
+        for amount, by_step in zip(self._amounts, weights, strict=False):
+            moves += amount[entries] * by_step[step]
+        return np.bincount(member, moves, len(members)).astype(float)
+
+    def _entries(self, members: Ints) -> tuple[Ints, Ints]:
+        """Where these episodes' steps are, and which of the episodes each belongs to."""
+        lengths = self._lengths[members]
+        member = np.repeat(np.arange(len(members)), lengths)
+        shifts = self._firsts[members] - (np.cumsum(lengths) - lengths)
+        return np.arange(len(member)) + shifts[member], member
 
 
-def _amounts_as_one_step(site: Site) -> tuple[Ints, list[Floats]]:
-    log = site.log
-    last = np.zeros(log.rows)
-    last[log.lasts] = 1.0
-    rewards = site.options.gamma**log.elapsed * log.reward
-    return np.zeros(log.rows, np.int64), [last, last, rewards, np.zeros(log.rows)]
+def _steps_observed(observed: Floats, fewest: int) -> int:
+    """Without a minimum, a share of one episode will do."""
+    return int((observed >= (fewest - SAME_TIME if fewest > 1 else SAME_TIME)).sum())
 
 
 def _amounts_by_step(site: Site) -> tuple[Ints, list[Floats]]:

@@ -76,6 +76,13 @@ def notes(pooled: Pooled, estimates: Estimates, lstd_bytes: int, all_bytes: int)
     elif censored:
         yield f"Last rows of censored episodes, used only as next states: {censored:,}."
     yield from _missing_mean_returns(estimates)
+    everyone = estimates.everyone
+    unseen = pooled.everyone.by_step.share_unseen
+    if unseen * abs(everyone.mean_return or 0) > (everyone.mean_return_se or 0):
+        yield (
+            f"The mean return leaves out what follows the longest episode, about "
+            f"{100 * unseen:.2g}% of it, which its interval does not cover. A --horizon avoids that."
+        )
     if all_bytes > lstd_bytes:
         yield (
             f"lstd would have sent fewer bytes: {lstd_bytes:,} against {all_bytes:,} "

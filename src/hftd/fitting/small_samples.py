@@ -7,6 +7,10 @@ from hftd.types import Floats
 
 # Above this, Student's t is too close to the normal for the tails to be worth a correction.
 MANY_DEGREES = 30
+# The skewness of an estimate, which is 1/√k for a count of k rare events.
+TOO_SKEWED = 0.3
+TOO_SKEWED_IF_HEAVY = 0.2
+HEAVY_KURTOSIS = 20
 
 
 def jackknifed(sums: Floats, sizes: Floats) -> Floats:
@@ -27,16 +31,29 @@ def effective_clusters(sizes: Floats) -> float:
 
 
 def degrees_of_freedom(clusters: float, powers: Powers, episodes: int) -> float:
-    """One less than the clusters, or Satterthwaite's if heavy tails make that far smaller."""
+    """One less than the clusters, unless heavy or skewed tails call for far fewer.
+
+    Heavy tails get Satterthwaite's. For an estimate with the skewness s, Student's t with 1.1/s²
+    degrees widens an interval as much as the Edgeworth expansion asks.
+    """
     nominal = max(1.0, clusters - 1)
     unevenness = powers.fourths - powers.squares**2 / max(1, episodes)
     if unevenness <= 0:
         return nominal
-    from_tails = 2 * powers.squares**2 / unevenness
+    from_tails = min(2 * powers.squares**2 / unevenness, 1.1 / max(_skewness(powers) ** 2, 1e-9))
     return from_tails if from_tails < min(MANY_DEGREES, nominal / 2) else nominal
 
 
-def skewness(powers: Powers) -> float:
-    """Of the estimate's own distribution. It is 1/√k for k rare events."""
-    scale = powers.squares**1.5
-    return abs(powers.cubes) / scale if scale else 0.0
+def is_lopsided(powers: Powers, episodes: int) -> bool:
+    """Whether a few episodes skew an estimate more than degrees of freedom can make up for.
+
+    Heavy tails get less room, since a sample seldom shows their whole skewness.
+    """
+    if not (powers.squares**2):
+        return False
+    kurtosis = episodes * powers.fourths / powers.squares**2
+    return bool(_skewness(powers) > (TOO_SKEWED_IF_HEAVY if kurtosis > HEAVY_KURTOSIS else TOO_SKEWED))
+
+
+def _skewness(powers: Powers) -> float:
+    return float(abs(powers.cubes) / powers.squares**1.5)

@@ -1,6 +1,7 @@
 """One site's log in the order of time. A row is a state, with the reward for leaving it."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -57,7 +58,7 @@ class SiteLog:
     def transitions(self) -> int:
         return self.rows if self.periods else self.rows - int((~self.complete).sum())
 
-    @property
+    @cached_property
     def lasts(self) -> Ints:
         """Each episode's last row."""
         return np.append(self.starts - 1, self.rows - 1)[1:]

@@ -19,7 +19,7 @@ def discounted_sums(values: Floats, discounts: Floats) -> Floats:
     """Gₜ = valuesₜ + discountsₜ Gₜ₊₁, for a vector or for each column of a matrix."""
     from scipy.linalg import solve_banded
 
-    if not len(values):
+    if len(values) < 2:
         return values
     bands = np.stack([-np.roll(discounts, 1), np.ones(len(values))])
     return np.asarray(solve_banded((0, 1), bands, values, check_finite=False))
