@@ -58,6 +58,7 @@ def example(folder: Path | None, out: Path | None, as_json: bool) -> None:
         return
     print(f"Wrote {place}. Try:")
     print(f"  hftd fit --config {shlex.quote(str(place / 'flights.toml'))}")
+    print(f"  hftd fit --config {shlex.quote(str(place / 'trial.toml'))}")
     print(f"  hftd compare {shlex.quote(str(place / 'simulation.toml'))}")
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 from hftd.storage.files import require_unused, write_atomically
 from hftd.types import PathLike
 
-FILES = ("flights.toml", "flights.csv.gz", "flights.md", "simulation.toml")
+FILES = ("flights.toml", "flights.csv.gz", "flights.md", "simulation.toml", "trial.toml", "trial.csv")
 
 
 def example(folder: PathLike = "hftd-example") -> Path:
-    """Write the flight logs, a fit's configuration and a simulation's into a new folder.
+    """Write the flight logs, a simulated trial, and ready configurations into a new folder.
 
     Args:
         folder: A new or empty folder.
@@ -19,8 +19,8 @@ def example(folder: PathLike = "hftd-example") -> Path:
         That folder.
 
     Examples:
-        >>> sorted(path.name for path in hftd.example("mine").iterdir())
-        ['flights.csv.gz', 'flights.md', 'flights.toml', 'simulation.toml']
+        >>> sorted(path.name for path in hftd.example("mine").glob("*.toml"))
+        ['flights.toml', 'simulation.toml', 'trial.toml']
     """
     place = Path(folder)
     require_unused(place)

@@ -10,7 +10,7 @@ MANY_DEGREES = 30
 # The skewness of an estimate, which is 1/√k for a count of k rare events.
 TOO_SKEWED = 0.3
 TOO_SKEWED_IF_HEAVY = 0.2
-HEAVY_KURTOSIS = 20
+HEAVY_KURTOSIS = 16
 
 
 def jackknifed(sums: Floats, sizes: Floats) -> Floats:
