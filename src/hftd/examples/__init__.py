@@ -6,7 +6,14 @@ from pathlib import Path
 from hftd.storage.files import require_unused, write_atomically
 from hftd.types import PathLike
 
-FILES = ("flights.toml", "flights.csv.gz", "flights.md", "simulation.toml", "trial.toml", "trial.csv")
+FILES = (
+    "flights.toml",
+    "flights.csv.gz",
+    "flights.md",
+    "simulation.toml",
+    "trial.toml",
+    "trial.csv",
+)
 
 
 def example(folder: PathLike = "hftd-example") -> Path:

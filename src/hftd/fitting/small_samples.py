@@ -52,7 +52,9 @@ def is_lopsided(powers: Powers, episodes: int) -> bool:
     if not (powers.squares**2):
         return False
     kurtosis = episodes * powers.fourths / powers.squares**2
-    return bool(_skewness(powers) > (TOO_SKEWED_IF_HEAVY if kurtosis > HEAVY_KURTOSIS else TOO_SKEWED))
+    return bool(
+        _skewness(powers) > (TOO_SKEWED_IF_HEAVY if kurtosis > HEAVY_KURTOSIS else TOO_SKEWED)
+    )
 
 
 def _skewness(powers: Powers) -> float:

@@ -31,10 +31,11 @@ class Points:
 
 @dataclass(frozen=True)
 class Code:
-    """Text to be copied as it is. Only pages have it."""
+    """Text to be copied as it is. Only pages have it, and a click opens it if it is `folded`."""
 
     title: str
     code: str
+    folded: bool = False
 
 
 Block = Table | Points | Code | str
@@ -66,16 +67,22 @@ def with_error(value: float | None, standard_error: float | None) -> str | None:
     return f"{shown(value)} ± {shown(two_digits)}"
 
 
-def interval(value: float | None, standard_error: float | None, factor: float) -> str | None:
-    """Its ends have enough digits to differ."""
+def rounded(value: float | None, standard_error: float | None) -> str:
+    """To the second digit of the standard error, so that no digit is mere noise."""
+    if value is None or not standard_error or not 1e-6 < standard_error < 1e9:
+        return shown(value)
+    decimals = max(0, 1 - math.floor(math.log10(standard_error)))
+    return f"{value:z,.{decimals}f}"
+
+
+def interval(
+    value: float | None, standard_error: float | None, factor: float, like: float | None = None
+) -> str | None:
+    """Its ends are rounded as for the standard error `like`, or else for its own."""
     if value is None or standard_error is None:
         return None
-    half_width = factor * standard_error
-    ends = [value - half_width, value + half_width]
-    if 1e-9 * abs(value) < half_width < 1e-3 * abs(value):
-        decimals = max(0, 1 - math.floor(math.log10(half_width)))
-        return " to ".join(f"{end:,.{decimals}f}" for end in ends)
-    return " to ".join(map(shown, ends))
+    ends = (value + sign * factor * standard_error for sign in (-1, 1))
+    return " to ".join(rounded(end, like or standard_error) for end in ends)
 
 
 def vector(values: Sequence[float] | None, most: int = 6) -> str | None:

@@ -6,13 +6,14 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator
+from matplotlib.transforms import Bbox
 
 from hftd.reports.fit_words import LIMIT_95, LIMIT_99_8, Words, difference_factor, standing
 from hftd.reports.style import Plot, finish, literal, look, name_rows, rows_height
 from hftd.types import Json
 
 MOST_ROWS = 40
-MOST_NAMED = 10
+MOST_NAMED = 15
 LONGEST_AXIS_LABEL = 44
 
 
@@ -32,7 +33,12 @@ def comparisons(result: Json) -> Iterator[Plot]:
             "predicts. By chance alone, 19 in 20 sites fall inside the inner funnel, and nearly "
             "all inside the outer one. Sites with more data lie further right."
         )
-        yield Plot("funnel", "Which sites stand out?", [partial(_funnel, sites=judged)], caption)
+        yield Plot(
+            "funnel",
+            "Funnel plot: which sites stand out?",
+            [partial(_funnel, sites=judged)],
+            caption,
+        )
     yield _sites(result, measure)
     groups = [group for group in result.get("groups", []) if group["difference"] is not None]
     for index, column in enumerate(dict.fromkeys(group["column"] for group in groups)):
@@ -84,17 +90,35 @@ def _funnel(axes: Axes, sites: list[Json]) -> None:
     outside = distance > LIMIT_99_8
     axes.plot(precision[~outside], excess[~outside], linestyle="", **look(0))
     axes.plot(precision[outside], excess[outside], linestyle="", **look(1, 5))
-    for index in np.argsort(-distance)[:MOST_NAMED]:
-        if distance[index] > LIMIT_95 or len(sites) <= MOST_NAMED:
-            place = (precision[index], excess[index])
-            name = literal(sites[index]["name"], 14)
-            axes.annotate(name, place, (4, 2), textcoords="offset points", fontsize=8)
     axes.set_xscale("log")
     axes.set_xlim(span[0], span[-1])
+    # The funnel's wide mouth would otherwise squeeze the large sites together.
+    reach = max(1.35 * abs(excess).max(), 1.2 * LIMIT_99_8 * float(np.median(errors)))
+    axes.set_ylim(-reach, reach)
+    named = [
+        index
+        for index in np.argsort(-distance)
+        if distance[index] > LIMIT_95 or len(sites) <= MOST_NAMED
+    ]
+    _name_points(axes, {sites[index]["name"]: (precision[index], excess[index]) for index in named})
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if span[-1] < 100 * span[0] else (1,)))
     axes.xaxis.set_major_formatter("{x:,g}")
     axes.xaxis.set_minor_formatter("")
     finish(axes, "precision, in typical episodes", "observed minus expected")
+
+
+def _name_points(axes: Axes, points: dict[str, tuple[float, float]]) -> None:
+    """In this order. A name is left out where it would cover an earlier one."""
+    taken: list[Bbox] = []
+    for name, point in list(points.items())[:MOST_NAMED]:
+        for side, alignment in ((5, "left"), (-5, "right")):
+            placing: Json = {"textcoords": "offset points", "ha": alignment, "va": "center"}
+            label = axes.annotate(literal(name, 14), point, (side, 0), fontsize=8, **placing)
+            box = label.get_window_extent()
+            if not box.count_overlaps(taken) and box.x1 <= axes.get_window_extent().x1:
+                taken.append(box)
+                break
+            label.remove()
 
 
 def _observed_and_expected(axes: Axes, sites: list[Json], measure: str) -> None:

@@ -10,6 +10,9 @@ from hftd.reports.fit_summary import MODELS
 from hftd.reports.style import Plot, finish, look, name_rows, rows_height
 from hftd.types import Json
 
+# The mean of fewer rows is mostly noise.
+SMALLEST_BIN = 10
+
 
 def fit(result: Json) -> list[Plot]:
     plots = list(comparisons(result))
@@ -58,6 +61,7 @@ def _convergence(axes: Axes, gaps: list[float]) -> None:
 
 
 def _calibration(axes: Axes, bins: list[Json]) -> None:
+    bins = [one for one in bins if one["rows"] >= SMALLEST_BIN] or bins
     rows = np.array([one["rows"] for one in bins])
     predicted = [one["predicted"] for one in bins]
     realised = [one["realised"] for one in bins]

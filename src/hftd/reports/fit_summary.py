@@ -1,6 +1,6 @@
 """The summary of a fit, in the columns' own units. Results of release 1 lack some fields."""
 
-from hftd.reports.blocks import Block, Table, interval, shown
+from hftd.reports.blocks import Block, Table, interval, rounded, shown
 from hftd.reports.fit_words import Words, difference_factor
 from hftd.types import Json
 
@@ -55,20 +55,26 @@ def _basis(result: Json) -> str:
     return "\n".join(lines)
 
 
+def _finest_error(rows: list[Json]) -> float | None:
+    """The standard error by which all figures of a table are rounded alike."""
+    return min((row["mean_return_se"] for row in rows if row["mean_return_se"]), default=None)
+
+
 def _groups(result: Json, column: str) -> Table:
     groups = [group for group in result["groups"] if group["column"] == column]
+    finest = _finest_error(groups)
     rows = []
     for group in groups:
         observed = group["mean_return"]
-        difference = group["difference"]
-        factor = difference_factor(group, groups)
-        compared = [difference, interval(difference, group["difference_se"], factor)]
+        ends = interval(observed, group["mean_return_se"], group["interval_factor"], finest)
+        row = [group["level"], group["episodes"], rounded(observed, finest), ends]
         if group["level"] == group["reference"]:
-            compared = ["reference", ""]
-        ends = interval(observed, group["mean_return_se"], group["interval_factor"])
-        rows.append(
-            (group["level"], group["episodes"], observed, ends, *compared, group["start_value"])
-        )
+            row += ["reference", ""]
+        else:
+            factor = difference_factor(group, groups)
+            ends = interval(group["difference"], group["difference_se"], factor, finest)
+            row += [rounded(group["difference"], finest), ends]
+        rows.append([*row, rounded(group["start_value"], finest)])
     header = (column, "episodes", "observed", "95% interval", "difference", "95% interval")
     caption = (
         "Observed is the mean return, and the difference is in that. Expected is the model's start "
@@ -83,14 +89,14 @@ def _sites(result: Json) -> Table:
     rest = f" {more:,} more are in sites.csv and in --json." if more else ""
     if all(site.get("mean_return") is None for site in sites):
         return _expected_at_sites(result, sites, rest)
+    finest = _finest_error(sites)
     rows = [
         (
-            *(
-                site[field]
-                for field in ("name", "episodes", "mean_return", "start_value", "excess")
-            ),
-            interval(site["excess"], site["excess_se"], site["interval_factor"]),
-            site["shrunk_excess"],
+            site["name"],
+            site["episodes"],
+            *(rounded(site[field], finest) for field in ("mean_return", "start_value", "excess")),
+            interval(site["excess"], site["excess_se"], site["interval_factor"], finest),
+            rounded(site["shrunk_excess"], finest),
         )
         for site in sites
     ]

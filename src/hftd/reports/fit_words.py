@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from hftd.errors import listing
-from hftd.reports.blocks import Block, Code, Points, figures, interval, shown
+from hftd.reports.blocks import Block, Code, Points, figures, interval, rounded
 from hftd.types import Json
 
 # The limits of a funnel plot, in standard errors of the normal distribution.
@@ -90,7 +90,7 @@ def answer(result: Json) -> Points:
 
 def _with_interval(value: float, standard_error: float | None, factor: float) -> str:
     ends = interval(value, standard_error, factor)
-    return f"{shown(value)} (95% interval {ends})" if ends else shown(value)
+    return rounded(value, standard_error) + (f" (95% interval {ends})" if ends else "")
 
 
 def _overall(result: Json, words: Words) -> Iterator[str]:
@@ -127,11 +127,12 @@ def _about_groups(result: Json) -> Iterator[str]:
         verdict = "That could be chance."
         if error and abs(difference) > factor * error:
             verdict = "That is more than chance explains."
-        size = shown(abs(difference)) + (" higher" if difference >= 0 else " lower")
+        size = rounded(abs(difference), error) + (" higher" if difference >= 0 else " lower")
         ends = interval(difference, error, factor)
         yield (
             f"Where {group['column']} is {group['level']}, the average is {size} than where it is "
-            f"{group['reference']}" + (f" (difference: {ends}). {verdict}" if ends else ".")
+            f"{group['reference']}"
+            + (f" (95% interval of the difference: {ends}). {verdict}" if ends else ".")
         )
     if (more := len(compared) - MOST_DIFFERENCES) > 0:
         yield f"The table of groups has {more:,} more comparisons."
@@ -146,7 +147,7 @@ def _about_sites(result: Json) -> Iterator[str]:
     clear = [site for site in ranked if abs(judged.get(site["name"], 0)) > LIMIT_99_8]
     for side, sign in (("above", 1), ("below", -1)):
         named = [
-            f"{site['name']} (by {shown(abs(site['excess']))})"
+            f"{site['name']} (by {rounded(abs(site['excess']), site['excess_se'])})"
             for site in clear
             if sign * site["excess"] > 0
         ]
@@ -196,7 +197,7 @@ def _what_left(result: Json, in_study: bool) -> Iterator[str]:
     if in_study:
         yield "No row left its site. The coordinator received only sums over many rows."
     else:
-        yield "All rows were read on one computer. The figures come only from each site's sums."
+        yield "All rows were read on one computer, but the fit used only sums from each site."
     sums = ["counts and the names of levels", "sums of features and rewards"]
     if result["gaps"]:
         sums.append("changes to the model")
@@ -204,5 +205,5 @@ def _what_left(result: Json, in_study: bool) -> Iterator[str]:
         sums.append("sums by time step")
     sums += [f"sums by '{column}'" for column in options.get("by", [])]
     sums += [f"sums by '{options['cluster']}'"] if options.get("cluster") else []
-    yield f"These were: {'; '.join(sums)}; and each site's own figures, as shown here."
+    yield f"Each site gave: {'; '.join(sums)}; and its own figures, as shown here."
     yield f"Questions and answers came to {result['bytes_sent']:,} bytes in all."

@@ -51,7 +51,7 @@ def fit_report_files(result: Json, provenance: Provenance) -> dict[str, bytes]:
     blocks: list[Block | Figure] = [Figure.of(plot) for plot in plots if not plot.technical]
     blocks += [replace(headline, title="The figures in full"), *tables]
     blocks += [Figure.of(plot) for plot in plots if plot.technical]
-    blocks += [*fit_words.small_print(result, provenance), _settings(result)]
+    blocks += [*fit_words.small_print(result, provenance), replace(_settings(result), folded=True)]
     page = as_html(
         "page.html",
         title=Words.of(result["options"]).title,
