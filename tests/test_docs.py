@@ -13,7 +13,9 @@ def blocks(page, language):
     return re.findall(f"```{language}\n(.*?)```", (ROOT / page).read_text(), re.S)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/logs.md", "docs/simulations.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/logs.md", "docs/tutorial.md", "docs/simulations.md"]
+)
 def test_python_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for code in blocks(page, "python"):

@@ -7,6 +7,7 @@ import functools
 import inspect
 import json
 import math
+import re
 import typing
 
 import click
@@ -112,7 +113,19 @@ def differences(found, recorded, tolerance, path=""):
         yield path, found, recorded
 
 
+def corrected(name):
+    """Matches the figures that release 1 had wrong. `fitting/test_uncertainty.py` has the right."""
+    if name.endswith("equal sites"):
+        # A site's weight depended on its outcomes, which moved all but the counts.
+        return r"value|coefficient|calibration|gaps|rounds|predict"
+    if name.endswith("clusters"):
+        # Unequal clusters had no small-sample correction.
+        return r"_se\b|interval_factor|standard_errors|low|high"
+    return r"^$"
+
+
 @pytest.mark.parametrize("name", RESULTS)
 def test_results_are_those_of_release_1(name):
     function, keywords = CASES[name]
-    assert list(differences(function(**keywords), RESULTS[name], 1e-9)) == []
+    found = differences(function(**keywords), RESULTS[name], 1e-9)
+    assert [own for own in found if not re.search(corrected(name), own[0])] == []

@@ -113,7 +113,7 @@ def test_example_fit_and_predict(tmp_path):
         (["run", "--set", "training.step_size=30", "--json"], "diverged"),
         (["run", "--set", "rounds"], "NAME=VALUE"),
         (["run", "absent.toml"], "Cannot read absent.toml"),
-        (["fit", "absent.csv", "--features", "x"], "'reward' is missing"),
+        (["fit", "absent.csv", "--gamma", "1", "--ends", "terminal"], "'reward' is missing"),
         (["report", "."], "not a folder of hftd results"),
     ],
 )

@@ -124,7 +124,8 @@ def test_a_site_that_is_silent_at_the_end_keeps_its_row():
 
     result = Leaving(small_log()).fit()
     expected = hftd.fit(small_log(), **SMALL_FIT).sites[2]
-    assert result.sites[2] == expected.model_copy(update={"start_value_se": None})
+    known = {name: value for name, value in result.sites[2] if value is not None}
+    assert known == expected.model_dump(include={"name", "episodes", "transitions", "start_value"})
     assert "did not answer: west" in result.warnings[0]
 
 

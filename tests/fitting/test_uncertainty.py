@@ -59,7 +59,7 @@ def test_intervals_cover_the_known_value():
     assert ((shares >= 0.93) & (shares <= 0.97)).all()
 
 
-def test_clusters_across_sites_match_the_textbook_sandwich():
+def test_clusters_across_sites_get_the_sandwich_with_their_leverages():
     data = small_log(episodes=30).with_columns(week=pl.col("episode") % 7)
     result = hftd.fit(
         data, **SMALL_FIT | {"features": ["x", "flag"]}, cluster="week", method="lstd"
@@ -70,15 +70,14 @@ def test_clusters_across_sites_match_the_textbook_sandwich():
     theta = bread @ phi.T @ data["reward"].to_numpy()
     weeks = np.eye(7)[data["week"]].T
     influence = weeks @ (phi * (data["reward"].to_numpy() - differences @ theta)[:, None]) @ bread.T
+    influence /= 1 - weeks.mean(axis=1, keepdims=True)
     np.testing.assert_allclose(
-        list(result.coefficient_se.values()), np.sqrt(7 / 6 * np.square(influence).sum(axis=0))
+        list(result.coefficient_se.values()), np.sqrt(6 / 7 * np.square(influence).sum(axis=0))
     )
     first = (data["step"] == 0).to_numpy()
-    of_start = (
-        influence @ phi[first].mean(axis=0)
-        + weeks @ (first * (phi @ theta - result.start_value)) / first.sum()
-    )
-    assert result.start_value_se == pytest.approx(np.sqrt(7 / 6 * of_start @ of_start))
+    direct = weeks @ (first * (phi @ theta - result.start_value)) / first.sum()
+    of_start = influence @ phi[first].mean(axis=0) + direct / (1 - weeks[:, first].mean(axis=1))
+    assert result.start_value_se == pytest.approx(np.sqrt(6 / 7 * of_start @ of_start))
     assert "bias of the chosen features" in result.notes[0]
 
 
@@ -110,3 +109,44 @@ def test_censored_episodes_are_not_scored():
     assert result.holdout.groups[-1].rows == len(data.filter(pl.col("episode").is_in([8, 9])))
     assert result.holdout.censored_episodes == 6
     assert any("censored" in warning for warning in result.warnings)
+
+
+def test_a_holdout_finds_the_odd_site_when_every_episode_is_censored():
+    data = small_log(episodes=200).with_columns(pl.col("reward") + 5 * (pl.col("site") == "west"))
+    result = hftd.fit(
+        data, **ROLES, features=["x"], gamma=0.3, ends="censored", holdout="episode>=150"
+    )
+    held = data.filter(pl.col("episode") >= 150)
+    everyone = result.holdout.groups[-1]
+    assert everyone.rows == len(held) - 150
+    assert result.holdout.completed_episodes == 150
+    assert result.holdout.sites[2].sharing == "hurts"
+    assert everyone.personalized < everyone.shared < everyone.constant
+    assert result.warnings == []
+
+
+@pytest.mark.parametrize("method", ["lstd", "hftd-cv"])
+def test_equal_sites_weigh_each_sites_mean_return_equally(method):
+    lengths = {"a": [1, 9], "b": [2], "c": [3, 4, 5, 12]}
+    rows = [
+        (site, episode, 1)
+        for site, own in lengths.items()
+        for episode, length in enumerate(own)
+        for _ in range(length)
+    ]
+    data = pl.DataFrame(rows, ["site", "episode", "one"], orient="row")
+    options = {"site": "site", "episode": "episode", "reward": "one", "features": ["one"]}
+    result = hftd.fit(data, **options, gamma=1, ends="terminal", weights="sites", method=method)
+    assert result.start_value == pytest.approx((5 + 2 + 6) / 3, rel=1e-3)
+
+
+@pytest.mark.parametrize("mean", [1e3, 1e7])
+def test_a_large_mean_does_not_stop_training_early(mean):
+    data = small_log(episodes=40).with_columns(pl.col("reward") + mean * pl.col("done"))
+    options = SMALL_FIT | {"gamma": 1}
+    trained = hftd.fit(data, **options)
+    solved = hftd.fit(data, **options, method="lstd")
+    assert trained.converged
+    for name in ("x", "flag"):
+        miss = trained.coefficients[name] - solved.coefficients[name]
+        assert abs(miss) < 0.05 * solved.coefficient_se[name]

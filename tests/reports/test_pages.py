@@ -1,8 +1,12 @@
 """Reports in a real browser, and users' text in every output."""
 
 import csv
+import datetime
 import io
+import json
 import os
+import re
+import shlex
 import shutil
 
 import polars as pl
@@ -14,6 +18,8 @@ import hftd
 
 SITES = ['<img src=x onerror="window.hit=1">', "=HYPERLINK(1)", "[/bold] $\\frac$ \x1b[2J"]
 COLUMN = "@SUM(1)</td><script>window.hit=1</script>"
+ALL_TABLES = "[...document.querySelectorAll('.cards')].map(table => table.parentNode)"
+TABLES = ("sites.csv", "groups.csv", "coefficients.csv")
 SWITCHES = ["gpu", "quic", "background-networking", "component-update", "sync"]
 
 
@@ -48,6 +54,9 @@ def folders(tmp_path_factory):
         place / "log.csv",
         **SMALL_FIT | {"features": [COLUMN, "ward", "zero"]},
         holdout=0.3,
+        by=["site"],
+        reward_label=SITES[0],
+        episode_label=SITES[2],
         out=place / "fit",
     )
     return place
@@ -59,7 +68,7 @@ def folders(tmp_path_factory):
         ("run", 3, "parameter error"),
         ("compare", 3, "scafflsa"),
         ("sweep", 3, "training.step_size"),
-        ("fit", 4, "dropped: zero"),
+        ("fit", 6, "dropped: zero"),
     ],
 )
 def test_a_page_stands_alone_and_fits_a_phone(browser, folders, kind, images, text):
@@ -77,8 +86,10 @@ def test_a_page_stands_alone_and_fits_a_phone(browser, folders, kind, images, te
         == [True] * images
     )
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
+    if kind == "fit":
+        assert page.evaluate(f"{ALL_TABLES}.every(box => box.scrollWidth <= box.clientWidth)")
     assert text in page.inner_text("main")
-    assert "version = 1" in page.inner_text("pre")
+    assert "version = 1" in page.locator("pre").last.text_content()
     assert {path.stem for path in (folders / kind).glob("*.png")} == {
         path.stem for path in (folders / kind).glob("*.pdf")
     }
@@ -95,7 +106,7 @@ def test_names_stay_text_in_csv_files_and_the_terminal(folders):
     predicted = command("predict", folders / "fit", folders / "log.csv").stdout
     for text in (
         predicted,
-        *((folders / "fit" / name).read_text() for name in ("sites.csv", "coefficients.csv")),
+        *((folders / "fit" / name).read_text() for name in TABLES),
     ):
         cells = {cell for row in csv.reader(io.StringIO(text)) for cell in row}
         assert not [cell for cell in cells if cell.startswith(("=", "@"))]
@@ -104,3 +115,32 @@ def test_names_stay_text_in_csv_files_and_the_terminal(folders):
     summary = command("resume", folders / "fit").stdout
     assert "[/bold]" in summary
     assert "\x1b" not in summary
+
+
+def test_a_notebook_shows_names_as_text(browser, folders):
+    page = browser.new_page()
+    page.set_content(hftd.load(folders / "fit")._repr_html_())
+    assert page.evaluate("[window.hit, document.scripts.length]") == [None, 0]
+    assert {*SITES[:2], COLUMN} <= set(page.locator("td").all_inner_texts())
+
+
+def test_a_fits_page_opens_with_the_answer_and_ends_with_its_source(browser, tmp_path, monkeypatch):
+    monkeypatch.chdir(hftd.example(tmp_path / "private"))
+    result = hftd.fit(config="trial.toml", method="lstd")
+    page = browser.new_page()
+    page.goto(hftd.report(result).resolve().as_uri())
+    answer = page.locator(".lead li").all_inner_texts()
+    assert "days alive per patient" in answer[0]
+    assert f"{result.mean_return:,.0f}" in answer[0]
+    # The trial was simulated with a better arm, a better hospital E and a worse hospital C.
+    assert re.search("arm is new.*higher.*more than chance", answer[3])
+    assert [re.findall(r"(\w+) \(by", line) for line in answer[4:]] == [["E"], ["C"]]
+    figures = page.locator(".figure").all_inner_texts()
+    assert len(figures) == 4
+    assert all("How to read it." in figure for figure in figures)
+    text = page.inner_text("main")
+    assert "private" not in page.content()
+    for fact in ("trial.csv", str(datetime.date.today().year), hftd.__version__, "What left"):
+        assert fact in text
+    _, *arguments = shlex.split(page.inner_text("pre"))
+    assert json.loads(command(*arguments, "--json").stdout) == result.to_dict()

@@ -44,6 +44,36 @@ def test_finished_work_opens_whole(stored, kind):
     assert hftd.report(kind).stat().st_size > 10_000
 
 
+def test_a_model_with_a_horizon_opens_whole(stored):
+    written = json.loads((stored / "2/fit/result.json").read_text())
+    assert hftd.load("2/fit").to_dict() == written
+    predicted = hftd.predict("2/fit", "2/fit-predictions.csv", time="day", unseen="average")
+    then = pl.read_csv("2/fit-predictions.csv")
+    np.testing.assert_allclose(
+        [predicted.values, predicted.low], [then["value"], then["value_low"]]
+    )
+
+
+def test_a_result_of_release_1_can_do_what_later_ones_can(stored):
+    result = hftd.load("fit")
+    assert result.mean_return is None
+    assert "not what happened there" in result.summary()
+    assert result.site_frame()["start_value"].to_list() == [
+        site.start_value for site in result.sites
+    ]
+    copy = hftd.load(result.save("copy"))
+    assert (copy.to_dict(), copy.origin) == (result.to_dict(), result.origin)
+    assert np.array_equal(copy.predict("log.csv").low, result.predict("log.csv").low)
+
+
+def test_a_checkpoint_with_other_base_levels_starts_afresh(stored):
+    path = stored / "2/interrupted-fit/checkpoints/fit.npz"
+    arrays = dict(np.load(path))
+    np.savez(path, **arrays | {"basis": np.ones(arrays["basis"].shape)})
+    fresh = hftd.fit("log.csv", config="fit/config.toml")
+    assert hftd.resume("2/interrupted-fit").coefficients == fresh.coefficients
+
+
 def test_a_model_predicts_what_it_did(stored):
     then = np.loadtxt("predictions.csv", delimiter=",").T
     shared, personal = (hftd.predict("fit", "log.csv", personalized=flag) for flag in (False, True))

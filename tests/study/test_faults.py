@@ -109,6 +109,35 @@ def test_every_method_gives_the_in_process_model(study, method):
     assert deployed == local
 
 
+def periods(episodes):
+    return small_log(episodes=episodes).with_columns(
+        step=(pl.col("step") + 1) * 1.5, done=pl.col("done") * (pl.col("episode") % 5 > 0)
+    )
+
+
+SURVIVAL = {"order": None, "stop": "step", "rate": 1, "horizon": 5, "by": ["flag"], "trace": 0.5}
+
+
+def test_time_groups_and_traces_work_as_in_one_process(study, tmp_path):
+    options = SURVIVAL | {"rounds": 3, "weights": "sites", "reference": {"flag": 1}}
+    deployed = study(log=periods(30), **options)
+    for name in NAMES:
+        state = SiteState(tmp_path / name)
+        state.begin(state.settings().model_copy(update={"min_episodes": 1}))
+    assert deployed.fit().to_dict() == hftd.fit(periods(30), **SMALL_FIT | options).to_dict()
+
+
+def test_small_groups_and_steps_stay_at_their_site(study, tmp_path):
+    rare = (pl.col("site") == "west") & (pl.col("episode") < 3)
+    log = periods(40).with_columns(flag=pl.when(rare).then(7777).otherwise(0))
+    result = study(log=log, **SURVIVAL, features=["x"], method="lstd").fit()
+    assert [(group.level, group.episodes) for group in result.groups] == [("0", 117)]
+    assert "left out of the groups by 'flag'" in result.warnings[0]
+    (sums,) = [line["sent"] for line in record(tmp_path / "west") if line["query"] == "moments"]
+    assert list(sums["groups"]["flag"]) == ["0"]
+    assert min(sums["everyone"]["by_step"]["table"][0]) >= 10
+
+
 def test_a_new_sum_needs_nothing_more_to_be_asked_and_recorded(study, tmp_path):
     remote = study()
     remote.sites.gather()

@@ -109,6 +109,8 @@ def _site_table(pooled: Pooled, estimates: Estimates) -> list[SiteResult]:
     for name, counts in pooled.census.items():
         own = estimates.sites.get(name)
         figures = own.fields() if own else dict.fromkeys(estimates.everyone.fields())
+        if not (own and own.clusters):
+            figures["interval_factor"] = None
         rows.append(
             SiteResult(
                 name=name, episodes=counts.episodes, transitions=counts.transitions, **figures

@@ -87,7 +87,7 @@ class EpisodeSteps:
             self._lengths = np.bincount(log.episode[counted], minlength=log.episodes)
         else:
             rewards = site.options.gamma**log.elapsed * log.reward
-            returns = np.bincount(log.episode, rewards, log.episodes)
+            returns = np.bincount(log.episode, rewards, log.episodes).astype(float)
             ones = np.ones(log.episodes)
             self._step = np.zeros(log.episodes, np.int64)
             self._amounts = [ones, ones, returns, 0 * ones]
@@ -105,7 +105,7 @@ class EpisodeSteps:
         """How each of these episodes moves a mean return to which their `sums` were added."""
         entries, member = self._entries(members)
         step = self._step[entries]
-        observed = np.bincount(step, self._amounts[0][entries], 1)
+        observed = np.bincount(step, self._amounts[0][entries], 1).astype(float)
         steps = min(_steps_observed(observed, fewest), sensitivities.shape[1])
         weights = np.zeros((len(sensitivities), len(observed)))
         weights[:, :steps] = sensitivities[:, :steps]

@@ -81,7 +81,7 @@ def notes(pooled: Pooled, estimates: Estimates, lstd_bytes: int, all_bytes: int)
     if unseen * abs(everyone.mean_return or 0) > (everyone.mean_return_se or 0):
         yield (
             f"The mean return leaves out what follows the longest episode, about "
-            f"{100 * unseen:.2g}% of it, which its interval does not cover. A --horizon avoids that."
+            f"{100 * unseen:.2g}% of it, which its interval does not cover. Give a --horizon."
         )
     if all_bytes > lstd_bytes:
         yield (

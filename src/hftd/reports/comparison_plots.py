@@ -105,6 +105,11 @@ def _funnel(axes: Axes, sites: list[Json]) -> None:
     axes.xaxis.set_major_formatter("{x:,g}")
     axes.xaxis.set_minor_formatter("")
     finish(axes, "precision, in typical episodes", "observed minus expected")
+    _legend_above(axes)
+
+
+def _legend_above(axes: Axes) -> None:
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False, fontsize=9)
 
 
 def _name_points(axes: Axes, points: dict[str, tuple[float, float]]) -> None:
@@ -130,7 +135,7 @@ def _observed_and_expected(axes: Axes, sites: list[Json], measure: str) -> None:
     axes.plot(expected, rows, linestyle="", fillstyle="none", label="expected", **look(1, 6))
     name_rows(axes, [site["name"] for site in sites])
     finish(axes, measure, "")
-    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False, fontsize=9)
+    _legend_above(axes)
 
 
 def _expected(axes: Axes, sites: list[Json], factor: float, measure: str) -> None:
