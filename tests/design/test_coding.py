@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from statsmodels.formula.api import ols
@@ -38,7 +39,7 @@ def test_coefficients_and_names_are_those_of_statsmodels(terms, reference):
     bases = {"a": "p", "b": "u", "c": 2} | reference
     coded = {column: f"C({column}, Treatment({level!r}))" for column, level in bases.items()}
     formula = re.sub("[abc]", lambda match: coded[match[0]], terms.replace(" ", " + "))
-    peer = ols(f"y ~ {formula}", ROWS.to_dict(as_series=False)).fit(cov_type="HC0")
+    peer = ols(f"y ~ {formula}", pd.DataFrame(ROWS.to_dict(as_series=False))).fit(cov_type="HC0")
     result = hftd.fit(
         ROWS,
         **ONE_ROW,

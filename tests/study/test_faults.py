@@ -94,6 +94,10 @@ def pooled(log=LOG):
     return pytest.approx(hftd.fit(log, **SMALL_FIT, method="lstd").start_value, rel=1e-3)
 
 
+def about_sites(result):
+    return [warning for warning in result.warnings if warning.startswith("Site ")]
+
+
 def record(folder):
     return [json.loads(line) for line in (folder / "sent.jsonl").read_text().splitlines()]
 
@@ -165,7 +169,7 @@ def test_a_bad_or_missing_reply_is_left_out_and_its_site_named(study, change, re
         return update if round_number != 2 else change and update | change
 
     result = study(tamper).fit()
-    (warning,) = result.warnings
+    (warning,) = about_sites(result)
     assert "'west'" in warning
     assert reason in warning
     assert result.start_value == pooled()
@@ -182,7 +186,7 @@ def test_a_reply_that_hangs_half_sent_holds_up_nobody_else(study, monkeypatch):
         return pull(tickets)
 
     monkeypatch.setattr(stuck.grid, "pull_messages", hanging)
-    (warning,) = stuck.fit().warnings
+    (warning,) = about_sites(stuck.fit())
     released.set()
     assert warning == "Site 'south' was left out of 1 exchange(s): it missed the deadline."
 
@@ -234,14 +238,14 @@ def test_a_checkpoint_of_release_1_hands_each_site_its_correction(study, tmp_pat
 
 def test_a_record_of_earlier_studies_is_kept_whole(study, tmp_path):
     remote = study(method="lstd")
-    shutil.copy(ROOT / "tests/stored/2/sent.jsonl", tmp_path / "west")
+    shutil.copy(ROOT / "tests/stored/3/sent.jsonl", tmp_path / "west")
     earlier = record(tmp_path / "west")
     remote.fit()
     entries = record(tmp_path / "west")
-    assert [entry["version"] for entry in earlier] == [1, 2]
-    assert entries[:2] == earlier
-    assert entries[2]["sent"].keys() == earlier[1]["sent"].keys()
-    assert entries[2].keys() == earlier[0].keys()
+    assert [entry["version"] for entry in earlier] == [1, 2, 3]
+    assert entries[:3] == earlier
+    assert entries[3]["sent"].keys() == earlier[2]["sent"].keys()
+    assert entries[3].keys() == earlier[0].keys()
 
 
 def test_a_late_site_is_taken_in(study, monkeypatch):

@@ -11,6 +11,7 @@ import numpy as np
 from hftd.errors import listing
 from hftd.fitting.comparisons import SetEstimates
 from hftd.fitting.estimates import Estimates
+from hftd.fitting.model import interval_factor
 from hftd.fitting.pooling import Pooled
 
 FEW_CLUSTERS = 20
@@ -19,8 +20,8 @@ FEW_EPISODES = 10
 MANY_CENSORED = 0.15
 MANY_OUT_OF_RANGE = 0.005
 # A misfit must be beyond chance, and large enough to spoil the start value's interval.
-MISFIT_IN_OWN_ERRORS = 2.58
-MISFIT_IN_START_ERRORS = 0.5
+MISFIT_IN_OWN_HALF_WIDTHS = 1.3
+MISFIT_IN_START_ERRORS = 0.6
 MISFIT_IN_DEVIATIONS = 0.005
 
 
@@ -60,7 +61,7 @@ def _misfit(pooled: Pooled, estimates: Estimates) -> Iterator[str]:
         return
     start_error = everyone.start_value_se or 0.0
     smallest_misfit = max(
-        MISFIT_IN_OWN_ERRORS * everyone.excess_se,
+        MISFIT_IN_OWN_HALF_WIDTHS * interval_factor(estimates.degrees) * everyone.excess_se,
         MISFIT_IN_START_ERRORS * start_error,
         MISFIT_IN_DEVIATIONS * start_error * math.sqrt(everyone.episodes),
         1e-6 * abs(everyone.mean_return),

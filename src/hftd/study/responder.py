@@ -23,7 +23,7 @@ from hftd.study.envelopes import PROTOCOL, Reply, Request
 from hftd.study.site_state import SiteState
 
 RECORD = "sent.jsonl"
-RECORD_VERSION = 2
+RECORD_VERSION = 3
 NOT_UNDERSTOOD = "it does not know this query; the versions of hftd may differ"
 
 
