@@ -119,8 +119,8 @@ def corrected(name):
         # A site's weight depended on its outcomes, which moved all but the counts.
         return r"value|coefficient|calibration|gaps|rounds|predict"
     if name.endswith("clusters"):
-        # Unequal clusters had no small-sample correction.
-        return r"_se\b|interval_factor|standard_errors|low|high"
+        # Unequal clusters had no small-sample correction, and a misfit had no warning.
+        return r"_se\b|interval_factor|standard_errors|low|high|warnings"
     return r"^$"
 
 

@@ -89,6 +89,15 @@ def test_a_censored_period_counts():
     assert hftd.fit(data, **PERIODS, rate=1).start_value == pytest.approx(18 / 3)
 
 
+def test_a_far_horizon_does_not_make_the_grid_coarse():
+    generator = np.random.default_rng(0)
+    lifetimes = generator.exponential(10, 4000)
+    leaves = generator.exponential(20, 4000)
+    data = pl.DataFrame({"id": range(4000), "stop": np.minimum(lifetimes, leaves)})
+    result = hftd.fit(data.with_columns(died=lifetimes < leaves), **PERIODS, rate=1, horizon=5000)
+    assert [result.mean_return, result.start_value] == pytest.approx([10, 10], abs=3 * 0.23)
+
+
 @given(st.integers(0, 10_000), st.sampled_from([1e-3, 0.1, 1, 86_400]))
 def test_splitting_shuffling_and_units_of_time_change_nothing(seed, unit):
     generator = np.random.default_rng(seed)
@@ -125,6 +134,13 @@ def test_splitting_shuffling_and_units_of_time_change_nothing(seed, unit):
 def test_impossible_times_are_named(rows, options, message):
     with pytest.raises(hftd.InputError, match=message):
         hftd.fit(periods(*rows), **PERIODS | {"rate": 1} | options)
+
+
+@pytest.mark.parametrize("horizon", [None, 5])
+def test_a_level_whose_episodes_are_all_censored_is_named(horizon):
+    data = periods((1, 0, 2, 1, 0), (2, 0, 6, 1, 0), (3, 0, 3, 0, 1))
+    with pytest.raises(hftd.DivergenceError, match="None does with cost=1"):
+        hftd.fit(data, **PERIODS, rate=1, categorical=["cost"], horizon=horizon)
 
 
 def test_late_starts_and_a_horizon_beyond_the_data_get_warnings():

@@ -75,10 +75,11 @@ def _misfit(pooled: Pooled, estimates: Estimates) -> Iterator[str]:
     other_cause = ""
     if pooled.description.censored_episodes:
         other_cause = ", or else censoring depends on the features, which biases the mean return"
+    or_trace = ", or use --trace 1 to fit the returns themselves" * (pooled.options.trace < 1)
     yield (
         f"The model's start value, {everyone.start_value:.4g}, is far from the mean return, "
         f"{everyone.mean_return:.4g}. The features miss part of the state{other_cause}. "
-        "Add features such as the time or what came before, or use --trace 1."
+        f"Add features such as the step, or what came before{or_trace}."
     )
 
 

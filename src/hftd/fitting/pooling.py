@@ -3,11 +3,13 @@
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from hftd import limits
 from hftd.design.building import natural_order, reference_level
 from hftd.design.coding import stiffer_designs, without_redundancy
 from hftd.design.design import Design
-from hftd.errors import DivergenceError, InputError
+from hftd.errors import DivergenceError, InputError, listing
 from hftd.fitting.describe import Description, describe
 from hftd.fitting.episode_sets import SetSums
 from hftd.fitting.moments import Census, Moments, SiteCounts, TrainingSums
@@ -94,7 +96,7 @@ def pool(sites: Sites, options: FitOptions, with_checksum: bool) -> Pooled:
     assert setup.design is not None
     system = sums.td.system()
     design, warnings = without_redundancy(setup.design, system, options.reference)
-    design, system = _stable(design, system, options.gamma)
+    design, system = _stable(design, system, options)
     products = sums.start_products
     return Pooled(
         setup=replace(setup, design=design),
@@ -140,7 +142,7 @@ def _holdout(
     return Holdout(system, sums.returns / max(1, sums.rows_with_returns))
 
 
-def _stable(design: Design, full: LinearSystem, gamma: float) -> tuple[Design, LinearSystem]:
+def _stable(design: Design, full: LinearSystem, options: FitOptions) -> tuple[Design, LinearSystem]:
     """Powers of time can run wild for a rare level, and then give way."""
     for candidate in stiffer_designs(design):
         system = full.keeping(candidate.kept)
@@ -153,7 +155,13 @@ def _stable(design: Design, full: LinearSystem, gamma: float) -> tuple[Design, L
             "unlike those they came from. Use a smaller gamma, bounded features such as bins, or "
             "longer recordings."
         )
+    never_ending = system.A.diagonal() <= NEARLY_ZERO * system.mean_squares
+    features = np.flatnonzero((never_ending & design.kept)[: design.static_size])
+    remedy = "Use a smaller gamma or " + ("fewer features." if options.horizon else "a --horizon.")
+    if len(features) and not never_ending[0]:
+        names = listing(np.array(design.names())[features])
+        remedy = f"None does with {names}. Merge such levels with others, or use a smaller gamma."
     raise DivergenceError(
-        f"TD is unstable on these data: with gamma = {gamma:g}, some values are not determined. "
-        "Without discounting, episodes must terminate. Use a smaller gamma, or a --horizon."
+        f"TD is unstable on these data: with gamma = {options.gamma:g}, some values are not "
+        f"determined. Without discounting, episodes must terminate. {remedy}"
     )

@@ -11,10 +11,10 @@ from hftd.logs.site_log import SiteLog
 from hftd.protocol.fields import Count, NonNegative
 from hftd.protocol.parts import Part
 
-# Periods are cut into at most so many cells up to a horizon, and fewer if that saves memory.
+# Up to a horizon, periods get about so many cells, and fewer if there are very many episodes.
 MOST_CELLS = 50
 FEWEST_CELLS = 20
-AFFORDABLE_PIECES = 10_000_000
+AFFORDABLE_PIECES = 2_000_000
 CELLS_IN_A_MEAN_EPISODE = 16
 MOST_STEPS_WITH_A_LEVEL = 200
 
@@ -53,17 +53,19 @@ def grid_for(options: FitOptions, times: TimeSums, episodes: int) -> Grid | None
     """The grid that periods are cut on, if rows are periods."""
     if not options.stop:
         return None
+    # Censoring within a cell is taken to be even, which holds only if episodes span many.
+    widths = [times.follow_up / episodes / CELLS_IN_A_MEAN_EPISODE]
     if options.horizon:
         cells = min(MOST_CELLS, max(FEWEST_CELLS, AFFORDABLE_PIECES // episodes))
-        return Grid.at_least(options.horizon / cells, options.horizon)
-    return Grid.at_least(times.follow_up / episodes / CELLS_IN_A_MEAN_EPISODE or 1.0)
+        widths.append(options.horizon / cells)
+    return Grid.at_least(min(filter(None, widths), default=1.0), options.horizon)
 
 
 def clock_for(options: FitOptions, times: TimeSums, grid: Grid | None) -> Clock | None:
     if not (horizon := options.horizon):
         return None
     if grid:
-        knots = _points_before(horizon, grid)
+        knots = _points_before(horizon, Grid.at_least(max(grid.width, horizon / MOST_CELLS)))
     elif options.duration:
         knots = _points_before(horizon, Grid.at_least(horizon / FEWEST_CELLS))
     else:
