@@ -29,9 +29,9 @@ def with_traces(
     features: Features, transitions: Transitions, trace: float
 ) -> tuple[Features, Transitions]:
     """The transitions are in the order of time. The blends follow the states in the table."""
-    numbers = (features.states + len(transitions)) * features.size
+    numbers = features.states * features.size
     remedy = "Use fewer features, or leave --trace out."
-    limits.check("numbers in one site's traces", numbers, limits.TRACED_NUMBERS, remedy)
+    limits.check("rows times features at one site", numbers, limits.TRACED_NUMBERS, remedy)
     phi = features.to_array()
     goes_on = transitions.next_state == np.roll(transitions.state, -1)
     goes_on[-1:] = False
