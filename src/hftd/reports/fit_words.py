@@ -195,7 +195,7 @@ def _assumptions(result: Json) -> Iterator[str]:
 def _what_left(result: Json, in_study: bool) -> Iterator[str]:
     options = result["options"]
     if in_study:
-        yield "No row left its site. The coordinator received only sums over many rows."
+        yield "No row left its site, only sums. A sum over few rows can still reveal them."
     else:
         yield "All rows were read on one computer, but the fit used only sums from each site."
     sums = ["counts and the names of levels", "sums of features and rewards"]
