@@ -64,9 +64,9 @@ class FitResult(Findings):
 
     def __repr__(self) -> str:
         return (
-            f"<FitResult: mean return {with_error(self.mean_return, self.mean_return_se)}, "
-            f"start value {with_error(self.start_value, self.start_value_se)}, "
-            f"{self.episodes:,} episodes, {len(self.sites):,} sites, {len(self.warnings)} warnings>"
+            f"FitResult(mean_return={with_error(self.mean_return, self.mean_return_se)}, "
+            f"start_value={with_error(self.start_value, self.start_value_se)}, "
+            f"episodes={self.episodes}, sites={len(self.sites)}, warnings={len(self.warnings)})"
         )
 
     def __str__(self) -> str:
