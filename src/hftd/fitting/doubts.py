@@ -67,9 +67,8 @@ def _misfit(pooled: Pooled, estimates: Estimates) -> Iterator[str]:
         1e-6 * abs(everyone.mean_return),
     )
     # The mean return lacks what follows the longest episode, and the model does not.
-    unseen = pooled.everyone.by_step.share_unseen * pooled.system.value_norm(
-        estimates.sandwich.theta
-    )
+    typical_value = pooled.system.value_norm(estimates.sandwich.theta)
+    unseen = pooled.everyone.by_step.share_unseen * typical_value
     if abs(excess) <= smallest_misfit + 2 * unseen:
         return
     other_cause = ""
