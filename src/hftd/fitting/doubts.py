@@ -109,7 +109,7 @@ def _censoring(pooled: Pooled, estimates: Estimates) -> Iterator[str]:
             f"{censored / description.episodes:.0%} of the episodes are censored. All figures "
             "assume that these would have gone on like the others. If they were lost because they "
             "went well or badly, the intervals do not hold. Check why they ended, or choose a "
-            "shorter --horizon."
+            "--horizon that most of them reach."
         )
 
 
