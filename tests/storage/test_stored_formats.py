@@ -139,6 +139,21 @@ def test_a_fit_does_not_resume_on_a_file_with_two_cells_swapped(stored, column):
         hftd.resume("2/interrupted-fit")
 
 
+def test_equal_sites_start_afresh_only_from_a_checkpoint_of_the_old_weights(stored, monkeypatch):
+    monkeypatch.setattr(Checkpoint, "due", True)
+    options = {"config": "fit/config.toml", "weights": "sites", "rounds": 9}
+    with pytest.raises(KeyboardInterrupt):
+        hftd.fit("log.csv", **options, out="new", progress=interrupt_after(4))
+    with monkeypatch.context() as earlier, pytest.raises(KeyboardInterrupt):
+        earlier.setattr(FitOptions, "divides_by_episodes", False)
+        hftd.fit("log.csv", **options, out="old", progress=interrupt_after(4))
+    assert hftd.resume("old").gaps == hftd.fit("log.csv", **options).gaps
+
+    pl.read_csv("log.csv").with_columns(pl.col("reward") + 1).write_csv("log.csv")
+    with pytest.raises(hftd.StorageError, match="have changed since the checkpoint"):
+        hftd.resume("new")
+
+
 def test_a_fit_resumes_on_the_same_rows_saved_another_way(stored):
     pl.read_csv("log.csv").reverse().write_csv("log.csv", separator=";", decimal_comma=True)
     assert hftd.resume("2/interrupted-fit").converged

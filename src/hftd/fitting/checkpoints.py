@@ -31,21 +31,16 @@ def training_schema(pooled: Pooled, names: list[str], seconds: float | None) -> 
         fingerprint=lambda: _fingerprint_1(pooled, seconds),
         migrate=lambda arrays: _from_format_1(arrays, pooled, names),
     )
-    options = pooled.options.changes()
+    work = (pooled.options.changes(), pooled.description.checksum, names, seconds)
     if pooled.options.divides_by_episodes:
-        options["weights"] = "episodes of sites"
-    fingerprint = digest(options, pooled.description.checksum, names, seconds)
-    return Schema(fingerprint, [format_1])
+        # Earlier releases divided each site's sums by its transitions.
+        return Schema(digest(*work, "by episodes"), [format_1], superseded=digest(*work))
+    return Schema(digest(*work), [format_1])
 
 
 def resumable(checkpoint: Checkpoint, schema: Schema, pooled: Pooled) -> Arrays | None:
-    """The saved arrays, unless they lead to a result that has since been corrected.
-
-    Earlier releases weighed sites by transitions, and chose other base levels in interactions.
-    Such training starts again.
-    """
-    forgiving = checkpoint.forgiving or pooled.options.divides_by_episodes
-    saved = Checkpoint(checkpoint.path, forgiving).load(schema)
+    """The saved arrays, unless an earlier release chose other base levels in interactions."""
+    saved = checkpoint.load(schema)
     return None if saved and saved["basis"][~pooled.design.kept].any() else saved
 
 

@@ -9,9 +9,8 @@ from pydantic import Field
 
 from hftd.design.design import Design
 from hftd.design.unseen import with_unseen_level
-from hftd.errors import StorageError
 from hftd.results import Array, Result
-from hftd.storage.files import json_bytes, npz_arrays, npz_bytes
+from hftd.storage.files import json_bytes, npz_arrays, npz_bytes, require_known_format
 from hftd.storage.folders import Folder
 from hftd.types import Bools, Floats, Json
 
@@ -108,9 +107,5 @@ class Model(Result):
     @classmethod
     def stored_in(cls, folder: Folder) -> "Model":
         fields: Json = json.loads(folder.read("model.json"))
-        if fields["format"] > FORMAT:
-            raise StorageError(
-                f"The model in {folder.path} has format version {fields['format']}, and this hftd "
-                f"reads up to {FORMAT}. Upgrade hftd."
-            )
+        require_known_format(f"The model in {folder.path}", fields["format"], FORMAT)
         return cls.model_validate(fields | npz_arrays(folder.read("model.npz"), folder.path))

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from hftd.errors import StorageError
-from hftd.storage.files import npz_arrays, npz_bytes, write_atomically
+from hftd.storage.files import npz_arrays, npz_bytes, require_known_format, write_atomically
 from hftd.types import Arrays, Json
 
 SECONDS_BETWEEN = 1.0
@@ -35,10 +35,13 @@ class Schema:
     Attributes:
         fingerprint: Covers the data's content, and the options that differ from their defaults.
         earlier: Format 1, format 2 and so on. The current format is the one after them.
+        superseded: For work whose result has been corrected, its fingerprint before that. Such a
+            checkpoint, or one of an earlier format, is passed over.
     """
 
     fingerprint: str
     earlier: Sequence[EarlierFormat] = ()
+    superseded: str | None = None
 
     @property
     def format(self) -> int:
@@ -90,11 +93,9 @@ class Checkpoint:
             fingerprint = str(arrays.pop("fingerprint"))
         except (StorageError, OSError, KeyError, TypeError, ValueError) as error:
             raise StorageError(f"The checkpoint is damaged. {remedy}") from error
-        if not 1 <= version <= schema.format:
-            raise StorageError(
-                f"{self.path} has format version {version}, and this hftd reads up to "
-                f"{schema.format}. Upgrade hftd."
-            )
+        require_known_format(self.path, version, schema.format)
+        if schema.superseded and (version < schema.format or fingerprint == schema.superseded):
+            return None
         if fingerprint == schema.fingerprint_in(version):
             return schema.migrated(arrays, version)
         if self.forgiving:

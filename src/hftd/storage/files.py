@@ -106,3 +106,11 @@ def npz_arrays(data: bytes, name: Path | str) -> Arrays:
             return dict(archive)
     except (ValueError, TypeError, EOFError, OSError, RuntimeError, zipfile.BadZipFile) as error:
         raise StorageError(f"{name} is damaged.") from error
+
+
+def require_known_format(what: str | Path, version: int, newest: int) -> None:
+    if not 1 <= version <= newest:
+        raise StorageError(
+            f"{what} has format version {version}, and this hftd reads up to {newest}. "
+            "Upgrade hftd."
+        )

@@ -15,7 +15,15 @@ from pathlib import Path
 
 from hftd.errors import DivergenceError, InputError, StorageError, TooCostlyError
 from hftd.storage.checkpoints import Checkpoint
-from hftd.storage.files import PARTIAL, digest, json_bytes, locked, require_unused, write_atomically
+from hftd.storage.files import (
+    PARTIAL,
+    digest,
+    json_bytes,
+    locked,
+    require_known_format,
+    require_unused,
+    write_atomically,
+)
 from hftd.types import Json
 from hftd.version import __version__
 
@@ -51,11 +59,7 @@ class Folder:
             raise StorageError(f"{path} is not a folder of hftd results: it has no {MANIFEST}.")
         try:
             manifest = json.loads((path / MANIFEST).read_bytes())
-            if manifest["format"] > FORMAT:
-                raise StorageError(
-                    f"{path} has format version {manifest['format']}, and this hftd reads up to "
-                    f"{FORMAT}. Upgrade hftd."
-                )
+            require_known_format(path, manifest["format"], FORMAT)
             files = manifest["files"] and dict(manifest["files"])
             job = dict(manifest["job"])
             origin = Origin(job, manifest.get("date"), str(manifest["versions"]["hftd"]))
