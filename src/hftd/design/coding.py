@@ -61,8 +61,9 @@ def stiffer_designs(design: Design) -> Iterator[Design]:
 def base_levels(design: Design) -> dict[str, str]:
     """Of each column whose other levels' coefficients are differences from one level."""
     bases = {}
+    all_kept = design.kept
     for term, own in design.features_by_term():
-        kept = design.kept[own].reshape(term.shape)
+        kept = all_kept[own].reshape(term.shape)
         for axis, group in enumerate(term.groups):
             if not kept.take(group.base, axis).any():
                 bases[group.column] = group.levels[group.base]

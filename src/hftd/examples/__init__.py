@@ -26,8 +26,8 @@ def example(folder: PathLike = "hftd-example") -> Path:
         That folder.
 
     Examples:
-        >>> sorted(path.name for path in hftd.example("mine").glob("*.toml"))
-        ['flights.toml', 'simulation.toml', 'trial.toml']
+        >>> print(*sorted(path.name for path in hftd.example("mine").iterdir()))
+        flights.csv.gz flights.md flights.toml simulation.toml trial.csv trial.toml
     """
     place = Path(folder)
     require_unused(place)

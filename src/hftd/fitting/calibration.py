@@ -1,12 +1,11 @@
 """Calibration: predicted values against realised returns, summed by bin of the prediction."""
 
-import math
 from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
 
-from hftd.fitting.pooling import Pooled
+from hftd.fitting.pooling import Pooled, standard_deviation
 from hftd.fitting.results import CalibrationBin
 from hftd.fitting.setup import PerFeature
 from hftd.fitting.site import Site
@@ -34,8 +33,7 @@ class Calibrating:
         deviation = pooled.value_deviation(theta)
         if pooled.start_products is not None:
             mean = float(pooled.everyone.mean_start @ theta)
-            mean_square = float(theta @ pooled.start_products @ theta)
-            deviation = math.sqrt(max(0.0, mean_square - mean**2))
+            deviation = standard_deviation(mean, float(theta @ pooled.start_products @ theta))
         calibrated = pooled.holdout.system.solution if pooled.holdout else theta
         return cls(calibrated, mean + deviation * EDGES_IN_DEVIATIONS, pooled.completes_returns)
 

@@ -18,7 +18,7 @@ from hftd.types import Floats, Json
 
 # A small set's own variance is blended with that of all sets, as if from so many more episodes.
 BORROWED_DEGREES = 4
-ROUNDING = 1e-10
+SMALLEST_RELATIVE_SPREAD = 1e-10
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,8 @@ class SetEstimates:
             jackknifed = small_samples.jackknifed(sums, sizes)
             by_cluster = ByName(influences.returns_by_cluster.names, jackknifed)
             variance = float(jackknifed @ jackknifed)
-        varies = math.sqrt(influences.returns.squares * episodes) > ROUNDING * abs(mean_return)
         powers = influences.returns
+        varies = math.sqrt(powers.squares * episodes) > SMALLEST_RELATIVE_SPREAD * abs(mean_return)
         return replace(
             estimates,
             mean_return_se=math.sqrt(variance) if varies else 0.0,

@@ -81,6 +81,11 @@ class Description(Part):
     products: dict[str, NumberSums]
     checksum: Count
 
+    @property
+    def needs_sums_by_step(self) -> bool:
+        """Without censoring, a mean return is a plain mean."""
+        return self.censored_episodes > 0
+
     def has_numbers(self, column: str) -> bool:
         return self.numbers.get(column, NumberSums()).count > 0
 

@@ -84,7 +84,7 @@ def _misfit(pooled: Pooled, estimates: Estimates) -> Iterator[str]:
 
 def _out_of_range(estimates: Estimates) -> Iterator[str]:
     everyone = estimates.everyone
-    shown = [everyone, *_named_sets(estimates).values()]
+    shown = [everyone, *estimates.named_sets.values()]
     is_shown = estimates.return_range.excludes(np.array([own.start_value for own in shown])).any()
     if is_shown or estimates.out_of_range > MANY_OUT_OF_RANGE * everyone.episodes:
         yield (
@@ -114,7 +114,7 @@ def _censoring(pooled: Pooled, estimates: Estimates) -> Iterator[str]:
 
 
 def _lopsided(estimates: Estimates) -> Iterator[str]:
-    groups = _not_few(_named_groups(estimates))
+    groups = _not_few(estimates.named_groups)
     names = [name for name, own in groups.items() if own.lopsided]
     if estimates.lopsided and estimates.everyone.episodes >= FEW_EPISODES:
         names = ["the whole data set"]
@@ -126,7 +126,7 @@ def _lopsided(estimates: Estimates) -> Iterator[str]:
 
 
 def _all_alike(estimates: Estimates) -> Iterator[str]:
-    sets = _named_sets(estimates)
+    sets = estimates.named_sets
     if estimates.everyone.mean_return_se == 0:
         sets = {"the whole data set": estimates.everyone}
     if names := [name for name, own in _not_few(sets).items() if own.mean_return_se == 0]:
@@ -145,7 +145,7 @@ def _not_few(sets: dict[str, SetEstimates]) -> dict[str, SetEstimates]:
 def _few_episodes(estimates: Estimates) -> Iterator[str]:
     if estimates.everyone.episodes < FEW_EPISODES:
         return  # The warning about few clusters has said it.
-    few = [name for name, own in _named_sets(estimates).items() if own.episodes < FEW_EPISODES]
+    few = [name for name, own in estimates.named_sets.items() if own.episodes < FEW_EPISODES]
     if few:
         yield (
             f"There are fewer than {FEW_EPISODES} episodes for {listing(few)}, so their own "
@@ -174,16 +174,3 @@ def _rare_levels(pooled: Pooled) -> Iterator[str]:
             f"These levels occur fewer than {FEW_EPISODES} times, so intervals that involve them "
             f"may be too narrow: {listing(rare)}. Merge them with other levels."
         )
-
-
-def _named_groups(estimates: Estimates) -> dict[str, SetEstimates]:
-    return {
-        f"{column}={level}": own
-        for column, levels in estimates.groups.items()
-        for level, own in levels.items()
-    }
-
-
-def _named_sets(estimates: Estimates) -> dict[str, SetEstimates]:
-    sites = {f"site '{name}'": own for name, own in estimates.sites.items()}
-    return sites | _named_groups(estimates)

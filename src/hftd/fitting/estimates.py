@@ -62,6 +62,20 @@ class Estimates:
             out_of_range=out_of_range,
         )
 
+    @property
+    def named_groups(self) -> dict[str, SetEstimates]:
+        """Under the names that warnings give them."""
+        return {
+            f"{column}={level}": own
+            for column, levels in self.groups.items()
+            for level, own in levels.items()
+        }
+
+    @property
+    def named_sets(self) -> dict[str, SetEstimates]:
+        """The sites and the groups."""
+        return {f"site '{name}'": own for name, own in self.sites.items()} | self.named_groups
+
 
 def _sites(
     pooled: Pooled, findings: dict[str, SiteFindings], sandwich: Sandwich

@@ -86,7 +86,7 @@ class Evaluate(Query[EvaluationSums]):
         sensitivity = pooled.system.solve_transposed(pooled.everyone.mean_start) / pooled.weight
         return cls(
             theta=theta,
-            by_step=pooled.description.censored_episodes > 0,
+            by_step=pooled.description.needs_sums_by_step,
             everyone=pooled.everyone.figures(theta),
             groups={
                 column: {level: sums.figures(theta) for level, sums in levels.items()}

@@ -7,7 +7,7 @@ from pydantic import Field, InstanceOf
 
 from hftd.fitting.predict import Prediction, predict
 from hftd.fitting.results import Findings, GroupResult, SiteResult
-from hftd.fitting.stored import KIND, files
+from hftd.fitting.stored import COEFFICIENT_COLUMNS, KIND, coefficient_rows, files
 from hftd.fitting.valuation import Unseen
 from hftd.logs.sources import Source
 from hftd.reports import fit_summary
@@ -103,13 +103,9 @@ class FitResult(Findings):
             >>> result.coefficient_frame()["feature"][0]
             'intercept'
         """
-        rows = [
-            (name, value, self.coefficient_se.get(name))
-            for name, value in self.coefficients.items()
-        ]
-        schema = {"feature": pl.String, "coefficient": pl.Float64, "standard_error": pl.Float64}
+        schema = dict(zip(COEFFICIENT_COLUMNS, [pl.String, pl.Float64, pl.Float64], strict=True))
         half_width = self.interval_factor * pl.col("standard_error")
-        return pl.DataFrame(rows, schema, orient="row").with_columns(
+        return pl.DataFrame(coefficient_rows(self), schema, orient="row").with_columns(
             low=pl.col("coefficient") - half_width, high=pl.col("coefficient") + half_width
         )
 

@@ -96,7 +96,6 @@ class Moments(Query[MomentSums]):
             for column in log.groups
         }
         censored_at = log.elapsed[log.lasts[~log.complete]]
-        first_rows = site.phi[log.starts]
         return MomentSums(
             td=TDSums.of(site, np.ones(log.episodes, bool)),
             weighted_transitions=site.weight * len(site.transitions),
@@ -104,12 +103,17 @@ class Moments(Query[MomentSums]):
             groups=groups,
             censored_weight=float(np.sum(site.options.gamma**censored_at)),
             proposed_bounds=bounds.proposals(site),
-            start_products=first_rows.T @ first_rows if site.options.horizon else None,
+            start_products=_start_products(site) if site.options.horizon else None,
             training=TrainingSums.of(site) if self.with_holdout else None,
         )
 
     def fault_in(self, part: MomentSums) -> str | None:
         return "it lacks the holdout's sums" if self.with_holdout and not part.training else None
+
+
+def _start_products(site: Site) -> FeatureMatrix:
+    first_rows = site.phi[site.log.starts]
+    return first_rows.T @ first_rows
 
 
 @dataclass(frozen=True)

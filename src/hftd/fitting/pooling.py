@@ -69,8 +69,7 @@ class Pooled:
 
     @property
     def design(self) -> Design:
-        assert self.setup.design is not None
-        return self.setup.design
+        return self.setup.chosen_design
 
     @property
     def completes_returns(self) -> bool:
@@ -79,13 +78,17 @@ class Pooled:
     def value_deviation(self, theta: Floats) -> float:
         """The standard deviation of a model's values."""
         mean = float(self.mean_row @ theta)
-        return math.sqrt(max(0.0, self.system.value_norm(theta) ** 2 - mean**2))
+        return standard_deviation(mean, self.system.value_norm(theta) ** 2)
+
+
+def standard_deviation(mean: float, mean_square: float) -> float:
+    return math.sqrt(max(0.0, mean_square - mean**2))
 
 
 def pool(sites: Sites, options: FitOptions, with_checksum: bool) -> Pooled:
     description, setup = describe(sites, options, with_checksum)
     sites.announce(setup)
-    moments = Moments(options.holdout is not None, by_step=description.censored_episodes > 0)
+    moments = Moments(options.holdout is not None, by_step=description.needs_sums_by_step)
     total, census = sites.total_and_each(moments, Census())
     if total.counted != sites.members:
         raise Regroup
@@ -93,9 +96,8 @@ def pool(sites: Sites, options: FitOptions, with_checksum: bool) -> Pooled:
     groups = {column: sums.groups.get(column, {}) for column in options.by}
     _check_groups(groups, options)
 
-    assert setup.design is not None
     system = sums.td.system()
-    design, warnings = without_redundancy(setup.design, system, options.reference)
+    design, warnings = without_redundancy(setup.chosen_design, system, options.reference)
     design, system = _stable(design, system, options)
     products = sums.start_products
     return Pooled(

@@ -10,6 +10,7 @@ from pydantic import Field, InstanceOf
 from hftd.errors import InputError
 from hftd.fitting.model import Model
 from hftd.fitting.results import Findings
+from hftd.fitting.stored import KIND
 from hftd.fitting.valuation import Unseen, require_personalized, time_column, valuation
 from hftd.logs.columns import Labels
 from hftd.logs.options import ReadingOptions
@@ -162,6 +163,6 @@ def predict(
 
 def _stored_model(path: Path) -> Model:
     folder = Folder.open(path)
-    if folder.kind != "fit":
+    if folder.kind != KIND:
         raise InputError(f"{path} holds the results of `hftd {folder.kind}`, not a fitted model.")
     return Model.stored_in(folder)

@@ -91,9 +91,8 @@ def notes(pooled: Pooled, estimates: Estimates, lstd_bytes: int, all_bytes: int)
 
 
 def _missing_mean_returns(estimates: Estimates) -> Iterator[str]:
-    sets = {f"site '{name}'": own for name, own in estimates.sites.items() if own.clusters}
-    for column, levels in estimates.groups.items():
-        sets |= {f"{column}={level}": own for level, own in levels.items()}
+    # A site that fell silent has no clusters, and a warning of its own.
+    sets = {name: own for name, own in estimates.named_sets.items() if own.clusters}
     if estimates.everyone.mean_return is None:
         sets = {"all episodes together": estimates.everyone}
     if missing := [name for name, own in sets.items() if own.mean_return is None]:

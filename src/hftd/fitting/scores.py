@@ -72,7 +72,7 @@ class SiteScores:
         log = site.log
         transitions = site.td_rows.transitions
         self.site = site
-        self.phi = site.td_rows.features.matrix()
+        self.phi = site.td_rows.features.matrix() if site.options.trace else site.phi
         self.values = self.phi @ theta
         self.clusters = len(log.clusters.levels) if log.clusters else log.episodes
         self.state = transitions.state

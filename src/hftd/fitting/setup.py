@@ -28,6 +28,12 @@ class Setup:
     grid: Grid | None = None
 
     @property
+    def chosen_design(self) -> Design:
+        """For all that follows the first exchange, which has no design yet."""
+        assert self.design is not None
+        return self.design
+
+    @property
     def lengths(self) -> Lengths:
         return {
             "features": self.design.size if self.design else 0,

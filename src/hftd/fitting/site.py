@@ -73,8 +73,7 @@ class Site:
 
     @property
     def design(self) -> Design:
-        assert self.setup.design is not None
-        return self.setup.design
+        return self.setup.chosen_design
 
     @cached_property
     def recorded(self) -> SiteLog:

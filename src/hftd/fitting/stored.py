@@ -11,21 +11,23 @@ from hftd.text import csv_bytes
 from hftd.types import Json
 
 KIND = "fit"
+COEFFICIENT_COLUMNS = ["feature", "coefficient", "standard_error"]
 
 
 def files(result: Findings) -> dict[str, bytes]:
-    coefficients = [
-        (name, value, result.coefficient_se.get(name))
-        for name, value in result.coefficients.items()
-    ]
     groups = {"groups.csv": _table(result.groups, GroupResult)} if result.groups else {}
     return {
         **result.model.files(),
         "config.toml": toml_bytes(result.options),
-        "coefficients.csv": csv_bytes(["feature", "coefficient", "standard_error"], coefficients),
+        "coefficients.csv": csv_bytes(COEFFICIENT_COLUMNS, coefficient_rows(result)),
         "sites.csv": _table(result.sites, SiteResult),
         **groups,
     }
+
+
+def coefficient_rows(result: Findings) -> list[tuple[str, float, float | None]]:
+    errors = result.coefficient_se
+    return [(name, value, errors.get(name)) for name, value in result.coefficients.items()]
 
 
 def fields_in(folder: Folder) -> Json:

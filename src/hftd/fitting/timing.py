@@ -6,7 +6,7 @@ import numpy as np
 
 from hftd.design.clock import Clock
 from hftd.fitting.options import FitOptions
-from hftd.logs.periods import SAME_TIME, Grid
+from hftd.logs.periods import Grid
 from hftd.logs.site_log import SiteLog
 from hftd.protocol.fields import Count, NonNegative
 from hftd.protocol.parts import Part
@@ -81,5 +81,5 @@ def clock_for(options: FitOptions, times: TimeSums, grid: Grid | None) -> Clock 
 
 
 def _points_before(horizon: float, grid: Grid) -> list[float]:
-    cells = int(np.ceil(horizon / grid.width * (1 - SAME_TIME)))
-    return [cell * grid.width for cell in range(cells)]
+    last_cell = int(grid.cell_until(np.array(horizon)))
+    return [cell * grid.width for cell in range(last_cell + 1)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from hftd.fitting.estimands import variances_through_model
 from hftd.fitting.model import Model
 from hftd.logs.columns import UNSEEN_LEVEL, Labels
 from hftd.logs.states import StateFormat, States
-from hftd.td.features import Features
 from hftd.types import Bools, Floats
 
 Unseen = Literal["error", "empty", "average"]
@@ -66,7 +65,7 @@ def valuation(model: Model, states: States, read_as: StateFormat, unseen: Unseen
         errors = None if errors is None else np.where(is_new, np.nan, errors)
     warnings = [
         *_about_new_levels(new_levels, int(is_new.sum()), unseen),
-        *_about_features(features, model),
+        *_about_features(phi, model),
         *_about_time(model, states),
         *_about_range(values, model),
     ]
@@ -103,8 +102,8 @@ def _about_new_levels(levels: list[str], rows: int, unseen: Unseen) -> Iterator[
     yield f"Rows with levels that the fit never saw ({listing(levels)}): {rows:,}. {outcome}"
 
 
-def _about_features(features: Features, model: Model) -> Iterator[str]:
-    uses_unseen = abs(features.matrix()[:, model.unseen]) > 1e-12
+def _about_features(phi: Any, model: Model) -> Iterator[str]:
+    uses_unseen = abs(phi[:, model.unseen]) > 1e-12
     if rows := int((uses_unseen.sum(axis=1) > 0).sum()):
         names = np.array(model.design.names())[model.unseen][uses_unseen.sum(axis=0) > 0]
         yield f"Rows with features for which the fit had no data ({listing(names)}): {rows:,}."

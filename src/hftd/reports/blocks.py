@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+# Half the width of a 95% interval, in standard errors of the normal distribution.
+LIMIT_95 = 1.96
+
 
 @dataclass(frozen=True)
 class Table:

@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator
 from matplotlib.transforms import Bbox
 
-from hftd.reports.fit_words import LIMIT_95, LIMIT_99_8, Words, difference_factor, standing
+from hftd.reports.blocks import LIMIT_95
+from hftd.reports.fit_words import LIMIT_99_8, Words, difference_factor, standing
 from hftd.reports.style import Plot, finish, literal, look, name_rows, rows_height
 from hftd.types import Json
 

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from hftd.errors import listing
-from hftd.reports.blocks import Block, Code, Points, figures, interval, rounded
+from hftd.reports.blocks import LIMIT_95, Block, Code, Points, figures, interval, rounded
 from hftd.types import Json
 
-# The limits of a funnel plot, in standard errors of the normal distribution.
-LIMIT_95 = 1.96
+# The outer limits of a funnel plot, in standard errors of the normal distribution.
 LIMIT_99_8 = 3.09
 MOST_DIFFERENCES = 6
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from hftd.reports.blocks import LIMIT_95
 from hftd.text import printable
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#888888")
 MARKERS = "os^DvPX*"
-BAND = 1.96
 LONGEST_LABEL = 28
 
 Panel = Callable[[Axes], None]
@@ -69,7 +69,7 @@ def line_with_band(
     every = (0.03 * index, 0.2) if len(mean) > 12 else None
     axes.plot(x, mean, label=label, linewidth=1.4, markevery=every, **look(index))
     if standard_error is not None:
-        factor = np.exp(np.minimum(BAND * np.asarray(standard_error, float) / mean, 3))
+        factor = np.exp(np.minimum(LIMIT_95 * np.asarray(standard_error, float) / mean, 3))
         colour = look(index)["color"]
         axes.fill_between(x, mean / factor, mean * factor, color=colour, alpha=0.2, linewidth=0)
     axes.set_yscale("log")
