@@ -119,13 +119,16 @@ def corrected(name):
         # A site's weight depended on its outcomes, which moved all but the counts.
         return r"value|coefficient|calibration|gaps|rounds|predict"
     if name.endswith("clusters"):
-        # Unequal clusters had no small-sample correction, and a misfit had no warning.
-        return r"_se\b|interval_factor|standard_errors|low|high|warnings"
+        # Unequal clusters had no small-sample correction.
+        return r"_se\b|interval_factor|standard_errors|low|high"
     return r"^$"
 
 
 @pytest.mark.parametrize("name", RESULTS)
 def test_results_are_those_of_release_1(name):
     function, keywords = CASES[name]
-    found = differences(function(**keywords), RESULTS[name], 1e-9)
+    result = function(**keywords)
+    if name.endswith("clusters"):
+        assert "is far from the mean return" in result["warnings"].pop()  # Release 1 was silent.
+    found = differences(result, RESULTS[name], 1e-9)
     assert [own for own in found if not re.search(corrected(name), own[0])] == []

@@ -18,7 +18,7 @@ import hftd
 
 SITES = ['<img src=x onerror="window.hit=1">', "=HYPERLINK(1)", "[/bold] $\\frac$ \x1b[2J"]
 COLUMN = "@SUM(1)</td><script>window.hit=1</script>"
-ALL_TABLES = "[...document.querySelectorAll('.cards')].map(table => table.parentNode)"
+CARD_TABLES = "[...document.querySelectorAll('.cards')].map(table => table.parentNode)"
 TABLES = ("sites.csv", "groups.csv", "coefficients.csv")
 SWITCHES = ["gpu", "quic", "background-networking", "component-update", "sync"]
 
@@ -87,7 +87,7 @@ def test_a_page_stands_alone_and_fits_a_phone(browser, folders, kind, images, te
     )
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     if kind == "fit":
-        assert page.evaluate(f"{ALL_TABLES}.every(box => box.scrollWidth <= box.clientWidth)")
+        assert page.evaluate(f"{CARD_TABLES}.every(box => box.scrollWidth <= box.clientWidth)")
     assert text in page.inner_text("main")
     assert "version = 1" in page.locator("pre").last.text_content()
     assert {path.stem for path in (folders / kind).glob("*.png")} == {

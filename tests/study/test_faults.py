@@ -94,8 +94,9 @@ def pooled(log=LOG):
     return pytest.approx(hftd.fit(log, **SMALL_FIT, method="lstd").start_value, rel=1e-3)
 
 
-def about_sites(result):
-    return [warning for warning in result.warnings if warning.startswith("Site ")]
+def beyond_an_undisturbed_fit(result):
+    usual = {warning[:20] for warning in hftd.fit(LOG, **SMALL_FIT).warnings}
+    return [warning for warning in result.warnings if warning[:20] not in usual]
 
 
 def record(folder):
@@ -169,7 +170,7 @@ def test_a_bad_or_missing_reply_is_left_out_and_its_site_named(study, change, re
         return update if round_number != 2 else change and update | change
 
     result = study(tamper).fit()
-    (warning,) = about_sites(result)
+    (warning,) = beyond_an_undisturbed_fit(result)
     assert "'west'" in warning
     assert reason in warning
     assert result.start_value == pooled()
@@ -186,7 +187,7 @@ def test_a_reply_that_hangs_half_sent_holds_up_nobody_else(study, monkeypatch):
         return pull(tickets)
 
     monkeypatch.setattr(stuck.grid, "pull_messages", hanging)
-    (warning,) = about_sites(stuck.fit())
+    (warning,) = beyond_an_undisturbed_fit(stuck.fit())
     released.set()
     assert warning == "Site 'south' was left out of 1 exchange(s): it missed the deadline."
 
@@ -243,6 +244,7 @@ def test_a_record_of_earlier_studies_is_kept_whole(study, tmp_path):
     remote.fit()
     entries = record(tmp_path / "west")
     assert [entry["version"] for entry in earlier] == [1, 2, 3]
+    assert earlier[:2] == record(ROOT / "tests/stored/2")
     assert entries[:3] == earlier
     assert entries[3]["sent"].keys() == earlier[2]["sent"].keys()
     assert entries[3].keys() == earlier[0].keys()
