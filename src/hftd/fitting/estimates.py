@@ -63,8 +63,12 @@ class Estimates:
         )
 
     @property
-    def named_groups(self) -> dict[str, SetEstimates]:
+    def named_sites(self) -> dict[str, SetEstimates]:
         """Under the names that warnings give them."""
+        return {f"site '{name}'": own for name, own in self.sites.items()}
+
+    @property
+    def named_groups(self) -> dict[str, SetEstimates]:
         return {
             f"{column}={level}": own
             for column, levels in self.groups.items()
@@ -73,8 +77,7 @@ class Estimates:
 
     @property
     def named_sets(self) -> dict[str, SetEstimates]:
-        """The sites and the groups."""
-        return {f"site '{name}'": own for name, own in self.sites.items()} | self.named_groups
+        return self.named_sites | self.named_groups
 
 
 def _sites(

@@ -92,7 +92,8 @@ def notes(pooled: Pooled, estimates: Estimates, lstd_bytes: int, all_bytes: int)
 
 def _missing_mean_returns(estimates: Estimates) -> Iterator[str]:
     # A site that fell silent has no clusters, and a warning of its own.
-    sets = {name: own for name, own in estimates.named_sets.items() if own.clusters}
+    sets = {name: own for name, own in estimates.named_sites.items() if own.clusters}
+    sets |= estimates.named_groups
     if estimates.everyone.mean_return is None:
         sets = {"all episodes together": estimates.everyone}
     if missing := [name for name, own in sets.items() if own.mean_return is None]:
