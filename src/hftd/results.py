@@ -6,11 +6,16 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 
-from hftd.types import Floats, Json
+from hftd.types import Floats, Ints, Json
 
 Array = Annotated[
     Floats,
     PlainValidator(lambda values: np.asarray(values, float)),
+    PlainSerializer(lambda array: array.tolist(), return_type=Any),
+]
+IntArray = Annotated[
+    Ints,
+    PlainValidator(lambda values: np.asarray(values, np.int64)),
     PlainSerializer(lambda array: array.tolist(), return_type=Any),
 ]
 

@@ -14,9 +14,10 @@ from hftd.design.options import DesignOptions, Tiles
 from hftd.design.terms import Group, Term
 from hftd.errors import InputError, suggestion
 from hftd.logs.columns import Columns, Labels
-from hftd.types import Floats
+from hftd.types import Floats, Ints
 
 SPAN_IN_DEVIATIONS = 2.0
+FEWER = "Use fewer levels, bins or tiles."
 
 
 @dataclass(frozen=True)
@@ -72,9 +73,28 @@ def build_design(
         means={column: spread.mean for column, spread in spreads.items()},
         clock=clock,
     )
-    size = min(design.size, 10**18)
-    limits.check("features", size, limits.LOG_FEATURES, "Use fewer levels, bins or tiles.")
+    _check_possible_size(design, options)
     return design
+
+
+def with_occurring(design: Design, occurring: Ints) -> Design:
+    """Under a ridge: the design with only these of its possible features."""
+    design = design.model_copy(update={"occurring": occurring})
+    limits.check("features", design.size, limits.LOG_FEATURES, FEWER)
+    remedy = "No ridge shrinks them. Use fewer."
+    limits.check("plain numbers", (~design.penalized).sum(), limits.SOLVED_FEATURES, remedy)
+    return design
+
+
+def _check_possible_size(design: Design, options: DesignOptions) -> None:
+    size = min(design.size, 10**30)
+    limits.check("possible combinations", size, limits.POSSIBLE_COMBINATIONS, FEWER)
+    if not options.ridge:
+        remedy = (
+            f"That is the limit without a ridge. Give --ridge auto, which shrinks rare levels and "
+            f"allows {limits.LOG_FEATURES:,} features. Or use fewer levels, bins or tiles."
+        )
+        limits.check("features", size, limits.SOLVED_FEATURES, remedy)
 
 
 def reference_level(column: str, levels: Sequence[str], reference: Mapping[str, str]) -> str:

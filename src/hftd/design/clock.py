@@ -5,7 +5,10 @@ other feature also enters times u, u² and u³, where u is the share of the hori
 The first features stay those without a clock, so that they describe an episode's start.
 """
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from hftd.results import Result
 from hftd.td.features import Features
@@ -49,6 +52,17 @@ class Clock(Result):
         """The features that are the static ones, apart from the intercept, times this power."""
         first = len(self.knots) + power * (static - 1) if power else 1
         return first + np.arange(static - 1)
+
+    def spread(self, static: NDArray[Any]) -> NDArray[Any]:
+        """A property of each static feature, for all features. Levels get the intercept's."""
+        levels = np.repeat(static[:1], len(self.knots) - 1)
+        return np.concatenate([static, levels, *[static[1:]] * self.degree])
+
+    def slots(self, static_slot: int, static_slots: int) -> list[int]:
+        """Where in a row a static non-zero goes."""
+        if static_slot == 0:
+            return [0, 1]
+        return [1 + static_slot + power * (static_slots - 1) for power in range(self.degree + 1)]
 
     def names(self, static_names: list[str]) -> list[str]:
         names = [*static_names, *(f"time={knot:g}" for knot in self.knots[1:])]

@@ -1,6 +1,6 @@
 """Treatment coding: which features a model keeps, and which level the others are measured from."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from hftd.design.design import Design
 from hftd.design.terms import Group, Term
 from hftd.errors import InputError, listing
 from hftd.td.linear_system import LinearSystem
-from hftd.types import Bools, Floats
+from hftd.types import Bools, Floats, Ints
 
 
 def without_redundancy(
@@ -19,9 +19,7 @@ def without_redundancy(
     Features with a base level come last in their term, so they are the ones to go, as in R.
     Tiles are left to the least norm.
     """
-    has_data = system.mean_squares > 0
-    if not has_data.any():
-        raise InputError("Every feature is zero in every row, so there is nothing to learn.")
+    has_data = _with_data(system.mean_squares)
     design = _with_bases(design, has_data, reference)
     terms = sorted(design.features_by_term(), key=lambda pair: pair[0].factors)
     order = [own[index] for term, own in terms for index in np.argsort(term.bases(), kind="stable")]
@@ -33,18 +31,41 @@ def without_redundancy(
         for feature, bases in zip(own, term.bases(), strict=True)
         if feature in redundant and not bases
     ]
-    reasons = {
-        "are constant or have no data": [feature for feature in order if not has_data[feature]],
-        "repeat what other features say": unexpected,
-    }
-    names = design.names()
-    warnings = [
+    empty = [feature for feature in order if not has_data[feature]]
+    return _dropping(design, redundant, has_data), _warnings(design, empty, unexpected)
+
+
+def without_redundant_numbers(
+    design: Design, mean_squares: Floats, block: Ints, on_block: LinearSystem
+) -> tuple[Design, list[str]]:
+    """Likewise under a ridge, which settles all but the plain numbers. These are in the `block`."""
+    has_data = _with_data(mean_squares)
+    plain = ~design.penalized
+    redundant = block[on_block.redundant_features(np.flatnonzero(plain[block]).tolist())].tolist()
+    empty = np.flatnonzero((plain & ~has_data)[: design.static_size]).tolist()
+    unexpected = [feature for feature in redundant if feature < design.static_size]
+    return _dropping(design, redundant, has_data), _warnings(design, empty, unexpected)
+
+
+def _with_data(mean_squares: Floats) -> Bools:
+    if not mean_squares.any():
+        raise InputError("Every feature is zero in every row, so there is nothing to learn.")
+    return mean_squares > 0
+
+
+def _dropping(design: Design, redundant: Iterable[int], has_data: Bools) -> Design:
+    dropped = sorted({*redundant, *np.flatnonzero(~has_data).tolist()})
+    return design.model_copy(update={"dropped": dropped})
+
+
+def _warnings(design: Design, empty: list[int], redundant: list[int]) -> list[str]:
+    reasons = {"are constant or have no data": empty, "repeat what other features say": redundant}
+    names = design.names() if empty or redundant else []
+    return [
         f"These features {why}, and are dropped: {listing((names[i] for i in features), 20)}."
         for why, features in reasons.items()
         if features
     ]
-    dropped = sorted({*redundant, *np.flatnonzero(~has_data).tolist()})
-    return design.model_copy(update={"dropped": dropped}), warnings
 
 
 def stiffer_designs(design: Design) -> Iterator[Design]:
@@ -60,6 +81,8 @@ def stiffer_designs(design: Design) -> Iterator[Design]:
 
 def base_levels(design: Design) -> dict[str, str]:
     """Of each column whose other levels' coefficients are differences from one level."""
+    if design.has_ridge:
+        return {}
     bases = {}
     all_kept = design.kept
     for term, own in design.features_by_term():
@@ -72,6 +95,8 @@ def base_levels(design: Design) -> dict[str, str]:
 
 def level_shares(design: Design, mean_features: Floats) -> dict[str, Floats]:
     """How common each level is, for the columns that have a term without numbers."""
+    if design.has_ridge:
+        return {}  # They serve unseen levels, which a ridge takes to have no effect.
     return {
         group.column: totals / totals.sum()
         for term, group, totals in _totals_by_level(design, mean_features)

@@ -1,21 +1,36 @@
 """`Design`: the terms of a model. It turns typed columns into features, alike at every site."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from hftd.design.clock import Clock
 from hftd.design.options import Tiles
-from hftd.design.terms import Term
+from hftd.design.terms import UNKNOWN, Term
 from hftd.logs.columns import Columns, Labels
-from hftd.results import Result
+from hftd.results import IntArray, Result
 from hftd.td.features import Features, tile_columns
-from hftd.types import Bools, Floats
+from hftd.types import Bools, Floats, Ints
 
 ALWAYS_DENSE = 32
+
+
+class Section(NamedTuple):
+    """A term or a tile code.
+
+    Attributes:
+        features: Its features, without the clock's.
+        slots: Its non-zeros in a row, with the clock's.
+    """
+
+    name: str
+    features: range
+    slots: list[int]
 
 
 class Design(Result):
@@ -27,6 +42,8 @@ class Design(Result):
         means: The numeric columns, each with what stands in for a missing value.
         dropped: The features that have no data or repeat others. Their coefficients are 0.
         clock: With a horizon, how the features vary with time.
+        occurring: Under a ridge, only the combinations and tiles that occur are features. These
+            are their positions among all possible ones, in order. Any other counts as 0.
     """
 
     terms: list[Term]
@@ -34,11 +51,26 @@ class Design(Result):
     means: dict[str, float]
     dropped: list[int] = []
     clock: Clock | None = None
+    occurring: IntArray | None = None
+
+    @property
+    def has_intercept(self) -> bool:
+        return bool(self.terms) and not self.terms[0].factors
+
+    @property
+    def has_ridge(self) -> bool:
+        return self.occurring is not None
 
     @property
     def static_size(self) -> int:
         """The number of features without the clock's."""
-        return sum(term.size for term in self.terms) + sum(tiles.size for tiles in self.tiles)
+        return self._first_possible[-1] if self.occurring is None else len(self.occurring)
+
+    @property
+    def _first_possible(self) -> list[int]:
+        """Where the possible features of each term and tile code begin, and where they end."""
+        sizes = [*(term.size for term in self.terms), *(tiles.size for tiles in self.tiles)]
+        return [0, *itertools.accumulate(sizes)]
 
     @property
     def size(self) -> int:
@@ -72,24 +104,50 @@ class Design(Result):
     @property
     def penalized(self) -> Bools:
         """The features that a ridge is for: those that involve a level, a bin or a tile."""
-        penalized = np.ones(self.size, bool)
+        penalized = np.ones(self.static_size, bool)
         for term, features in self.features_by_term():
-            penalized[features] = bool(term.groups)
-        return penalized
+            penalized[features.start : features.stop] = bool(term.groups)
+        return self.for_all_features(penalized)
+
+    def for_all_features(self, static: NDArray[Any]) -> NDArray[Any]:
+        """A property of each static feature, given to the clock's features that derive from it."""
+        return self.clock.spread(static) if self.clock else static
+
+    def sections(self) -> list[Section]:
+        """The terms, and then the tile codes."""
+        names = [*(term.name for term in self.terms), *(tiles.name for tiles in self.tiles)]
+        firsts = self._first_possible
+        if self.occurring is not None:
+            firsts = np.searchsorted(self.occurring, firsts).tolist()
+        widths = [1] * len(self.terms) + [tiles.tilings for tiles in self.tiles]
+        first_slots = [0, *itertools.accumulate(widths)]
+        sections = []
+        for index, name in enumerate(names):
+            slots = list(range(*first_slots[index : index + 2]))
+            if clock := self.clock:
+                slots = [own for slot in slots for own in clock.slots(slot, self._static_slots)]
+            sections.append(Section(name, range(*firsts[index : index + 2]), slots))
+        return sections
 
     def features_by_term(self) -> Iterator[tuple[Term, range]]:
-        first = 0
-        for term in self.terms:
-            yield term, range(first, first + term.size)
-            first += term.size
+        return zip(self.terms, (section.features for section in self.sections()), strict=False)
+
+    def _codes_of_features(self) -> Iterator[Ints]:
+        """Of each section, the combination or the tile that each of its features stands for."""
+        for section, first in zip(self.sections(), self._first_possible, strict=False):
+            own = np.arange(section.features.start, section.features.stop)
+            yield (own if self.occurring is None else self.occurring[own]) - first
 
     def names(self) -> list[str]:
         """Of every feature. A name that would repeat gets a number."""
-        names = [name for term in self.terms for name in term.names()]
+        codes = self._codes_of_features()
+        names = [name for term in self.terms for name in term.names(next(codes))]
         for tiles in self.tiles:
-            names += [f"tiles({','.join(tiles.columns)})[{index}]" for index in range(tiles.size)]
+            names += [f"{tiles.name}[{tile}]" for tile in next(codes).tolist()]
         if self.clock:
             names = self.clock.names(names)
+        if len(set(names)) == len(names):
+            return names
         seen: Counter[str] = Counter()
         for index, name in enumerate(names):
             seen[name] += 1
@@ -102,8 +160,8 @@ class Design(Result):
         scales = np.ones(self.size)
         centres = np.zeros(self.size)
         for term, features in self.features_by_term():
-            scales[features] = term.scale
-            centres[features] = term.centre
+            scales[features.start : features.stop] = term.scale
+            centres[features.start : features.stop] = term.centre
         # Only a model with an intercept has centres, and they go into that.
         centred = np.flatnonzero(centres)
         shifts = (centres[centred] / scales[centred], (np.zeros_like(centred), centred))
@@ -111,32 +169,65 @@ class Design(Result):
         return sparse.diags_array(1 / scales, format="csr") - sparse.csr_array(shifts, shape=shape)
 
     def encode(self, columns: Columns, rows: int, time: Floats | None = None) -> Features:
-        """Without a `time` since their episode's start, rows are at the start."""
-        numbers = {name: self._filled(name, columns[name]) for name in self.means}
-        values = np.ones((rows, self._static_slots))
-        for slot, term in enumerate(self.terms):
-            values[:, slot] = term.values(numbers)
-        if self.size == self._static_slots and not self.clock:
-            return Features.dense(values)
+        """Dense or sparse, whichever is faster. Without a `time`, rows are at their start."""
+        if self.size == self._static_slots and not (self.clock or self.has_ridge):
+            return Features.dense(self._values(self._numbers(columns), rows))
+        features = self.encode_sparse(columns, rows, time)
+        return features if self.sparse else Features.dense(features.to_array())
 
-        places = np.empty(values.shape, np.int32)
-        for slot, (term, own) in enumerate(self.features_by_term()):
-            places[:, slot] = own.start + term.codes({**columns, **numbers})
-        slot = len(self.terms)
-        first = sum(term.size for term in self.terms)
-        for tiles in self.tiles:
+    def encode_sparse(self, columns: Columns, rows: int, time: Floats | None = None) -> Features:
+        """With each section's non-zeros in its slots."""
+        values = self._values(self._numbers(columns), rows)
+        places = np.empty(values.shape[::-1], np.int32)
+        for slot, positions in enumerate(self.positions(columns, rows)):
+            places[slot], is_feature = self._features_at(positions)
+            if not is_feature.all():
+                values[~is_feature, slot] = 0.0
+        features = Features(values, np.ascontiguousarray(places.T), self.static_size)
+        if self.clock:
+            return self.clock.applied(features, np.zeros(rows) if time is None else time)
+        return features
+
+    def positions(self, columns: Columns, rows: int) -> Iterator[Ints]:
+        """For each static slot, where each row's non-zero is among all possible features."""
+        numbers = self._numbers(columns)
+        firsts = iter(self._first_possible)
+        for term, first in zip(self.terms, firsts, strict=False):
+            codes = term.codes({**columns, **numbers}, rows)
+            yield np.where(codes == UNKNOWN, UNKNOWN, first + codes)
+        for tiles, first in zip(self.tiles, firsts, strict=False):
             points = np.column_stack([numbers[name] for name in tiles.columns])
             bounds = (np.array(tiles.low), np.array(tiles.high))
-            cells = tile_columns(points, *bounds, tiles.tiles, tiles.tilings)
-            places[:, slot : slot + tiles.tilings] = first + cells
-            slot += tiles.tilings
-            first += tiles.size
-        features = Features(values, places, self.static_size)
-        if self.clock:
-            features = self.clock.applied(features, np.zeros(rows) if time is None else time)
-        return features if self.sparse else Features.dense(features.to_array())
+            yield from first + tile_columns(points, *bounds, tiles.tiles, tiles.tilings).T
+
+    def _features_at(self, positions: Ints) -> tuple[Ints, Bools]:
+        """The feature at each position, and whether there is one."""
+        if self.occurring is None or not len(positions):
+            return positions, positions != UNKNOWN
+        low = positions.min()
+        high = positions.max()
+        if high - low < len(positions):
+            # Looking up each position of the range once is cheaper than searching for each row.
+            features, is_feature = _found(self.occurring, np.arange(low, high + 1))
+            return features[positions - low], is_feature[positions - low]
+        return _found(self.occurring, positions)
+
+    def _values(self, numbers: dict[str, Floats], rows: int) -> Floats:
+        values = np.ones((rows, self._static_slots))
+        for slot, term in enumerate(self.terms):
+            if term.numbers:
+                values[:, slot] = term.values(numbers)
+        return values
+
+    def _numbers(self, columns: Columns) -> dict[str, Floats]:
+        return {name: self._filled(name, columns[name]) for name in self.means}
 
     def _filled(self, name: str, values: Floats | Labels) -> Floats:
         assert not isinstance(values, Labels)
         gaps = np.isnan(values)
         return np.where(gaps, self.means[name], values) if gaps.any() else values
+
+
+def _found(ordered: Ints, wanted: Ints) -> tuple[Ints, Bools]:
+    places = np.minimum(np.searchsorted(ordered, wanted), len(ordered) - 1)
+    return places, ordered[places] == wanted

@@ -1,7 +1,7 @@
 """The options that say which terms a model has."""
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -21,6 +21,10 @@ class Tiles(Settings):
     tilings: int = Field(default=4, ge=1, le=256)
     low: list[float] | None = None
     high: list[float] | None = None
+
+    @property
+    def name(self) -> str:
+        return f"tiles({','.join(self.columns)})"
 
     @property
     def size(self) -> int:
@@ -124,6 +128,15 @@ class DesignOptions(Settings):
     ] = {}
     intercept: Annotated[bool, Option("Give the model a constant term.")] = True
     standardize: Annotated[bool, Option("Centre and scale the numbers for training.")] = True
+    ridge: Annotated[
+        Annotated[float, Field(ge=0, le=1e12)] | Literal["auto"],
+        Option(
+            "Shrink each level, bin and tile as if by so many rows without an effect, or 'auto'.",
+            "a number from 0 to 1e12, or 'auto'",
+            "X|auto",
+            toml_value,
+        ),
+    ] = 0.0
 
     @model_validator(mode="after")
     def _terms_are_possible(self) -> Self:

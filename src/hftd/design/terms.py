@@ -6,12 +6,16 @@ So a row has one non-zero feature per term.
 import itertools
 import math
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 
 import numpy as np
 
 from hftd.logs.columns import Columns, Labels
 from hftd.results import Result
 from hftd.types import Floats, Ints
+
+# The code of a level that a group does not have, and of any combination with it.
+UNKNOWN = -1
 
 
 class Group(Result):
@@ -25,8 +29,12 @@ class Group(Result):
     def codes(self, values: Floats | Labels) -> Ints:
         if not isinstance(values, Labels):
             return np.searchsorted(self.edges or [], values, "right")
-        place = {level: index for index, level in enumerate(self.levels)}
-        return np.array([place[level] for level in values.levels], np.int64)[values.codes]
+        codes = map(self._code_of_level.get, values.levels, itertools.repeat(UNKNOWN))
+        return np.fromiter(codes, np.int64)[values.codes]
+
+    @cached_property
+    def _code_of_level(self) -> dict[str, int]:
+        return {level: code for code, level in enumerate(self.levels)}
 
 
 class Term(Result):
@@ -38,11 +46,16 @@ class Term(Result):
     scale: float = 1.0
 
     @property
+    def name(self) -> str:
+        return ":".join([*self.numbers, *(group.column for group in self.groups)]) or "intercept"
+
+    @property
     def shape(self) -> list[int]:
         return [len(group.levels) for group in self.groups]
 
     @property
     def size(self) -> int:
+        """The number of possible combinations."""
         return math.prod(self.shape)
 
     @property
@@ -50,14 +63,18 @@ class Term(Result):
         return len(self.numbers) + len(self.groups)
 
     def bases(self) -> list[int]:
-        """How many base levels each of the term's features involves."""
+        """How many base levels each combination involves."""
         flags = [[index == own.base for index in range(len(own.levels))] for own in self.groups]
         return [sum(combination) for combination in itertools.product(*flags)]
 
-    def names(self) -> Iterator[str]:
-        choices = [[f"{group.column}={level}" for level in group.levels] for group in self.groups]
-        for levels in itertools.product(*choices):
-            yield ":".join([*self.numbers, *levels]) or "intercept"
+    def names(self, codes: Ints) -> Iterator[str]:
+        """Of the combinations with these codes."""
+        if not self.groups:
+            return iter([self.name] * len(codes))
+        parts = [[name] * len(codes) for name in self.numbers]
+        for group, own in zip(self.groups, np.unravel_index(codes, self.shape), strict=True):
+            parts.append([f"{group.column}={group.levels[code]}" for code in own.tolist()])
+        return map(":".join, zip(*parts, strict=True))
 
     def values(self, numbers: Mapping[str, Floats]) -> Floats | float:
         """Each row's non-zero."""
@@ -65,9 +82,15 @@ class Term(Result):
             return 1.0
         return (math.prod(numbers[name] for name in self.numbers) - self.centre) / self.scale
 
-    def codes(self, columns: Columns) -> Ints | int:
-        """Which of the term's features that non-zero is."""
-        codes: Ints | int = 0
-        for group in self.groups:
-            codes = codes * len(group.levels) + group.codes(columns[group.column])
+    def codes(self, columns: Columns, rows: int) -> Ints:
+        """Each row's combination."""
+        if not self.groups:
+            return np.zeros(rows, np.int64)
+        first, *others = self.groups
+        codes = first.codes(columns[first.column])
+        for group in others:
+            own = group.codes(columns[group.column])
+            unknown = (codes == UNKNOWN) | (own == UNKNOWN)
+            codes = codes * len(group.levels) + own
+            codes[unknown] = UNKNOWN
         return codes

@@ -31,7 +31,7 @@ def with_unseen_level(
     def extended(group: Group) -> Group:
         if group.column not in columns:
             return group
-        return group.model_copy(update={"levels": [*group.levels, UNSEEN_LEVEL]})
+        return Group(column=group.column, levels=[*group.levels, UNSEEN_LEVEL], base=group.base)
 
     blocks = [
         functools.reduce(sparse.kron, map(extension, term.groups), sparse.eye_array(1))

@@ -8,6 +8,7 @@ from hftd.types import PathLike
 
 FILES = (
     "flights.toml",
+    "flights-wide.toml",
     "flights.csv.gz",
     "flights.md",
     "simulation.toml",
@@ -26,8 +27,8 @@ def example(folder: PathLike = "hftd-example") -> Path:
         That folder.
 
     Examples:
-        >>> print(*sorted(path.name for path in hftd.example("mine").iterdir()))
-        flights.csv.gz flights.md flights.toml simulation.toml trial.csv trial.toml
+        >>> print(*sorted(path.name for path in hftd.example("mine").glob("*.toml")))
+        flights-wide.toml flights.toml simulation.toml trial.toml
     """
     place = Path(folder)
     require_unused(place)

@@ -9,6 +9,7 @@ from hftd.fitting.pooling import Pooled, standard_deviation
 from hftd.fitting.results import CalibrationBin
 from hftd.fitting.setup import PerFeature
 from hftd.fitting.site import Site
+from hftd.fitting.solution import Solution
 from hftd.protocol.fields import Shape
 from hftd.protocol.parts import Part
 from hftd.types import Floats
@@ -28,13 +29,14 @@ class Calibrating:
     completes: bool
 
     @classmethod
-    def of(cls, pooled: Pooled, theta: Floats) -> "Calibrating":
+    def of(cls, pooled: Pooled, solution: Solution) -> "Calibrating":
+        theta = solution.theta
         mean = float(pooled.mean_row @ theta)
-        deviation = pooled.value_deviation(theta)
-        if pooled.start_products is not None:
+        deviation = standard_deviation(mean, solution.value_norm**2)
+        if solution.start_norm is not None:
             mean = float(pooled.everyone.mean_start @ theta)
-            deviation = standard_deviation(mean, float(theta @ pooled.start_products @ theta))
-        calibrated = pooled.holdout.system.solution if pooled.holdout else theta
+            deviation = standard_deviation(mean, solution.start_norm**2)
+        calibrated = theta if solution.training is None else solution.training
         return cls(calibrated, mean + deviation * EDGES_IN_DEVIATIONS, pooled.completes_returns)
 
 

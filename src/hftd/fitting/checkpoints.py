@@ -1,8 +1,8 @@
-"""The checkpoint of a fit: its arrays, its fingerprint, and its earlier formats.
+"""The checkpoint of a narrow fit: its arrays, its fingerprint, and its earlier formats.
 
-Format 2 holds each field of `TrainingState`. Under "memory." it holds each field of `Memory`,
-with a row for each of the sites whose positions are in "memory.sites". Format 1 held every site's
-correction and step counts at the coordinator.
+Format 3 holds each field of `TrainingState`. Under "memory." it holds each field of `Memory`,
+with a row for each of the sites whose positions are in "memory.sites". Format 2 did not count
+exchanges. Format 1 held every site's correction and step counts at the coordinator.
 """
 
 from collections.abc import Mapping
@@ -14,9 +14,10 @@ import numpy as np
 from hftd.fitting.memory import Memory
 from hftd.fitting.pooling import Pooled
 from hftd.fitting.state import TrainingState
+from hftd.methods import choice
 from hftd.storage.checkpoints import Checkpoint, EarlierFormat, Schema, settings_known_to
 from hftd.storage.files import digest
-from hftd.types import Arrays
+from hftd.types import Arrays, Json
 
 _KEYS_OF_FORMAT_1 = """
     version reward gamma site episode order ends terminal truncated duration missing features
@@ -31,11 +32,19 @@ def training_schema(pooled: Pooled, names: list[str], seconds: float | None) -> 
         fingerprint=lambda: _fingerprint_1(pooled, seconds),
         migrate=lambda arrays: _from_format_1(arrays, pooled, names),
     )
-    work = (pooled.options.changes(), pooled.description.checksum, names, seconds)
+    options = pooled.options.changes()
+    data = (pooled.description.checksum, names, seconds)
+    earlier_work: list[object] = [_changes_from_earlier_defaults(pooled), *data]
+    superseded = None
     if pooled.options.divides_by_episodes:
         # Earlier releases divided each site's sums by its transitions.
-        return Schema(digest(*work, "by episodes"), [format_1], superseded=digest(*work))
-    return Schema(digest(*work), [format_1])
+        superseded = digest(*earlier_work)
+        earlier_work.append("by episodes")
+    format_2 = EarlierFormat(
+        fingerprint=lambda: digest(*earlier_work),
+        migrate=lambda arrays: _from_format_2(arrays, pooled),
+    )
+    return Schema(digest(options, *data), [format_1, format_2], superseded)
 
 
 def resumable(checkpoint: Checkpoint, schema: Schema, pooled: Pooled) -> Arrays | None:
@@ -66,6 +75,19 @@ def from_arrays(arrays: Arrays, names: list[str]) -> tuple[TrainingState, dict[s
 
 def _plain(array: Any) -> Any:
     return array.item() if array.ndim == 0 else array
+
+
+def _changes_from_earlier_defaults(pooled: Pooled) -> Json:
+    changes = pooled.options.changes()
+    if choice.was_the_default(pooled.options.method):
+        del changes["method"]
+    return changes
+
+
+def _from_format_2(old: Arrays, pooled: Pooled) -> Arrays:
+    """The exchange or two that chose the step go uncounted."""
+    exchanges_per_round = 2 if pooled.options.algorithm.probes else 1
+    return old | {"exchanges": np.array((len(old["gaps"]) - 1) * exchanges_per_round)}
 
 
 def _fingerprint_1(pooled: Pooled, seconds: float | None) -> str:

@@ -32,7 +32,11 @@ def _flags(options: Json) -> list[str]:
     """Where flags cannot say it all, as with a comma in a name, the stored file does."""
     checked = FitOptions.checked(options)
     flags = []
-    for key in checked.changes():
+    changes = checked.changes()
+    # Options of training imply a method, unless one is named.
+    implied = FitOptions.checked({key: changes[key] for key in changes.keys() - {"method"}})
+    changes.pop("method", None)
+    for key in [*changes, *["method"] * (implied.method != checked.method)]:
         value = getattr(checked, key)
         flag = FitOptions.flag(key)
         if isinstance(value, bool):

@@ -9,11 +9,11 @@ import numpy as np
 from hftd.design.building import natural_order, reference_level
 from hftd.fitting import small_samples
 from hftd.fitting.episode_sets import SetInfluences, SetSums
-from hftd.fitting.estimands import Estimand, Sandwich
+from hftd.fitting.estimands import Estimand, Sandwich, SetKey
 from hftd.fitting.model import interval_factor
 from hftd.fitting.results import GroupResult
 from hftd.fitting.scores import small_sample_factor
-from hftd.protocol.parts import ByName
+from hftd.protocol.parts import ByName, Scattered
 from hftd.types import Floats, Json
 
 # A small set's own variance is blended with that of all sets, as if from so many more episodes.
@@ -48,24 +48,21 @@ class SetEstimates:
     @classmethod
     def of(
         cls,
+        key: SetKey,
         episodes: int,
-        mean_start: Floats,
+        mean_start: Scattered,
         mean_return: float | None,
         influences: SetInfluences | None,
         sandwich: Sandwich,
     ) -> "SetEstimates":
-        start = Estimand.linear("start value", mean_start, sandwich.theta)
+        start_value = float(mean_start @ sandwich.theta)
         if influences is None:
-            return cls(episodes, start.value, mean_return)
+            return cls(episodes, start_value, mean_return)
         sums, sizes = influences.returns_by_cluster.sums.T
         clusters = small_samples.effective_clusters(sizes) if len(sizes) else episodes
-        start_value_se, excess_se = sandwich.standard_errors(
-            [
-                replace(start, influence=influences.start),
-                Estimand.linear("excess", -mean_start, sandwich.theta, influences.excess),
-            ]
-        )
-        estimates = cls(episodes, start.value, mean_return, start_value_se, clusters=clusters)
+        start_value_se = sandwich.standard_error(Estimand(key, mean_start, influences.start))
+        excess_se = sandwich.standard_error(Estimand(key, mean_start, influences.excess))
+        estimates = cls(episodes, start_value, mean_return, start_value_se, clusters=clusters)
         if mean_return is None or clusters <= 1:
             return replace(estimates, degrees=max(1.0, clusters - 1))
         variance = small_sample_factor(episodes) * influences.returns.squares
@@ -87,10 +84,10 @@ class SetEstimates:
 
     @classmethod
     def of_sums(
-        cls, sums: SetSums, influences: SetInfluences | None, sandwich: Sandwich
+        cls, key: SetKey, sums: SetSums, influences: SetInfluences | None, sandwich: Sandwich
     ) -> "SetEstimates":
         mean_return = sums.by_step.mean_return
-        return cls.of(sums.episodes, sums.mean_start, mean_return, influences, sandwich)
+        return cls.of(key, sums.episodes, sums.mean_start, mean_return, influences, sandwich)
 
     @property
     def excess(self) -> float | None:

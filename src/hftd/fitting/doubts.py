@@ -38,7 +38,7 @@ def doubts(pooled: Pooled, estimates: Estimates) -> Iterator[str]:
 
 def _few_clusters(estimates: Estimates) -> Iterator[str]:
     sandwich = estimates.sandwich
-    if sandwich.covariance is None:
+    if not sandwich.has_errors:
         yield "There are no standard errors, since they need two or more episodes or clusters."
     elif sandwich.clusters < FEW_CLUSTERS:
         yield f"Standard errors rest on only {sandwich.clusters} clusters, and may be too small."
@@ -67,8 +67,7 @@ def _misfit(pooled: Pooled, estimates: Estimates) -> Iterator[str]:
         1e-6 * abs(everyone.mean_return),
     )
     # The mean return lacks what follows the longest episode, and the model does not.
-    typical_value = pooled.system.value_norm(estimates.sandwich.theta)
-    unseen = pooled.everyone.by_step.share_unseen * typical_value
+    unseen = pooled.everyone.by_step.share_unseen * estimates.value_norm
     if abs(excess) <= smallest_misfit + 2 * unseen:
         return
     other_cause = ""
@@ -158,14 +157,17 @@ def _rare_levels(pooled: Pooled) -> Iterator[str]:
     design = pooled.design
     if pooled.everyone.episodes < FEW_CLUSTERS:
         return  # The warning about few clusters has said it.
+    if design.has_ridge:
+        return  # It is there for rare levels.
     # Cut periods and weighted rows would not give counts, but first rows do.
     by_first_rows = options.stop or options.weights == "sites"
-    counts = pooled.everyone.start_features if by_first_rows else pooled.mean_row * pooled.weight
+    first_rows = pooled.everyone.start_features.to_array()
+    counts = first_rows if by_first_rows else pooled.sums.row_features
     rare = [
         name
         for term, own in design.features_by_term()
         if term.factors == 1 and term.groups and term.groups[0].edges is None
-        for name, count in zip(term.names(), counts[own], strict=True)
+        for name, count in zip(term.names(np.arange(term.size)), counts[own], strict=True)
         if 0 < round(count) < FEW_EPISODES
         and term.groups[0].column not in (options.site, *options.by)
     ]

@@ -7,10 +7,10 @@ import numpy as np
 
 from hftd.fitting.mean_return import EpisodeSteps, Sensitivities, StepSums
 from hftd.fitting.scores import ByCluster, Influence, Powers, SiteScores
-from hftd.fitting.setup import PerFeature
+from hftd.fitting.setup import PerOwnFeature
 from hftd.fitting.site import Site
 from hftd.protocol.fields import Count
-from hftd.protocol.parts import Part
+from hftd.protocol.parts import Part, Scattered
 from hftd.types import Floats, Ints
 
 
@@ -24,9 +24,14 @@ def group_members(site: Site, column: str) -> Iterator[tuple[str, Ints]]:
             yield level, members
 
 
-def start_features(site: Site, members: Ints) -> Floats:
+def start_features(site: Site, members: Ints) -> Scattered:
     """Σ φ over these episodes' first rows."""
-    return np.asarray(site.phi[site.log.starts[members]].sum(axis=0))
+    first_rows = site.phi[site.log.starts[members]]
+    if not site.is_wide:
+        return Scattered.whole(np.asarray(first_rows.sum(axis=0)))
+    sums = first_rows.T @ np.ones(len(members))
+    occurring = np.flatnonzero(sums)
+    return Scattered.at(len(sums), occurring, sums[occurring])
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,7 @@ class SetSums(Part):
     """`start_features` is Σ φ over the first rows."""
 
     episodes: Count
-    start_features: PerFeature
+    start_features: PerOwnFeature
     by_step: StepSums
 
     @classmethod
@@ -42,7 +47,7 @@ class SetSums(Part):
         return cls(len(members), start_features(site, members), steps.sums(members, fewest))
 
     @property
-    def mean_start(self) -> Floats:
+    def mean_start(self) -> Scattered:
         return self.start_features / max(1, self.episodes)
 
     def figures(self, theta: Floats) -> "SetFigures":
@@ -61,7 +66,7 @@ class SetFigures:
 
 @dataclass(frozen=True)
 class SetInfluences(Part):
-    """How a set's episodes move its start value, its excess and its mean return.
+    """How a set's episodes move its start value, its excess (negated) and its mean return.
 
     The mean return's are not centred at each site, so that its standard error is the usual one.
     """
@@ -84,7 +89,7 @@ class SetInfluences(Part):
         on_return = steps.influences(members, figures.sensitivities, fewest)
         return cls(
             start=scores.influence(members, on_start),
-            excess=scores.influence(members, on_return - on_start),
+            excess=scores.influence(members, on_start - on_return),
             returns=Powers.of(on_return),
             returns_by_cluster=scores.by_cluster(members, on_return),
         )

@@ -5,7 +5,9 @@ cluster also moves directly by t, thus has the influence gᵀA⁻¹s + t. Its va
 the squared influences.
 """
 
-from collections.abc import Sequence
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,44 +15,52 @@ import numpy as np
 
 from hftd.fitting.scores import Influence, Scores
 from hftd.fitting.small_samples import effective_clusters, jackknifed
+from hftd.protocol.parts import Scattered
 from hftd.td.features import to_array
 from hftd.td.linear_system import LinearSystem
 from hftd.types import Floats
 
 NUMBERS_AT_ONCE = 4_000_000
 
+# Names a set of episodes.
+SetKey = tuple[str, ...]
+EVERYONE: SetKey = ()
+
+
+def site_key(name: str) -> SetKey:
+    return (name,)
+
+
+def group_key(column: str, level: str) -> SetKey:
+    return (column, level)
+
 
 @dataclass(frozen=True)
 class Estimand:
-    """A named number, with all that its standard error needs.
+    """A number of a set of episodes, by all that its standard error needs.
 
     Attributes:
-        gradient: How the number changes with θ.
-        influence: How the episodes move it apart from θ, if they do.
+        about: The set.
+        gradient: How the number changes with θ: the set's mean start features.
+        influence: How the episodes move it apart from θ.
     """
 
-    name: str
-    value: float
-    gradient: Floats
-    influence: Influence | None = None
-
-    @classmethod
-    def linear(
-        cls, name: str, gradient: Floats, theta: Floats, influence: Influence | None = None
-    ) -> "Estimand":
-        return cls(name, float(gradient @ theta), gradient, influence)
+    about: SetKey
+    gradient: Scattered
+    influence: Influence
 
 
-class Sandwich:
+class Sandwich(ABC):
     """The uncertainty of the model `theta`, from the sites' pooled scores.
 
     Attributes:
         clusters: How many independent clusters it rests on.
         effective_clusters: How many of equal size they are worth.
-        covariance: That of θ. It is None with fewer than two clusters.
+        covariance: That of θ, in a narrow fit with two or more clusters.
+        covariance_root: In a wide one, a thin R whose RRᵀ stands for that.
     """
 
-    def __init__(self, system: LinearSystem, theta: Floats, scores: Scores, weight: float) -> None:
+    def __init__(self, theta: Floats, weight: float, scores: Scores) -> None:
         """`weight` is that of all sites, also of those whose scores are missing."""
         names = scores.by_cluster.names
         sizes = scores.cluster_weights.aligned(names)
@@ -58,30 +68,35 @@ class Sandwich:
         self.clusters = scores.episodes + int(np.count_nonzero(sizes))
         self.effective_clusters = scores.episodes + effective_clusters(sizes)
         self.covariance: Floats | None = None
-        self._system = system
-        self._weight = weight
+        self.covariance_root: Floats | None = None
         self._named = jackknifed(scores.by_cluster.sums, sizes)
         self._rows = {name: row for row, name in enumerate(names)}
-        if self.clusters < 2 or not scores.weight:
-            return
-        meat = to_array(scores.squares) + self._named.T @ self._named
-        # Silent sites are taken to be like the others.
-        meat /= weight * scores.weight
-        # What training left undone counts as error.
-        miss = theta - system.solution
-        self.covariance = system.solve(system.solve(meat).T) + np.outer(miss, miss)
+        self._meat: Floats | None = None
+        if self.clusters > 1 and scores.weight:
+            meat = to_array(scores.squares) + self._named.T @ self._named
+            # Silent sites are taken to be like the others.
+            self._meat = meat * (weight / scores.weight)
 
-    def standard_errors(self, estimands: Sequence[Estimand]) -> list[float | None]:
-        if self.covariance is None or not estimands:
-            return [None] * len(estimands)
-        gradients = np.array([estimand.gradient for estimand in estimands])
-        variances = variances_through_model(gradients, self.covariance)
-        for index, estimand in enumerate(estimands):
-            if estimand.influence:
-                variances[index] += self._direct_variance(estimand.gradient, estimand.influence)
-        return list(np.sqrt(np.maximum(variances, 0)).tolist())
+    @property
+    def has_errors(self) -> bool:
+        return self._meat is not None
 
-    def _direct_variance(self, gradient: Floats, influence: Influence) -> float:
+    def standard_error(self, estimand: Estimand) -> float | None:
+        if not self.has_errors:
+            return None
+        variance, sensitivity = self._through_model(estimand)
+        variance += self._direct_variance(sensitivity, estimand.influence)
+        return math.sqrt(max(variance, 0.0))
+
+    def errors_of_combinations(self, gradients: Any) -> Floats | None:
+        """Those of gᵀθ, for each row g of a sparse matrix."""
+        return model_errors(gradients, self.covariance, self.covariance_root)
+
+    @abstractmethod
+    def _through_model(self, estimand: Estimand) -> tuple[float, Floats]:
+        """The variance that θ gives it, and how it changes with the sum of the scores."""
+
+    def _direct_variance(self, sensitivity: Floats, influence: Influence) -> float:
         """Σ t² + 2 gᵀA⁻¹ Σ st."""
         named = influence.by_cluster
         own = [index for index, name in enumerate(named.names) if name in self._rows]
@@ -89,12 +104,40 @@ class Sandwich:
         direct = jackknifed(*named.sums.T)
         squares = influence.squares + direct @ direct
         with_scores = influence.with_scores + direct[own] @ scores
-        sensitivity = self._system.solve_transposed(gradient)
-        return float(squares + 2 * sensitivity @ with_scores / self._weight)
+        return float(squares + 2 * sensitivity @ with_scores)
 
 
-def variances_through_model(gradients: Any, covariance: Floats) -> Floats:
-    """gᵀ Cov g for each row g of a dense or sparse matrix."""
-    stride = max(1, NUMBERS_AT_ONCE // len(covariance))
-    blocks = (gradients[start : start + stride] for start in range(0, gradients.shape[0], stride))
-    return np.concatenate([(block * (block @ covariance)).sum(axis=1) for block in blocks])
+class NarrowSandwich(Sandwich):
+    def __init__(self, system: LinearSystem, theta: Floats, weight: float, scores: Scores) -> None:
+        super().__init__(theta, weight, scores)
+        self._system = system
+        self._weight = weight
+        if self._meat is not None:
+            # What training left undone counts as error.
+            miss = theta - system.solution
+            sampling = system.solve(system.solve(self._meat / weight**2).T)
+            self.covariance = sampling + np.outer(miss, miss)
+
+    def _through_model(self, estimand: Estimand) -> tuple[float, Floats]:
+        assert self.covariance is not None
+        gradient = estimand.gradient.to_array()
+        sensitivity = self._system.solve_transposed(gradient) / self._weight
+        return float(gradient @ self.covariance @ gradient), sensitivity
+
+
+def model_errors(gradients: Any, covariance: Floats | None, root: Floats | None) -> Floats | None:
+    """√(gᵀ Cov g) for each row g of a dense or sparse matrix, from the covariance or its root."""
+    if covariance is not None:
+        blocks = _in_blocks(gradients, len(covariance))
+        variances = [(block * (block @ covariance)).sum(axis=1) for block in blocks]
+    elif root is not None:
+        blocks = _in_blocks(gradients, root.shape[1])
+        variances = [np.square(block @ root).sum(axis=1) for block in blocks]
+    else:
+        return None
+    return np.asarray(np.sqrt(np.maximum(np.concatenate(variances), 0)))
+
+
+def _in_blocks(matrix: Any, numbers_per_row: int) -> Iterator[Any]:
+    stride = max(1, NUMBERS_AT_ONCE // numbers_per_row)
+    return (matrix[start : start + stride] for start in range(0, matrix.shape[0], stride))

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 from hftd.fitting import small_samples
 from hftd.fitting.comparisons import SetEstimates, side_by_side
-from hftd.fitting.estimands import Sandwich
+from hftd.fitting.estimands import EVERYONE, Sandwich, group_key, site_key
 from hftd.fitting.evaluation import Evaluate, EvaluationSums, SiteFindings
 from hftd.fitting.model import ReturnRange
 from hftd.fitting.pooling import Pooled
+from hftd.fitting.solution import Solution
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class Estimates:
     """What the coordinator knows in the end.
 
     Attributes:
+        value_norm: The root mean square of the transitions' values.
         sites: Those that have episodes.
         groups: By column and level.
         degrees: The degrees of freedom of the figures of all episodes, and of the model's.
@@ -23,6 +25,7 @@ class Estimates:
     """
 
     sandwich: Sandwich
+    value_norm: float
     everyone: SetEstimates
     sites: dict[str, SetEstimates]
     groups: dict[str, dict[str, SetEstimates]]
@@ -35,13 +38,14 @@ class Estimates:
     def of(
         cls,
         pooled: Pooled,
+        solution: Solution,
         query: Evaluate,
         sums: EvaluationSums,
         findings: dict[str, SiteFindings],
     ) -> "Estimates":
         description = pooled.description
-        sandwich = Sandwich(pooled.system, query.theta, sums.scores, pooled.weight)
-        everyone = SetEstimates.of_sums(pooled.everyone, sums.everyone, sandwich)
+        sandwich = solution.sandwich(sums.scores)
+        everyone = SetEstimates.of_sums(EVERYONE, pooled.everyone, sums.everyone, sandwich)
         clusters = sandwich.effective_clusters
         powers = [sums.on_start_value]
         if everyone.mean_return_se:
@@ -53,6 +57,7 @@ class Estimates:
         return_range, out_of_range = sums.bounds.judged(query.bounds, query.margin, terminated)
         return cls(
             sandwich=sandwich,
+            value_norm=solution.value_norm,
             everyone=everyone,
             sites=_sites(pooled, findings, sandwich),
             groups={column: _levels(pooled, column, sums, sandwich) for column in pooled.groups},
@@ -89,6 +94,7 @@ def _sites(
             continue
         own = findings.get(name)
         sites[name] = SetEstimates.of(
+            site_key(name),
             counts.episodes,
             counts.start_features / counts.episodes,
             own.mean_return if own else None,
@@ -103,7 +109,7 @@ def _levels(
 ) -> dict[str, SetEstimates]:
     influences = sums.groups.get(column, {})
     levels = {
-        level: SetEstimates.of_sums(own, influences.get(level), sandwich)
+        level: SetEstimates.of_sums(group_key(column, level), own, influences.get(level), sandwich)
         for level, own in pooled.groups[column].items()
     }
     return side_by_side(levels)

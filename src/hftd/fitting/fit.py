@@ -78,7 +78,7 @@ def fit(
 
 
 def log_format(options: FitOptions) -> LogFormat:
-    return LogFormat(episodes=options, states=options.state_columns, reading=options)
+    return LogFormat(options, options.state_columns, options, shrinks_levels=bool(options.ridge))
 
 
 def _fit(

@@ -34,14 +34,20 @@ class FitResult(Findings):
         coefficients: By feature, in the columns' own units. With a horizon, at the start.
         coefficient_se: Their standard errors.
         base_levels: By column, the level that its coefficients are differences from.
+        terms: In a wide fit, each term's importance and largest effects, the most important first.
         episodes: The episodes of all sites.
         transitions: The transitions of all sites.
         censored_rows: The number of censored episodes, whose last rows are only next states.
-        rounds: The rounds of training; 1 for `lstd`.
+        features: How many the model has.
+        ridge: The ridge that was used; 0 for none.
+        method: The method that was used.
+        rounds: The rounds of training; 1 for `lstd`. In a wide fit, each is one exchange.
+        exchanges: All exchanges with the sites, from the first to the last.
         converged: Whether training stopped by itself.
         gaps: The relative distance from the pooled solution, at the start and after each round.
+            A wide fit can only estimate it, and errs on the high side.
         bytes_sent: The content of all queries and answers.
-        lstd_bytes: The part of that which `lstd` would have sent too.
+        lstd_bytes: That less the rounds of training. In a narrow fit, `lstd` would send as much.
         sites: One row per site, in the order of their names.
         groups: One row per level of each `by` column, with the reference level first.
         holdout: Whether sharing helps, if episodes were held out.

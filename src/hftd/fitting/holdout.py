@@ -8,11 +8,10 @@ from typing import Annotated
 import numpy as np
 
 from hftd.fitting.moments import SiteCounts
-from hftd.fitting.personalization import SharedModel, clustered_total
+from hftd.fitting.personalization import clustered_total
 from hftd.fitting.results import HeldOut, HoldoutResult
 from hftd.fitting.site import Site
 from hftd.protocol.fields import Count, Shape
-from hftd.td.linear_system import LinearSystem
 from hftd.types import Floats, Json
 
 MODELS = ("shared", "own", "personalized", "constant")
@@ -44,20 +43,18 @@ class HeldOutErrors:
     def of(
         cls,
         site: Site,
-        own: LinearSystem,
-        shared: SharedModel,
-        shrinkage: float,
+        models: tuple[Floats, Floats, Floats],
+        has_own_model: bool,
         constant: float,
         completes: bool,
     ) -> "HeldOutErrors":
-        """`own`, `shared` and `constant` are from the training episodes alone.
+        """The shared, own and personalised `models` and `constant` are from the training episodes.
 
         If it `completes` censored returns, then by the mean of the shared and the own model's
         value, which favours neither.
         """
         log = site.log
         phi = site.phi
-        models = (shared.theta, _own_model(site, own), shared.personalized(own, shrinkage))
         returns = site.returns
         if completes:
             returns = site.completed_returns(phi @ (models[0] + models[1]) / 2)
@@ -71,7 +68,7 @@ class HeldOutErrors:
             squared_errors=np.sum(squares, axis=1),
             censored_episodes=0 if completes else censored,
             completed_episodes=censored if completes else 0,
-            has_own_model=bool(own.mean_squares.any()),
+            has_own_model=has_own_model,
             sharing_gain=gain / standard_error if standard_error else 0.0,
         )
 
@@ -80,18 +77,6 @@ class HeldOutErrors:
         if abs(self.sharing_gain) <= CLEAR_AT_STANDARD_ERRORS:
             return "unclear"
         return "helps" if self.sharing_gain > 0 else "hurts"
-
-
-def _own_model(site: Site, own: LinearSystem) -> Floats:
-    """LSTD alone. Where the rows leave a choice, the least coefficients in their own units."""
-    kept = site.design.kept
-    system = own.keeping(kept)
-    seen = system.basis[kept]
-    unseen = np.linalg.qr(seen, mode="complete")[0][:, seen.shape[1] :]
-    units = site.design.to_own_units()[:, kept]
-    model = system.solution.copy()
-    model[kept] -= unseen @ np.linalg.lstsq(units @ unseen, units @ model[kept])[0]
-    return model
 
 
 def holdout_result(

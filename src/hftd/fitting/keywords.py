@@ -30,6 +30,7 @@ class FitKeywords(TypedDict, total=False):
     reference: Mapping[str, str]
     intercept: bool
     standardize: bool
+    ridge: float | str
     gamma: float
     trace: float
     method: str

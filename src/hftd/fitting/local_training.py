@@ -11,7 +11,7 @@ from hftd.td.features import Features
 from hftd.td.linear_system import LinearSystem
 from hftd.td.sums import td_sums
 from hftd.td.transitions import Transitions
-from hftd.types import Floats
+from hftd.types import Arrays, Floats
 
 TIMED_STEPS = 200_000
 # The root of a sum of such high powers bounds the largest ‖φ‖², and is close to it.
@@ -25,6 +25,17 @@ class TrainingRows:
     features: Features
     transitions: Transitions
     weight: float
+
+    def to_arrays(self) -> Arrays:
+        fields = vars(self.features) | vars(self.transitions) | {"site_weight": self.weight}
+        return {name: np.asarray(value) for name, value in fields.items() if value is not None}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> "TrainingRows":
+        rest = dict(arrays)
+        features = Features(rest.pop("values"), rest.pop("columns", None), int(rest.pop("size")))
+        site_weight = float(rest.pop("site_weight"))
+        return cls(features, Transitions(**rest), site_weight)
 
 
 class LocalTrainer:

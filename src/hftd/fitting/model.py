@@ -9,13 +9,14 @@ from pydantic import Field
 
 from hftd.design.design import Design
 from hftd.design.unseen import with_unseen_level
-from hftd.results import Array, Result
+from hftd.protocol.parts import Scattered
+from hftd.results import Array, IntArray, Result
 from hftd.storage.files import json_bytes, npz_arrays, npz_bytes, require_known_format
 from hftd.storage.folders import Folder
 from hftd.types import Bools, Floats, Json
 
 CONFIDENCE = 0.95
-FORMAT = 2
+FORMAT = 3
 
 
 def interval_factor(degrees_of_freedom: float) -> float:
@@ -43,6 +44,19 @@ class ReturnRange(Result):
         return f"at most {self.high:g}" if self.low is None else f"at least {self.low:g}"
 
 
+class SiteChange(Result):
+    """What a site adds to some of the shared model's coefficients."""
+
+    features: IntArray
+    values: Array
+
+    @classmethod
+    def of(cls, change: Scattered | None) -> "SiteChange":
+        values = np.zeros(0) if change is None else change.to_array()
+        features = np.flatnonzero(values)
+        return cls(features=features, values=values[features])
+
+
 class Model(Result):
     """A value model. Its vectors are in the design's features.
 
@@ -50,6 +64,7 @@ class Model(Result):
         design: Turns columns into features. It is stored as "encoding".
         theta: The shared model.
         covariance: That of `theta`, if it has one.
+        covariance_root: In a wide model, a thin R whose RRᵀ stands for the covariance.
         clusters: How many clusters the covariance rests on.
         degrees_of_freedom: Of its intervals. Format 1 has none, and means `clusters` − 1.
         unseen: The features for which the fit had no data.
@@ -58,12 +73,14 @@ class Model(Result):
         imputes: Whether a missing value is filled in, and not an error.
         site_column: The column that named the sites, if one did.
         personalized: Each site's own model, if those were fitted.
+        site_changes: In a wide model, how each of those differs from the shared one.
     """
 
-    format: Literal[1, 2] = 2
+    format: Literal[1, 2, 3] = 3
     design: Design = Field(validation_alias="encoding", serialization_alias="encoding")
     theta: Array
     covariance: Array | None = None
+    covariance_root: Array | None = None
     clusters: int
     degrees_of_freedom: float | None = None
     unseen: list[int]
@@ -72,6 +89,7 @@ class Model(Result):
     imputes: bool
     site_column: str | None
     personalized: dict[str, Array]
+    site_changes: dict[str, SiteChange] = {}
 
     @property
     def encoding(self) -> Design:
@@ -82,6 +100,19 @@ class Model(Result):
     def interval_factor(self) -> float:
         """Of 95% intervals."""
         return interval_factor(self.degrees_of_freedom or max(1, self.clusters - 1))
+
+    @property
+    def personalized_sites(self) -> Collection[str]:
+        return self.personalized or self.site_changes
+
+    def theta_of(self, site: str) -> Floats:
+        """Its personalised model."""
+        if site in self.personalized:
+            return self.personalized[site]
+        change = self.site_changes[site]
+        theta = self.theta.copy()
+        theta[change.features] += change.values
+        return theta
 
     def with_unseen_level(self, columns: Collection[str]) -> "Model":
         """The model with one more level in these columns, as the average of the others."""
@@ -100,8 +131,9 @@ class Model(Result):
         return self.model_copy(update=changes)
 
     def files(self) -> dict[str, bytes]:
-        small = self.model_copy(update={"covariance": None, "format": FORMAT}).to_dict()
-        large = {} if self.covariance is None else {"covariance": self.covariance}
+        matrices = {"covariance": self.covariance, "covariance_root": self.covariance_root}
+        small = self.model_copy(update={**dict.fromkeys(matrices), "format": FORMAT}).to_dict()
+        large = {name: matrix for name, matrix in matrices.items() if matrix is not None}
         return {"model.json": json_bytes(small), "model.npz": npz_bytes(large)}
 
     @classmethod

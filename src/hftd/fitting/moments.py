@@ -1,46 +1,89 @@
 """The second exchange: the sums A, b and C, and those behind the mean returns."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from hftd.fitting import bounds
 from hftd.fitting.episode_sets import SetSums, group_members, start_features
 from hftd.fitting.mean_return import EpisodeSteps
-from hftd.fitting.setup import FeatureMatrix, PerFeature
+from hftd.fitting.setup import BlockMatrix, PerFeature, PerOwnFeature, Setup
 from hftd.fitting.site import Site
+from hftd.fitting.subsets import Subset
 from hftd.protocol.fields import Count, NonNegative
-from hftd.protocol.parts import Part
+from hftd.protocol.parts import Part, Scattered
 from hftd.protocol.query import Query
 from hftd.td.features import to_array
 from hftd.td.linear_system import LinearSystem
 from hftd.td.sums import td_sums
-from hftd.types import Bools
+from hftd.td.wide_system import WideSystem
+from hftd.types import Bools, Floats
 
 
 @dataclass(frozen=True)
 class TDSums(Part):
-    """Σ pᵢAᵢ, Σ pᵢbᵢ, Σ pᵢCᵢ, Σ pᵢ E φ and Σ pᵢ."""
+    """Σ pᵢAᵢ, Σ pᵢbᵢ, Σ pᵢCᵢ and its diagonal, Σ pᵢ E φ, Σ pᵢ, and the number of transitions."""
 
-    A: FeatureMatrix
+    A: BlockMatrix
     b: PerFeature
-    C: FeatureMatrix
+    C: BlockMatrix
+    squares: PerFeature
     row_features: PerFeature
     weight: NonNegative
+    transitions: Count
 
     @classmethod
-    def of(cls, site: Site, episodes: Bools) -> "TDSums":
-        transitions = site.counted_transitions(episodes[site.log.episode])
-        A, b, C = td_sums(site.td_rows.features, transitions)
-        row_features = site.phi.T @ np.bincount(transitions.state, minlength=site.log.rows)
-        weight = site.options.site_weight(len(transitions), int(episodes.sum()))
-        factor = weight / max(1, len(transitions))
-        return cls(factor * A, factor * b, factor * C, factor * row_features, weight)
+    def of(cls, site: Site, subset: Subset) -> "TDSums":
+        episodes = site.episodes_in(subset)
+        transitions = int(episodes[site.log.episode[site.transitions.state]].sum())
+        sums = _wide_sums(site, subset) if site.is_wide else _narrow_sums(site, episodes)
+        weight = site.options.site_weight(transitions, int(episodes.sum()))
+        A, b, C, squares, row_features = (weight / max(1, transitions) * own for own in sums)
+        return cls(A, b, C, squares, row_features, weight, transitions)
 
-    def system(self) -> LinearSystem:
+    @property
+    def mean_squares(self) -> Floats:
+        return self.squares / self.weight
+
+    def system(self, setup: Setup, ridge: float = 0.0) -> LinearSystem:
+        """In means, among the kept features of the block."""
+        design = setup.chosen_design
+        block = setup.in_block
         A = to_array(self.A) / self.weight
         C = to_array(self.C) / self.weight
-        return LinearSystem(A, self.b / self.weight, C)
+        system = LinearSystem(A, self.b[block] / self.weight, C, design.kept[block])
+        return system.with_ridge(ridge / self.transitions * design.penalized[block])
+
+    def wide_system(self, setup: Setup, ridge: float) -> WideSystem:
+        """In weighted sums, where a ridge counts as so many rows of the mean weight."""
+        assert setup.block is not None
+        design = setup.chosen_design
+        ridges = ridge * self.weight / self.transitions * design.penalized
+        return WideSystem(self.squares, ridges, design.kept, setup.block, to_array(self.A))
+
+
+def _narrow_sums(site: Site, episodes: Bools) -> tuple[Any, ...]:
+    transitions = site.counted_transitions(episodes[site.log.episode])
+    A, b, C = td_sums(site.td_rows.features, transitions)
+    row_features = site.phi.T @ np.bincount(transitions.state, minlength=site.log.rows)
+    return A, b, C, C.diagonal(), row_features
+
+
+def _wide_sums(site: Site, subset: Subset) -> tuple[Any, ...]:
+    block = site.setup.block
+    assert block is not None
+    system = site.local_system(subset)
+    in_block, among_own = system.rows.among(block)
+    placing = sparse.eye_array(len(block), format="csr")[:, in_block]
+    A, C = (placing @ sparse.csr_array(own) @ placing.T for own in system.block_sums(among_own))
+    totals = system.totals(site.by_row(site.transitions.reward))
+    b, squares, row_features = (
+        Scattered.at(site.design.size, system.rows.features, own).to_array()
+        for own in (totals.b, totals.squares, totals.features)
+    )
+    return A, b, C, squares, row_features
 
 
 @dataclass(frozen=True)
@@ -54,7 +97,7 @@ class TrainingSums(Part):
     @classmethod
     def of(cls, site: Site) -> "TrainingSums":
         returns = site.returns[~site.held_rows & ~np.isnan(site.returns)]
-        return cls(TDSums.of(site, ~site.log.held), float(returns.sum()), len(returns))
+        return cls(TDSums.of(site, "training"), float(returns.sum()), len(returns))
 
 
 @dataclass(frozen=True)
@@ -65,7 +108,8 @@ class MomentSums(Part):
         weighted_transitions: Σ pᵢnᵢ, where site i has nᵢ transitions.
         groups: By column and level.
         censored_weight: The sum of the censored episodes' discounts at their ends.
-        start_products: With a horizon, Σ φφᵀ over the first rows.
+        start_products: In a narrow fit with a horizon, Σ φφᵀ over the first rows.
+        tuning: For choosing a ridge.
     """
 
     td: TDSums
@@ -74,8 +118,9 @@ class MomentSums(Part):
     groups: dict[str, dict[str, SetSums]]
     censored_weight: NonNegative
     proposed_bounds: bounds.Proposals
-    start_products: FeatureMatrix | None
+    start_products: BlockMatrix | None
     training: TrainingSums | None
+    tuning: TDSums | None
 
 
 @dataclass(frozen=True)
@@ -83,6 +128,7 @@ class Moments(Query[MomentSums]):
     """Mean returns need sums `by_step` only if some site has censored episodes."""
 
     with_holdout: bool
+    with_tuning: bool
     by_step: bool
 
     def answer(self, site: Site) -> MomentSums:
@@ -97,21 +143,26 @@ class Moments(Query[MomentSums]):
         }
         censored_at = log.elapsed[log.lasts[~log.complete]]
         return MomentSums(
-            td=TDSums.of(site, np.ones(log.episodes, bool)),
+            td=TDSums.of(site, "all"),
             weighted_transitions=site.weight * len(site.transitions),
             everyone=SetSums.of(site, steps, np.arange(log.episodes), site.smallest_cell),
             groups=groups,
             censored_weight=float(np.sum(site.options.gamma**censored_at)),
             proposed_bounds=bounds.proposals(site),
-            start_products=_start_products(site) if site.options.horizon else None,
+            start_products=_start_products(site),
             training=TrainingSums.of(site) if self.with_holdout else None,
+            tuning=TDSums.of(site, "tuning") if self.with_tuning else None,
         )
 
     def fault_in(self, part: MomentSums) -> str | None:
-        return "it lacks the holdout's sums" if self.with_holdout and not part.training else None
+        if (self.with_holdout and not part.training) or (self.with_tuning and not part.tuning):
+            return "it lacks the sums of a part of its episodes"
+        return None
 
 
-def _start_products(site: Site) -> FeatureMatrix:
+def _start_products(site: Site) -> BlockMatrix | None:
+    if site.is_wide or not site.options.horizon:
+        return None
     first_rows = site.phi[site.log.starts]
     return first_rows.T @ first_rows
 
@@ -120,7 +171,7 @@ def _start_products(site: Site) -> FeatureMatrix:
 class SiteCounts:
     episodes: Count
     transitions: Count
-    start_features: PerFeature
+    start_features: PerOwnFeature
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,12 @@ from hftd.errors import InputError, suggestion
 from hftd.flag_text import comma_separated, toml_value
 from hftd.logs.columns import Kind
 from hftd.logs.options import EpisodeOptions, ReadingOptions
+from hftd.methods import choice
 from hftd.methods.algorithm import Algorithm
-from hftd.methods.catalogue import algorithm_named
 from hftd.settings import FROM_ONE, Option, Settings, Version, read_toml
 from hftd.types import PathLike
+
+OF_ROUNDS = ("rounds", "tolerance", "step_size", "local_steps")
 
 
 class TrainingOptions(Settings):
@@ -36,8 +38,13 @@ class TrainingOptions(Settings):
     ] = 0.0
     method: Annotated[
         str,
-        Option("hftd-cv, lstd, hftd, fedtd, scafflsa or fedhsa.", "the name of a method", "NAME"),
-    ] = "hftd-cv"
+        Option(
+            "auto solves a small model at once (lstd), and trains a wide one (hftd-wide). "
+            "Or hftd-cv, hftd, fedtd, scafflsa or fedhsa.",
+            "the name of a method",
+            "NAME",
+        ),
+    ] = choice.AUTO
     weights: Annotated[Literal["transitions", "sites"], Option("What counts equally.")] = (
         "transitions"
     )
@@ -58,13 +65,18 @@ class TrainingOptions(Settings):
     local_steps: Annotated[
         int | None,
         Field(ge=1, le=10**10),
-        Option("A site's steps in a round. By default, one pass over its rows.", FROM_ONE, "K"),
+        Option("A site's steps in a round. By default, passes over its rows.", FROM_ONE, "K"),
     ] = None
     personalize: Annotated[bool, Option("Also fit each site's personalised model.")] = False
 
     @property
     def algorithm(self) -> Algorithm:
-        return algorithm_named(self.method)
+        """That of a narrow fit's rounds."""
+        return choice.algorithm_of_rounds(self.method)
+
+    @property
+    def shapes_local_steps(self) -> bool:
+        return self.local_steps is not None or not self.automatic_step
 
     @property
     def automatic_step(self) -> bool:
@@ -95,6 +107,20 @@ class FitOptions(ReadingOptions, WordingOptions, TrainingOptions, DesignOptions,
     """All options of a fit, in one flat table. They are listed from the last base to the first."""
 
     version: Version = 1
+
+    @model_validator(mode="before")
+    @classmethod
+    def _training_options_ask_for_rounds(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """Under a ridge, they may be meant for a wide fit."""
+        if any(values.get(key) is not None for key in OF_ROUNDS) and not values.get("ridge"):
+            return {"method": choice.IN_ROUNDS} | values
+        return values
+
+    @model_validator(mode="after")
+    def _wide_fit_has_a_ridge(self) -> Self:
+        if choice.is_wide(self.method) and not self.ridge:
+            raise ValueError(f"--method {self.method} needs a --ridge, such as auto.")
+        return self
 
     @model_validator(mode="after")
     def _episode_is_no_feature(self) -> Self:
@@ -140,6 +166,10 @@ class FitOptions(ReadingOptions, WordingOptions, TrainingOptions, DesignOptions,
         if self.divides_by_episodes:
             return transitions / max(1, episodes)
         return float(min(1, transitions) if self.divides_by_transitions else transitions)
+
+    def row_weight(self, transitions: int, episodes: int) -> float:
+        """What each transition of such a site counts for."""
+        return self.site_weight(transitions, episodes) / max(1, transitions)
 
     @property
     def state_columns(self) -> dict[str, Kind]:

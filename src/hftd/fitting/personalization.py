@@ -23,24 +23,31 @@ FEWEST_EPISODES = 10
 
 @dataclass(frozen=True)
 class SharedModel:
-    """A model, with the whitened system that it comes from."""
+    """A model, with the inverse of the A that it comes from."""
 
     theta: PerFeature
-    basis: Annotated[Floats, Shape("features", None)]
-    whitened_A: Annotated[Floats, Shape(None, None)]
+    inverse: Annotated[Floats, Shape("features", "features")]
 
     @classmethod
     def of(cls, theta: Floats, system: LinearSystem) -> "SharedModel":
-        return cls(theta, system.basis, system.whitened_A)
+        regular_A = system.whitened_A + 1e-10 * np.eye(len(system.whitened_A))
+        return cls(theta, system.basis @ np.linalg.solve(regular_A, system.basis.T))
 
     def personalized(self, own: LinearSystem, shrinkage: float) -> Floats:
         """With infinite shrinkage κ, it is the shared model."""
         if shrinkage == math.inf:
             return self.theta
-        pooled_A = self.whitened_A + 1e-10 * np.eye(len(self.whitened_A))
-        A = self.basis.T @ own.apply(self.basis) + shrinkage * pooled_A
-        move = np.linalg.solve(A, self.basis.T @ own.residual(self.theta))
-        return np.asarray(self.theta + self.basis @ move)
+        return self.personalized_for_each(own, np.array([shrinkage]))[:, 0]
+
+    def personalized_for_each(self, own: LinearSystem, shrinkages: Floats) -> Floats:
+        """A column for each. (Aᵢ + κA)⁻¹ is A⁻¹(AᵢA⁻¹ + κ)⁻¹, on the site's features alone."""
+        seen = np.flatnonzero(own.mean_squares > 0)
+        inverse = self.inverse[:, seen]
+        relative_A = own.A[seen] @ inverse
+        residual = own.residual(self.theta)[seen]
+        identity = np.eye(len(seen))
+        moves = [np.linalg.solve(relative_A + kappa * identity, residual) for kappa in shrinkages]
+        return np.asarray(self.theta[:, None] + inverse @ np.transpose(moves))
 
 
 def own_system(site: Site, rows: Bools | None = None) -> LinearSystem:
@@ -48,12 +55,18 @@ def own_system(site: Site, rows: Bools | None = None) -> LinearSystem:
     return dense_system(site.td_rows.features, site.counted_transitions(rows))
 
 
+def has_enough_episodes(site: Site, completes: bool) -> bool:
+    """To choose a shrinkage on."""
+    log = site.log
+    return bool(((log.complete | completes) & ~log.held).sum() >= FEWEST_EPISODES)
+
+
 def chosen_shrinkage(
     site: Site, training: LinearSystem, shared: SharedModel, completes: bool
 ) -> float:
-    """By cross-validation over episodes. It must beat the shared model by a standard error."""
+    """By cross-validation over episodes."""
     log = site.log
-    if ((log.complete | completes) & ~log.held).sum() < FEWEST_EPISODES:
+    if not has_enough_episodes(site, completes):
         return math.inf
     phi = site.phi
     usable = ~site.held_rows
@@ -62,17 +75,26 @@ def chosen_shrinkage(
     for index in range(FOLDS):
         rows = usable & (fold == index)
         rest = training - own_system(site, rows)
-        models = [shared.personalized(rest, shrinkage) for shrinkage in SHRINKAGES]
-        predicted[rows] = phi[np.flatnonzero(rows)] @ np.transpose(models)
+        predicted[rows] = phi[np.flatnonzero(rows)] @ shared.personalized_for_each(rest, SHRINKAGES)
+    return best_shrinkage(site, usable, phi @ shared.theta, predicted, SHRINKAGES, completes)
 
-    values = phi @ shared.theta
-    returns = site.completed_returns(values) if completes else site.returns
-    scored = usable & ~np.isnan(returns)
-    shared_squares = np.square(returns - values)[scored, None]
+
+def best_shrinkage(
+    site: Site,
+    rows: Bools,
+    shared_values: Floats,
+    predicted: Floats,
+    shrinkages: Floats,
+    completes: bool,
+) -> float:
+    """`predicted` has a column for each. It must beat the shared model by a standard error."""
+    returns = site.completed_returns(shared_values) if completes else site.returns
+    scored = rows & ~np.isnan(returns)
+    shared_squares = np.square(returns - shared_values)[scored, None]
     gains = shared_squares - np.square(returns[scored, None] - predicted[scored])
     best = int(gains.sum(axis=0).argmax())
-    gain, standard_error = clustered_total(gains[:, best], log.episode[scored])
-    return float(SHRINKAGES[best]) if gain > standard_error else math.inf
+    gain, standard_error = clustered_total(gains[:, best], site.log.episode[scored])
+    return float(shrinkages[best]) if gain > standard_error else math.inf
 
 
 def clustered_total(values: Floats, cluster: Ints) -> tuple[float, float]:

@@ -7,15 +7,19 @@ import numpy as np
 
 from hftd import limits
 from hftd.design.building import natural_order, reference_level
-from hftd.design.coding import stiffer_designs, without_redundancy
+from hftd.design.coding import stiffer_designs, without_redundancy, without_redundant_numbers
 from hftd.design.design import Design
 from hftd.errors import DivergenceError, InputError, listing
 from hftd.fitting.describe import Description, describe
 from hftd.fitting.episode_sets import SetSums
-from hftd.fitting.moments import Census, Moments, SiteCounts, TrainingSums
+from hftd.fitting.moments import Census, Moments, SiteCounts, TDSums, TrainingSums
+from hftd.fitting.occurring import settled
 from hftd.fitting.options import FitOptions
+from hftd.fitting.ridge import chosen_ridge
 from hftd.fitting.setup import Setup
+from hftd.fitting.wide.exchanges import Exchanges
 from hftd.protocol.sites import Regroup, Sites
+from hftd.storage.checkpoints import Checkpoint
 from hftd.td.features import to_array
 from hftd.td.linear_system import LinearSystem
 from hftd.types import Floats
@@ -24,42 +28,37 @@ NEARLY_ZERO = 1e-9
 
 
 @dataclass(frozen=True)
-class Holdout:
-    """The system of the training episodes alone, and their mean return."""
-
-    system: LinearSystem
-    mean_return: float
-
-
-@dataclass(frozen=True)
 class Pooled:
-    """What the coordinator knows after two exchanges.
+    """What the coordinator knows before training.
 
     Attributes:
         setup: Its design has the redundant features marked as dropped.
-        system: Of the features that are kept.
-        weight: Σ pᵢ, by which the sites' weights are divided.
-        mean_transitions: A site's, under those weights.
-        mean_row: The mean features of the rows, under those weights.
-        start_products: With a horizon, E φφᵀ of the first rows.
+        method: The one that is named, or that `auto` stands for.
+        ridge: Likewise.
+        sums: Of all episodes.
+        system: Of the features that are kept. In a wide fit, it is the block's alone.
+        mean_transitions: A site's, under the sites' weights.
+        start_products: In a narrow fit with a horizon, E φφᵀ of the first rows.
         groups: By column and level.
         censored_share: Of the episodes, each counted with its discount when it is censored.
+        training: With a holdout, the sums of the other episodes.
         census: Each site's own counts. The model does not depend on them.
         warnings: About the dropped features.
     """
 
     setup: Setup
     description: Description
+    method: str
+    ridge: float
+    sums: TDSums
     system: LinearSystem
-    weight: float
     mean_transitions: float
-    mean_row: Floats
     start_products: Floats | None
     everyone: SetSums
     groups: dict[str, dict[str, SetSums]]
     censored_share: float
     proposed_bounds: frozenset[float]
-    holdout: Holdout | None
+    training: TrainingSums | None
     census: dict[str, SiteCounts]
     warnings: list[str]
 
@@ -75,47 +74,96 @@ class Pooled:
     def completes_returns(self) -> bool:
         return _completes_returns(self.options, self.description)
 
-    def value_deviation(self, theta: Floats) -> float:
-        """The standard deviation of a model's values."""
-        mean = float(self.mean_row @ theta)
-        return standard_deviation(mean, self.system.value_norm(theta) ** 2)
+    @property
+    def is_wide(self) -> bool:
+        return self.setup.block is not None
+
+    @property
+    def weight(self) -> float:
+        """Σ pᵢ, by which the sites' weights are divided."""
+        return self.sums.weight
+
+    @property
+    def mean_row(self) -> Floats:
+        """The mean features of the rows, under those weights."""
+        return self.sums.row_features / self.weight
+
+    @property
+    def personalizes(self) -> bool:
+        return self.training is not None or self.options.personalize
+
+    def training_mean_return(self, training_model: Floats | None) -> float:
+        """Of the training episodes, by their model if returns must be completed."""
+        if self.training is None or training_model is None:
+            return 0.0
+        if self.completes_returns:
+            return float(self.training.td.row_features @ training_model) / self.training.td.weight
+        return self.training.returns / max(1, self.training.rows_with_returns)
 
 
 def standard_deviation(mean: float, mean_square: float) -> float:
     return math.sqrt(max(0.0, mean_square - mean**2))
 
 
-def pool(sites: Sites, options: FitOptions, with_checksum: bool) -> Pooled:
-    description, setup = describe(sites, options, with_checksum)
+def pool(
+    sites: Sites, options: FitOptions, checkpoint: Checkpoint, seconds: float | None
+) -> tuple[Pooled, Exchanges]:
+    """With the exchanges that a wide fit goes on with."""
+    description, setup = describe(sites, options, with_checksum=checkpoint.path is not None)
+    setup, method = settled(sites, setup, timed=seconds is not None)
     sites.announce(setup)
-    moments = Moments(options.holdout is not None, by_step=description.needs_sums_by_step)
+    moments = Moments(
+        with_holdout=options.holdout is not None,
+        with_tuning=options.ridge == "auto",
+        by_step=description.needs_sums_by_step,
+    )
     total, census = sites.total_and_each(moments, Census())
     if total.counted != sites.members:
         raise Regroup
     sums = total.sum
     groups = {column: sums.groups.get(column, {}) for column in options.by}
     _check_groups(groups, options)
+    if sums.training and not sums.training.td.weight:
+        raise InputError(f"--holdout {options.holdout} leaves no transitions to train on.")
 
-    system = sums.td.system()
-    design, warnings = without_redundancy(setup.chosen_design, system, options.reference)
-    design, system = _stable(design, system, options)
+    design, warnings = _without_redundancy(setup, sums.td)
+    setup = replace(setup, design=design)
+    exchanges = Exchanges(sites, options, description, sums.td.transitions, checkpoint, seconds)
+    if options.ridge == "auto":
+        assert sums.tuning is not None
+        completes = _completes_returns(options, description)
+        ridge = chosen_ridge(exchanges, setup, sums.tuning, completes)
+    else:
+        ridge = options.ridge
+    setup, system = _stable(setup, sums.td.system(setup, ridge))
     products = sums.start_products
-    return Pooled(
-        setup=replace(setup, design=design),
+    pooled = Pooled(
+        setup=setup,
         description=description,
+        method=method,
+        ridge=ridge,
+        sums=sums.td,
         system=system,
-        weight=sums.td.weight,
         mean_transitions=sums.weighted_transitions / sums.td.weight,
-        mean_row=sums.td.row_features / sums.td.weight,
         start_products=None if products is None else to_array(products) / description.episodes,
         everyone=sums.everyone,
         groups=groups,
         censored_share=sums.censored_weight / description.episodes,
         proposed_bounds=sums.proposed_bounds,
-        holdout=_holdout(sums.training, design, options, description) if sums.training else None,
+        training=sums.training,
         census=census,
         warnings=warnings,
     )
+    return pooled, exchanges
+
+
+def _without_redundancy(setup: Setup, sums: TDSums) -> tuple[Design, list[str]]:
+    design = setup.chosen_design
+    system = sums.system(setup)
+    if not design.has_ridge:
+        return without_redundancy(design, system, setup.options.reference)
+    block = np.arange(design.size)[setup.in_block]
+    return without_redundant_numbers(design, sums.mean_squares, block, system)
 
 
 def _check_groups(groups: dict[str, dict[str, SetSums]], options: FitOptions) -> None:
@@ -133,23 +181,14 @@ def _completes_returns(options: FitOptions, description: Description) -> bool:
     return censored > (0 if timed else description.episodes / 2)
 
 
-def _holdout(
-    sums: TrainingSums, design: Design, options: FitOptions, description: Description
-) -> Holdout:
-    if not sums.td.weight:
-        raise InputError(f"--holdout {options.holdout} leaves no transitions to train on.")
-    system = sums.td.system().keeping(design.kept)
-    if _completes_returns(options, description):
-        return Holdout(system, float(sums.td.row_features @ system.solution) / sums.td.weight)
-    return Holdout(system, sums.returns / max(1, sums.rows_with_returns))
-
-
-def _stable(design: Design, full: LinearSystem, options: FitOptions) -> tuple[Design, LinearSystem]:
+def _stable(setup: Setup, full: LinearSystem) -> tuple[Setup, LinearSystem]:
     """Powers of time can run wild for a rare level, and then give way."""
+    options = setup.options
+    design = setup.chosen_design
     for candidate in stiffer_designs(design):
-        system = full.keeping(candidate.kept)
+        system = full.keeping(candidate.kept[setup.in_block])
         if system.slowest_rate >= NEARLY_ZERO:
-            return candidate, system
+            return replace(setup, design=candidate), system
     if system.slowest_rate < -NEARLY_ZERO:
         raise DivergenceError(
             "TD is unstable on these data: A has an eigenvalue with real part "
@@ -157,7 +196,8 @@ def _stable(design: Design, full: LinearSystem, options: FitOptions) -> tuple[De
             "unlike those they came from. Use a smaller gamma, bounded features such as bins, or "
             "longer recordings."
         )
-    never_ending = system.A.diagonal() <= NEARLY_ZERO * system.mean_squares
+    never_ending = np.zeros(design.size, bool)
+    never_ending[setup.in_block] = system.A.diagonal() <= NEARLY_ZERO * system.mean_squares
     features = np.flatnonzero((never_ending & design.kept)[: design.static_size])
     remedy = "Use a smaller gamma or " + ("fewer features." if options.horizon else "a --horizon.")
     if len(features) and not never_ending[0]:

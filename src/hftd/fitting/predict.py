@@ -96,6 +96,7 @@ def predict(
         data: A path, or a Polars or pandas frame. It needs the feature columns only.
         unseen: What a row gets that has a level which the fit never saw: an "error", an "empty"
             value, or the "average" over the known levels, weighted by how common they were.
+            Under a ridge such a level has no effect, unless this is "empty".
         time: With a horizon, the column with the time since the episode's start. Without it, the
             fit's `start` or `order` column if that held such a time; or else the start.
         personalized: Whether each row gets its own site's model. The fit must have had
@@ -125,7 +126,7 @@ def predict(
     if unseen not in typing.get_args(Unseen):
         raise InputError(f"'unseen' is {unseen!r}, but it must be 'error', 'empty' or 'average'.")
     personalized = personalized or site is not None
-    if personalized and not fitted.personalized:
+    if personalized and not fitted.personalized_sites:
         raise InputError("This model is not personalised. Fit it with --personalize or --holdout.")
     site_column = fitted.site_column if personalized and site is None else None
     if personalized and not (site_column or site):
@@ -137,7 +138,7 @@ def predict(
         numbers=list(fitted.design.means),
         levels=fitted.design.levels,
         gaps_allowed=fitted.imputes,
-        unseen_allowed=unseen != "error",
+        unseen_allowed=unseen != "error" or fitted.design.has_ridge,
         site=site_column,
         time=time_column(fitted, time),
         time_required=time is not None,

@@ -6,8 +6,10 @@ from hftd.errors import listing
 from hftd.fitting.estimates import Estimates
 from hftd.fitting.pooling import Pooled
 from hftd.fitting.results import HoldoutResult
-from hftd.fitting.state import TrainingState
-from hftd.fitting.training import ROUNDING, stopping_gap
+from hftd.fitting.solution import Solution
+from hftd.fitting.training import ROUNDING
+from hftd.fitting.wide.resampling import REPLICATES
+from hftd.fitting.wide.solving import MOST_SOLVED_SETS
 
 
 def data_warnings(pooled: Pooled) -> Iterator[str]:
@@ -36,20 +38,20 @@ def data_warnings(pooled: Pooled) -> Iterator[str]:
     yield from pooled.warnings
 
 
-def training_warnings(state: TrainingState | None, pooled: Pooled) -> Iterator[str]:
-    options = pooled.options
-    wanted = stopping_gap(pooled)
-    if state is None or state.gaps[-1] <= max(wanted, ROUNDING):
+def training_warnings(solution: Solution, pooled: Pooled) -> Iterator[str]:
+    if not solution.intervals_converged:
+        yield "The solves for the intervals did not settle, so those are rough. Raise the --ridge."
+    gap = solution.gaps[-1]
+    if gap <= max(solution.tolerance * solution.tightening, ROUNDING):
         return
-    tightening = wanted / options.stopping_gap if wanted else 1.0
-    distance = f"{100 * state.gaps[-1] / tightening:.2g}% from the pooled solution"
-    if state.converged:
-        yield f"{options.method} settled {distance}."
+    distance = f"{100 * gap / solution.tightening:.2g}% from the pooled solution"
+    unfinished = f"Training had not converged after {solution.rounds:,} rounds"
+    if solution.converged:
+        yield f"{pooled.method} settled {distance}."
+    elif pooled.is_wide:
+        yield f"{unfinished}, and may be {distance}. Allow more --rounds, or raise the --ridge."
     else:
-        yield (
-            f"Training had not converged after {state.rounds:,} rounds, and is {distance}. "
-            "Allow more --rounds, or use --method lstd."
-        )
+        yield f"{unfinished}, and is {distance}. Allow more --rounds, or use --method lstd."
 
 
 def silence_warnings(silent_sites: list[str]) -> Iterator[str]:
@@ -68,8 +70,21 @@ def holdout_warnings(holdout: HoldoutResult | None) -> Iterator[str]:
         )
 
 
-def notes(pooled: Pooled, estimates: Estimates, lstd_bytes: int, all_bytes: int) -> Iterator[str]:
-    yield "Intervals cover sampling noise. They do not cover the bias of the chosen features."
+def notes(
+    pooled: Pooled, solution: Solution, estimates: Estimates, all_bytes: int
+) -> Iterator[str]:
+    shrinkage = ", nor the ridge's shrinkage" if pooled.ridge else ""
+    yield (
+        "Intervals cover sampling noise. "
+        f"They do not cover the bias of the chosen features{shrinkage}."
+    )
+    if pooled.is_wide:
+        more_sets = len(estimates.named_sets) >= MOST_SOLVED_SETS
+        of_sets = f", and of all but the {MOST_SOLVED_SETS - 1} largest sites and groups,"
+        yield (
+            f"Standard errors of coefficients and predictions{of_sets * more_sets} come from "
+            f"{REPLICATES} resamples. Each may be off by an eighth, which its interval allows for."
+        )
     censored = pooled.description.censored_episodes
     if censored and pooled.options.stop:
         yield f"Episodes that are censored, and count up to their last stop: {censored:,}."
@@ -83,10 +98,11 @@ def notes(pooled: Pooled, estimates: Estimates, lstd_bytes: int, all_bytes: int)
             f"The mean return leaves out what follows the longest episode, about "
             f"{100 * unseen:.2g}% of it, which its interval does not cover. Give a --horizon."
         )
-    if all_bytes > lstd_bytes:
+    if solution.training_bytes and not pooled.is_wide:
+        lstd_bytes = all_bytes - solution.training_bytes
         yield (
             f"lstd would have sent fewer bytes: {lstd_bytes:,} against {all_bytes:,} "
-            f"for {pooled.options.method}."
+            f"for {pooled.method}."
         )
 
 

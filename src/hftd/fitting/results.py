@@ -90,6 +90,27 @@ class GroupResult(Result):
     interval_factor: float
 
 
+class TermResult(Result):
+    """One term of a wide model, such as a column or an interaction.
+
+    Attributes:
+        name: Its columns.
+        features: How many features it has.
+        importance: The standard deviation, over the rows, of its part in their values.
+        largest: Its five coefficients that are furthest from 0.
+
+    Examples:
+        >>> term = hftd.fit(config=hftd.example() / "flights-wide.toml").terms[0]
+        >>> term.name, round(term.importance)
+        ('backlog', 17)
+    """
+
+    name: str
+    features: int
+    importance: float
+    largest: dict[str, float]
+
+
 class HeldOut(Result):
     """Root mean squared errors against the held-out returns, at one site or a group of sites.
 
@@ -173,10 +194,15 @@ class Findings(Result):
     coefficients: dict[str, float]
     coefficient_se: dict[str, float]
     base_levels: dict[str, str] = {}
+    terms: list[TermResult] = []
     episodes: int
     transitions: int
     censored_rows: int
+    features: int | None = None
+    ridge: float = 0.0
+    method: str | None = None
     rounds: int
+    exchanges: int | None = None
     converged: bool
     gaps: list[float] = Field(repr=False)
     bytes_sent: int

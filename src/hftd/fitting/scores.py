@@ -3,20 +3,22 @@
 The fit solves Σ wφδ = 0, where w is a row's weight. A cluster's score s is its share of that
 sum. Episodes are nested in sites, which are fixed, so they are centred and squared at the site.
 Clusters named by a column may span sites, so they travel by name and are squared after adding.
+A wide fit has its scores in a basis of a few vectors.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from scipy import sparse
 
-from hftd.fitting.setup import FeatureMatrix, PerFeature
+from hftd.fitting.setup import PerCoordinate
 from hftd.fitting.site import Site
-from hftd.protocol.fields import Count, NonNegative, NumberByName, Rows
+from hftd.protocol.fields import Count, NonNegative, NumberByName, Rows, Square
 from hftd.protocol.parts import ByName, Part
-from hftd.td.features import to_array
+from hftd.td.features import from_basis, to_array
+from hftd.td.traces import traced_errors
 from hftd.types import Floats, Ints
 
 # Under each named cluster: its Σ t, and the number of episodes in that sum.
@@ -29,8 +31,8 @@ class Scores(Part):
 
     weight: NonNegative
     episodes: Count
-    squares: FeatureMatrix
-    by_cluster: Annotated[ByName, Rows("features")]
+    squares: Annotated[Any, Square("coordinates")]
+    by_cluster: Annotated[ByName, Rows("coordinates")]
     cluster_weights: NumberByName
 
 
@@ -42,7 +44,7 @@ class Influence(Part):
     """
 
     squares: NonNegative
-    with_scores: PerFeature
+    with_scores: PerCoordinate
     by_cluster: ByCluster
 
 
@@ -70,18 +72,32 @@ class SiteScores:
 
     def __init__(self, site: Site, theta: Floats) -> None:
         log = site.log
-        transitions = site.td_rows.transitions
+        transitions = site.transitions
         self.site = site
-        self.phi = site.td_rows.features.matrix() if site.options.trace else site.phi
-        self.values = self.phi @ theta
+        self.values = site.phi @ theta
         self.clusters = len(log.clusters.levels) if log.clusters else log.episodes
         self.state = transitions.state
         self.weights = site.weight * transitions.weight
-        self.weighted_errors = self.weights * transitions.td_errors(self.values)
-        places = (log.cluster[self.state], self.state)
+        errors = traced_errors(transitions, self.values, site.options.trace)
+        self.weighted_errors = self.weights * errors
+
+    @classmethod
+    def at(cls, site: Site, theta: Floats) -> "SiteScores":
+        """Worked out once in an exchange."""
+        return site.once((cls, theta.tobytes()), lambda: cls(site, theta))
+
+    @cached_property
+    def cluster_scores(self) -> Any:
+        """A row for each cluster, dense or sparse."""
+        site = self.site
+        places = (site.log.cluster[self.state], self.state)
         errors = sparse.csr_array((self.weighted_errors, places), (self.clusters, len(self.values)))
-        self.cluster_scores = errors @ self.phi
-        self.total = self.cluster_scores.T @ np.ones(self.clusters)
+        scores = errors @ site.phi
+        return scores if site.setup.basis is None else scores @ site.setup.basis
+
+    @cached_property
+    def total(self) -> Floats:
+        return np.asarray(self.cluster_scores.T @ np.ones(self.clusters))
 
     def scores(self) -> Scores:
         size = len(self.total)
@@ -97,7 +113,7 @@ class SiteScores:
             )
         # An episode with the share e is centred to s − e·total. Expanding the square of that
         # keeps sparse scores sparse.
-        shares = self._expected_shares
+        shares = self.expected_shares
         partner = shares @ shares / 2 * self.total - scores.T @ shares
         squares = np.stack([self.total, partner]).T @ np.stack([partner, self.total])
         squares += to_array(scores.T @ scores)
@@ -118,7 +134,7 @@ class SiteScores:
         centring = per_member.sum() ** 2 / self.clusters if self.clusters > 1 else 0.0
         squares = max(0.0, float(per_member @ per_member - centring))
         with_scores = self.cluster_scores[members].T @ per_member
-        with_scores -= self._expected_shares[members] @ per_member * self.total
+        with_scores -= self.expected_shares[members] @ per_member * self.total
         factor = small_sample_factor(self.clusters)
         return Influence(factor * squares, factor * with_scores, by_cluster)
 
@@ -139,11 +155,14 @@ class SiteScores:
     def through_model(self, sensitivity: Floats) -> Floats:
         """Each episode's score times this vector."""
         log = self.site.log
-        per_transition = self.weighted_errors * (self.phi @ sensitivity)[self.state]
+        if not log.clusters:
+            return np.asarray(self.cluster_scores @ sensitivity)
+        per_feature = from_basis(sensitivity, self.site.setup.basis)
+        per_transition = self.weighted_errors * (self.site.phi @ per_feature)[self.state]
         return np.bincount(log.episode[self.state], per_transition, log.episodes).astype(float)
 
     @cached_property
-    def _expected_shares(self) -> Floats:
+    def expected_shares(self) -> Floats:
         """Each episode's expected share in the site's total score."""
         if self.clusters < 2:
             return np.zeros(self.clusters)

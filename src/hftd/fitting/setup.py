@@ -6,12 +6,15 @@ from typing import Annotated, Any
 from hftd.design.design import Design
 from hftd.fitting.options import FitOptions
 from hftd.logs.periods import Grid
-from hftd.protocol.fields import Lengths, Shape, Square
-from hftd.types import Floats
+from hftd.protocol.fields import Lengths, Positions, Shape, SomeRows, Square
+from hftd.protocol.parts import Scattered
+from hftd.types import Floats, Ints
 
 PerFeature = Annotated[Floats, Shape("features")]
-FeatureMatrix = Annotated[Any, Square("features")]
-# A vector in the basis that training runs in.
+PerOwnFeature = Annotated[Scattered, SomeRows("features")]
+# Among the features of the block, which in a narrow fit are all.
+BlockMatrix = Annotated[Any, Square("block")]
+# A vector in the setup's basis.
 PerCoordinate = Annotated[Floats, Shape("coordinates")]
 
 
@@ -19,13 +22,15 @@ PerCoordinate = Annotated[Floats, Shape("coordinates")]
 class Setup:
     """Periods are cut on `grid`. Training runs on the design's features times `basis`.
 
-    A vector is a diagonal basis.
+    A vector is a diagonal basis. After training, `basis` is that of the scores. A wide fit has a
+    `block`: the only features whose products with each other are sent.
     """
 
     options: FitOptions
     design: Design | None = None
     basis: Annotated[Floats, Shape()] | None = None
     grid: Grid | None = None
+    block: Positions | None = None
 
     @property
     def chosen_design(self) -> Design:
@@ -34,8 +39,15 @@ class Setup:
         return self.design
 
     @property
+    def in_block(self) -> Ints | slice:
+        return slice(None) if self.block is None else self.block
+
+    @property
     def lengths(self) -> Lengths:
+        features = self.design.size if self.design else 0
         return {
-            "features": self.design.size if self.design else 0,
-            "coordinates": 0 if self.basis is None else self.basis.shape[-1],
+            "features": features,
+            "coordinates": features if self.basis is None else self.basis.shape[-1],
+            "block": features if self.block is None else len(self.block),
+            "sections": len(self.design.sections()) if self.design else 0,
         }

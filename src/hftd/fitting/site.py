@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from hftd.fitting.local_training import LocalTrainer, TrainingRows
 from hftd.fitting.memory import Memory
 from hftd.fitting.options import FitOptions
 from hftd.fitting.setup import Setup
+from hftd.fitting.subsets import Subset, episode_ranks, rank_of
+from hftd.fitting.wide.rows import SparseRows
 from hftd.logs.periods import as_steps
 from hftd.logs.site_log import SiteLog
 from hftd.protocol.messages import Message
@@ -19,10 +21,14 @@ from hftd.protocol.query import Query
 from hftd.td.features import Features
 from hftd.td.traces import discounted_sums, with_traces
 from hftd.td.transitions import Transitions
-from hftd.types import Bools, Floats
+from hftd.types import Arrays, Bools, Floats, Ints
 
+if TYPE_CHECKING:
+    from hftd.fitting.wide.local_system import LocalSystem
+
+Outcome = TypeVar("Outcome")
 # Given the way to prepare the rows, returns them: anew, or as they were kept.
-RowCache = Callable[[Callable[[], TrainingRows]], TrainingRows]
+RowCache = Callable[[Callable[[], Arrays]], Arrays]
 
 
 class Site:
@@ -48,6 +54,9 @@ class Site:
         self._read_log = read_log
         self._row_cache = row_cache
         self._grid: object = None
+        self._block: object = None
+        self._local_systems: dict[Subset, LocalSystem] = {}
+        self._worked_out: dict[object, Any] = {}
 
     @classmethod
     def holding(cls, log: SiteLog) -> "Site":
@@ -58,14 +67,31 @@ class Site:
         if setup.grid != self._grid:
             self._grid = setup.grid
             self._forget("log", "transitions")
+        if setup.block is not self._block:
+            self._block = setup.block
+            self._local_systems.clear()
+            self._forget("features", "sparse_rows")
         self.setup = setup
         self._forget("trainer")
 
     def replies(self, queries: Sequence[Query[Any]]) -> list[Message]:
         replies = [query.reply(self) for query in queries]
         # They are as large as the log, and only one site needs them at a time.
-        self._forget("features", "phi", "td_rows", "returns")
+        self._forget("phi", "td_rows", "returns")
+        self._worked_out.clear()
+        if not self.is_wide:
+            self._forget("features")
         return replies
+
+    def once(self, key: object, work_out: Callable[[], Outcome]) -> Outcome:
+        """For what several queries of one exchange need."""
+        if key not in self._worked_out:
+            self._worked_out[key] = work_out()
+        return cast(Outcome, self._worked_out[key])
+
+    @property
+    def is_wide(self) -> bool:
+        return self.setup.block is not None
 
     @property
     def options(self) -> FitOptions:
@@ -88,7 +114,8 @@ class Site:
     @cached_property
     def features(self) -> Features:
         """Of each row."""
-        return self.design.encode(self.log.columns, self.log.rows, self.log.time)
+        encode = self.design.encode_sparse if self.is_wide else self.design.encode
+        return encode(self.log.columns, self.log.rows, self.log.time)
 
     @cached_property
     def phi(self) -> Any:
@@ -131,6 +158,22 @@ class Site:
     def held_rows(self) -> Bools:
         return self.log.held[self.log.episode]
 
+    @property
+    def rows_set_aside(self) -> Bools:
+        """Those of the training episodes on which a ridge or a shrinkage is chosen."""
+        return (self.episodes_in("training") & ~self.episodes_in("tuning"))[self.log.episode]
+
+    def episodes_in(self, subset: Subset) -> Bools:
+        return self._episode_ranks <= rank_of(subset)
+
+    @cached_property
+    def _episode_ranks(self) -> Ints:
+        return episode_ranks(self.log, self.options.seed)
+
+    def by_row(self, per_transition: Floats) -> Floats:
+        """With 0 for the rows that begin no transition."""
+        return np.bincount(self.transitions.state, per_transition, self.log.rows).astype(float)
+
     @cached_property
     def returns(self) -> Floats:
         """The discounted reward from each row to the end; NaN in a censored episode."""
@@ -149,11 +192,30 @@ class Site:
 
     @cached_property
     def trainer(self) -> LocalTrainer:
-        return LocalTrainer(self.name, self._row_cache(self._training_rows), self.options)
+        rows = TrainingRows.from_arrays(self._row_cache(self._training_rows))
+        return LocalTrainer(self.name, rows, self.options)
 
-    def _training_rows(self) -> TrainingRows:
+    def _training_rows(self) -> Arrays:
         assert self.setup.basis is not None
-        return replace(self.td_rows, features=self.td_rows.features.transformed(self.setup.basis))
+        features = self.td_rows.features.transformed(self.setup.basis)
+        return replace(self.td_rows, features=features).to_arrays()
+
+    def local_system(self, subset: Subset) -> "LocalSystem":
+        """In a wide fit, what takes the place of the site's matrices."""
+        # Numba takes a while to load, and a fit that solves at once does without it.
+        from hftd.fitting.wide.local_system import LocalSystem
+
+        if subset not in self._local_systems:
+            self._local_systems[subset] = LocalSystem(self.sparse_rows, subset, self.options.trace)
+        return self._local_systems[subset]
+
+    @cached_property
+    def sparse_rows(self) -> SparseRows:
+        def prepare() -> Arrays:
+            ranks = self._episode_ranks[self.log.episode]
+            return vars(SparseRows.of(self.features, self.transitions, self.log.lasts, ranks))
+
+        return SparseRows(**self._row_cache(prepare))
 
     def _discounts(self) -> Floats:
         """Of each row. Nothing follows an episode's last."""

@@ -70,6 +70,7 @@ class SiteCohort:
         server_step = self.method.server_rate * step_size
         with np.errstate(all="ignore"):
             move = rules.server_move(self.mean_direction, server_step, mean_divisor)
+            move = self.tuning.damped_by_ridge(move, server_step * mean_divisor)
             self.state.theta = self.state.theta + self.tuning.preconditioned(move)
 
     def _follow_mean_steps(self) -> None:
@@ -100,4 +101,5 @@ class SiteCohort:
             most_weighted_steps=None if self.seconds else all_weighted_steps,
             probing=probing,
             mean_probe=self.mean_probes.get(name),
+            ridge_pull=self.tuning.ridge_pull(state.theta),
         )

@@ -39,6 +39,7 @@ class TrainingState:
     back_offs: int = 0
     resets: int = 0
     bytes_sent: int = 0
+    exchanges: int = 0
     converged: bool = False
 
     @property

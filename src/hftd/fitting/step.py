@@ -51,6 +51,7 @@ class Step(Query[Update]):
         most_weighted_steps: No site's pᵢKᵢ can be above this. A time budget has no such bound.
         probing: Whether to take one uncorrected step, and remember nothing of it.
         mean_probe: d̄ of this round's probe, if the site was counted in it.
+        ridge_pull: −ρθ, which each local step adds to its direction.
     """
 
     round_number: Count
@@ -61,6 +62,7 @@ class Step(Query[Update]):
     most_weighted_steps: float | None
     probing: bool = False
     mean_probe: PerCoordinate | None = None
+    ridge_pull: PerCoordinate | None = None
 
     def answer(self, site: Site) -> Update:
         standing = self.standing
@@ -98,6 +100,8 @@ class Step(Query[Update]):
         if self.mean_probe is not None:
             gap = self.mean_probe - self._first_direction(site, memory)
             correction = rules.corrected(correction, 1.0, gap)
+        if self.ridge_pull is not None:
+            correction = correction + self.ridge_pull
         most = site.trainer.planned_steps
         if self.seconds:
             most = math.ceil(LARGEST_SPEED_UP * memory.expected_steps)

@@ -9,6 +9,7 @@ from hftd.errors import DivergenceError
 from hftd.fitting import checkpoints
 from hftd.fitting.pooling import Pooled
 from hftd.fitting.site_cohort import SiteCohort
+from hftd.fitting.solution import share_done, tightening
 from hftd.fitting.state import TrainingState
 from hftd.fitting.tuning import Tuning
 from hftd.methods.auto_step import MOST_BACK_OFFS, SHORTEST_HOLD, Conditioning
@@ -25,20 +26,6 @@ ROUNDING = 1e-9
 # In rounds.
 PATIENCE = 30
 BETWEEN_ANCHORED_LOOKS = 10
-# The tolerance is relative to the values' size, but to no more than so many of their deviations.
-LARGEST_SIZE_IN_DEVIATIONS = 30
-LARGEST_TIGHTENING = 1e-8
-
-
-def stopping_gap(pooled: Pooled) -> float:
-    """The gap to stop at. It is tightened where a large mean would hide errors in the effects."""
-    solution = pooled.system.solution
-    size = pooled.system.value_norm(solution)
-    tolerance = pooled.options.stopping_gap
-    if not size or pooled.design.kept.sum() == 1:
-        return tolerance
-    share = LARGEST_SIZE_IN_DEVIATIONS * pooled.value_deviation(solution) / size
-    return tolerance * min(1.0, max(share, LARGEST_TIGHTENING))
 
 
 class Training:
@@ -52,7 +39,9 @@ class Training:
         self.options = pooled.options
         self.method = pooled.options.algorithm
         self.system = pooled.system
-        self.stopping_gap = stopping_gap(pooled)
+        solution = pooled.system.solution
+        tightened = tightening(pooled, solution, pooled.system.value_norm(solution))
+        self.stopping_gap = self.options.stopping_gap * tightened
         self.checkpoint = checkpoint
         self.seconds = seconds
         self.names = [name for name in sites.members if name not in pooled.description.empty_sites]
@@ -64,6 +53,7 @@ class Training:
         if saved:
             self.state, memories = checkpoints.from_arrays(saved, self.names)
             sites.restore(memories)
+            sites.count_earlier(self.state.exchanges, self.state.bytes_sent)
         else:
             self.state = self._first_state()
 
@@ -77,20 +67,23 @@ class Training:
         while state.rounds < self.options.rounds and not state.converged:
             self.sites.begin_round()
             bytes_before = self.sites.bytes_sent
+            exchanges_before = self.sites.exchanges
             cohort = SiteCohort(self.sites, self.names, state, self.tuning, self.seconds)
             play_round(cohort, self._step_size(), self.method.corrects, self.method.probes)
             state.bytes_sent += self.sites.bytes_sent - bytes_before
+            state.exchanges += self.sites.exchanges - exchanges_before
             self._judge(cohort.complete)
             if self.checkpoint.due:
                 arrays = checkpoints.to_arrays(state, self.sites.memories(), self.names)
                 self.checkpoint.save(self.schema, arrays)
             if progress:
-                progress(self._share_done(), 1.0)
+                progress(share_done(state.gaps, self.stopping_gap, self.options.rounds), 1.0)
         if state.gaps[-1] > BACK_OFF_AT:
             raise self._diverged()
 
     def _first_state(self) -> TrainingState:
         bytes_before = self.sites.bytes_sent
+        exchanges_before = self.sites.exchanges
         mean_steps, longest_row = self.tuning.pace(self.sites, self.names, self.seconds)
         effective_step = self.tuning.effective_step(
             self.sites, self.names, mean_steps, self.seconds
@@ -107,6 +100,7 @@ class Training:
             counted_rounds=np.zeros(len(self.names), np.int64),
             mean_directions=np.zeros((len(self.names), size)),
             bytes_sent=self.sites.bytes_sent - bytes_before,
+            exchanges=self.sites.exchanges - exchanges_before,
         )
 
     def _step_size(self) -> float:
@@ -162,12 +156,6 @@ class Training:
         move = from_basis(self.state.theta - self.state.earlier, self.state.basis)
         size = self.system.value_norm(self.theta)
         return self.system.value_norm(move) < self.stopping_gap * size
-
-    def _share_done(self) -> float:
-        """By the digits gained or by the rounds used, whichever is further."""
-        digits_gained = -math.log10(min(1.0, max(self.state.gaps[-1], 1e-300)))
-        digits_wanted = -math.log10(min(0.5, self.stopping_gap or 1e-300))
-        return min(1.0, max(digits_gained / digits_wanted, self.state.rounds / self.options.rounds))
 
     def _diverged(self) -> DivergenceError:
         if self.options.automatic_step:

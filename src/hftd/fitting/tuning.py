@@ -15,6 +15,7 @@ from hftd.protocol.fields import NonNegative, Shape
 from hftd.protocol.parts import Part
 from hftd.protocol.query import Query
 from hftd.protocol.sites import Sites
+from hftd.td.features import from_basis
 from hftd.types import Floats
 
 # αK̄‖C‖ for sparse features, whose steps cannot be whitened.
@@ -109,6 +110,21 @@ class Tuning:
         whitening = self.pooled.system.basis
         whitened = whitening @ (whitening.T @ (move / scales)) / scales
         return np.asarray(whitened / self._sparse_effective_step)
+
+    def ridge_pull(self, theta: Floats) -> Floats | None:
+        """−ρθ, in the basis."""
+        ridge = self.pooled.system.ridge
+        if ridge is None:
+            return None
+        return -from_basis(ridge * from_basis(theta, self.basis), self.basis.T)
+
+    def damped_by_ridge(self, move: Floats, effective_step: float) -> Floats:
+        """Local steps feel the ridge only as it was at θ, so a long round would overshoot."""
+        ridge = self.pooled.system.ridge
+        if ridge is None or self.basis.ndim == 1:
+            return move
+        curvature = self.basis.T @ (ridge[:, None] * self.basis)
+        return np.linalg.solve(np.eye(len(move)) + effective_step * curvature, move)
 
     def pace(self, sites: Sites, names: list[str], seconds: float | None) -> tuple[float, float]:
         """K̄, and a bound on ‖φ‖² that is 0 if single steps need none."""

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from hftd.errors import InputError, listing, suggestion
-from hftd.fitting.estimands import variances_through_model
+from hftd.fitting.estimands import model_errors
 from hftd.fitting.model import Model
 from hftd.logs.columns import UNSEEN_LEVEL, Labels
 from hftd.logs.states import StateFormat, States
@@ -32,17 +32,15 @@ def time_column(model: Model, given: str | None) -> str | None:
 
 
 def require_personalized(site: str, model: Model) -> None:
-    if site not in model.personalized:
-        raise InputError(
-            f"The site '{site}' has no personalised model. {suggestion(site, model.personalized)}"
-        )
+    if site not in (known := model.personalized_sites):
+        raise InputError(f"The site '{site}' has no personalised model. {suggestion(site, known)}")
 
 
 def valuation(model: Model, states: States, read_as: StateFormat, unseen: Unseen) -> Valuation:
     """Rows get their sites' personalised models if `states` has sites."""
     new_levels = [f"{column}={level}" for column, own in states.unseen.items() for level in own]
     is_new = _rows_with_new_levels(states)
-    if new_levels:
+    if new_levels and not model.design.has_ridge:
         model = model.with_unseen_level(states.unseen)
     features = model.design.encode(states.columns, states.rows, _times(model, states, read_as))
     phi = features.matrix()
@@ -51,20 +49,20 @@ def valuation(model: Model, states: States, read_as: StateFormat, unseen: Unseen
     if states.sites:
         for code, site in enumerate(states.sites.levels):
             rows = np.flatnonzero(states.sites.codes == code)
-            if site in model.personalized or unseen == "error":
+            if site in model.personalized_sites or unseen == "error":
                 require_personalized(site, model)
-                values[rows] = phi[rows] @ model.personalized[site]
+                values[rows] = phi[rows] @ model.theta_of(site)
             else:
                 new_levels.append(f"{read_as.site}={site}")
                 is_new[rows] = True
-    elif model.covariance is not None:
-        errors = np.sqrt(np.maximum(variances_through_model(phi, model.covariance), 0))
+    else:
+        errors = model_errors(phi, model.covariance, model.covariance_root)
 
     if unseen == "empty":
         values = np.where(is_new, np.nan, values)
         errors = None if errors is None else np.where(is_new, np.nan, errors)
     warnings = [
-        *_about_new_levels(new_levels, int(is_new.sum()), unseen),
+        *_about_new_levels(new_levels, int(is_new.sum()), unseen, model),
         *_about_features(phi, model),
         *_about_time(model, states),
         *_about_range(values, model),
@@ -93,16 +91,20 @@ def _times(model: Model, states: States, read_as: StateFormat) -> Floats | None:
     return np.nan_to_num(states.time - origin)
 
 
-def _about_new_levels(levels: list[str], rows: int, unseen: Unseen) -> Iterator[str]:
+def _about_new_levels(levels: list[str], rows: int, unseen: Unseen, model: Model) -> Iterator[str]:
     if not levels:
         return
     outcome = "They are left empty."
-    if unseen == "average":
+    if unseen != "empty" and model.design.has_ridge:
+        outcome = "Such a level is taken to have no effect, which the interval does not allow for."
+    elif unseen == "average":
         outcome = "They get the average level's value, whose interval ignores how levels differ."
     yield f"Rows with levels that the fit never saw ({listing(levels)}): {rows:,}. {outcome}"
 
 
 def _about_features(phi: Any, model: Model) -> Iterator[str]:
+    if not model.unseen:
+        return
     uses_unseen = abs(phi[:, model.unseen]) > 1e-12
     if rows := int((uses_unseen.sum(axis=1) > 0).sum()):
         names = np.array(model.design.names())[model.unseen][uses_unseen.sum(axis=0) > 0]

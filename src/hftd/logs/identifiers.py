@@ -10,6 +10,8 @@ from hftd.errors import InputError
 from hftd.logs.roles import LogFormat
 
 FEWEST_TO_JUDGE = 30
+# In one day's log, no flight number recurs either.
+FEWEST_TO_REFUSE_IF_SHRUNK = 2_000
 NAMED_LIKE_AN_ID = r"(?i:(^|[\W_])(id|uuid|key|no|nr|number)$)|[a-z]I[Dd]$"
 
 
@@ -33,9 +35,10 @@ def check_identifiers(table: pl.DataFrame, log_format: LogFormat) -> Iterator[st
         else:
             continue
         message = f"'{column}' looks like an ID: it has its own value in every {unit}."
-        if is_text or re.search(NAMED_LIKE_AN_ID, column):
+        may_recur = is_text and log_format.shrinks_levels and distinct < FEWEST_TO_REFUSE_IF_SHRUNK
+        if not may_recur and (is_text or re.search(NAMED_LIKE_AN_ID, column)):
             raise InputError(f"{message} Leave it out of the features.")
-        if values.max() - values.min() < 2 * distinct:  # type: ignore[operator]
+        if may_recur or values.max() - values.min() < 2 * distinct:  # type: ignore[operator]
             yield f"{message} If it is one, leave it out of the features."
 
 

@@ -26,11 +26,15 @@ STATE_READERS: dict[Kind, Reader] = {
 
 @dataclass(frozen=True)
 class LogFormat:
-    """All that is needed to read a log. `states` names the columns that describe a state."""
+    """All that is needed to read a log. `states` names the columns that describe a state.
+
+    If the model `shrinks_levels`, a column in which nearly every level is rare does less harm.
+    """
 
     episodes: EpisodeOptions
     states: Mapping[str, Kind]
     reading: ReadingOptions
+    shrinks_levels: bool = False
 
     @property
     def columns(self) -> list[str]:

@@ -83,3 +83,7 @@ def algorithm_named(name: str) -> Algorithm:
     if name not in _algorithms:
         raise InputError(f"Unknown method '{name}'. {suggestion(name, _algorithms)}")
     return _algorithms[name]
+
+
+def algorithm_names() -> list[str]:
+    return list(_algorithms)

@@ -6,6 +6,7 @@ None for any length, or a name whose length the setup gives.
 """
 
 import decimal
+import math
 import re
 from collections.abc import Mapping
 from fractions import Fraction
@@ -16,8 +17,8 @@ from pydantic import Field, GetPydanticSchema, PlainSerializer, PlainValidator
 from pydantic_core import core_schema
 from scipy import sparse
 
-from hftd.protocol.parts import ByName
-from hftd.types import Floats
+from hftd.protocol.parts import ByName, Scattered, Tally
+from hftd.types import Floats, Ints
 
 Axis = int | str | None
 Lengths = Mapping[str, int]
@@ -60,6 +61,41 @@ def Square(axis: str) -> GetPydanticSchema:
         return sparse.csr_array((values, np.divmod(places.astype(np.int64), size)), (size, size))
 
     return _field_type(read, _packed)
+
+
+def SomeRows(axis: str, *axes: Axis) -> GetPydanticSchema:
+    """The shape of a `Scattered`. Only the rows that it holds travel."""
+
+    def read(message: Any, lengths: Lengths) -> Scattered:
+        if not isinstance(message, dict):
+            return Scattered.whole(_checked_array(message, (axis, *axes), lengths))
+        rows = _checked_positions(message.get("rows"), lengths[axis])
+        values = _checked_array(message.get("values"), (len(rows), *axes), lengths)
+        return Scattered.at(lengths[axis], rows, values)
+
+    def write(array: Scattered) -> Any:
+        (rows, values), *others = array.pieces
+        if others or isinstance(rows, slice):
+            return array.to_array()
+        return {"rows": rows, "values": values}
+
+    return _field_type(read, write)
+
+
+def _read_tally(message: Any, lengths: Lengths) -> Tally:
+    fields = message if isinstance(message, dict) else {}
+    positions = _checked_positions(fields.get("positions"), lengths["features"])
+    return Tally(positions, _checked_array(fields.get("counts"), (len(positions),), lengths))
+
+
+def _checked_positions(positions: Any, length: float) -> Ints:
+    if not (isinstance(positions, np.ndarray) and positions.dtype.kind == "i"):
+        raise ValueError("has the wrong shape or type")
+    if positions.ndim != 1 or (np.diff(positions, prepend=-1) <= 0).any():
+        raise ValueError("has entries out of order")
+    if positions.max(initial=-1) >= length:
+        raise ValueError("has entries out of range")
+    return positions
 
 
 def _field_type(read: Any, write: Any) -> GetPydanticSchema:
@@ -109,3 +145,8 @@ Names = Annotated[frozenset[str], PlainSerializer(sorted)]
 # A number that keeps its digits when nearly equal totals are subtracted.
 Exact = Annotated[Fraction, PlainValidator(_read_exact), PlainSerializer(_write_exact)]
 NumberByName = Annotated[ByName, Rows()]
+# Whole numbers from 0, in increasing order.
+Positions = Annotated[
+    Ints, _field_type(lambda own, _: _checked_positions(own, math.inf), np.asarray)
+]
+CountByFeature = Annotated[Tally, _field_type(_read_tally, lambda tally: dict(vars(tally)))]

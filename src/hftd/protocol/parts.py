@@ -6,7 +6,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from hftd.types import Floats
+from hftd.types import Floats, Ints
 
 Summand = TypeVar("Summand")
 
@@ -39,6 +39,61 @@ class ByName:
         sums = np.zeros((len(names), *self.sums.shape[1:]))
         sums[rows >= 0] = self.sums[rows[rows >= 0]]
         return sums
+
+
+@dataclass(frozen=True)
+class Scattered:
+    """A long array of which only some rows may be other than zero.
+
+    It is held as pieces: increasing row numbers, or a slice of all rows, each with those rows'
+    values. Adding only collects them, until they are longer than the array itself.
+    """
+
+    length: int
+    pieces: tuple[tuple[Ints | slice, Floats], ...]
+
+    @classmethod
+    def at(cls, length: int, rows: Ints, values: Floats) -> "Scattered":
+        return cls(length, ((rows, values),))
+
+    @classmethod
+    def whole(cls, values: Floats) -> "Scattered":
+        return cls(len(values), ((slice(None), values),))
+
+    def __add__(self, other: "Scattered") -> "Scattered":
+        total = Scattered(self.length, self.pieces + other.pieces)
+        held = sum(len(values) for _, values in total.pieces)
+        return Scattered.whole(total.to_array()) if held >= 2 * self.length else total
+
+    def __truediv__(self, divisor: float) -> "Scattered":
+        return Scattered(self.length, tuple((rows, own / divisor) for rows, own in self.pieces))
+
+    def __matmul__(self, other: Floats) -> Any:
+        """For a vector: its product with a vector or a matrix."""
+        return sum(values @ other[rows] for rows, values in self.pieces)
+
+    def to_array(self) -> Floats:
+        (rows, first), *others = self.pieces
+        if isinstance(rows, slice) and not others:
+            return first
+        total = np.zeros((self.length, *first.shape[1:]))
+        for rows, values in self.pieces:
+            total[rows] += values
+        return total
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Counts at some of very many positions, which are in increasing order."""
+
+    positions: Ints
+    counts: Floats
+
+    def __add__(self, other: "Tally") -> "Tally":
+        both = np.concatenate([self.positions, other.positions])
+        positions, places = np.unique(both, return_inverse=True)
+        counts = np.bincount(places, np.concatenate([self.counts, other.counts]))
+        return Tally(positions, counts.astype(float))
 
 
 def added(one: Any, other: Any) -> Any:

@@ -14,6 +14,8 @@ Shown = TypeVar("Shown")
 # What each site is asked in one exchange.
 Batches = Mapping[str, Sequence[Query[Any]]]
 
+ATTEMPTS = 3
+
 
 class Setup(Protocol):
     """A dataclass with what the sites must know to answer."""
@@ -41,23 +43,37 @@ class Sites(ABC):
     Attributes:
         members: The sites that are asked, in the order in which their parts are added.
         bytes_sent: The content of all queries and parts so far.
+        exchanges: How many there have been.
     """
 
     def __init__(self) -> None:
         self.members: list[str] = []
         self.bytes_sent = 0
+        self.exchanges = 0
         self._lengths: Lengths = {}
 
     def total(self, query: Query[Answer] | Mapping[str, Query[Answer]]) -> Total[Answer]:
         """Add up the answers to one query for all members, or to one query per site."""
         queries = dict.fromkeys(self.members, query) if isinstance(query, Query) else query
         batches = {name: [own] for name, own in queries.items()}
-        return _total((name, parts[0]) for name, parts in self._exchange(batches))
+        return _total((name, parts[0]) for name, parts in self._counted_exchange(batches))
+
+    def complete_total(self, query: Query[Answer]) -> Answer:
+        """The sum over all members, for what is of no use without one of them.
+
+        It asks again if a site is missing, and in the end raises `Regroup`.
+        """
+        for _ in range(ATTEMPTS):
+            total = self.total(query)
+            if total.counted == self.members:
+                return total.sum
+        self._give_up_on([name for name in self.members if name not in total.counted])
+        raise Regroup
 
     def each(self, query: Query[Shown]) -> dict[str, Shown]:
         """Each site's own answer. It is for what is shown per site, and never for the model."""
         batches = dict.fromkeys(self.members, (query,))
-        return {name: parts[0] for name, parts in self._exchange(batches)}
+        return {name: parts[0] for name, parts in self._counted_exchange(batches)}
 
     def total_and_each(
         self, summed: Query[Answer], shown: Query[Shown]
@@ -66,7 +82,8 @@ class Sites(ABC):
         by_site = {}
 
         def summands() -> Iterator[tuple[str, Answer]]:
-            for name, parts in self._exchange(dict.fromkeys(self.members, (summed, shown))):
+            batches = dict.fromkeys(self.members, (summed, shown))
+            for name, parts in self._counted_exchange(batches):
                 by_site[name] = parts[1]
                 yield name, parts[0]
 
@@ -79,6 +96,11 @@ class Sites(ABC):
 
     def begin_round(self) -> None:  # noqa: B027
         """Called before each round of training. Raises `Regroup` if a site has come late."""
+
+    def count_earlier(self, exchanges: int, bytes_sent: int) -> None:
+        """Those of work that a checkpoint spares."""
+        self.exchanges += exchanges
+        self.bytes_sent += bytes_sent
 
     def announce(self, setup: Setup) -> None:
         """Later queries are answered under this setup."""
@@ -99,6 +121,13 @@ class Sites(ABC):
     @abstractmethod
     def _exchange(self, batches: Batches) -> Iterator[tuple[str, list[Any]]]:
         """The checked parts of the sites that answer, at least one, in the order of `batches`."""
+
+    def _give_up_on(self, names: list[str]) -> None:  # noqa: B027
+        """Hears of the sites that keep missing an exchange."""
+
+    def _counted_exchange(self, batches: Batches) -> Iterator[tuple[str, list[Any]]]:
+        self.exchanges += 1
+        return self._exchange(batches)
 
     def _accept(self, queries: Sequence[Query[Any]], replies: Sequence[Message]) -> list[Any]:
         """One site's checked parts, whose bytes then count. Raises `MalformedError`."""

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from hftd.reports.comparison_plots import comparisons, largest_sites
-from hftd.reports.fit_summary import MODELS
+from hftd.reports.fit_summary import IMPORTANCE, MODELS, MOST_TERMS
 from hftd.reports.style import Plot, finish, look, name_rows, rows_height
 from hftd.types import Json
 
@@ -30,10 +30,15 @@ def fit(result: Json) -> list[Plot]:
         panel = partial(_sharing, sites=scored)
         height = max(3.5, rows_height(len(scored)))
         plots.append(Plot("sharing", "Held-out error by site", [panel], caption, height))
-    if result["gaps"]:
+    if terms := result.get("terms"):
+        panel = partial(_importance, terms=terms[:MOST_TERMS])
+        height = rows_height(len(terms[:MOST_TERMS]))
+        plots.append(Plot("terms", "What the model relies on", [panel], IMPORTANCE, height))
+    if result["bytes_sent"] > result["lstd_bytes"]:
+        line = "a cautious estimate of the" if terms else "the"
         caption = (
-            "The line is the model's distance from the one that pooled rows would give, relative "
-            "to that. It should fall to near zero."
+            f"The line is {line} model's distance from the one that pooled rows would give, "
+            "relative to that. It should fall to near zero."
         )
         panel = partial(_convergence, gaps=result["gaps"])
         plots.append(Plot("convergence", "Convergence", [panel], caption, 2.8, technical=True))
@@ -58,6 +63,12 @@ def _convergence(axes: Axes, gaps: list[float]) -> None:
     axes.semilogy(np.maximum(gaps, 1e-16), markevery=max(1, len(gaps) // 25), **look(0))
     axes.locator_params(axis="x", integer=True)
     finish(axes, "round", "relative distance")
+
+
+def _importance(axes: Axes, terms: list[Json]) -> None:
+    axes.barh(range(len(terms)), [term["importance"] for term in terms], color=look(0)["color"])
+    name_rows(axes, [term["name"] for term in terms])
+    finish(axes, "importance, in the return's units", "")
 
 
 def _calibration(axes: Axes, bins: list[Json]) -> None:

@@ -1,11 +1,19 @@
 """The summary of a fit, in the columns' own units. Results of release 1 lack some fields."""
 
+from collections.abc import Iterator
+
 from hftd.reports.blocks import Block, Table, interval, rounded, shown
 from hftd.reports.fit_words import Words, difference_factor
 from hftd.types import Json
 
 MOST_COEFFICIENTS = 60
 MOST_SITES = 200
+MOST_TERMS = 30
+EFFECTS_PER_TERM = 2
+IMPORTANCE = (
+    "A term's importance is the standard deviation of its part in the rows' values. "
+    "Terms that overlap share an effect between them."
+)
 ESTIMATES = {
     "mean_return": "what happened: mean return",
     "start_value": "what the model expects: mean start value",
@@ -20,7 +28,7 @@ MODELS = {"shared": "shared", "own": "own", "personalized": "personalised", "con
 def fit(result: Json) -> list[Block]:
     columns = dict.fromkeys(group["column"] for group in result.get("groups", []))
     blocks: list[Block] = [_headline(result), *(_groups(result, column) for column in columns)]
-    blocks += [_sites(result), _coefficients(result)]
+    blocks += [_sites(result), _terms(result) if result.get("terms") else _coefficients(result)]
     if result["holdout"]:
         blocks.append(_holdout(result))
     return blocks + list(result["notes"])
@@ -40,11 +48,10 @@ def _headline(result: Json) -> Table:
 def _basis(result: Json) -> str:
     options = result["options"]
     sites = f"{len(result['sites']):,} site" + "s" * (len(result["sites"]) != 1)
-    status = "converged" if result["converged"] else "NOT converged"
     lines = [
         f"Data: {sites}, {result['episodes']:,} episodes, {result['transitions']:,} transitions.",
         f"Standard errors: clustered by {options.get('cluster', 'episode')}.",
-        f"Training: {options['method']}, {status} in round {result['rounds']:,}.",
+        *_model_and_training(result),
     ]
     deployment = result["deployment"] or {}
     lines += [
@@ -53,6 +60,23 @@ def _basis(result: Json) -> str:
         if deployment.get(key) is not None
     ]
     return "\n".join(lines)
+
+
+def _model_and_training(result: Json) -> Iterator[str]:
+    options = result["options"]
+    if features := result.get("features"):
+        ridge = f", ridge {result['ridge']:,g}" if result["ridge"] else ""
+        chosen = ", chosen on episodes set aside" if options["ridge"] == "auto" else ""
+        yield f"Model: {features:,} feature{'s' * (features != 1)}{ridge}{chosen}."
+    method = result.get("method") or options["method"]
+    if method != options["method"]:
+        method += " (chosen automatically)"
+    status = "converged" if result["converged"] else "NOT converged"
+    status += f" in round {result['rounds']:,}"
+    if result["bytes_sent"] == result["lstd_bytes"]:
+        status = "solved at once"
+    in_all = f"; {result['exchanges']:,} exchanges in all" if result.get("exchanges") else ""
+    yield f"Training: {method}, {status}{in_all}."
 
 
 def _finest_error(rows: list[Json]) -> float | None:
@@ -138,6 +162,26 @@ def _coefficients(result: Json) -> Table:
     header = ("feature", "coefficient", "std. error", "95% interval")
     title = "Coefficients, in the columns' own units"
     return Table(title, header, rows[:MOST_COEFFICIENTS], " ".join(caption))
+
+
+def _terms(result: Json) -> Table:
+    rows = []
+    for term in result["terms"][:MOST_TERMS]:
+        about = [term["name"], term["features"], f"{term['importance']:.3g}"]
+        for name, value in list(term["largest"].items())[:EFFECTS_PER_TERM]:
+            error = result["coefficient_se"].get(name)
+            ends = interval(value, error, result["interval_factor"])
+            rows.append((*about, name, rounded(value, error), ends))
+            about = [""] * len(about)
+    more = len(result["terms"]) - MOST_TERMS
+    rest = f" {more:,} more terms are in --json." if more > 0 else ""
+    at_start = " Effects are those at an episode's start." * bool(result["options"].get("horizon"))
+    caption = (
+        f"{IMPORTANCE} The largest of many effects owe some of their size to chance.{at_start}"
+        f"{rest} All {len(result['coefficients']):,} are in coefficients.csv and in --json."
+    )
+    header = ("term", "features", "importance", "largest effects", "coefficient", "95% interval")
+    return Table("Terms, the most important first", header, rows, caption, prose=(0, 3))
 
 
 def _holdout(result: Json) -> Table:

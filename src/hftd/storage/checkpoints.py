@@ -36,7 +36,7 @@ class Schema:
         fingerprint: Covers the data's content, and the options that differ from their defaults.
         earlier: Format 1, format 2 and so on. The current format is the one after them.
         superseded: For work whose result has been corrected, its fingerprint before that. Such a
-            checkpoint, or one of an earlier format, is passed over.
+            checkpoint, or one of format 1, is passed over.
     """
 
     fingerprint: str
@@ -67,7 +67,8 @@ class Checkpoint:
         self._due = time.monotonic() + SECONDS_BETWEEN
 
     def part(self, name: str) -> "Checkpoint":
-        return Checkpoint(self.path and self.path.with_stem(f"{self.path.stem}-{name}"))
+        path = self.path and self.path.with_stem(f"{self.path.stem}-{name}")
+        return Checkpoint(path, self.forgiving)
 
     @property
     def due(self) -> bool:
@@ -94,7 +95,7 @@ class Checkpoint:
         except (StorageError, OSError, KeyError, TypeError, ValueError) as error:
             raise StorageError(f"The checkpoint is damaged. {remedy}") from error
         require_known_format(self.path, version, schema.format)
-        if schema.superseded and (version < schema.format or fingerprint == schema.superseded):
+        if schema.superseded and (version == 1 or fingerprint == schema.superseded):
             return None
         if fingerprint == schema.fingerprint_in(version):
             return schema.migrated(arrays, version)

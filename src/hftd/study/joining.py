@@ -55,6 +55,7 @@ def join(
     """
     require_flower()
     from hftd.engine.stepper import compile_steppers
+    from hftd.fitting.wide.local_system import compile_sweeps
 
     place = Path(folder).resolve()
     tell = tell or (lambda _: None)
@@ -66,6 +67,7 @@ def join(
         tell(f"Site '{settings.name}' offers the columns {columns} of {settings.data}.")
         # Now, so that the first round does not miss its deadline.
         compile_steppers()
+        compile_sweeps()
         record = place / RECORD
         tell(f"Connecting to {settings.coordinator}. All that is sent is recorded in {record}.")
         try:

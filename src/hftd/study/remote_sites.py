@@ -25,7 +25,7 @@ from hftd.types import Json
 
 POLL_SECONDS = 0.2
 FAREWELL_SECONDS = 30.0
-# A site that fails this often before training has begun is not waited for again.
+# A site that fails this often before training, or stalls a wide fit, is not waited for again.
 CHANCES = 2
 
 
@@ -133,6 +133,10 @@ class RemoteSites(Sites):
         requests = dict.fromkeys(self.link.online(), to_message(Request(finish=True)))
         seconds = min(self.study.deadline, FAREWELL_SECONDS + len(self._enrolled))
         self.link.deliver(requests, seconds)
+
+    def _give_up_on(self, names: list[str]) -> None:
+        self._lost_chances.update(names)
+        self.tell(f"Site '{names[0]}' keeps failing, so the study starts again.")
 
     def _welcome(self) -> list[str]:
         return sorted(name for name in self.link.online() if self._lost_chances[name] < CHANCES)

@@ -23,7 +23,7 @@ from hftd.study.envelopes import PROTOCOL, Reply, Request
 from hftd.study.site_state import SiteState
 
 RECORD = "sent.jsonl"
-RECORD_VERSION = 3
+RECORD_VERSION = 4
 NOT_UNDERSTOOD = "it does not know this query; the versions of hftd may differ"
 
 
@@ -109,6 +109,7 @@ class Responder:
             episodes=options.without_site_column(),
             states=options.state_columns,
             reading=options.model_copy(update=own),
+            shrinks_levels=bool(options.ridge),
         )
         (log,), warnings = read_logs({self.settings.name: self.settings.data}, log_format)
         if warnings:

@@ -5,13 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from hftd.fitting.local_training import TrainingRows
 from hftd.protocol.messages import Message, rejoined, text_and_arrays
 from hftd.storage.checkpoints import Checkpoint, Schema
 from hftd.storage.files import json_bytes, write_atomically
 from hftd.study.settings import SiteSettings
-from hftd.td.features import Features
-from hftd.td.transitions import Transitions
+from hftd.types import Arrays
 
 
 class SiteState:
@@ -60,16 +58,12 @@ class SiteState:
         arrays = self._file(name).load(Schema(key))
         return arrays and rejoined(str(arrays["json"]), arrays)
 
-    def training_rows(self, key: str, prepare: Callable[[], TrainingRows]) -> TrainingRows:
+    def training_rows(self, key: str, prepare: Callable[[], Arrays]) -> Arrays:
         """Prepared once for each key, so that a round needs neither the log's file nor Polars."""
         if (saved := self._rows.load(Schema(key))) is None:
-            rows = prepare()
-            fields = vars(rows.features) | vars(rows.transitions) | {"site_weight": rows.weight}
-            saved = {name: np.asarray(value) for name, value in fields.items() if value is not None}
+            saved = prepare()
             self._rows.save(Schema(key), saved)
-        features = Features(saved.pop("values"), saved.pop("columns", None), int(saved.pop("size")))
-        site_weight = float(saved.pop("site_weight"))
-        return TrainingRows(features, Transitions(**saved), site_weight)
+        return saved
 
     def discard_training_rows(self) -> None:
         self._rows.discard()

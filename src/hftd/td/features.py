@@ -54,7 +54,8 @@ class Features:
         """Φ as a NumPy array or a SciPy sparse array."""
         if self.columns is None:
             return self.values
-        starts = np.arange(self.states + 1) * self.values.shape[1]
+        index_type = sparse.get_index_dtype(maxval=self.values.size)
+        starts = np.arange(self.states + 1, dtype=index_type) * self.values.shape[1]
         entries = (self.values.ravel(), self.columns.ravel(), starts)
         return sparse.csr_array(entries, shape=(self.states, self.size), copy=True)
 

@@ -24,12 +24,16 @@ LARGEST_EXACT_SPECTRUM = 300
 
 @dataclass(frozen=True)
 class LinearSystem:
-    """Aθ = b, held as matrices. Coefficients of features that are not `kept` stay 0."""
+    """Aθ = b, held as matrices. Coefficients of features that are not `kept` stay 0.
+
+    A `ridge` is already part of A. It also settles the directions in which C is singular.
+    """
 
     A: Floats
     b: Floats
     C: Floats
     kept: Bools | None = None
+    ridge: Floats | None = None
 
     def apply(self, theta: Floats) -> Floats:
         """Aθ."""
@@ -61,9 +65,8 @@ class LinearSystem:
     @cached_property
     def basis(self) -> Floats:
         """Whitens the kept features."""
-        if self.kept is None:
-            return whitening(self.C)
-        return whitening(self.C * np.outer(self.kept, self.kept))
+        C = self.C if self.ridge is None else self.C + np.diag(self.ridge)
+        return whitening(C if self.kept is None else C * np.outer(self.kept, self.kept))
 
     @cached_property
     def whitened_A(self) -> Floats:
@@ -102,6 +105,10 @@ class LinearSystem:
 
     def keeping(self, kept: Bools) -> "LinearSystem":
         return replace(self, kept=kept)
+
+    def with_ridge(self, ridge: Floats) -> "LinearSystem":
+        """(A + diag ρ)θ = b."""
+        return replace(self, A=self.A + np.diag(ridge), ridge=ridge) if ridge.any() else self
 
     def transformed(self, basis: Floats) -> "LinearSystem":
         """The system of the features Φ·basis. A vector stands for a diagonal basis."""

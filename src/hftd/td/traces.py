@@ -25,17 +25,27 @@ def discounted_sums(values: Floats, discounts: Floats) -> Floats:
     return np.asarray(solve_banded((0, 1), bands, values, check_finite=False))
 
 
+def traced_errors(transitions: Transitions, values: Floats, trace: float) -> Floats:
+    """Each transition's λ-return less its state's value."""
+    errors = transitions.td_errors(values)
+    return discounted_sums(errors, _carried(transitions, trace)) if trace else errors
+
+
+def _carried(transitions: Transitions, trace: float) -> Floats:
+    goes_on = transitions.next_state == np.roll(transitions.state, -1)
+    goes_on[-1:] = False
+    return np.asarray(trace * transitions.discount * goes_on)
+
+
 def with_traces(
     features: Features, transitions: Transitions, trace: float
 ) -> tuple[Features, Transitions]:
     """The transitions are in the order of time. The blends follow the states in the table."""
     numbers = features.states * features.size
-    remedy = "Use fewer features, or leave --trace out."
+    remedy = "Use fewer features, or --method hftd-wide with a --ridge, or leave --trace out."
     limits.check("rows times features at one site", numbers, limits.TRACED_NUMBERS, remedy)
     phi = features.to_array()
-    goes_on = transitions.next_state == np.roll(transitions.state, -1)
-    goes_on[-1:] = False
-    carried = trace * transitions.discount * goes_on
+    carried = _carried(transitions, trace)
     bootstrapped = (transitions.discount - carried)[:, None] * phi[transitions.next_state]
     blends = discounted_sums(bootstrapped, carried)
     traced = replace(

@@ -1,0 +1,93 @@
+"""The exchange after a wide fit's training: resampled scores, and what the values are like.
+
+θ's covariance would be d × d. In its place stand some replicates of θ's error, A⁻¹ Σ ξs, in which
+each cluster's score s has a random sign ξ (a multiplier bootstrap).
+"""
+
+import hashlib
+import math
+import zlib
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+
+from hftd.fitting.scores import SiteScores, small_sample_factor
+from hftd.fitting.setup import PerFeature
+from hftd.fitting.site import Site
+from hftd.protocol.fields import NonNegative, Shape, SomeRows
+from hftd.protocol.parts import Part, Scattered
+from hftd.protocol.query import Query
+from hftd.types import Floats
+
+REPLICATES = 32
+REPLICATES_AT_ONCE = 8
+ROWS_AT_ONCE = 4096
+
+
+@dataclass(frozen=True)
+class Resampled(Part):
+    """Sums under the fitted model.
+
+    Attributes:
+        scores: Σ ξs, with a column for each replicate.
+        value_squares: The weighted sum of the transitions' squared values.
+        start_squares: The sum of the first rows' squared values.
+        contributions: For each section of the design, Σ 1, Σ c and Σ c² over the rows, where c is
+            its part in a row's value.
+    """
+
+    scores: Annotated[Scattered, SomeRows("features", REPLICATES)]
+    value_squares: NonNegative
+    start_squares: NonNegative
+    contributions: Annotated[Floats, Shape(3, "sections")]
+
+
+@dataclass(frozen=True)
+class Resample(Query[Resampled]):
+    theta: PerFeature
+
+    def answer(self, site: Site) -> Resampled:
+        scores = SiteScores(site, self.theta)
+        system = site.local_system("all")
+        errors = np.bincount(scores.state, scores.weighted_errors, site.log.rows)[:, None]
+        cluster = site.log.cluster
+        some_signs = np.hsplit(_signs(site, scores), REPLICATES // REPLICATES_AT_ONCE)
+        sums = [system.weighted_sums(errors * own.take(cluster, axis=0)) for own in some_signs]
+        return Resampled(
+            scores=Scattered.at(len(self.theta), system.rows.features, np.hstack(sums)),
+            value_squares=float(scores.weights @ np.square(scores.values[scores.state])),
+            start_squares=float(np.square(scores.values[site.log.starts]).sum()),
+            contributions=_contributions(site, self.theta),
+        )
+
+
+def _signs(site: Site, scores: SiteScores) -> Floats:
+    """A row for each cluster. A named one has the same at every site."""
+    seed = site.options.seed
+    if named := site.log.clusters:
+        texts = (f"{seed} {name}".encode() for name in named.levels)
+        hashes = b"".join(hashlib.shake_128(text).digest(REPLICATES // 8) for text in texts)
+        return 2.0 * np.unpackbits(np.frombuffer(hashes, np.uint8)).reshape(-1, REPLICATES) - 1
+    generator = np.random.default_rng([seed, zlib.crc32(site.name.encode()), 2])
+    signs = 2.0 * generator.integers(2, size=(scores.clusters, REPLICATES), dtype=np.int8) - 1
+    # Centring the signs centres the scores.
+    signs -= scores.expected_shares @ signs
+    return signs * math.sqrt(small_sample_factor(scores.clusters))
+
+
+def _contributions(site: Site, theta: Floats) -> Floats:
+    features = site.features
+    assert features.columns is not None
+    sections = site.design.sections()
+    belongs = np.zeros((site.design.non_zeros, len(sections)))
+    for index, section in enumerate(sections):
+        belongs[section.slots, index] = 1.0
+    sums = np.zeros((3, len(sections)))
+    for first in range(0, features.states, ROWS_AT_ONCE):
+        rows = slice(first, first + ROWS_AT_ONCE)
+        parts = (theta.take(features.columns[rows]) * features.values[rows]) @ belongs
+        sums[0] += len(parts)
+        sums[1] += np.ones(len(parts)) @ parts
+        sums[2] += np.einsum("rs,rs->s", parts, parts)
+    return sums

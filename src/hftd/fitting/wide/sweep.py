@@ -1,0 +1,77 @@
+"""The query of a wide fit's exchanges: products with A, and local steps."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from hftd.fitting.site import Site
+from hftd.fitting.subsets import Subset
+from hftd.fitting.wide.workload import Workload
+from hftd.protocol.fields import Shape, SomeRows
+from hftd.protocol.parts import Part, Scattered
+from hftd.protocol.query import Query
+from hftd.td.wide_solver import Request, Response
+from hftd.types import Floats, Ints
+
+Columns = Annotated[Floats, Shape("features", None)]
+OwnColumns = Annotated[Scattered, SomeRows("features", None)]
+
+
+@dataclass(frozen=True)
+class SentRequest(Request):
+    """A `Request` with the shapes that are checked on its way."""
+
+    directions: Columns
+    measured: Annotated[Floats, Shape("features", 2)]
+    pulls: Columns
+    decays: Columns
+
+    def among(self, features: Ints) -> Request:
+        arrays = (self.directions, self.measured, self.pulls, self.decays)
+        return Request(self.transposed, *(array.take(features, axis=0) for array in arrays))
+
+
+@dataclass(frozen=True)
+class SweepSums(Part):
+    """A `Response` as a weighted sum. A site sends the rows of its own features alone."""
+
+    products: OwnColumns
+    value_squares: Annotated[Floats, Shape(2)]
+    changes: OwnColumns
+
+    def response(self) -> Response:
+        return Response(self.products.to_array(), self.value_squares, self.changes.to_array())
+
+    def fits(self, request: Request) -> bool:
+        widths = [own.pieces[0][1].shape[1] for own in (self.products, self.changes)]
+        wanted = [request.directions.shape[1], request.pulls.shape[1]]
+        return widths == wanted and bool((self.value_squares >= 0).all())
+
+
+@dataclass(frozen=True)
+class Sweep(Query[dict[str, SweepSums]]):
+    """One exchange for several solvers, each under its name."""
+
+    requests: dict[str, SentRequest]
+    subset: Subset
+    workload: Workload
+
+    def answer(self, site: Site) -> dict[str, SweepSums]:
+        system = site.local_system(self.subset)
+        features = system.rows.features
+        size = site.design.size
+        weight = site.options.row_weight(system.transitions, system.episodes)
+        sums = {}
+        for name, request in self.requests.items():
+            response = system.respond(request.among(features), self.workload)
+            sums[name] = SweepSums(
+                products=Scattered.at(size, features, weight * response.products),
+                value_squares=weight * response.value_squares,
+                changes=Scattered.at(size, features, weight * response.changes),
+            )
+        return sums
+
+    def fault_in(self, part: dict[str, SweepSums]) -> str | None:
+        complete = part.keys() == self.requests.keys()
+        if complete and all(part[name].fits(own) for name, own in self.requests.items()):
+            return None
+        return "its products have the wrong shape or sign"

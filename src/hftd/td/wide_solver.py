@@ -1,0 +1,205 @@
+"""Solves wide systems by exchanges with whoever holds the rows.
+
+In one exchange, the rows multiply some directions by A, and take local TD steps from the current
+residual. For each system, the directions are the move on the block, the scaled residual of the
+other features, and the local steps' change of the exchange before. A `Subspace` finds their best
+combination. Several systems with one A, the lanes, share their exchanges.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hftd.td.gap_estimate import Milestones
+from hftd.td.subspace import Subspace
+from hftd.td.wide_system import WideSystem
+from hftd.types import Arrays, Floats
+
+# A residual this small, relative to the first, is rounding.
+SOLVED = 1e-13
+BLOWN_UP = 1e8
+ROWS_IN_CACHE = 512
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the rows are asked. Each array has a row per feature.
+
+    Attributes:
+        transposed: Whether A's transpose is meant.
+        directions: To be multiplied by A.
+        measured: Two models, whose squared values are to be summed.
+        pulls: For each lane that wants local steps, its residual over D.
+        decays: For each of those lanes, ρ over D.
+    """
+
+    transposed: bool
+    directions: Floats
+    measured: Floats
+    pulls: Floats
+    decays: Floats
+
+
+@dataclass(frozen=True)
+class Response:
+    """`changes` holds Σ DᵢΔᵢ over the sites, for each lane with local steps."""
+
+    products: Floats
+    value_squares: Floats
+    changes: Floats
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How hard to try.
+
+    Attributes:
+        tolerance: The gap to stop at.
+        most_exchanges: Where to stop otherwise.
+        window: The directions that each lane remembers.
+        local_steps: Whether to ask for them.
+    """
+
+    tolerance: float
+    most_exchanges: int
+    window: int
+    local_steps: bool
+
+
+class WideSolver:
+    """A lane for each of `systems`, with its row of `rights`.
+
+    `tightening` gives a factor on the tolerance, from a solution and its sum of squared values.
+
+    Attributes:
+        gaps: At the start and after each exchange, the estimated distance of the values from the
+            exact ones, relative to their size. It is that of a blend of the lanes.
+    """
+
+    def __init__(
+        self,
+        systems: Sequence[WideSystem],
+        rights: Sequence[Floats],
+        effort: Effort,
+        transposed: bool = False,
+        tightening: Callable[[Floats, float], float] = lambda *_: 1.0,
+    ) -> None:
+        self.systems = systems
+        self.effort = effort
+        self.transposed = transposed
+        self.lanes = [Subspace(right, effort.window) for right in rights]
+        self.gaps = [1.0]
+        self.converged = False
+        self._tightening = tightening
+        self._size = len(rights[0])
+        self._changes = np.zeros((0, self._size))
+        self._asked: list[tuple[int, Floats]] = []
+        self._measured: Floats = np.zeros(self._size)
+        self._milestones = Milestones(self._size)
+        first_residuals = self._residuals()
+        self._per_first_residual = 1 / np.where(first_residuals > 0, first_residuals, np.inf)
+
+    @property
+    def exchanges(self) -> int:
+        return len(self.gaps) - 1
+
+    @property
+    def diverged(self) -> bool:
+        return not self._relative_residual() < BLOWN_UP
+
+    @property
+    def finished(self) -> bool:
+        return self.converged or self.exchanges >= self.effort.most_exchanges or self.diverged
+
+    @property
+    def solutions(self) -> Floats:
+        """A row for each lane."""
+        return np.array([lane.solution for lane in self.lanes])
+
+    def request(self) -> Request:
+        """For the next exchange, whose response goes to `absorb`."""
+        self._asked = []
+        for index, (system, lane) in enumerate(zip(self.systems, self.lanes, strict=True)):
+            self._asked.append((index, system.off_block(lane.residual)))
+            self._asked.append((index, system.on_block(lane.residual, self.transposed)))
+            self._asked += [(index, change.copy()) for change in self._changes[index : index + 1]]
+        blend = self._measured = self._blend()
+        earlier = self._milestones.passing(self.exchanges, self._relative_residual(), blend)
+        stepping = list(zip(self.systems, self.lanes, strict=True)) * self.effort.local_steps
+        return Request(
+            transposed=self.transposed,
+            directions=self._as_columns([direction for _, direction in self._asked]),
+            measured=self._as_columns([blend, blend - earlier]),
+            pulls=self._as_columns([lane.residual * own.per_square for own, lane in stepping]),
+            decays=self._as_columns([own.ridge * own.per_square for own, _ in stepping]),
+        )
+
+    def absorb(self, response: Response) -> None:
+        products = _transposed(response.products)
+        for (index, direction), product in zip(self._asked, products, strict=True):
+            self.lanes[index].extend(direction, product + self.systems[index].ridge * direction)
+        changes = zip(self.systems, response.changes.T, strict=False)
+        self._changes = np.array([system.per_square * own for system, own in changes])
+
+        # The values that were measured are those from before this exchange, which errs safely.
+        size, distance = response.value_squares
+        gap = math.sqrt(distance / size) if size else 1.0
+        tolerance = self.effort.tolerance * self._tightening(self._measured, size)
+        residual = self._relative_residual()
+        self.gaps.append(residual if residual <= SOLVED else gap)
+        self.converged = self.gaps[-1] <= max(tolerance, SOLVED)
+
+    def to_arrays(self) -> Arrays:
+        arrays = {"gaps": np.array(self.gaps), "converged": np.array(self.converged)}
+        for prefix, part in self._parts().items():
+            arrays |= prefixed(prefix, part.to_arrays())
+        return arrays | {"changes": self._changes}
+
+    def restore(self, arrays: Arrays) -> None:
+        self.gaps = arrays["gaps"].tolist()
+        self.converged = bool(arrays["converged"])
+        self._changes = arrays["changes"]
+        for prefix, part in self._parts().items():
+            part.restore(under(prefix, arrays))
+
+    def _parts(self) -> dict[str, Subspace | Milestones]:
+        lanes = {f"lane{index}": lane for index, lane in enumerate(self.lanes)}
+        return {**lanes, "milestones": self._milestones}
+
+    def _residuals(self) -> Floats:
+        pairs = zip(self.systems, self.lanes, strict=True)
+        return np.sqrt([lane.residual @ (own.scales * lane.residual) for own, lane in pairs])
+
+    def _relative_residual(self) -> float:
+        return float(np.sqrt(np.mean(np.square(self._residuals() * self._per_first_residual))))
+
+    def _blend(self) -> Floats:
+        """The lanes' solutions, alike in size. Signs alternate, or what they share would rule."""
+        if len(self.lanes) == 1:
+            return self.lanes[0].solution.copy()
+        weights = self._per_first_residual * (-1.0) ** np.arange(len(self.lanes))
+        return np.asarray(weights @ self.solutions)
+
+    def _as_columns(self, vectors: list[Floats]) -> Floats:
+        return _transposed(np.array(vectors).reshape(len(vectors), self._size))
+
+
+def _transposed(matrix: Floats) -> Floats:
+    """A contiguous copy. Made in pieces that fit the cache, it is several times as fast."""
+    copy = np.empty(matrix.shape[::-1])
+    source, target = (matrix, copy.T) if len(matrix) > len(copy) else (matrix.T, copy)
+    for first in range(0, len(source), ROWS_IN_CACHE):
+        target[first : first + ROWS_IN_CACHE] = source[first : first + ROWS_IN_CACHE]
+    return copy
+
+
+def prefixed(prefix: str, arrays: Arrays) -> Arrays:
+    return {f"{prefix}.{name}": array for name, array in arrays.items()}
+
+
+def under(prefix: str, arrays: Arrays) -> Arrays:
+    """Undoes `prefixed`."""
+    own = (name for name in arrays if name.startswith(f"{prefix}."))
+    return {name.removeprefix(f"{prefix}."): arrays[name] for name in own}
