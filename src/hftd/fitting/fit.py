@@ -5,6 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Unpack
 
+# SciPy has a BLAS of its own, whose threads can only be limited once it is loaded.
+import scipy.linalg  # noqa: F401
 from threadpoolctl import threadpool_limits
 
 from hftd.errors import InputError, StorageError

@@ -16,7 +16,9 @@ from hftd.protocol.parts import Part, Scattered
 from hftd.protocol.query import Query
 from hftd.types import Floats
 
-TRIED_RIDGES = np.geomspace(0.1, 1e6, 8)
+TRIED_RIDGES = np.geomspace(1e6, 0.1, 8)
+# The smaller the ridge, the longer a wide solve. So after these, each is tried only if need be.
+ALWAYS_TRIED = 5
 
 
 @dataclass(frozen=True)
@@ -24,14 +26,14 @@ class ValidationErrors(Part):
     """The rows that were scored, and each model's sum of squared errors."""
 
     rows: Count
-    squares: Annotated[Floats, Shape(len(TRIED_RIDGES))]
+    squares: Annotated[Floats, Shape(None)]
 
 
 @dataclass(frozen=True)
 class Validate(Query[ValidationErrors]):
     """If it `completes` censored returns, then by the median model, which favours no extreme."""
 
-    models: Annotated[Floats, Shape("features", len(TRIED_RIDGES))]
+    models: Annotated[Floats, Shape("features", None)]
     completes: bool
 
     def answer(self, site: Site) -> ValidationErrors:
@@ -44,15 +46,25 @@ class Validate(Query[ValidationErrors]):
         errors = returns[scored, None] - values[scored]
         return ValidationErrors(int(scored.sum()), weight * np.square(errors).sum(axis=0))
 
+    def fault_in(self, part: ValidationErrors) -> str | None:
+        return None if len(part.squares) == self.models.shape[1] else "it scores other models"
+
 
 def chosen_ridge(exchanges: Exchanges, setup: Setup, tuning: TDSums, completes: bool) -> float:
     """`tuning` has the sums of the episodes that are neither held out nor set aside."""
     if not tuning.weight:
         raise _too_few_episodes()
-    errors = exchanges.sites.complete_total(Validate(_models(exchanges, setup, tuning), completes))
-    if not errors.rows:
-        raise _too_few_episodes()
-    return _lowest_point(errors.squares)
+    first = TRIED_RIDGES if setup.block is None else TRIED_RIDGES[:ALWAYS_TRIED]
+    models = _models(exchanges, setup, tuning, first)
+    while True:
+        errors = exchanges.sites.complete_total(Validate(models, completes))
+        if not errors.rows:
+            raise _too_few_episodes()
+        tried = models.shape[1]
+        if tried == len(TRIED_RIDGES) or np.argmin(errors.squares) < tried - 1:
+            return _lowest_point(errors.squares)
+        further = _models(exchanges, setup, tuning, TRIED_RIDGES[tried : tried + 1])
+        models = np.hstack([models, further])
 
 
 def _too_few_episodes() -> InputError:
@@ -62,13 +74,14 @@ def _too_few_episodes() -> InputError:
     )
 
 
-def _models(exchanges: Exchanges, setup: Setup, tuning: TDSums) -> Floats:
+def _models(exchanges: Exchanges, setup: Setup, tuning: TDSums, ridges: Floats) -> Floats:
+    """A column for each ridge."""
     if setup.block is None:
-        return np.column_stack([tuning.system(setup, ridge).solution for ridge in TRIED_RIDGES])
-    systems = [tuning.wide_system(setup, ridge) for ridge in TRIED_RIDGES]
-    lanes = Lanes(systems, [Scattered.whole(tuning.b)] * len(systems))
-    effort = efforts.for_comparison(exchanges.workload)
-    found, _ = exchanges.solve("tuning", {"models": lanes}, effort, "tuning")
+        return np.column_stack([tuning.system(setup, ridge).solution for ridge in ridges])
+    systems = [tuning.wide_system(setup, ridge) for ridge in ridges]
+    right = Scattered.whole(tuning.b)
+    lanes = Lanes(systems, [right] * len(systems), efforts.for_comparison(exchanges.workload))
+    found, _ = exchanges.solve(f"tuning-{ridges[0]:.0e}", {"models": lanes}, "tuning")
     return found["models"]
 
 

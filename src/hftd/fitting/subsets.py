@@ -26,5 +26,17 @@ def episode_ranks(log: SiteLog, seed: int) -> Ints:
 
 
 def _set_aside(log: SiteLog, seed: int) -> Bools:
+    """The last training episodes, and as many others at random.
+
+    Episodes that are close in time share effects that will not last. So the last ones, which are
+    often the latest, are the harder test. But alone they might lack whole levels.
+    """
     generator = np.random.default_rng([seed, zlib.crc32(log.name.encode()), 1])
-    return generator.random(log.episodes) < SET_ASIDE_SHARE
+    training = np.flatnonzero(~log.held)
+    # Rounding at random lets sites with few episodes do their share.
+    count = int(SET_ASIDE_SHARE * len(training) + generator.random())
+    earlier, last = np.split(training, [len(training) - count // 2])
+    aside = np.zeros(log.episodes, bool)
+    aside[last] = True
+    aside[generator.choice(earlier, count - len(last), replace=False)] = True
+    return aside

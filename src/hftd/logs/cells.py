@@ -201,5 +201,8 @@ def as_column(values: pl.Series) -> Floats | Labels:
 
 def as_labels(values: pl.Series) -> Labels:
     levels = values.unique().sort()
-    codes = levels.search_sorted(values).to_numpy().astype(np.int32)
-    return Labels(codes, levels.cast(pl.String).to_list())
+    if values.dtype == pl.String and not values.has_nulls():
+        codes = values.cast(pl.Enum(levels)).to_physical()
+    else:
+        codes = levels.search_sorted(values)
+    return Labels(codes.to_numpy().astype(np.int32), levels.cast(pl.String).to_list())

@@ -17,6 +17,9 @@ NAMED_LIKE_AN_ID = r"(?i:(^|[\W_])(id|uuid|key|no|nr|number)$)|[a-z]I[Dd]$"
 
 def check_identifiers(table: pl.DataFrame, log_format: LogFormat) -> Iterator[str]:
     """Refuses a state column that is an ID, and warns of one that may be."""
+    has_episodes = "episode" in table.columns
+    episodes = table.n_unique(["site", "episode"]) if has_episodes else 0
+    sites = table["site"].n_unique()
     for column, role in log_format.state_roles.items():
         values = table[role].drop_nulls()
         is_text = values.dtype == pl.String
@@ -28,7 +31,7 @@ def check_identifiers(table: pl.DataFrame, log_format: LogFormat) -> Iterator[st
             limits.check(f"levels of '{column}'", distinct, limits.CATEGORY_LEVELS, remedy)
         if distinct < FEWEST_TO_JUDGE or column == log_format.episodes.site:
             continue
-        if "episode" in table.columns and _one_value_per_episode(table, role):
+        if 0 < episodes <= distinct * sites and _one_value_per_episode(table, role, episodes):
             unit = "episode"
         elif distinct >= 0.95 * len(values):
             unit = "row"
@@ -42,7 +45,6 @@ def check_identifiers(table: pl.DataFrame, log_format: LogFormat) -> Iterator[st
             yield f"{message} If it is one, leave it out of the features."
 
 
-def _one_value_per_episode(table: pl.DataFrame, role: str) -> bool:
+def _one_value_per_episode(table: pl.DataFrame, role: str, episodes: int) -> bool:
     # Numbers may repeat across sites, so an episode's ID is judged within its site.
-    keys = (["episode"], [role], ["episode", role])
-    return len({table.n_unique(["site", *key]) for key in keys}) == 1
+    return all(table.n_unique(["site", *key]) == episodes for key in ([role], ["episode", role]))

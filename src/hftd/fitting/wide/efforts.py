@@ -7,7 +7,8 @@ from hftd.td.wide_solver import Effort
 DEFAULT_TOLERANCE = 1e-3
 MODEL_WINDOW = 48
 # The error of a variance, or of a squared error, is of second order in the solve's.
-STANDARD_ERROR_TOLERANCE = 0.15
+SETS_TOLERANCE = 0.15
+REPLICATES_TOLERANCE = 0.4
 COMPARISON_TOLERANCE = 0.02
 MOST_SIDE_EXCHANGES = 100
 SHORT_WINDOW = 4
@@ -19,8 +20,13 @@ def for_model(options: FitOptions) -> Effort:
     return Effort(tolerance, options.rounds, MODEL_WINDOW, local_steps=True)
 
 
-def for_intervals(workload: Workload) -> Effort:
-    return _for_lanes(STANDARD_ERROR_TOLERANCE, workload)
+def for_sets(workload: Workload) -> Effort:
+    return _for_lanes(SETS_TOLERANCE, workload)
+
+
+def for_replicates(workload: Workload) -> Effort:
+    """Their own noise is larger than what this leaves."""
+    return _for_lanes(REPLICATES_TOLERANCE, workload)
 
 
 def for_comparison(workload: Workload) -> Effort:

@@ -28,11 +28,12 @@ class Lanes:
 
     systems: Sequence[WideSystem]
     rights: Sequence[Scattered]
+    effort: Effort
     transposed: bool = False
 
-    def solver(self, effort: Effort, some: slice = slice(None)) -> WideSolver:
+    def solver(self, some: slice) -> WideSolver:
         rights = [right.to_array() for right in self.rights[some]]
-        return WideSolver(self.systems[some], rights, effort, self.transposed)
+        return WideSolver(self.systems[some], rights, self.effort, self.transposed)
 
 
 class Exchanges:
@@ -82,7 +83,7 @@ class Exchanges:
             after_each()
 
     def solve(
-        self, stage: str, wanted: Mapping[str, Lanes], effort: Effort, subset: Subset = "all"
+        self, stage: str, wanted: Mapping[str, Lanes], subset: Subset = "all"
     ) -> tuple[dict[str, Floats], bool]:
         """By name, a column for each lane; and whether all have converged."""
         size = next(iter(wanted.values())).rights[0].length
@@ -91,7 +92,7 @@ class Exchanges:
         }
         converged = True
         for number, turn in enumerate(_turns(wanted, max(1, NUMBERS_AT_ONCE // size))):
-            solvers = {name: wanted[name].solver(effort, some) for name, some in turn.items()}
+            solvers = {name: wanted[name].solver(some) for name, some in turn.items()}
             self.run(f"{stage}-{number}", solvers, subset)
             for name, solver in solvers.items():
                 solutions[name][:, turn[name]] = solver.solutions.T

@@ -44,11 +44,13 @@ def solve_wide(exchanges: Exchanges, pooled: Pooled, progress: Progress | None) 
     system = pooled.sums.wide_system(pooled.setup, pooled.ridge)
     starts = _mean_starts(pooled)
     scores = [Scattered.whole(own) for own in resampled.scores.to_array().T]
+    for_sets = efforts.for_sets(exchanges.workload)
+    for_replicates = efforts.for_replicates(exchanges.workload)
     wanted = {
-        "sets": Lanes([system] * len(starts), list(starts.values()), transposed=True),
-        "replicates": Lanes([system] * len(scores), scores),
+        "sets": Lanes([system] * len(starts), list(starts.values()), for_sets, transposed=True),
+        "replicates": Lanes([system] * len(scores), scores, for_replicates),
     }
-    found, settled = exchanges.solve("intervals", wanted, efforts.for_intervals(exchanges.workload))
+    found, settled = exchanges.solve("intervals", wanted)
     solved = Solved(list(starts), residual @ found["sets"], found["replicates"])
     if progress:
         progress(1.0, 1.0)
