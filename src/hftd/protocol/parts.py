@@ -9,6 +9,7 @@ import numpy as np
 from hftd.types import Floats, Ints
 
 Summand = TypeVar("Summand")
+ROWS_IN_CACHE = 1024
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,12 @@ class Scattered:
             return first
         total = np.zeros((self.length, *first.shape[1:]))
         for rows, values in self.pieces:
-            total[rows] += values
+            if isinstance(rows, slice):
+                total += values
+                continue
+            for start in range(0, len(rows), ROWS_IN_CACHE):
+                some = slice(start, start + ROWS_IN_CACHE)
+                total[rows[some]] = total.take(rows[some], axis=0) + values[some]
         return total
 
 

@@ -20,7 +20,8 @@ from hftd.types import Arrays, Floats
 # A residual this small, relative to the first, is rounding.
 SOLVED = 1e-13
 BLOWN_UP = 1e8
-ROWS_IN_CACHE = 512
+MEASURED = 2
+NUMBERS_IN_CACHE = 2**15
 
 
 @dataclass(frozen=True)
@@ -29,15 +30,14 @@ class Request:
 
     Attributes:
         transposed: Whether A's transpose is meant.
-        directions: To be multiplied by A.
-        measured: Two models, whose squared values are to be summed.
+        models: The directions, which are to be multiplied by A. Two more columns follow, whose
+            squared values are to be summed.
         pulls: For each lane that wants local steps, its residual over D.
         decays: For each of those lanes, ρ over D.
     """
 
     transposed: bool
-    directions: Floats
-    measured: Floats
+    models: Floats
     pulls: Floats
     decays: Floats
 
@@ -130,17 +130,17 @@ class WideSolver:
         stepping = list(zip(self.systems, self.lanes, strict=True)) * self.effort.local_steps
         return Request(
             transposed=self.transposed,
-            directions=self._as_columns([direction for _, direction in self._asked]),
-            measured=self._as_columns([blend, blend - earlier]),
+            models=self._as_columns([*(own for _, own in self._asked), blend, blend - earlier]),
             pulls=self._as_columns([lane.residual * own.per_square for own, lane in stepping]),
             decays=self._as_columns([own.ridge * own.per_square for own, _ in stepping]),
         )
 
     def absorb(self, response: Response) -> None:
-        products = _transposed(response.products)
+        products = _as_vectors(response.products)
         for (index, direction), product in zip(self._asked, products, strict=True):
-            self.lanes[index].extend(direction, product + self.systems[index].ridge * direction)
-        changes = zip(self.systems, response.changes.T, strict=False)
+            product += self.systems[index].ridge * direction
+            self.lanes[index].extend(direction, product)
+        changes = zip(self.systems, _as_vectors(response.changes), strict=False)
         self._changes = np.array([system.per_square * own for system, own in changes])
 
         # The values that were measured are those from before this exchange, which errs safely.
@@ -183,16 +183,27 @@ class WideSolver:
         return np.asarray(weights @ self.solutions)
 
     def _as_columns(self, vectors: list[Floats]) -> Floats:
-        return _transposed(np.array(vectors).reshape(len(vectors), self._size))
+        """Like `_as_vectors`, in pieces that fit the cache, which is several times as fast."""
+        matrix = np.empty((self._size, len(vectors)))
+        for rows in _pieces(matrix):
+            matrix[rows] = np.transpose([vector[rows] for vector in vectors])
+        return matrix
 
 
-def _transposed(matrix: Floats) -> Floats:
-    """A contiguous copy. Made in pieces that fit the cache, it is several times as fast."""
-    copy = np.empty(matrix.shape[::-1])
-    source, target = (matrix, copy.T) if len(matrix) > len(copy) else (matrix.T, copy)
-    for first in range(0, len(source), ROWS_IN_CACHE):
-        target[first : first + ROWS_IN_CACHE] = source[first : first + ROWS_IN_CACHE]
-    return copy
+def _as_vectors(matrix: Floats) -> list[Floats]:
+    """Its columns, each in memory of its own, so that none keeps the others alive."""
+    vectors: list[Floats] = [np.empty(len(matrix)) for _ in range(matrix.shape[1])]
+    for rows in _pieces(matrix):
+        for vector, piece in zip(vectors, matrix[rows].T, strict=True):
+            vector[rows] = piece
+    return vectors
+
+
+def _pieces(matrix: Floats) -> list[slice]:
+    if not matrix.size:
+        return []
+    stride = max(1024, NUMBERS_IN_CACHE // matrix.shape[1])
+    return [slice(first, first + stride) for first in range(0, len(matrix), stride)]
 
 
 def prefixed(prefix: str, arrays: Arrays) -> Arrays:

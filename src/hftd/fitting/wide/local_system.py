@@ -7,17 +7,21 @@ from functools import cached_property
 
 import numpy as np
 
-from hftd.engine import sweeps
+from hftd.engine import anchored_steps, sparse_sums
+from hftd.engine.intrinsics import WIDTH
+from hftd.engine.products import Multiplier
+from hftd.engine.sparse_log import SparseLog
 from hftd.fitting.subsets import Subset, rank_of
 from hftd.fitting.wide.rows import SparseRows
 from hftd.fitting.wide.workload import Workload
 from hftd.td.traces import discounted_sums
-from hftd.td.wide_solver import Request, Response
+from hftd.td.wide_solver import MEASURED, Request, Response
 from hftd.types import Floats, Ints
 
 # A site's step sizes on a feature add up to about this in a round, however often it meets it.
 TOTAL_STEP = 4.0
 STEPS_BETWEEN_LOOKS_AT_THE_CLOCK = 20_000
+DIVERGED = 1e100
 
 
 @dataclass(frozen=True)
@@ -40,14 +44,14 @@ class LocalSystem:
         self.size = len(rows.features)
         self.transitions = int(counted.sum())
         self.episodes = int((belongs & rows.ends).sum())
-        self._log = sweeps.Rows(rows.columns, rows.values, counted, counted * rows.discounts)
+        self._log = SparseLog(rows.columns, rows.values, counted, counted * rows.discounts)
 
     def totals(self, rewards: Floats) -> Totals:
         """`rewards` has one for each row."""
         if self.trace:
             rewards = discounted_sums(self._log.counted * rewards, self.trace * self._log.links)
         totals = np.zeros((self.size, 3))
-        sweeps.add_totals(self._log, np.array(rewards), totals)
+        sparse_sums.add_totals(self._log, np.array(rewards), totals)
         return Totals(*np.array(totals.T))
 
     @cached_property
@@ -56,28 +60,32 @@ class LocalSystem:
 
     def block_sums(self, block: Ints) -> tuple[Floats, Floats]:
         """A and C among these features."""
-        return sweeps.block_sums(self._log, self.size, self.trace, block, self.squares)
+        return sparse_sums.block_sums(self._log, self.size, self.trace, block, self.squares)
 
     def weighted_sums(self, weights: Floats) -> Floats:
         """Σ φ times each of up to eight weights of a row."""
-        return sweeps.weighted_sums(self._log, self.size, weights)
+        return sparse_sums.weighted_sums(self._log, self.size, weights)
 
-    def respond(self, request: Request, workload: Workload) -> Response:
-        count = request.directions.shape[1]
-        models = np.hstack([request.directions, request.measured])
-        products, squares = sweeps.multiply(
-            self._log, self.size, self.trace, request.transposed, models
-        )
+    def respond(
+        self, request: Request, workload: Workload, own_rows: Ints, weight: float = 1.0
+    ) -> Response:
+        """Times `weight`. Our features are the `own_rows` of the request's arrays."""
+        multiplier = Multiplier(self._log, own_rows, self.trace, request.transposed, weight)
+        directions = request.models.shape[1] - MEASURED
+        products, squares = multiplier.times(request.models, directions)
         lanes = request.pulls.shape[1]
         changes = np.zeros((self.size, lanes))
-        for lane in range(lanes):
-            anchor = (request.pulls[:, lane], request.decays[:, lane])
-            change = self._local_change(*anchor, request.transposed, workload, lanes)
-            changes[:, lane] = self.squares * change
-        return Response(products[:, :count], squares[count:], changes)
+        began = time.monotonic()
+        for first in range(0, lanes, WIDTH):
+            some = slice(first, first + WIDTH)
+            anchors = (request.pulls[own_rows, some], request.decays[own_rows, some])
+            deadline = began + (workload.seconds or math.inf) * min(1, some.stop / lanes)
+            own = self._local_changes(*anchors, request.transposed, workload, deadline)
+            changes[:, some] = weight * self.squares[:, None] * own
+        return Response(products, squares[directions:], changes)
 
-    def _local_change(
-        self, pull: Floats, decay: Floats, transposed: bool, workload: Workload, lanes: int
+    def _local_changes(
+        self, pulls: Floats, decays: Floats, transposed: bool, workload: Workload, deadline: float
     ) -> Floats:
         """Δ after TD steps from 0, which are anchored at the pooled residual.
 
@@ -85,29 +93,25 @@ class LocalSystem:
         the smaller they are.
         """
         rows, slots = self.rows.columns.shape
-        steps = workload.steps_at(rows)
-        passes = workload.likely_passes(rows)
-        state = np.zeros((self.size, 4))
-        own_share = passes * self.squares * (1 + decay) / TOTAL_STEP
+        steps_on_feature = workload.likely_passes(rows) * self.squares[:, None] * (1 + decays)
         # A rare feature's step is bounded by the row's other features, and by its own ridge.
-        state[:, sweeps.STEP_SIZE] = 1 / (own_share + slots + decay)
-        state[:, sweeps.PULL] = pull
-        state[:, sweeps.DECAY] = decay
+        step_sizes = 1 / (steps_on_feature / TOTAL_STEP + slots + decays)
+        lanes = anchored_steps.new_lanes(step_sizes, pulls, decays)
 
-        deadline = time.monotonic() + (workload.seconds or math.inf) / lanes
-        # A site that takes less than a pass goes on where it would have stopped.
+        steps = workload.steps_at(rows) if self.transitions else 0
+        # A site that takes less than a pass goes on where it stopped.
         position = workload.round_number * steps if steps < rows else 0
-        end = position + (steps if self.transitions else 0)
+        end = position + steps
         while position < end:
             first = position % rows
             count = min(rows - first, end - position, STEPS_BETWEEN_LOOKS_AT_THE_CLOCK)
-            sweeps.take_anchored_steps(self._log, transposed, state, first, first + count)
+            anchored_steps.take_steps(self._log, transposed, lanes, first, first + count)
             position += count
             if time.monotonic() > deadline:
                 break
-        change = state[:, sweeps.CHANGE]
+        changes = anchored_steps.changes_in(lanes, pulls.shape[1])
         # Steps can diverge on one site's censored rows alone. The other directions then serve.
-        return change if np.abs(change).max(initial=0) < 1e100 else np.zeros(self.size)
+        return changes if np.abs(changes).max(initial=0) < DIVERGED else np.zeros(changes.shape)
 
 
 def compile_sweeps() -> None:
@@ -119,4 +123,6 @@ def compile_sweeps() -> None:
     system = LocalSystem(rows, "all", trace=0.0)
     system.block_sums(first)
     system.weighted_sums(one)
-    system.respond(Request(False, one, one, one, one), Workload(passes=1))
+    for lanes in (one, np.ones((1, 2))):
+        request = Request(False, np.ones((1, 1 + MEASURED)), lanes, lanes)
+        system.respond(request, Workload(passes=1), first)

@@ -112,8 +112,9 @@ class _OwnRows:
             for ridge in ridges
         ]
         solver = WideSolver(systems, [residual] * len(systems), effort)
+        every_row = np.arange(self.system.size)
         while self.system.transitions and not solver.finished:
-            solver.absorb(self.system.respond(solver.request(), self.workload))
+            solver.absorb(self.system.respond(solver.request(), self.workload, every_row))
         return np.zeros(solver.solutions.shape) if solver.diverged else solver.solutions
 
     def in_design(self, values: Floats) -> Scattered:

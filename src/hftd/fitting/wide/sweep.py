@@ -9,8 +9,8 @@ from hftd.fitting.wide.workload import Workload
 from hftd.protocol.fields import Shape, SomeRows
 from hftd.protocol.parts import Part, Scattered
 from hftd.protocol.query import Query
-from hftd.td.wide_solver import Request, Response
-from hftd.types import Floats, Ints
+from hftd.td.wide_solver import MEASURED, Request, Response
+from hftd.types import Floats
 
 Columns = Annotated[Floats, Shape("features", None)]
 OwnColumns = Annotated[Scattered, SomeRows("features", None)]
@@ -20,14 +20,9 @@ OwnColumns = Annotated[Scattered, SomeRows("features", None)]
 class SentRequest(Request):
     """A `Request` with the shapes that are checked on its way."""
 
-    directions: Columns
-    measured: Annotated[Floats, Shape("features", 2)]
+    models: Columns
     pulls: Columns
     decays: Columns
-
-    def among(self, features: Ints) -> Request:
-        arrays = (self.directions, self.measured, self.pulls, self.decays)
-        return Request(self.transposed, *(array.take(features, axis=0) for array in arrays))
 
 
 @dataclass(frozen=True)
@@ -35,7 +30,7 @@ class SweepSums(Part):
     """A `Response` as a weighted sum. A site sends the rows of its own features alone."""
 
     products: OwnColumns
-    value_squares: Annotated[Floats, Shape(2)]
+    value_squares: Annotated[Floats, Shape(MEASURED)]
     changes: OwnColumns
 
     def response(self) -> Response:
@@ -43,7 +38,7 @@ class SweepSums(Part):
 
     def fits(self, request: Request) -> bool:
         widths = [own.pieces[0][1].shape[1] for own in (self.products, self.changes)]
-        wanted = [request.directions.shape[1], request.pulls.shape[1]]
+        wanted = [request.models.shape[1] - MEASURED, request.pulls.shape[1]]
         return widths == wanted and bool((self.value_squares >= 0).all())
 
 
@@ -62,11 +57,11 @@ class Sweep(Query[dict[str, SweepSums]]):
         weight = site.options.row_weight(system.transitions, system.episodes)
         sums = {}
         for name, request in self.requests.items():
-            response = system.respond(request.among(features), self.workload)
+            response = system.respond(request, self.workload, features, weight)
             sums[name] = SweepSums(
-                products=Scattered.at(size, features, weight * response.products),
-                value_squares=weight * response.value_squares,
-                changes=Scattered.at(size, features, weight * response.changes),
+                products=Scattered.at(size, features, response.products),
+                value_squares=response.value_squares,
+                changes=Scattered.at(size, features, response.changes),
             )
         return sums
 

@@ -1,0 +1,98 @@
+"""Products with a sparse log's A, at the cost of its non-zeros.
+
+With the values v = Φx, the product Ax is Σ φₜ(vₜ − γₜvₜ₊₁).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hftd.engine.intrinsics import WIDTH, load, store, zeros
+from hftd.engine.jit import kernel
+from hftd.engine.layout import Array, aligned_zeros
+from hftd.engine.sparse_log import SparseLog
+from hftd.types import Floats, Ints
+
+
+@kernel
+def _multiply(
+    log: SparseLog, trace: float, transposed: bool, models: Array, products: Array, squares: Array
+) -> None:
+    """For eight models at once, which lie side by side under each feature."""
+    count, slots = log.columns.shape
+    valued = log.values.shape[1]
+    carried = zeros()
+    sum_of_squares = zeros()
+    for index in range(count):
+        row = log.row_of_pass(index, transposed)
+        value = zeros()
+        for slot in range(valued):
+            value = value + log.values[row, slot] * load(models, WIDTH * log.columns[row, slot])
+        for slot in range(valued, slots):
+            value = value + load(models, WIDTH * log.columns[row, slot])
+        own = log.counted[row] * value
+        sum_of_squares = sum_of_squares + own * value
+
+        # A trace passes on a blend of this row's value and of what came in.
+        incoming = log.link_back(row, transposed) * carried
+        bootstrap = 1.0 - trace * log.counted[row]
+        difference = own - (bootstrap if transposed else 1.0) * incoming
+        carried = (1.0 if transposed else bootstrap) * value + trace * incoming
+
+        for slot in range(valued):
+            place = WIDTH * log.columns[row, slot]
+            store(products, place, load(products, place) + log.values[row, slot] * difference)
+        for slot in range(valued, slots):
+            place = WIDTH * log.columns[row, slot]
+            store(products, place, load(products, place) + difference)
+    store(squares, 0, sum_of_squares)
+
+
+@kernel
+def _take_eight(source: Array, rows: Array, first: int, eight: Array) -> None:
+    """Of these rows, the columns from `first` on."""
+    width = min(WIDTH, source.shape[1] - first)
+    for row in range(len(rows)):
+        if width == WIDTH:
+            store(eight, WIDTH * row, load(source, rows[row] * source.shape[1] + first))
+            continue
+        for column in range(width):
+            eight[WIDTH * row + column] = source[rows[row], first + column]
+
+
+@kernel
+def _move_eight(eight: Array, factor: float, target: Array, first: int) -> None:
+    """Into the columns from `first` on, as far as there are any. It leaves zeros behind."""
+    width = min(WIDTH, target.shape[1] - first)
+    for row in range(len(target)):
+        if width == WIDTH:
+            store(target, row * target.shape[1] + first, factor * load(eight, WIDTH * row))
+        else:
+            for column in range(width):
+                target[row, first + column] = factor * eight[WIDTH * row + column]
+        store(eight, WIDTH * row, 0.0)
+
+
+class Multiplier(NamedTuple):
+    """A, or its transpose, times `weight`. The log's features are these `rows` of a model."""
+
+    log: SparseLog
+    rows: Ints
+    trace: float
+    transposed: bool
+    weight: float
+
+    def times(self, models: Floats, wanted: int) -> tuple[Floats, Floats]:
+        """The products of the first so many columns, and each column's sum of squared values."""
+        size = len(self.rows)
+        count = models.shape[1]
+        models = np.require(models, float, ["C", "W"])
+        products = np.empty((size, wanted))
+        squares = np.zeros(count + WIDTH)
+        eight_models, eight_products = aligned_zeros((2, size * WIDTH))
+        for first in range(0, count, WIDTH):
+            _take_eight(models, self.rows, first, eight_models)
+            own = squares[first:]
+            _multiply(self.log, self.trace, self.transposed, eight_models, eight_products, own)
+            _move_eight(eight_products, self.weight, products, first)
+        return products, self.weight * squares[:count]

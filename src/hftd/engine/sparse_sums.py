@@ -1,0 +1,101 @@
+"""Sums over a sparse log's rows: for each feature, and for each pair in a block of them."""
+
+import numpy as np
+
+from hftd.engine.intrinsics import WIDTH, load, store
+from hftd.engine.jit import kernel
+from hftd.engine.layout import Array, aligned_zeros
+from hftd.engine.sparse_log import SparseLog
+from hftd.types import Floats, Ints
+
+
+@kernel
+def _add_block(
+    log: SparseLog,
+    trace: float,
+    places: Array,
+    work: Array,
+    members: Array,
+    own_products: Array,
+    next_products: Array,
+) -> None:
+    """`work` and `members` have room for a row's values and places, and the next state's."""
+    count, slots = log.columns.shape
+    next_count = 0
+    for row in range(count - 1, -1, -1):
+        now = row % 2
+        later = 1 - now
+        own_count = 0
+        for slot in range(slots):
+            place = places[log.columns[row, slot]]
+            if place >= 0:
+                members[now, own_count] = place
+                work[now, own_count] = log.value_in(row, slot)
+                own_count += 1
+        link = log.links[row]
+        for one in range(own_count if log.counted[row] else 0):
+            place = members[now, one]
+            value = work[now, one]
+            for other in range(one + 1):
+                own_products[place, members[now, other]] += value * work[now, other]
+            if link == 0.0:
+                continue
+            if trace == 0.0:
+                for other in range(next_count):
+                    next_products[place, members[later, other]] += link * value * work[later, other]
+            else:
+                for other in range(len(next_products)):
+                    next_products[place, other] += link * value * work[2, other]
+        if trace != 0.0:
+            # The blend of this state and of later ones, which the row before leads to.
+            for other in range(len(next_products)):
+                work[2, other] *= trace * link
+            for one in range(own_count):
+                work[2, members[now, one]] += (1.0 - trace * log.counted[row]) * work[now, one]
+        next_count = own_count
+
+
+def block_sums(
+    log: SparseLog, size: int, trace: float, block: Ints, squares: Floats
+) -> tuple[Floats, Floats]:
+    """A and C among the features of `block`. `squares` is the diagonal of the whole C."""
+    places = np.full(size, -1, np.int32)
+    places[block] = np.arange(len(block))
+    room = max(len(block), log.columns.shape[1])
+    own_products = np.zeros((len(block), len(block)))
+    next_products = np.zeros((len(block), len(block)))
+    members = np.zeros((2, room), np.int32)
+    _add_block(log, trace, places, np.zeros((3, room)), members, own_products, next_products)
+    C = own_products + own_products.T
+    np.fill_diagonal(C, squares[block])
+    return C - next_products, C
+
+
+@kernel
+def _add_rows(log: SparseLog, weights: Array, sums: Array) -> None:
+    for row in range(len(weights) // WIDTH):
+        weight = load(weights, WIDTH * row)
+        for slot in range(log.columns.shape[1]):
+            place = WIDTH * log.columns[row, slot]
+            store(sums, place, load(sums, place) + log.value_in(row, slot) * weight)
+
+
+def weighted_sums(log: SparseLog, size: int, weights: Floats) -> Floats:
+    """Φᵀ times up to eight columns of `weights`."""
+    width = weights.shape[1]
+    padded = weights if width == WIDTH else np.pad(weights, [(0, 0), (0, WIDTH - width)])
+    sums = aligned_zeros(size * WIDTH)
+    _add_rows(log, padded.ravel(), sums)
+    return sums.reshape(size, WIDTH)[:, :width]
+
+
+@kernel
+def add_totals(log: SparseLog, rewards: Array, totals: Array) -> None:
+    """For each feature, Σ φ, Σ φ² and Σ φr over the transitions."""
+    for row in range(len(rewards)):
+        for slot in range(log.columns.shape[1] if log.counted[row] else 0):
+            feature = log.columns[row, slot]
+            value = log.value_in(row, slot)
+            totals[feature, 0] += value
+            totals[feature, 1] += value * value
+            totals[feature, 2] += value * rewards[row]
