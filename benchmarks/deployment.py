@@ -40,7 +40,12 @@ class Study:
         for (name,), own in self.rows.partition_by("site", as_dict=True).items():
             own.drop("site").write_csv(place / f"{name}.csv")
         self.folders = hftd.study.init(
-            place / "study", AIRLINES, config=self.config, port=free_port(), **settings
+            place / "study",
+            AIRLINES,
+            config=self.config,
+            method="hftd-cv",
+            port=free_port(),
+            **settings,
         )
 
     def start(self, *arguments: Any) -> subprocess.Popen[bytes]:

@@ -90,6 +90,9 @@ def test_keys_and_their_defaults(name):
     tables = {"fit": FitOptions, "tiles": Tiles, "study": StudySettings, "site": SiteSettings}
     tables |= {"config": Config, "training": Training, "local_steps": StepRange, **KINDS}
     recorded = SURFACE["keys"][name]
+    if name == "fit":
+        # It finds the same model. `fitting/test_choice.py` shows when the old default still holds.
+        recorded = recorded | {"method": "auto"}
     fields = tables[name].model_fields
     assert set(recorded) <= set(fields)
     for key, field in fields.items():
@@ -130,5 +133,8 @@ def test_results_are_those_of_release_1(name):
     result = function(**keywords)
     if name.endswith("clusters"):
         assert "is far from the mean return" in result["warnings"].pop()  # Release 1 was silent.
+    if name.startswith("fit lstd"):
+        assert result["gaps"] == [1, 0]
+        result["gaps"] = []  # As release 1 had it.
     found = differences(result, RESULTS[name], 1e-9)
     assert [own for own in found if not re.search(corrected(name), own[0])] == []

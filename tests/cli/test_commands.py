@@ -24,7 +24,9 @@ def test_the_readmes_first_command():
     assert float(re.search(r"mean start value +(\S+)", done.stdout)[1]) == pytest.approx(
         -16.756639, rel=0.01
     )
-    assert "hftd-cv, converged" in done.stdout
+    assert "hftd-wide (chosen automatically), converged" in done.stdout
+    assert "16,230 features, ridge 100" in done.stdout
+    assert len(done.stdout.splitlines()) < 90
 
 
 def test_run_and_analyze_print_their_fields():
@@ -102,7 +104,7 @@ def test_example_fit_and_predict(tmp_path):
     )
     values = fields("predict", tmp_path / "model", FLIGHTS)["values"]
     header, *rows = command("predict", tmp_path / "model", FLIGHTS).stdout.splitlines()
-    assert header.endswith("reward,value")
+    assert header.endswith("plane,value")
     assert [float(row.rpartition(",")[2]) for row in rows] == values
     assert hftd.run(tmp_path / "mine/simulation.toml", {"repeats": 1}).error < 1e-3
 

@@ -21,7 +21,7 @@ class Watched(LocalSites):
     """Records every answer, and loses those of "west" in the given rounds."""
 
     def __init__(self, data, lost=(), **options):
-        self.options = FitOptions.checked(SMALL_FIT | options)
+        self.options = FitOptions.checked(SMALL_FIT | {"method": "hftd-cv"} | options)
         logs, _ = read_logs({"": data}, log_format(self.options))
         super().__init__({log.name: Site.holding(log) for log in logs})
         self.lost = lost

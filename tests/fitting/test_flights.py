@@ -40,8 +40,8 @@ def test_lstd_meets_the_known_answers(flights, days):
     assert list(result.coefficients)[-3:] == ["rain", "airport=JFK", "airport=LGA"]
 
 
-def test_the_default_converges_within_30_rounds(flights):
-    result, gap = distance(flights)
+def test_hftd_cv_converges_within_30_rounds(flights):
+    result, gap = distance(flights, method="hftd-cv")
     assert result.converged
     assert result.rounds <= 30
     assert gap == pytest.approx(result.gaps[-1], rel=1e-6)
@@ -52,6 +52,7 @@ def test_the_default_converges_within_30_rounds(flights):
 
 def test_sparse_features_converge_too(flights):
     more = {
+        "method": "hftd-cv",
         "categorical": ["hour"],
         "interactions": [["airport", "waited"]],
         "bins": {"visibility": [2, 9]},
@@ -90,5 +91,6 @@ def test_the_held_out_table():
 
 def test_threads_give_the_same_bits(flights):
     large = flights.filter(pl.col("site").is_in(["B6", "EV", "UA"]))
-    one, two = (hftd.fit(large, config=FLIGHTS_CONFIG, threads=n).to_dict() for n in (1, 2))
+    options = {"config": FLIGHTS_CONFIG, "method": "hftd-cv"}
+    one, two = (hftd.fit(large, **options, threads=n).to_dict() for n in (1, 2))
     assert one == two

@@ -9,7 +9,7 @@ import hftd
 NUMERIC = {"intercept": False, "standardize": False}
 
 
-@pytest.fixture(params=[{}, {"method": "lstd"}], ids=["default", "lstd"])
+@pytest.fixture(params=[{"method": "hftd-cv"}, {"method": "lstd"}], ids=["hftd-cv", "lstd"])
 def method(request):
     return request.param
 
@@ -33,7 +33,7 @@ def fit(data, **options):
 
 def assert_values(model, expected, method):
     values = hftd.predict(model, pl.DataFrame({"state": list(expected), "zero": 0})).values
-    margin = 1e-6 if method else 0.01 * max(expected.values())
+    margin = 1e-6 if method == {"method": "lstd"} else 0.01 * max(expected.values())
     assert values.tolist() == pytest.approx(list(expected.values()), abs=margin)
 
 
@@ -98,7 +98,9 @@ def test_scaling_is_saved(tmp_path, method):
 def test_a_step_that_diverges_is_an_error_unless_no_step_is_taken():
     with pytest.raises(hftd.DivergenceError, match="diverged"):
         fit(log(["1000:1"]), step_size=0.1, **NUMERIC)
-    assert_values(fit(log(["1000:1"]), step_size=0.1, method="lstd", **NUMERIC), {1000: 1}, True)
+    assert_values(
+        fit(log(["1000:1"]), step_size=0.1, method="lstd", **NUMERIC), {1000: 1}, {"method": "lstd"}
+    )
 
 
 def test_an_all_zero_feature_is_named(method):

@@ -144,7 +144,7 @@ def test_equal_sites_weigh_each_sites_mean_return_equally(method):
 def test_a_large_mean_does_not_stop_training_early(mean):
     data = small_log(episodes=40).with_columns(pl.col("reward") + mean * pl.col("done"))
     options = SMALL_FIT | {"gamma": 1}
-    trained = hftd.fit(data, **options)
+    trained = hftd.fit(data, **options, method="hftd-cv")
     solved = hftd.fit(data, **options, method="lstd")
     assert trained.converged
     for name in ("x", "flag"):

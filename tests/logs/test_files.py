@@ -245,9 +245,9 @@ def test_sites_that_look_alike_are_named(tmp_path):
 
 
 def test_limits_refuse_at_once():
-    many = small_log(episodes=300).with_columns(name=pl.format("n{}", pl.int_range(pl.len())))
-    with pytest.raises(hftd.InputError, match="levels of 'name' are more than the limit of 2,000"):
-        fitted(many, features=["name"])
+    many = pl.select(reward=pl.int_range(1_000_001)).with_columns(name=pl.format("n{}", "reward"))
+    with pytest.raises(hftd.InputError, match="levels of 'name' are more than the limit of 1,000,"):
+        hftd.fit(many, reward="reward", features=["name"], gamma=0, ends="terminal", ridge=1)
     with pytest.raises(hftd.InputError, match="features are more than the limit"):
         fitted(LOG, tiles=[{"columns": ["x", "flag"], "tiles": 1000}])
 

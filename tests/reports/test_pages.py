@@ -54,10 +54,18 @@ def folders(tmp_path_factory):
         place / "log.csv",
         **SMALL_FIT | {"features": [COLUMN, "ward", "zero"]},
         holdout=0.3,
+        method="hftd-cv",
         by=["site"],
         reward_label=SITES[0],
         episode_label=SITES[2],
         out=place / "fit",
+    )
+    hftd.fit(
+        place / "log.csv",
+        **SMALL_FIT | {"features": [COLUMN, "ward", "site"], "interactions": [[COLUMN, "site"]]},
+        method="hftd-wide",
+        ridge=5,
+        out=place / "wide",
     )
     return place
 
@@ -69,6 +77,7 @@ def folders(tmp_path_factory):
         ("compare", 3, "scafflsa"),
         ("sweep", 3, "training.step_size"),
         ("fit", 6, "dropped: zero"),
+        ("wide", 4, "Terms, the most important first"),
     ],
 )
 def test_a_page_stands_alone_and_fits_a_phone(browser, folders, kind, images, text):

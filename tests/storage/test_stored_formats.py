@@ -119,14 +119,14 @@ def test_release_1s_files_are_as_it_wrote_them():
 @pytest.mark.parametrize("version", [".", "2"])
 def test_a_new_option_with_a_default_orphans_no_checkpoint(stored, monkeypatch, version):
     class LaterFit(FitOptions):
-        ridge: float = 0.0
+        lasso: float = 0.0
 
     class LaterTraining(Training):
         aggregation: str = "mean"
 
     monkeypatch.setattr("hftd.fitting.fit.FitOptions", LaterFit)
     monkeypatch.setattr("hftd.simulate.config.Training", LaterTraining)
-    assert hftd.resume(f"{version}/interrupted-fit").options["ridge"] == 0
+    assert hftd.resume(f"{version}/interrupted-fit").options["lasso"] == 0
     assert hftd.resume(f"{version}/interrupted-run").config["training"]["aggregation"] == "mean"
     assert len(hftd.resume(f"{version}/interrupted-sweep").points) == 2
 

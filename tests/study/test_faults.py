@@ -5,10 +5,11 @@ import shutil
 import threading
 from types import SimpleNamespace
 
+import known
 import numpy as np
 import polars as pl
 import pytest
-from known import ROOT, SMALL_FIT, small_log
+from known import ROOT, small_log
 from new_sum import reward_by_level
 
 import hftd
@@ -24,6 +25,7 @@ from hftd.study.settings import SiteSettings, StudySettings
 from hftd.study.site_state import SiteState
 
 LOG = small_log(episodes=15)
+SMALL_FIT = known.SMALL_FIT | {"method": "hftd-cv"}
 NAMES = ["north", "south", "west"]
 
 
@@ -91,7 +93,7 @@ def study(tmp_path, monkeypatch):
 
 
 def pooled(log=LOG):
-    return pytest.approx(hftd.fit(log, **SMALL_FIT, method="lstd").start_value, rel=1e-3)
+    return pytest.approx(hftd.fit(log, **known.SMALL_FIT).start_value, rel=1e-3)
 
 
 def beyond_an_undisturbed_fit(result):
@@ -107,7 +109,7 @@ def record(folder):
 def test_every_method_gives_the_in_process_model(study, method):
     options = {"method": method, "rounds": 4, "personalize": True}
     deployed = study(**options).fit().to_dict()
-    local = hftd.fit(LOG, **SMALL_FIT, **options).to_dict()
+    local = hftd.fit(LOG, **SMALL_FIT | options).to_dict()
     # Deployed sites withhold their small calibration bins.
     assert min(one["rows"] for one in deployed.pop("calibration")) >= 10
     assert min(one["rows"] for one in local.pop("calibration")) < 10
@@ -239,15 +241,16 @@ def test_a_checkpoint_of_release_1_hands_each_site_its_correction(study, tmp_pat
 
 def test_a_record_of_earlier_studies_is_kept_whole(study, tmp_path):
     remote = study(method="lstd")
-    shutil.copy(ROOT / "tests/stored/3/sent.jsonl", tmp_path / "west")
+    shutil.copy(ROOT / "tests/stored/4/sent.jsonl", tmp_path / "west")
     earlier = record(tmp_path / "west")
     remote.fit()
     entries = record(tmp_path / "west")
-    assert [entry["version"] for entry in earlier] == [1, 2, 3]
+    assert [entry["version"] for entry in earlier] == [1, 2, 3, 4]
+    assert earlier[:3] == record(ROOT / "tests/stored/3")
     assert earlier[:2] == record(ROOT / "tests/stored/2")
-    assert entries[:3] == earlier
-    assert entries[3]["sent"].keys() == earlier[2]["sent"].keys()
-    assert entries[3].keys() == earlier[0].keys()
+    assert entries[:4] == earlier
+    assert entries[4]["sent"].keys() == earlier[2]["sent"].keys()
+    assert entries[4].keys() == earlier[0].keys()
 
 
 def test_a_late_site_is_taken_in(study, monkeypatch):

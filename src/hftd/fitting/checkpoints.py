@@ -32,19 +32,12 @@ def training_schema(pooled: Pooled, names: list[str], seconds: float | None) -> 
         fingerprint=lambda: _fingerprint_1(pooled, seconds),
         migrate=lambda arrays: _from_format_1(arrays, pooled, names),
     )
-    options = pooled.options.changes()
-    data = (pooled.description.checksum, names, seconds)
-    earlier_work: list[object] = [_changes_from_earlier_defaults(pooled), *data]
-    superseded = None
-    if pooled.options.divides_by_episodes:
-        # Earlier releases divided each site's sums by its transitions.
-        superseded = digest(*earlier_work)
-        earlier_work.append("by episodes")
-    format_2 = EarlierFormat(
-        fingerprint=lambda: digest(*earlier_work),
-        migrate=lambda arrays: _from_format_2(arrays, pooled),
-    )
-    return Schema(digest(options, *data), [format_1, format_2], superseded)
+    work = (_changes_from_earlier_defaults(pooled), pooled.description.checksum, names, seconds)
+    # Earlier releases divided each site's sums by its transitions.
+    corrected = pooled.options.divides_by_episodes
+    fingerprint = digest(*work, "by episodes") if corrected else digest(*work)
+    format_2 = EarlierFormat(lambda: fingerprint, lambda arrays: _from_format_2(arrays, pooled))
+    return Schema(fingerprint, [format_1, format_2], digest(*work) if corrected else None)
 
 
 def resumable(checkpoint: Checkpoint, schema: Schema, pooled: Pooled) -> Arrays | None:

@@ -13,6 +13,9 @@ from hftd.protocol.sites import Sites
 from hftd.storage.checkpoints import Checkpoint
 from hftd.types import Progress
 
+# A level whose episodes never end gets the sum of their TD errors, divided by the ridge.
+SMALL_RIDGE = 1.0
+
 
 def solve_narrow(
     sites: Sites,
@@ -48,4 +51,6 @@ def solve_narrow(
         score_basis=None,
         start_sensitivity=system.solve_transposed(mean_start) / pooled.weight,
         sandwich=partial(NarrowSandwich, system, theta, pooled.weight),
+        shaky=0 < pooled.ridge < SMALL_RIDGE
+        and bool(system.never_ending[pooled.design.kept].any()),
     )

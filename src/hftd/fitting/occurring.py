@@ -42,11 +42,11 @@ def settled(sites: Sites, setup: Setup, timed: bool) -> tuple[Setup, str]:
     block = None
     if choice.is_wide(method):
         counts = design.for_all_features(tally.counts)
-        block = most_frequent(counts, design.penalized, BLOCK_FEATURES)
+        block = most_frequent(counts, design.penalized)
     return replace(setup, design=design, block=block), method
 
 
-def most_frequent(counts: Floats, penalized: Bools, size: int) -> Ints:
-    """So many features, in increasing order. Those without a ridge are all among them."""
+def most_frequent(counts: Floats, penalized: Bools) -> Ints:
+    """A block's features, in increasing order. Those without a ridge are all among them."""
     order = np.argsort(np.where(penalized, -counts, -np.inf), kind="stable")
-    return np.sort(order[: max(size, int((~penalized).sum()))])
+    return np.sort(order[: max(BLOCK_FEATURES, int((~penalized).sum()))])

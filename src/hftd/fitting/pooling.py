@@ -21,10 +21,8 @@ from hftd.fitting.wide.exchanges import Exchanges
 from hftd.protocol.sites import Regroup, Sites
 from hftd.storage.checkpoints import Checkpoint
 from hftd.td.features import to_array
-from hftd.td.linear_system import LinearSystem
+from hftd.td.linear_system import NEARLY_ZERO, LinearSystem
 from hftd.types import Floats
-
-NEARLY_ZERO = 1e-9
 
 
 @dataclass(frozen=True)
@@ -197,7 +195,7 @@ def _stable(setup: Setup, full: LinearSystem) -> tuple[Setup, LinearSystem]:
             "longer recordings."
         )
     never_ending = np.zeros(design.size, bool)
-    never_ending[setup.in_block] = system.A.diagonal() <= NEARLY_ZERO * system.mean_squares
+    never_ending[setup.in_block] = system.never_ending
     features = np.flatnonzero((never_ending & design.kept)[: design.static_size])
     remedy = "Use a smaller gamma or " + ("fewer features." if options.horizon else "a --horizon.")
     if len(features) and not never_ending[0]:

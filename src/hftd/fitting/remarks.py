@@ -39,10 +39,16 @@ def data_warnings(pooled: Pooled) -> Iterator[str]:
 
 
 def training_warnings(solution: Solution, pooled: Pooled) -> Iterator[str]:
+    if solution.shaky:
+        yield (
+            "TD may be unstable on these data, so the values of rare levels whose episodes are "
+            "censored can be far off. Use a larger --ridge, a smaller gamma or a --horizon."
+        )
     if not solution.intervals_converged:
         yield "The solves for the intervals did not settle, so those are rough. Raise the --ridge."
     gap = solution.gaps[-1]
-    if gap <= max(solution.tolerance * solution.tightening, ROUNDING):
+    is_close = gap <= max(solution.tolerance * solution.tightening, ROUNDING)
+    if solution.converged if pooled.is_wide else is_close:
         return
     distance = f"{100 * gap / solution.tightening:.2g}% from the pooled solution"
     unfinished = f"Training had not converged after {solution.rounds:,} rounds"
@@ -84,6 +90,11 @@ def notes(
         yield (
             f"Standard errors of coefficients and predictions{of_sets * more_sets} come from "
             f"{REPLICATES} resamples. Each may be off by an eighth, which its interval allows for."
+        )
+    if (site := pooled.options.site) in pooled.options.feature_columns:
+        yield (
+            "The model has each site's own effect, so excesses do not compare the sites. "
+            f"For that, leave out '{site}', and what belongs to one site alone."
         )
     censored = pooled.description.censored_episodes
     if censored and pooled.options.stop:

@@ -32,6 +32,7 @@ class Solution:
         start_sensitivity: How the start value changes with the sum of those scores.
         sandwich: Gives the standard errors, from the pooled scores.
         intervals_converged: Whether the solves behind them did.
+        shaky: Whether there is a sign that only the ridge keeps some values finite.
         contributions: In a wide fit, those of `Resampled`.
     """
 
@@ -49,6 +50,7 @@ class Solution:
     start_sensitivity: Floats
     sandwich: Callable[[Scores], Sandwich]
     intervals_converged: bool = True
+    shaky: bool = False
     contributions: Floats | None = None
 
     @property

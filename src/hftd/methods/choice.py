@@ -19,7 +19,7 @@ def is_wide(method: str) -> bool:
 
 
 def was_the_default(method: str) -> bool:
-    """Earlier formats leave this method out of a fingerprint."""
+    """Checkpoints leave this method out of their fingerprints."""
     return method == IN_ROUNDS
 
 

@@ -9,7 +9,7 @@ from matplotlib.ticker import LogLocator
 from matplotlib.transforms import Bbox
 
 from hftd.reports.blocks import LIMIT_95
-from hftd.reports.fit_words import LIMIT_99_8, Words, difference_factor, standing
+from hftd.reports.fit_words import LIMIT_99_8, Words, compares_sites, difference_factor, standing
 from hftd.reports.style import Plot, finish, literal, look, name_rows, rows_height
 from hftd.types import Json
 
@@ -28,7 +28,7 @@ def largest_sites(result: Json) -> tuple[list[Json], str]:
 def comparisons(result: Json) -> Iterator[Plot]:
     measure = literal(Words.of(result["options"]).measure, LONGEST_AXIS_LABEL)
     judged = [site for site in result["sites"] if standing(site) is not None]
-    if len(judged) > 1:
+    if len(judged) > 1 and compares_sites(result["options"]):
         caption = (
             "Each dot is a site. Its height is what happened there, less what its mix of cases "
             "predicts. By chance alone, 19 in 20 sites fall inside the inner funnel, and nearly "

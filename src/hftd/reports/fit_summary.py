@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from hftd.reports.blocks import Block, Table, interval, rounded, shown
-from hftd.reports.fit_words import Words, difference_factor
+from hftd.reports.fit_words import Words, compares_sites, difference_factor
 from hftd.types import Json
 
 MOST_COEFFICIENTS = 60
@@ -125,10 +125,11 @@ def _sites(result: Json) -> Table:
         for site in sites
     ]
     header = ("site", "episodes", "observed", "expected", "excess", "95% interval", "shrunk excess")
+    advice = " Rank by the shrunk excess, which allows for chance."
     caption = (
         "Observed is the site's mean return. Expected is the shared model's start value for its "
-        "mix of cases. Excess is observed minus expected. Rank by the shrunk excess, which allows "
-        f"for chance.{rest}"
+        "mix of cases. Excess is observed minus expected."
+        f"{advice * compares_sites(result['options'])}{rest}"
     )
     return Table("Sites: observed against expected", header, rows, caption)
 

@@ -63,6 +63,12 @@ def _unlabelled_outcome(options: Json) -> str:
     return " plus ".join(parts)
 
 
+def compares_sites(options: Json) -> bool:
+    """Not if the model has an effect for each site, which then takes the place of its excess."""
+    combined = [column for factors in options.get("interactions", []) for column in factors]
+    return options.get("site") not in [*options["features"], *options["categorical"], *combined]
+
+
 def standing(row: Json) -> float | None:
     """A site's excess on the scale of the funnel's limits, if it has a standard error."""
     if not row.get("excess_se"):
@@ -140,7 +146,7 @@ def _about_groups(result: Json) -> Iterator[str]:
 def _about_sites(result: Json) -> Iterator[str]:
     standings = {site["name"]: standing(site) for site in result["sites"]}
     judged = {name: own for name, own in standings.items() if own is not None}
-    if len(judged) < 2:
+    if len(judged) < 2 or not compares_sites(result["options"]):
         return
     ranked = sorted(result["sites"], key=lambda site: -abs(site["shrunk_excess"] or 0))
     clear = [site for site in ranked if abs(judged.get(site["name"], 0)) > LIMIT_99_8]

@@ -30,6 +30,11 @@ class Milestones:
     def __init__(self, size: int) -> None:
         self._kept = [Milestone(0, 1.0, np.zeros(size))]
 
+    @property
+    def last_progress(self) -> int:
+        """The exchange of the latest."""
+        return self._kept[-1].exchange
+
     def passing(self, exchange: int, residual: float, solution: Floats) -> Floats:
         """Takes note of the solution after so many exchanges, and gives the one to compare with."""
         if residual * FALL_BETWEEN_MILESTONES <= self._kept[-1].residual:

@@ -20,6 +20,7 @@ RANK_TOLERANCE = 1e-12
 # The share of a feature's variance that others may leave unexplained, for it to repeat them.
 REDUNDANT = 1e-11
 LARGEST_EXACT_SPECTRUM = 300
+NEARLY_ZERO = 1e-9
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class LinearSystem:
         """Those of the whitened A. For a large A, positive bounds on their real parts will do."""
         if len(self.whitened_A) > LARGEST_EXACT_SPECTRUM:
             symmetric = np.linalg.eigvalsh(self.whitened_A + self.whitened_A.T) / 2
-            if symmetric[0] > 1e-9:
+            if symmetric[0] > NEARLY_ZERO:
                 return symmetric
         return np.linalg.eigvals(self.whitened_A)
 
@@ -85,6 +86,12 @@ class LinearSystem:
     def slowest_rate(self) -> float:
         """How fast the slowest whitened direction shrinks. TD is stable if this is positive."""
         return float(self.eigenvalues.real.min())
+
+    @property
+    def never_ending(self) -> Bools:
+        """The features that no transition leaves for good, not even by a discount."""
+        without_ridge = self.A.diagonal() - (0.0 if self.ridge is None else self.ridge)
+        return np.asarray(without_ridge <= NEARLY_ZERO * self.mean_squares)
 
     def value_norm(self, theta: Floats) -> float:
         """The root mean square of a model's values."""

@@ -16,11 +16,16 @@ NOTHING_NEW = 1e-10
 
 
 class Subspace:
-    """It remembers the latest `window` directions. x starts at 0."""
+    """It remembers the latest `window` directions. x starts at 0.
+
+    Attributes:
+        indefinite: Whether it has met a z with zᵀAz < 0. Then TD may be unstable, and x erratic.
+    """
 
     def __init__(self, right: Floats, window: int) -> None:
         self.solution = np.zeros(len(right))
         self.residual = np.array(right, float)
+        self.indefinite = False
         # Each direction z, with Az and zᵀAz.
         self._known: deque[tuple[Floats, Floats, float]] = deque(maxlen=window)
 
@@ -36,6 +41,7 @@ class Subspace:
         pivot = float(direction @ product)
         if not abs(pivot) > NOTHING_NEW * at_first:
             return
+        self.indefinite |= pivot < 0
         step = direction @ self.residual / pivot
         self.solution = daxpy(direction, self.solution, a=step)
         self.residual = daxpy(product, self.residual, a=-step)
@@ -45,6 +51,7 @@ class Subspace:
         return {
             "solution": self.solution,
             "residual": self.residual,
+            "indefinite": np.array(self.indefinite),
             "directions": np.array([known[0] for known in self._known]),
             "products": np.array([known[1] for known in self._known]),
             "pivots": np.array([known[2] for known in self._known]),
@@ -53,5 +60,6 @@ class Subspace:
     def restore(self, arrays: Arrays) -> None:
         self.solution = arrays["solution"]
         self.residual = arrays["residual"]
+        self.indefinite = bool(arrays["indefinite"])
         known = (arrays["directions"], arrays["products"], arrays["pivots"].tolist())
         self._known.extend(zip(*known, strict=True))

@@ -19,7 +19,10 @@ from hftd.types import Arrays, Floats
 
 # A residual this small, relative to the first, is rounding.
 SOLVED = 1e-13
+# An indefinite system can hide a large error behind any but a tiny residual.
+SOLVED_IF_INDEFINITE = 1e-8
 BLOWN_UP = 1e8
+PATIENCE = 60
 MEASURED = 2
 NUMBERS_IN_CACHE = 2**15
 
@@ -106,8 +109,14 @@ class WideSolver:
         return len(self.gaps) - 1
 
     @property
+    def indefinite(self) -> bool:
+        return any(lane.indefinite for lane in self.lanes)
+
+    @property
     def diverged(self) -> bool:
-        return not self._relative_residual() < BLOWN_UP
+        """Whether it has blown up, or wanders about in an indefinite system."""
+        is_stuck = self.exchanges - self._milestones.last_progress > PATIENCE
+        return (self.indefinite and is_stuck) or not self._relative_residual() < BLOWN_UP
 
     @property
     def finished(self) -> bool:
@@ -126,7 +135,8 @@ class WideSolver:
             self._asked.append((index, system.on_block(lane.residual, self.transposed)))
             self._asked += [(index, change.copy()) for change in self._changes[index : index + 1]]
         blend = self._measured = self._blend()
-        earlier = self._milestones.passing(self.exchanges, self._relative_residual(), blend)
+        residual = self._relative_residual()
+        earlier = self._milestones.passing(self.exchanges, residual, blend)
         stepping = list(zip(self.systems, self.lanes, strict=True)) * self.effort.local_steps
         return Request(
             transposed=self.transposed,
@@ -150,6 +160,7 @@ class WideSolver:
         residual = self._relative_residual()
         self.gaps.append(residual if residual <= SOLVED else gap)
         self.converged = self.gaps[-1] <= max(tolerance, SOLVED)
+        self.converged &= residual <= SOLVED_IF_INDEFINITE or not self.indefinite
 
     def to_arrays(self) -> Arrays:
         arrays = {"gaps": np.array(self.gaps), "converged": np.array(self.converged)}
@@ -176,11 +187,13 @@ class WideSolver:
         return float(np.sqrt(np.mean(np.square(self._residuals() * self._per_first_residual))))
 
     def _blend(self) -> Floats:
-        """The lanes' solutions, alike in size. Signs alternate, or what they share would rule."""
+        """The lanes' solutions, about alike in size, with factors that let no two cancel."""
         if len(self.lanes) == 1:
             return self.lanes[0].solution.copy()
-        weights = self._per_first_residual * (-1.0) ** np.arange(len(self.lanes))
-        return np.asarray(weights @ self.solutions)
+        lanes = np.arange(len(self.lanes))
+        # Signs alternate, or what the lanes have in common would hide the rest.
+        factors = (-1.0) ** lanes * (1 + lanes * math.sqrt(0.5) % 1)
+        return np.asarray(factors * self._per_first_residual @ self.solutions)
 
     def _as_columns(self, vectors: list[Floats]) -> Floats:
         """Like `_as_vectors`, in pieces that fit the cache, which is several times as fast."""

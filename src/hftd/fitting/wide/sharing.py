@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hftd.fitting.holdout import HeldOutErrors
-from hftd.fitting.occurring import BLOCK_FEATURES, most_frequent
+from hftd.fitting.occurring import most_frequent
 from hftd.fitting.personalization import SHRINKAGES, best_shrinkage, has_enough_episodes
 from hftd.fitting.pooling import Pooled
 from hftd.fitting.setup import PerFeature
@@ -90,7 +90,7 @@ class _OwnRows:
         self.mean_squares = sharing.mean_squares[self.features]
         self.penalized = site.design.penalized[self.features]
         self.ridge = sharing.ridge * self.penalized
-        self.block = most_frequent(self.system.squares, self.penalized, BLOCK_FEATURES)
+        self.block = most_frequent(self.system.squares, self.penalized)
         self.block_A, _ = self.system.block_sums(self.block)
 
     def change(self, theta: Floats, shrinkage: float) -> Scattered:

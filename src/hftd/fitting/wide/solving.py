@@ -35,6 +35,7 @@ def solve_wide(exchanges: Exchanges, pooled: Pooled, progress: Progress | None) 
     residual = lane.residual
     gaps = solver.gaps
     converged = solver.converged
+    indefinite = solver.indefinite
     del solver, lane  # Their directions are large.
     training = None
     if pooled.training:
@@ -73,6 +74,7 @@ def solve_wide(exchanges: Exchanges, pooled: Pooled, progress: Progress | None) 
         start_sensitivity=np.eye(len(starts))[0],
         sandwich=partial(WideSandwich, solved, theta, pooled.weight),
         intervals_converged=settled,
+        shaky=indefinite,
         contributions=resampled.contributions,
     )
 
@@ -98,8 +100,8 @@ def _trained(
     exchanges.run(subset, {"model": solver}, subset, tell_progress)
     if solver.diverged:
         raise DivergenceError(
-            f"Training diverged in round {solver.exchanges:,}, since TD is unstable on these "
-            "data. Use a larger --ridge or a smaller gamma."
+            "TD is unstable on these data: censored episodes leave some values undetermined. "
+            "Use a larger --ridge, a smaller gamma or a --horizon."
         )
     return solver
 
