@@ -48,7 +48,7 @@ def problem(table, config):
     goes_on = table["step"].to_numpy()[1:] > 0
     ridges = np.where(np.arange(size) < plain, 0.0, config["ridge"])
     phi = sparse.csr_array(entries, shape=(rows, size))
-    return phi, config["gamma"] * goes_on, table["reward"].to_numpy().astype(float), ridges
+    return phi, float(config["gamma"]) * goes_on, table["reward"].to_numpy().astype(float), ridges
 
 
 def renumbered(codes):

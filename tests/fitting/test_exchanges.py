@@ -123,7 +123,7 @@ def test_a_site_that_is_silent_at_the_end_keeps_its_row():
             return super()._exchange(batches)
 
     result = Leaving(small_log()).fit()
-    expected = hftd.fit(small_log(), **SMALL_FIT).sites[2]
+    expected = hftd.fit(small_log(), **SMALL_FIT, method="hftd-cv").sites[2]
     known = {name: value for name, value in result.sites[2] if value is not None}
     assert known == expected.model_dump(include={"name", "episodes", "transitions", "start_value"})
     assert "did not answer: west" in result.warnings[0]
@@ -136,6 +136,19 @@ def test_a_time_budget_reaches_the_pooled_solution():
     assert len(counts) > 2
     assert result.converged
     assert result.gaps[-1] <= 0.005
+
+
+def test_a_time_budget_asks_for_rounds_if_no_method_is_named():
+    assert Watched(small_log(), method="auto").fit(seconds=0.002).method == "hftd-cv"
+
+
+def test_a_wide_fit_keeps_to_a_time_budget_with_any_number_of_steps(monkeypatch):
+    monkeypatch.setattr("hftd.fitting.occurring.BLOCK_FEATURES", 0)
+    sites = Watched(small_log(), method="hftd-wide", ridge=2, local_steps=10**10)
+    result = sites.fit(seconds=0.002)
+    assert result.converged
+    exact = hftd.fit(small_log(), **SMALL_FIT, ridge=2)
+    assert result.start_value == pytest.approx(exact.start_value, rel=1e-3)
 
 
 def test_pooled_spreads_keep_their_digits_far_from_zero():

@@ -21,6 +21,7 @@ from hftd.study.settings import SiteSettings, StudySettings
 def stored(tmp_path, monkeypatch):
     folder = shutil.copytree(ROOT / "tests/stored/1", tmp_path / "stored")
     shutil.copytree(ROOT / "tests/stored/2", folder / "2")
+    shutil.copytree(ROOT / "tests/stored/3", folder / "3")
     monkeypatch.chdir(folder)
     return folder
 
@@ -52,6 +53,24 @@ def test_a_model_with_a_horizon_opens_whole(stored):
     np.testing.assert_allclose(
         [predicted.values, predicted.low], [then["value"], then["value_low"]]
     )
+
+
+def test_a_wide_model_opens_whole(stored):
+    written = json.loads((stored / "3/fit/result.json").read_text())
+    assert hftd.load("3/fit").to_dict() == written
+    shared, personal = (
+        hftd.predict("3/fit", "log.csv", personalized=flag) for flag in (False, True)
+    )
+    then = np.loadtxt("3/predictions.csv", delimiter=",").T
+    np.testing.assert_allclose([shared.values, shared.standard_errors, personal.values], then)
+
+
+@pytest.mark.parametrize(("folder", "finished"), [("fit", "fit"), ("wide-fit", "3/fit")])
+def test_checkpoints_of_the_third_formats_give_the_stored_result(stored, folder, finished):
+    rounds = []
+    resumed = hftd.resume(f"3/interrupted-{folder}", progress=lambda *_: rounds.append(None))
+    assert resumed.coefficients == pytest.approx(hftd.load(finished).coefficients, rel=1e-6)
+    assert len(rounds) < resumed.rounds
 
 
 def test_a_result_of_release_1_can_do_what_later_ones_can(stored):

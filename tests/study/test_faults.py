@@ -14,9 +14,11 @@ from new_sum import reward_by_level
 
 import hftd
 from hftd.engine.stepper import compile_steppers
+from hftd.fitting import occurring
 from hftd.fitting.coordinator import coordinate
 from hftd.fitting.options import FitOptions, fit_options
 from hftd.fitting.setup import Setup
+from hftd.fitting.wide.local_system import compile_sweeps
 from hftd.protocol.sites import Regroup
 from hftd.storage.checkpoints import Checkpoint
 from hftd.study.remote_sites import RemoteSites
@@ -48,11 +50,11 @@ class Grid:
         ((content, node),) = messages
         request = wire.unpacked(content)
         reply = Responder(self.folders[node]).reply(request)
-        is_step = request["queries"][0][0] == "step"
+        is_step = request["queries"][0][0] in ("step", "sweep")
         self.rounds += is_step and node == 0
         if is_step and node == 2:
             update = self.tamper(reply["parts"][0], self.rounds)
-            reply = update and {"parts": [update]}
+            reply = None if update is None else {"parts": [update]}
         answer = reply and SimpleNamespace(content=wire.packed(reply), has_error=bool)
         self.replies[str(node)] = answer
         return [str(node)]
@@ -306,3 +308,72 @@ def test_a_bad_cell_is_shown_at_its_site_alone(study, tmp_path):
     assert "cannot use its file" in result.warnings[0]
     assert "private" in (tmp_path / "west/state/notice.txt").read_text()
     assert "private" not in (tmp_path / "west/sent.jsonl").read_text()
+
+
+WIDE = {"method": "hftd-wide", "ridge": 2, "interactions": [["ward", "step"]]}
+WIDE["categorical"] = ["step"]
+
+
+@pytest.fixture
+def wide_study(study, tmp_path, monkeypatch):
+    """Its sites withhold nothing, and most features lie outside the block."""
+    monkeypatch.setattr(occurring, "BLOCK_FEATURES", 4)
+    compile_sweeps()
+
+    def make(*arguments, **options):
+        made = study(*arguments, **WIDE | options)
+        for name in NAMES:
+            state = SiteState(tmp_path / name)
+            state.begin(state.settings().model_copy(update={"min_episodes": 1}))
+        return made
+
+    return make
+
+
+@pytest.mark.parametrize("method", ["hftd-wide", "lstd"])
+def test_a_ridge_is_chosen_and_fitted_as_in_one_process(wide_study, method):
+    options = WIDE | {"method": method, "ridge": "auto", "holdout": 0.3, "by": ["flag"]}
+    deployed = wide_study(**options).fit()
+    local = hftd.fit(LOG, **SMALL_FIT | options)
+    assert deployed.to_dict() == local.to_dict()
+    assert deployed.model.to_dict() == local.model.to_dict()
+
+
+def narrower(sums):
+    products = sums["model"]["products"]
+    return {"model": sums["model"] | {"products": products | {"values": products["values"][:, 1:]}}}
+
+
+def out_of_range(sums):
+    products = sums["model"]["products"]
+    return {"model": sums["model"] | {"products": products | {"rows": products["rows"] + 99}}}
+
+
+@pytest.mark.parametrize("spoil", [lambda _: None, narrower, out_of_range])
+def test_a_wide_exchange_that_lacks_a_site_is_repeated(wide_study, spoil):
+    result = wide_study(lambda sums, number: spoil(sums) if number == 2 else sums).fit()
+    expected = hftd.fit(LOG, **SMALL_FIT | WIDE)
+    assert result.coefficients == expected.coefficients
+    assert result.exchanges == expected.exchanges + 1
+    assert any("Site 'west' was left out of 1" in warning for warning in result.warnings)
+
+
+def test_a_wide_fit_starts_again_without_a_site_that_keeps_failing(wide_study):
+    failing = wide_study(lambda sums, _: {})
+    for _ in range(2):
+        with pytest.raises(Regroup):
+            failing.fit()
+    others = hftd.fit(LOG.filter(pl.col("site") != "west"), **SMALL_FIT | WIDE)
+    assert failing.fit().coefficients == others.coefficients
+
+
+def test_a_wide_fit_goes_on_from_its_checkpoint(wide_study, tmp_path, monkeypatch):
+    monkeypatch.setattr(Checkpoint, "due", True)
+    checkpoint = Checkpoint(tmp_path / "fit.npz", forgiving=True)
+    with pytest.raises(hftd.HftdError, match="quorum of 3"):
+        wide_study(lambda sums, number: sums if number < 4 else {}, quorum=3).fit(checkpoint)
+    undisturbed = wide_study(quorum=3)
+    expected = undisturbed.fit()
+    restarted = wide_study(quorum=3)
+    assert restarted.fit(checkpoint).coefficient_se == expected.coefficient_se
+    assert restarted.grid.rounds == undisturbed.grid.rounds - 3
