@@ -15,12 +15,12 @@ SITES = 100
 EPISODE_LENGTH = 10
 
 
-def measured(*arguments: Any) -> tuple[dict[str, Any], float, float]:
+def measured(*arguments: Any, program: list[str] = HFTD) -> tuple[dict[str, Any], float, float]:
     """What the command prints as JSON, its wall time, and its peak memory in MB."""
     began = time.perf_counter()
     with tempfile.TemporaryFile() as output:
         process = subprocess.Popen(
-            [*HFTD, *map(str, arguments)], stdout=output, stderr=subprocess.DEVNULL
+            [*program, *map(str, arguments)], stdout=output, stderr=subprocess.DEVNULL
         )
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - began

@@ -1,4 +1,7 @@
-"""The logs on which wide fits are measured, each with the options of its fit."""
+"""The logs on which wide fits are measured, each with the options of its fit.
+
+usage: wide_logs.py OUT.parquet ROWS        writes the fleets' log
+"""
 
 import subprocess
 import sys
@@ -84,3 +87,7 @@ def fleets(rows, sites=20):
             "reward": load + wear / 2 + effects[episode] + 2 * generator.normal(size=rows),
         }
     )
+
+
+if __name__ == "__main__":
+    fleets(int(sys.argv[2])).write_parquet(sys.argv[1])

@@ -65,6 +65,8 @@ def _surplus_empty_cells(line: str, header: _Header) -> int:
 
 def _with_regular_quotes(body: str, delimiter: str) -> str:
     """Cells like `5" pipe` and ` "a, b" `, which Polars misreads, quoted as it expects them."""
+    if '"' not in body:
+        return body
     ends = re.escape(delimiter) + r"\n"
     inside = r'[^"]*+(?:""[^"]*+)*+'
     regular_cells = rf'(?:[^"]*+(?<![^{ends}])"{inside}"(?![^{ends}]))*+(?:[^"]*[{ends}])?'

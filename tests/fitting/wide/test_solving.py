@@ -91,11 +91,11 @@ def test_sets_without_a_solve_of_their_own_get_resampled_errors(monkeypatch):
 
 
 def test_lanes_that_take_turns_give_the_same_errors(monkeypatch):
-    together = hftd.fit(LOG, **WIDE)
+    together = hftd.fit(LOG, **WIDE, tolerance=1e-5)
     monkeypatch.setattr(exchanges, "NUMBERS_AT_ONCE", 3 * together.features)
-    in_turns = hftd.fit(LOG, **WIDE)
+    in_turns = hftd.fit(LOG, **WIDE, tolerance=1e-5)
     assert in_turns.exchanges > 2 * together.exchanges
-    assert in_turns.coefficient_se == pytest.approx(together.coefficient_se, rel=0.05)
+    assert in_turns.coefficient_se == pytest.approx(together.coefficient_se, rel=0.01)
 
 
 def test_the_holdout_scores_the_exact_shared_and_own_models():
@@ -127,7 +127,8 @@ def test_a_site_that_differs_gets_its_personalised_model_also_from_a_folder(tmp_
     log = LOG.with_columns(reward=pl.col("reward") + 20 * different)
     result = hftd.fit(log, **WIDE, holdout=0.3, out=tmp_path / "model")
     row = result.holdout.sites[1]
-    assert row.personalized < 0.8 * row.shared
+    assert row.sharing == "hurts"
+    assert row.personalized < (row.own + row.shared) / 2
     rows = log.filter(different)
     own, shared = (
         hftd.predict(tmp_path / "model", rows, personalized=flag) for flag in (True, False)

@@ -5,12 +5,17 @@ from hftd.fitting.wide.workload import Workload
 from hftd.td.wide_solver import Effort
 
 DEFAULT_TOLERANCE = 1e-3
-MODEL_WINDOW = 48
-# The error of a variance, or of a squared error, is of second order in the solve's.
-SETS_TOLERANCE = 0.15
-REPLICATES_TOLERANCE = 0.4
+# A variance or a squared error changes far less than the solution behind it.
+SETS_TOLERANCE = 0.03
 COMPARISON_TOLERANCE = 0.02
-MOST_SIDE_EXCHANGES = 100
+# The replicates' own noise is larger than what this leaves.
+REPLICATES_TOLERANCE = 0.4
+# A tolerance below the default tightens those of the intervals too, by up to this factor.
+LARGEST_TIGHTENING = 30
+
+MOST_INTERVAL_EXCHANGES = 300
+MOST_COMPARISON_EXCHANGES = 100
+MODEL_WINDOW = 48
 SHORT_WINDOW = 4
 LONG_WINDOW = 12
 
@@ -20,21 +25,17 @@ def for_model(options: FitOptions) -> Effort:
     return Effort(tolerance, options.rounds, MODEL_WINDOW, local_steps=True)
 
 
-def for_sets(workload: Workload) -> Effort:
-    return _for_lanes(SETS_TOLERANCE, workload)
-
-
-def for_replicates(workload: Workload) -> Effort:
-    """Their own noise is larger than what this leaves."""
-    return _for_lanes(REPLICATES_TOLERANCE, workload)
+def for_intervals(options: FitOptions, workload: Workload, usual_tolerance: float) -> Effort:
+    factor = min(1.0, max(for_model(options).tolerance / DEFAULT_TOLERANCE, 1 / LARGEST_TIGHTENING))
+    return _for_lanes(factor * usual_tolerance, MOST_INTERVAL_EXCHANGES, workload)
 
 
 def for_comparison(workload: Workload) -> Effort:
     """For models that are only to be scored against each other."""
-    return _for_lanes(COMPARISON_TOLERANCE, workload)
+    return _for_lanes(COMPARISON_TOLERANCE, MOST_COMPARISON_EXCHANGES, workload)
 
 
-def _for_lanes(tolerance: float, workload: Workload) -> Effort:
-    """Each lane's local steps cost as much as eight products, so they must be worth it."""
+def _for_lanes(tolerance: float, most_exchanges: int, workload: Workload) -> Effort:
+    """Many lanes make local steps and a long window costly, and short episodes need neither."""
     window = LONG_WINDOW if workload.looks_far_ahead else SHORT_WINDOW
-    return Effort(tolerance, MOST_SIDE_EXCHANGES, window, workload.looks_far_ahead)
+    return Effort(tolerance, most_exchanges, window, local_steps=workload.looks_far_ahead)

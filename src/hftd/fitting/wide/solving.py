@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,45 +26,40 @@ MOST_SOLVED_SETS = 64
 TRAINING_SHARE_OF_WORK = 0.6
 
 
+class Trained(NamedTuple):
+    """What is kept of a solver, whose directions are large."""
+
+    theta: Floats
+    residual: Floats
+    gaps: list[float]
+    converged: bool
+    indefinite: bool
+
+
 def solve_wide(exchanges: Exchanges, pooled: Pooled, progress: Progress | None) -> Solution:
     sites = exchanges.sites
     bytes_before = sites.bytes_sent
-    solver = _trained(exchanges, pooled, pooled.sums, "all", progress)
+    trained = _trained(exchanges, pooled, pooled.sums, "all", progress)
     training_bytes = sites.bytes_sent - bytes_before
-    (lane,) = solver.lanes
-    theta = lane.solution
-    residual = lane.residual
-    gaps = solver.gaps
-    converged = solver.converged
-    indefinite = solver.indefinite
-    del solver, lane  # Their directions are large.
+    theta = trained.theta
     training = None
     if pooled.training:
-        training = _trained(exchanges, pooled, pooled.training.td, "training").solutions[0]
+        training = _trained(exchanges, pooled, pooled.training.td, "training").theta
 
     resampled = sites.complete_total(Resample(theta))
-    system = pooled.sums.wide_system(pooled.setup, pooled.ridge)
     starts = _mean_starts(pooled)
-    scores = [Scattered.whole(own) for own in resampled.scores.to_array().T]
-    for_sets = efforts.for_sets(exchanges.workload)
-    for_replicates = efforts.for_replicates(exchanges.workload)
-    wanted = {
-        "sets": Lanes([system] * len(starts), list(starts.values()), for_sets, transposed=True),
-        "replicates": Lanes([system] * len(scores), scores, for_replicates),
-    }
-    found, settled = exchanges.solve("intervals", wanted)
-    solved = Solved(list(starts), residual @ found["sets"], found["replicates"])
+    found, intervals_converged = _solve_for_intervals(exchanges, pooled, starts, resampled.scores)
+    solved = Solved(list(starts), trained.residual @ found["sets"], found["replicates"])
     if progress:
         progress(1.0, 1.0)
 
     value_norm = math.sqrt(resampled.value_squares / pooled.weight)
     start_norm = math.sqrt(resampled.start_squares / pooled.description.episodes)
-    tolerance = efforts.for_model(pooled.options).tolerance
     return Solution(
         theta=theta,
-        gaps=gaps,
-        converged=converged,
-        tolerance=tolerance,
+        gaps=trained.gaps,
+        converged=trained.converged,
+        tolerance=efforts.for_model(pooled.options).tolerance,
         tightening=tightening(pooled, theta, value_norm),
         training_bytes=training_bytes,
         value_norm=value_norm,
@@ -73,10 +69,25 @@ def solve_wide(exchanges: Exchanges, pooled: Pooled, progress: Progress | None) 
         score_basis=found["sets"],
         start_sensitivity=np.eye(len(starts))[0],
         sandwich=partial(WideSandwich, solved, theta, pooled.weight),
-        intervals_converged=settled,
-        shaky=indefinite,
+        intervals_converged=intervals_converged,
+        shaky=trained.indefinite,
         contributions=resampled.contributions,
     )
+
+
+def _solve_for_intervals(
+    exchanges: Exchanges, pooled: Pooled, starts: dict[SetKey, Scattered], scores: Scattered
+) -> tuple[dict[str, Floats], bool]:
+    system = pooled.sums.wide_system(pooled.setup, pooled.ridge)
+    effort = partial(efforts.for_intervals, pooled.options, exchanges.workload)
+    for_sets = effort(efforts.SETS_TOLERANCE)
+    for_replicates = effort(efforts.REPLICATES_TOLERANCE)
+    each_replicate = [Scattered.whole(own) for own in scores.to_array().T]
+    wanted = {
+        "sets": Lanes([system] * len(starts), list(starts.values()), for_sets, transposed=True),
+        "replicates": Lanes([system] * len(each_replicate), each_replicate, for_replicates),
+    }
+    return exchanges.solve("intervals", wanted)
 
 
 def _trained(
@@ -85,7 +96,7 @@ def _trained(
     sums: TDSums,
     subset: Subset,
     progress: Progress | None = None,
-) -> WideSolver:
+) -> Trained:
     def tightened(theta: Floats, value_squares: float) -> float:
         return tightening(pooled, theta, math.sqrt(value_squares / sums.weight))
 
@@ -103,7 +114,8 @@ def _trained(
             "TD is unstable on these data: censored episodes leave some values undetermined. "
             "Use a larger --ridge, a smaller gamma or a --horizon."
         )
-    return solver
+    (lane,) = solver.lanes
+    return Trained(lane.solution, lane.residual, solver.gaps, solver.converged, solver.indefinite)
 
 
 def _mean_starts(pooled: Pooled) -> dict[SetKey, Scattered]:
