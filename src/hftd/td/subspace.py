@@ -1,8 +1,8 @@
 """Ax = b, solved on a span of directions that grows, for an A that need not be symmetric.
 
 The residual is kept orthogonal to the directions, so x is TD's fixed point among their
-combinations. This is the method of left conjugate directions (Yuan, Golub, Plemmons and Cecílio,
-2004). Any direction will do, so a poor one costs time, and never the answer.
+combinations. For that, each new z is corrected until Az is orthogonal to the earlier ones. Any
+direction will do, so a poor one costs time, and never the answer.
 """
 
 from collections import deque

@@ -95,7 +95,11 @@ def test_lanes_that_take_turns_give_the_same_errors(monkeypatch):
     monkeypatch.setattr(exchanges, "NUMBERS_AT_ONCE", 3 * together.features)
     in_turns = hftd.fit(LOG, **WIDE, tolerance=1e-5)
     assert in_turns.exchanges > 2 * together.exchanges
-    assert in_turns.coefficient_se == pytest.approx(together.coefficient_se, rel=0.01)
+    errors = [
+        [*own.predict(LOG).standard_errors, *(site.excess_se for site in own.sites)]
+        for own in (in_turns, together)
+    ]
+    assert errors[0] == pytest.approx(errors[1], rel=0.01)
 
 
 def test_the_holdout_scores_the_exact_shared_and_own_models():
