@@ -7,11 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hftd.engine.intrinsics import WIDTH, load, store, zeros
+from hftd.engine.intrinsics import WIDTH, load, prefetch, store, zeros
 from hftd.engine.jit import kernel
 from hftd.engine.layout import Array, aligned_zeros
 from hftd.engine.sparse_log import SparseLog
 from hftd.types import Floats, Ints
+
+# Larger tables make a pass wait for memory, unless it asks for its features early.
+NUMBERS_IN_CACHE = 2**19
+ROWS_AHEAD = 24
 
 
 @kernel
@@ -21,10 +25,16 @@ def _multiply(
     """For eight models at once, which lie side by side under each feature."""
     count, slots = log.columns.shape
     valued = log.values.shape[1]
+    looks_ahead = len(models) > NUMBERS_IN_CACHE
     carried = zeros()
     sum_of_squares = zeros()
     for index in range(count):
         row = log.row_of_pass(index, transposed)
+        if looks_ahead and index + ROWS_AHEAD < count:
+            ahead = log.row_of_pass(index + ROWS_AHEAD, transposed)
+            for slot in range(slots):
+                prefetch(models, WIDTH * log.columns[ahead, slot])
+                prefetch(products, WIDTH * log.columns[ahead, slot])
         value = zeros()
         for slot in range(valued):
             value = value + log.values[row, slot] * load(models, WIDTH * log.columns[row, slot])

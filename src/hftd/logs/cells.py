@@ -143,6 +143,8 @@ def flags(sheet: Sheet, name: str) -> pl.Series:
 
 def labels(sheet: Sheet, name: str) -> pl.Series:
     """Names of sites, episodes and levels, spelled the same whatever program wrote them."""
+    if sheet.column(name).dtype.is_integer():
+        return sheet.column(name).cast(pl.String)
     text = _text(sheet, name)
     if sheet.column(name).dtype.is_float():
         text = text.set(sheet.column(name).is_nan().fill_null(False), None)

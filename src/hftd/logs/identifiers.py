@@ -16,10 +16,8 @@ NAMED_LIKE_AN_ID = r"(?i:(^|[\W_])(id|uuid|key|no|nr|number)$)|[a-z]I[Dd]$"
 
 
 def check_identifiers(table: pl.DataFrame, log_format: LogFormat) -> Iterator[str]:
-    """Refuses a state column that is an ID, and warns of one that may be."""
-    has_episodes = "episode" in table.columns
-    episodes = table.n_unique(["site", "episode"]) if has_episodes else 0
-    sites = table["site"].n_unique()
+    """Refuses a state column that is an ID, and warns of one that may be. `table` is sorted."""
+    first_rows = _first_rows(table, log_format) if "episode" in table.columns else None
     for column, role in log_format.state_roles.items():
         values = table[role].drop_nulls()
         is_text = values.dtype == pl.String
@@ -31,7 +29,7 @@ def check_identifiers(table: pl.DataFrame, log_format: LogFormat) -> Iterator[st
             limits.check(f"levels of '{column}'", distinct, limits.CATEGORY_LEVELS, remedy)
         if distinct < FEWEST_TO_JUDGE or column == log_format.episodes.site:
             continue
-        if 0 < episodes <= distinct * sites and _one_value_per_episode(table, role, episodes):
+        if first_rows is not None and _one_value_per_episode(table, first_rows, role):
             unit = "episode"
         elif distinct >= 0.95 * len(values):
             unit = "row"
@@ -45,6 +43,15 @@ def check_identifiers(table: pl.DataFrame, log_format: LogFormat) -> Iterator[st
             yield f"{message} If it is one, leave it out of the features."
 
 
-def _one_value_per_episode(table: pl.DataFrame, role: str, episodes: int) -> bool:
+def _first_rows(table: pl.DataFrame, log_format: LogFormat) -> pl.DataFrame:
+    changes = (pl.col(key).ne_missing(pl.col(key).shift()) for key in ("site", "episode"))
+    columns = ["site", "episode", *log_format.state_roles.values()]
+    return table.select(columns).filter(pl.any_horizontal(changes))
+
+
+def _one_value_per_episode(table: pl.DataFrame, first_rows: pl.DataFrame, role: str) -> bool:
+    episodes = first_rows.height
     # Numbers may repeat across sites, so an episode's ID is judged within its site.
-    return all(table.n_unique(["site", *key]) == episodes for key in ([role], ["episode", role]))
+    if first_rows.n_unique(["site", role]) < episodes:
+        return False
+    return table.n_unique(["site", "episode", role]) == episodes

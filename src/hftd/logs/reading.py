@@ -28,12 +28,12 @@ def site_logs(files: Iterable[TypedFile], log_format: LogFormat) -> tuple[list[S
     """As `read_logs`, from files that are typed already."""
     table, file_names, warnings = _one_table(files, log_format)
     limits.check("sites", table["site"].n_unique(), limits.SITES, "Is --site the right column?")
-    warnings += check_identifiers(table, log_format)
     sort_keys = [role for role in SORTED_BY if role in table.columns]
     order = table.select(pl.arg_sort_by(sort_keys, maintain_order=True)).to_series()
     for column in table.columns:
         # One column at a time, so that the table is never in memory twice.
         table = table.with_columns(table[column].gather(order).rechunk())
+    warnings += check_identifiers(table, log_format)
     logs = []
     start = 0
     for rows, site in table["site"].rle().struct.unnest().iter_rows():

@@ -91,7 +91,7 @@ class Exchanges:
             name: np.empty((size, len(own.rights))) for name, own in wanted.items()
         }
         converged = True
-        for number, turn in enumerate(_turns(wanted, max(1, NUMBERS_AT_ONCE // size))):
+        for number, turn in enumerate(_turns(wanted, _lanes_at_once(size))):
             solvers = {name: wanted[name].solver(some) for name, some in turn.items()}
             self.run(f"{stage}-{number}", solvers, subset)
             for name, solver in solvers.items():
@@ -107,6 +107,12 @@ class Exchanges:
         sums = self.sites.complete_total(Sweep(requests, subset, workload))
         for name, solver in solvers.items():
             solver.absorb(sums.pop(name).response())
+
+
+def _lanes_at_once(size: int) -> int:
+    """Sites multiply eight columns in a pass. A lane has two, and a request two more."""
+    passes = max(1, (NUMBERS_AT_ONCE // size + 1) // 4)
+    return 4 * passes - 1
 
 
 def _turns(wanted: Mapping[str, Lanes], most: int) -> Iterator[dict[str, slice]]:
