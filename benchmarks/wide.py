@@ -33,6 +33,13 @@ MORE_TERMS.append(["rain", "step"])
 BOOSTED = ["hour", "step", "overdue", "waited", "backlog", "visibility", "rain"]
 BOOSTED_CATEGORIES = ["site", "airport", "weekday", "destination"]
 PEER = [sys.executable, str(Path(__file__).with_name("gmres_peer.py"))]
+UNTIL_TRAINED = [
+    sys.executable,
+    "-c",
+    "import os, sys, hftd, hftd.fitting.wide.solving as solving\n"
+    "solving.Resample = lambda theta: os._exit(0)\n"
+    "hftd.fit(sys.argv[1], config=sys.argv[2])",
+]
 
 
 def distance(values, exact):
@@ -200,6 +207,7 @@ def speed(folder):
         "README with --holdout": lambda: measured(
             "fit", "--config", FLIGHTS_CONFIG, "--holdout=0.25"
         ),
+        "hftd until trained": lambda: measured(year, FLIGHTS_CONFIG, program=UNTIL_TRAINED),
         "hftd": lambda: measured("fit", year, "--config", FLIGHTS_CONFIG),
     }
     for variant in ("formed", "products"):
@@ -212,7 +220,7 @@ def speed(folder):
         commands[f"GMRES, {variant}"] = lambda own=arguments: measured(*own, program=PEER)
     times = np.min([[command()[1] for command in commands.values()] for _ in range(3)], axis=0)
     print({name: round(float(seconds), 1) for name, seconds in zip(commands, times, strict=True)})
-    print(f"hftd takes {times[2] / times[3:].min():.2f} times as long as the faster GMRES")
+    print(f"hftd takes {times[3] / times[4:].min():.2f} times as long as the faster GMRES")
 
 
 def holdout(folder):

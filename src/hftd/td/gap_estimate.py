@@ -11,7 +11,7 @@ import numpy as np
 
 from hftd.types import Arrays, Floats
 
-FALL_SINCE_MILESTONE = 4.0
+CAUTIOUS_FALL = 4.0
 FALL_BETWEEN_MILESTONES = 1.5
 # A milestone is also at least so many exchanges old, and this share of all.
 YOUNGEST = 2
@@ -27,7 +27,9 @@ class Milestone(NamedTuple):
 class Milestones:
     """Those that may still be needed, the oldest first. Residuals are relative to the first."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, fall: float) -> None:
+        """The one to compare with had `fall` times the residual."""
+        self._fall = fall
         self._kept = [Milestone(0, 1.0, np.zeros(size))]
 
     @property
@@ -43,7 +45,7 @@ class Milestones:
         fitting = [
             index
             for index, own in enumerate(self._kept)
-            if own.exchange <= latest and own.residual >= FALL_SINCE_MILESTONE * residual
+            if own.exchange <= latest and own.residual >= self._fall * residual
         ]
         del self._kept[: max(fitting, default=0)]
         return self._kept[0].solution

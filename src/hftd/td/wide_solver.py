@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hftd.td.gap_estimate import Milestones
+from hftd.td.gap_estimate import CAUTIOUS_FALL, Milestones
 from hftd.td.subspace import Subspace
 from hftd.td.wide_system import WideSystem
 from hftd.types import Arrays, Floats
@@ -63,12 +63,14 @@ class Effort:
         most_exchanges: Where to stop otherwise.
         window: The directions that each lane remembers.
         local_steps: Whether to ask for them.
+        fall: The gap is judged from when the residual was so many times as large.
     """
 
     tolerance: float
     most_exchanges: int
     window: int
     local_steps: bool
+    fall: float = CAUTIOUS_FALL
 
 
 class WideSolver:
@@ -100,7 +102,7 @@ class WideSolver:
         self._changes = np.zeros((0, self._size))
         self._asked: list[tuple[int, Floats]] = []
         self._measured: Floats = np.zeros(self._size)
-        self._milestones = Milestones(self._size)
+        self._milestones = Milestones(self._size, effort.fall)
         first_residuals = self._residuals()
         self._per_first_residual = 1 / np.where(first_residuals > 0, first_residuals, np.inf)
 

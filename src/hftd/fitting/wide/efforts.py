@@ -1,12 +1,15 @@
 """How hard each solve of a wide fit tries. A tolerance is on a gap that is seldom underrated."""
 
+from dataclasses import replace
+
 from hftd.fitting.options import FitOptions
 from hftd.fitting.wide.workload import Workload
 from hftd.td.wide_solver import Effort
 
 DEFAULT_TOLERANCE = 1e-3
 # A variance or a squared error changes far less than the solution behind it.
-SETS_TOLERANCE = 0.03
+SETS_TOLERANCE = 0.025
+SETS_FALL = 1.5
 COMPARISON_TOLERANCE = 0.02
 # The replicates' own noise is larger than what this leaves.
 REPLICATES_TOLERANCE = 0.4
@@ -25,7 +28,16 @@ def for_model(options: FitOptions) -> Effort:
     return Effort(tolerance, options.rounds, MODEL_WINDOW, local_steps=True)
 
 
-def for_intervals(options: FitOptions, workload: Workload, usual_tolerance: float) -> Effort:
+def for_sets(options: FitOptions, workload: Workload) -> Effort:
+    """A mean over episodes hardly feels the slow details, which keep the residual up."""
+    return replace(_for_intervals(options, workload, SETS_TOLERANCE), fall=SETS_FALL)
+
+
+def for_replicates(options: FitOptions, workload: Workload) -> Effort:
+    return _for_intervals(options, workload, REPLICATES_TOLERANCE)
+
+
+def _for_intervals(options: FitOptions, workload: Workload, usual_tolerance: float) -> Effort:
     factor = min(1.0, max(for_model(options).tolerance / DEFAULT_TOLERANCE, 1 / LARGEST_TIGHTENING))
     return _for_lanes(factor * usual_tolerance, MOST_INTERVAL_EXCHANGES, workload)
 

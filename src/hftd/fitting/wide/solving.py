@@ -79,9 +79,8 @@ def _solve_for_intervals(
     exchanges: Exchanges, pooled: Pooled, starts: dict[SetKey, Scattered], scores: Scattered
 ) -> tuple[dict[str, Floats], bool]:
     system = pooled.sums.wide_system(pooled.setup, pooled.ridge)
-    effort = partial(efforts.for_intervals, pooled.options, exchanges.workload)
-    for_sets = effort(efforts.SETS_TOLERANCE)
-    for_replicates = effort(efforts.REPLICATES_TOLERANCE)
+    for_sets = efforts.for_sets(pooled.options, exchanges.workload)
+    for_replicates = efforts.for_replicates(pooled.options, exchanges.workload)
     each_replicate = [Scattered.whole(own) for own in scores.to_array().T]
     wanted = {
         "sets": Lanes([system] * len(starts), list(starts.values()), for_sets, transposed=True),
