@@ -1,4 +1,4 @@
-"""Real Flower processes on loopback. `benchmarks/deployment.py` has the longer trials."""
+"""Real Flower processes on loopback. `benchmarks/deployment.py` and `wide.py` have longer trials."""
 
 import http.client
 import json
@@ -10,8 +10,6 @@ from contextlib import ExitStack
 
 import pytest
 from known import HFTD, SMALL_FIT, command, processes_mentioning, small_log, wait_for
-from wide_cases import OPTIONS as WIDE_OPTIONS
-from wide_cases import random_log
 
 import hftd
 from hftd.settings import toml_bytes
@@ -115,17 +113,6 @@ def test_a_rehearsal_prints_what_fit_would_and_cleans_up(tmp_path):
         assert rehearsed[name] == pytest.approx(fitted[name], rel=1e-9)
     wait_for(lambda: not processes_mentioning(str(scratch)), 10)
     assert not list(scratch.iterdir())
-
-
-def test_a_wide_fit_gives_the_in_process_result():
-    # Each exchange takes seconds, and a large ridge needs few.
-    log = random_log(0, episodes=2000, units=3000, sites=2)
-    options = WIDE_OPTIONS | {"gamma": 0.5, "ridge": 1000, "rounds": 2}
-    rehearsed = hftd.study.rehearse(log, **options)
-    fitted = hftd.fit(log, **options)
-    assert rehearsed.method == "hftd-wide"
-    assert rehearsed.to_dict() | {"deployment": None} == fitted.to_dict()
-    assert rehearsed.model.to_dict() == fitted.model.to_dict()
 
 
 def test_children_end_when_their_parent_is_killed(tmp_path):

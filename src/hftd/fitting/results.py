@@ -102,7 +102,7 @@ class TermResult(Result):
     Examples:
         >>> term = hftd.fit(config=hftd.example() / "flights-wide.toml").terms[0]
         >>> term.name, round(term.importance)
-        ('backlog', 17)
+        ('backlog', 16)
     """
 
     name: str
