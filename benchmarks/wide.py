@@ -237,11 +237,14 @@ def scale(folder):
     config = Path(folder, "fleets.toml")
     config.write_bytes(toml_bytes(FLEETS))
     times = {}
-    for rows in (10**4, 10**6, 10**7):
+    for rows in (10**6, 10**7):
         path = Path(folder, f"{rows}.parquet")
         # In its own process: a child's peak memory starts from its parent's.
         subprocess.run([sys.executable, wide_logs.__file__, path, str(rows)], check=True)
-        fields, times[rows], memory = measured("fit", path, "--config", config, "--json")
+        # The short runs are the noisier, so each counts with its best of three.
+        repeats = 1 if rows == 10**7 else 3
+        runs = [measured("fit", path, "--config", config, "--json") for _ in range(repeats)]
+        fields, times[rows], memory = min(runs, key=lambda run: run[1])
         print(
             f"{rows:,} rows, {fields['features']:,} features: {times[rows]:.1f} s, peak "
             f"{memory:,.0f} MB, {fields['rounds']} rounds of {fields['exchanges']} exchanges"

@@ -26,7 +26,7 @@ def test_the_readmes_first_command():
     )
     assert "hftd-wide (chosen automatically), converged" in done.stdout
     assert "16,230 features, ridge 100" in done.stdout
-    assert len(done.stdout.splitlines()) < 90
+    assert len(done.stdout.splitlines()) < 120
 
 
 def test_run_and_analyze_print_their_fields():

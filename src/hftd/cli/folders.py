@@ -57,8 +57,8 @@ def example(folder: Path | None, out: Path | None, as_json: bool) -> None:
         print_json({"folder": str(place)})
         return
     print(f"Wrote {place}. Try:")
-    print(f"  hftd fit --config {shlex.quote(str(place / 'flights.toml'))}")
-    print(f"  hftd fit --config {shlex.quote(str(place / 'trial.toml'))}")
+    for name in ("flights.toml", "flights-wide.toml", "trial.toml"):
+        print(f"  hftd fit --config {shlex.quote(str(place / name))}")
     print(f"  hftd compare {shlex.quote(str(place / 'simulation.toml'))}")
 
 

@@ -28,7 +28,11 @@ MODELS = {"shared": "shared", "own": "own", "personalized": "personalised", "con
 def fit(result: Json) -> list[Block]:
     columns = dict.fromkeys(group["column"] for group in result.get("groups", []))
     blocks: list[Block] = [_headline(result), *(_groups(result, column) for column in columns)]
-    blocks += [_sites(result), _terms(result) if result.get("terms") else _coefficients(result)]
+    blocks.append(_sites(result))
+    if result.get("terms"):
+        blocks += [_terms(result), _largest_effects(result)]
+    else:
+        blocks.append(_coefficients(result))
     if result["holdout"]:
         blocks.append(_holdout(result))
     return blocks + list(result["notes"])
@@ -166,23 +170,29 @@ def _coefficients(result: Json) -> Table:
 
 
 def _terms(result: Json) -> Table:
+    terms = result["terms"][:MOST_TERMS]
+    rows = [(term["name"], term["features"], f"{term['importance']:.3g}") for term in terms]
+    more = len(result["terms"]) - len(terms)
+    caption = IMPORTANCE + (f" {more:,} more terms are in --json." if more else "")
+    return Table(
+        "Terms, the most important first", ("term", "features", "importance"), rows, caption
+    )
+
+
+def _largest_effects(result: Json) -> Table:
     rows = []
     for term in result["terms"][:MOST_TERMS]:
-        about = [term["name"], term["features"], f"{term['importance']:.3g}"]
         for name, value in list(term["largest"].items())[:EFFECTS_PER_TERM]:
             error = result["coefficient_se"].get(name)
             ends = interval(value, error, result["interval_factor"])
-            rows.append((*about, name, rounded(value, error), ends))
-            about = [""] * len(about)
-    more = len(result["terms"]) - MOST_TERMS
-    rest = f" {more:,} more terms are in --json." if more > 0 else ""
-    at_start = " Effects are those at an episode's start." * bool(result["options"].get("horizon"))
+            rows.append((name, rounded(value, error), ends))
+    at_start = " They are those at an episode's start." * bool(result["options"].get("horizon"))
     caption = (
-        f"{IMPORTANCE} The largest of many effects owe some of their size to chance.{at_start}"
-        f"{rest} All {len(result['coefficients']):,} are in coefficients.csv and in --json."
+        f"The largest of many effects owe some of their size to chance.{at_start} "
+        f"All {len(result['coefficients']):,} are in coefficients.csv and in --json."
     )
-    header = ("term", "features", "importance", "largest effects", "coefficient", "95% interval")
-    return Table("Terms, the most important first", header, rows, caption, prose=(0, 3))
+    header = ("feature", "coefficient", "95% interval")
+    return Table("Each term's largest effects, in the columns' own units", header, rows, caption)
 
 
 def _holdout(result: Json) -> Table:

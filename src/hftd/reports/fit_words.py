@@ -204,6 +204,8 @@ def _what_left(result: Json, in_study: bool) -> Iterator[str]:
     else:
         yield "All rows were read on one computer, but the fit used only sums from each site."
     sums = ["counts and the names of levels", "sums of features and rewards"]
+    if result.get("ridge"):
+        sums.append("the number of rows with each level and combination")
     if result["bytes_sent"] > result["lstd_bytes"]:
         sums.append("changes to the model")
     if result["censored_rows"] and "mean_return" in result:
