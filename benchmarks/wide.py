@@ -130,7 +130,7 @@ def stopping(_):
     gaps = []
     refused = 0
     unfinished = 0
-    for seed in range(1000, 1600):
+    for seed in range(2000, 3000):
         log, options = random_case(seed)
         try:
             with patch.object(occurring, "BLOCK_FEATURES", (0, 10, 40)[seed % 3]):

@@ -64,6 +64,7 @@ class Effort:
         window: The directions that each lane remembers.
         local_steps: Whether to ask for them.
         fall: The gap is judged from when the residual was so many times as large.
+        confirms: Whether to spend one more exchange on measuring the last solution.
     """
 
     tolerance: float
@@ -71,6 +72,7 @@ class Effort:
     window: int
     local_steps: bool
     fall: float = CAUTIOUS_FALL
+    confirms: bool = False
 
 
 class WideSolver:
@@ -148,6 +150,20 @@ class WideSolver:
         )
 
     def absorb(self, response: Response) -> None:
+        # These are the values from before this exchange.
+        size, distance = response.value_squares
+        gap = math.sqrt(distance / size) if size else 1.0
+        tolerance = self.effort.tolerance * self._tightening(self._measured, size)
+        # A move can overshoot. So to confirm a solution is to measure it, and move no further.
+        is_confirmed = self.effort.confirms and max(gap, self.gaps[-1]) <= tolerance
+        if not (is_confirmed and self._can_trust_gaps()):
+            self._move(response)
+        residual = self._relative_residual()
+        is_close = is_confirmed if self.effort.confirms else gap <= tolerance
+        self.converged = residual <= SOLVED or (is_close and self._can_trust_gaps())
+        self.gaps.append(residual if residual <= SOLVED else gap)
+
+    def _move(self, response: Response) -> None:
         products = _as_vectors(response.products)
         for (index, direction), product in zip(self._asked, products, strict=True):
             product += self.systems[index].ridge * direction
@@ -155,14 +171,8 @@ class WideSolver:
         changes = zip(self.systems, _as_vectors(response.changes), strict=False)
         self._changes = np.array([system.per_square * own for system, own in changes])
 
-        # The values that were measured are those from before this exchange, which errs safely.
-        size, distance = response.value_squares
-        gap = math.sqrt(distance / size) if size else 1.0
-        tolerance = self.effort.tolerance * self._tightening(self._measured, size)
-        residual = self._relative_residual()
-        self.gaps.append(residual if residual <= SOLVED else gap)
-        self.converged = self.gaps[-1] <= max(tolerance, SOLVED)
-        self.converged &= residual <= SOLVED_IF_INDEFINITE or not self.indefinite
+    def _can_trust_gaps(self) -> bool:
+        return not self.indefinite or self._relative_residual() <= SOLVED_IF_INDEFINITE
 
     def to_arrays(self) -> Arrays:
         arrays = {"gaps": np.array(self.gaps), "converged": np.array(self.converged)}

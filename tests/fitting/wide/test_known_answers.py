@@ -62,7 +62,7 @@ def test_the_held_out_week(flights):
     )
     assert (round(fixed.shared, 2), round(fixed.constant, 2)) == (37.57, 40.73)
     # `benchmarks/wide.py` finds no fixed ridge below this.
-    assert chosen.shared <= 1.005 * 37.39
+    assert chosen.shared <= 1.005 * 37.40
 
 
 def test_a_model_of_three_weeks_predicts_the_fourth_with_its_new_planes(flights):

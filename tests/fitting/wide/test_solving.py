@@ -19,10 +19,10 @@ LOG = random_log(0, episodes=400, censored=0.1)
 WIDE = OPTIONS | {"method": "hftd-wide", "gamma": 0.9, "ridge": 3}
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", [*range(24), 1531])  # The last overshoots just before it stops.
 def test_it_converges_only_within_a_thousandth_of_the_exact_values(seed):
     log, options = random_case(seed)
-    if options["gamma"] == 1 and options["ridge"] < 1:
+    if options["gamma"] == 1 and options["ridge"] < 0.1:
         # Censoring would leave values undetermined, which has a test of its own.
         log = log.with_columns(done=(pl.col("step").shift(-1).fill_null(0) == 0).cast(int))
     result = hftd.fit(log, **options, method="hftd-wide")

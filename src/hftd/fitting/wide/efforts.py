@@ -25,7 +25,7 @@ LONG_WINDOW = 12
 
 def for_model(options: FitOptions) -> Effort:
     tolerance = DEFAULT_TOLERANCE if options.tolerance is None else options.tolerance
-    return Effort(tolerance, options.rounds, MODEL_WINDOW, local_steps=True)
+    return Effort(tolerance, options.rounds, MODEL_WINDOW, local_steps=True, confirms=True)
 
 
 def for_sets(options: FitOptions, workload: Workload) -> Effort:
