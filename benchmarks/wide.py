@@ -29,7 +29,7 @@ from hftd.td.wide_system import WideSystem
 
 FIXED_RIDGES = (30, 100, 200, 500, 1000, 2000, 3000, 10_000)
 MORE_TERMS = [["backlog", other] for other in ("step", "airport", "site", "hour")]
-MORE_TERMS.append(["rain", "step"])
+MORE_TERMS += [["rain", "step"], ["backlog", "site", "step"], ["backlog", "airport", "hour"]]
 BOOSTED = ["hour", "step", "overdue", "waited", "backlog", "visibility", "rain"]
 BOOSTED_CATEGORIES = ["site", "airport", "weekday", "destination"]
 PEER = [sys.executable, str(Path(__file__).with_name("gmres_peer.py"))]
@@ -130,7 +130,7 @@ def stopping(_):
     gaps = []
     refused = 0
     unfinished = 0
-    for seed in range(2000, 3000):
+    for seed in range(3000, 4000):
         log, options = random_case(seed)
         try:
             with patch.object(occurring, "BLOCK_FEATURES", (0, 10, 40)[seed % 3]):

@@ -33,9 +33,9 @@ class Milestones:
         self._kept = [Milestone(0, 1.0, np.zeros(size))]
 
     @property
-    def last_progress(self) -> int:
-        """The exchange of the latest."""
-        return self._kept[-1].exchange
+    def latest(self) -> Milestone:
+        """Its residual is about the lowest so far."""
+        return self._kept[-1]
 
     def passing(self, exchange: int, residual: float, solution: Floats) -> Floats:
         """Takes note of the solution after so many exchanges, and gives the one to compare with."""

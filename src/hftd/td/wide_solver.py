@@ -119,7 +119,7 @@ class WideSolver:
     @property
     def diverged(self) -> bool:
         """Whether it has blown up, or wanders about in an indefinite system."""
-        is_stuck = self.exchanges - self._milestones.last_progress > PATIENCE
+        is_stuck = self.exchanges - self._milestones.latest.exchange > PATIENCE
         return (self.indefinite and is_stuck) or not self._relative_residual() < BLOWN_UP
 
     @property
@@ -156,6 +156,7 @@ class WideSolver:
         tolerance = self.effort.tolerance * self._tightening(self._measured, size)
         # A move can overshoot. So to confirm a solution is to measure it, and move no further.
         is_confirmed = self.effort.confirms and max(gap, self.gaps[-1]) <= tolerance
+        is_confirmed &= self._relative_residual() <= self._milestones.latest.residual
         if not (is_confirmed and self._can_trust_gaps()):
             self._move(response)
         residual = self._relative_residual()
