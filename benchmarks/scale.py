@@ -94,6 +94,7 @@ def logs() -> None:
         "--reward=reward",
         "--gamma=0.9",
         "--ends=terminal",
+        "--method=hftd-cv",
     ]
     features = "--features=" + ",".join(f"x{index}" for index in range(FEATURES))
     times = {}

@@ -39,6 +39,8 @@ def data_warnings(pooled: Pooled) -> Iterator[str]:
 
 
 def training_warnings(solution: Solution, pooled: Pooled) -> Iterator[str]:
+    if pooled.is_wide and not pooled.options.automatic_step:
+        yield "--step-size has no effect, since a wide fit has one for each feature. Leave it out."
     if solution.shaky:
         yield (
             "TD may be unstable on these data, so the values of rare levels whose episodes are "

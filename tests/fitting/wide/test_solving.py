@@ -168,6 +168,12 @@ def test_values_that_nothing_determines_are_an_error():
         )
 
 
+def test_a_step_size_is_said_to_have_no_effect():
+    result = hftd.fit(LOG, **WIDE, step_size=0.1)
+    assert result.coefficients == hftd.fit(LOG, **WIDE).coefficients
+    assert "--step-size has no effect" in result.warnings[0]
+
+
 def test_a_site_without_transitions_changes_nothing():
     lone = LOG[:1].with_columns(site=pl.lit("idle"), done=pl.lit(0, pl.Int64))
     result = hftd.fit(pl.concat([LOG, lone]), **WIDE, personalize=True, tolerance=1e-9)
