@@ -1,4 +1,4 @@
-"""Real Flower processes on loopback. `benchmarks/deployment.py` and `wide.py` have longer trials."""
+"""Real Flower processes on loopback. Longer trials and a wide fit are in `benchmarks`."""
 
 import http.client
 import json
