@@ -81,12 +81,10 @@ def _add_rows(log: SparseLog, weights: Array, sums: Array) -> None:
 
 
 def weighted_sums(log: SparseLog, size: int, weights: Floats) -> Floats:
-    """Φᵀ times up to eight columns of `weights`."""
-    width = weights.shape[1]
-    padded = weights if width == WIDTH else np.pad(weights, [(0, 0), (0, WIDTH - width)])
+    """Φᵀ times the eight columns of `weights`."""
     sums = aligned_zeros(size * WIDTH)
-    _add_rows(log, padded.ravel(), sums)
-    return sums.reshape(size, WIDTH)[:, :width]
+    _add_rows(log, weights.reshape(len(weights) * WIDTH), sums)
+    return sums.reshape(size, WIDTH)
 
 
 @kernel

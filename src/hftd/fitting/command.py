@@ -34,9 +34,10 @@ def _flags(options: Json) -> list[str]:
     flags = []
     changes = checked.changes()
     # Options of training imply a method, unless one is named.
-    implied = FitOptions.checked({key: changes[key] for key in changes.keys() - {"method"}})
     changes.pop("method", None)
-    for key in [*changes, *["method"] * (implied.method != checked.method)]:
+    if FitOptions.checked(changes).method != checked.method:
+        changes["method"] = checked.method
+    for key in changes:
         value = getattr(checked, key)
         flag = FitOptions.flag(key)
         if isinstance(value, bool):

@@ -39,9 +39,10 @@ class TDSums(Part):
         episodes = site.episodes_in(subset)
         transitions = int(episodes[site.log.episode[site.transitions.state]].sum())
         sums = _wide_sums(site, subset) if site.is_wide else _narrow_sums(site, episodes)
-        weight = site.options.site_weight(transitions, int(episodes.sum()))
-        A, b, C, squares, row_features = (weight / max(1, transitions) * own for own in sums)
-        return cls(A, b, C, squares, row_features, weight, transitions)
+        counts = (transitions, int(episodes.sum()))
+        row_weight = site.options.row_weight(*counts)
+        A, b, C, squares, row_features = (row_weight * own for own in sums)
+        return cls(A, b, C, squares, row_features, site.options.site_weight(*counts), transitions)
 
     @property
     def mean_squares(self) -> Floats:

@@ -74,7 +74,7 @@ class Pooled:
 
     @property
     def is_wide(self) -> bool:
-        return self.setup.block is not None
+        return self.setup.is_wide
 
     @property
     def weight(self) -> float:

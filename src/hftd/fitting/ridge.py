@@ -54,7 +54,7 @@ def chosen_ridge(exchanges: Exchanges, setup: Setup, tuning: TDSums, completes: 
     """`tuning` has the sums of the episodes that are neither held out nor set aside."""
     if not tuning.weight:
         raise _too_few_episodes()
-    first = TRIED_RIDGES if setup.block is None else TRIED_RIDGES[:ALWAYS_TRIED]
+    first = TRIED_RIDGES[:ALWAYS_TRIED] if setup.is_wide else TRIED_RIDGES
     models = _models(exchanges, setup, tuning, first)
     while True:
         errors = exchanges.sites.complete_total(Validate(models, completes))
@@ -76,7 +76,7 @@ def _too_few_episodes() -> InputError:
 
 def _models(exchanges: Exchanges, setup: Setup, tuning: TDSums, ridges: Floats) -> Floats:
     """A column for each ridge."""
-    if setup.block is None:
+    if not setup.is_wide:
         return np.column_stack([tuning.system(setup, ridge).solution for ridge in ridges])
     systems = [tuning.wide_system(setup, ridge) for ridge in ridges]
     right = Scattered.whole(tuning.b)

@@ -39,6 +39,10 @@ class Setup:
         return self.design
 
     @property
+    def is_wide(self) -> bool:
+        return self.block is not None
+
+    @property
     def in_block(self) -> Ints | slice:
         return slice(None) if self.block is None else self.block
 

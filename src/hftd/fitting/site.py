@@ -91,7 +91,7 @@ class Site:
 
     @property
     def is_wide(self) -> bool:
-        return self.setup.block is not None
+        return self.setup.is_wide
 
     @property
     def options(self) -> FitOptions:

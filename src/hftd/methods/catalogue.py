@@ -1,5 +1,6 @@
 """The methods by name, and users' own combinations of their parts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -79,11 +80,9 @@ def register_algorithm(algorithm: Algorithm) -> None:
         raise InputError(f"Another method is already called '{algorithm.name}'.")
 
 
-def algorithm_named(name: str) -> Algorithm:
+def algorithm_named(name: str, also_valid: Sequence[str] = ()) -> Algorithm:
+    """`also_valid` are the caller's own names, which an error may suggest."""
     if name not in _algorithms:
-        raise InputError(f"Unknown method '{name}'. {suggestion(name, _algorithms)}")
+        known = [*also_valid, *_algorithms]
+        raise InputError(f"Unknown method '{name}'. {suggestion(name, known)}")
     return _algorithms[name]
-
-
-def algorithm_names() -> list[str]:
-    return list(_algorithms)

@@ -1,10 +1,9 @@
 """Which method a fit on logs uses. Two of the names are for fits alone, and have no `Algorithm`."""
 
 from hftd import limits
-from hftd.errors import InputError, suggestion
 from hftd.methods.algorithm import Algorithm
 from hftd.methods.baselines import LSTD
-from hftd.methods.catalogue import algorithm_named, algorithm_names
+from hftd.methods.catalogue import algorithm_named
 from hftd.methods.hftd_cv import HFTD_CV
 
 AUTO = "auto"
@@ -24,11 +23,8 @@ def was_the_default(method: str) -> bool:
 
 
 def algorithm_of_rounds(method: str) -> Algorithm:
-    if method in (AUTO, WIDE):
-        return HFTD_CV
-    if method not in (known := algorithm_names()):
-        raise InputError(f"Unknown method '{method}'. {suggestion(method, [AUTO, WIDE, *known])}")
-    return algorithm_named(method)
+    for_fits = (AUTO, WIDE)
+    return HFTD_CV if method in for_fits else algorithm_named(method, also_valid=for_fits)
 
 
 def chosen_method(method: str, features: int, has_ridge: bool, wants_local_steps: bool) -> str:

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 
 from hftd.reports.comparison_plots import comparisons, largest_sites
 from hftd.reports.fit_summary import IMPORTANCE, MODELS, MOST_TERMS
+from hftd.reports.fit_words import took_rounds
 from hftd.reports.style import Plot, finish, look, name_rows, rows_height
 from hftd.types import Json
 
@@ -34,7 +35,7 @@ def fit(result: Json) -> list[Plot]:
         panel = partial(_importance, terms=terms[:MOST_TERMS])
         height = rows_height(len(terms[:MOST_TERMS]))
         plots.append(Plot("terms", "What the model relies on", [panel], IMPORTANCE, height))
-    if result["bytes_sent"] > result["lstd_bytes"]:
+    if took_rounds(result):
         line = "a cautious estimate of the" if terms else "the"
         caption = (
             f"The line is {line} model's distance from the one that pooled rows would give, "

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from hftd.reports.blocks import Block, Table, interval, rounded, shown
-from hftd.reports.fit_words import Words, compares_sites, difference_factor
+from hftd.reports.fit_words import Words, compares_sites, difference_factor, took_rounds
 from hftd.types import Json
 
 MOST_COEFFICIENTS = 60
@@ -77,7 +77,7 @@ def _model_and_training(result: Json) -> Iterator[str]:
         method += " (chosen automatically)"
     status = "converged" if result["converged"] else "NOT converged"
     status += f" in round {result['rounds']:,}"
-    if result["bytes_sent"] == result["lstd_bytes"]:
+    if not took_rounds(result):
         status = "solved at once"
     in_all = f"; {result['exchanges']:,} exchanges in all" if result.get("exchanges") else ""
     yield f"Training: {method}, {status}{in_all}."

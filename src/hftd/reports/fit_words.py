@@ -63,6 +63,11 @@ def _unlabelled_outcome(options: Json) -> str:
     return " plus ".join(parts)
 
 
+def took_rounds(result: Json) -> bool:
+    """Whether the model was trained, and not solved at once."""
+    return bool(result["bytes_sent"] > result["lstd_bytes"])
+
+
 def compares_sites(options: Json) -> bool:
     """Not if the model has an effect for each site, which then takes the place of its excess."""
     combined = [column for factors in options.get("interactions", []) for column in factors]
@@ -206,7 +211,7 @@ def _what_left(result: Json, in_study: bool) -> Iterator[str]:
     sums = ["counts and the names of levels", "sums of features and rewards"]
     if result.get("ridge"):
         sums.append("the number of rows with each level and combination")
-    if result["bytes_sent"] > result["lstd_bytes"]:
+    if took_rounds(result):
         sums.append("changes to the model")
     if result["censored_rows"] and "mean_return" in result:
         sums.append("sums by time step")

@@ -107,6 +107,7 @@ class WideSolver:
         self._milestones = Milestones(self._size, effort.fall)
         first_residuals = self._residuals()
         self._per_first_residual = 1 / np.where(first_residuals > 0, first_residuals, np.inf)
+        self._residual = self._relative_residual()
 
     @property
     def exchanges(self) -> int:
@@ -120,7 +121,7 @@ class WideSolver:
     def diverged(self) -> bool:
         """Whether it has blown up, or wanders about in an indefinite system."""
         is_stuck = self.exchanges - self._milestones.latest.exchange > PATIENCE
-        return (self.indefinite and is_stuck) or not self._relative_residual() < BLOWN_UP
+        return (self.indefinite and is_stuck) or not self._residual < BLOWN_UP
 
     @property
     def finished(self) -> bool:
@@ -139,8 +140,7 @@ class WideSolver:
             self._asked.append((index, system.on_block(lane.residual, self.transposed)))
             self._asked += [(index, change.copy()) for change in self._changes[index : index + 1]]
         blend = self._measured = self._blend()
-        residual = self._relative_residual()
-        earlier = self._milestones.passing(self.exchanges, residual, blend)
+        earlier = self._milestones.passing(self.exchanges, self._residual, blend)
         stepping = list(zip(self.systems, self.lanes, strict=True)) * self.effort.local_steps
         return Request(
             transposed=self.transposed,
@@ -156,13 +156,13 @@ class WideSolver:
         tolerance = self.effort.tolerance * self._tightening(self._measured, size)
         # A move can overshoot. So to confirm a solution is to measure it, and move no further.
         is_confirmed = self.effort.confirms and max(gap, self.gaps[-1]) <= tolerance
-        is_confirmed &= self._relative_residual() <= self._milestones.latest.residual
+        is_confirmed &= self._residual <= self._milestones.latest.residual
         if not (is_confirmed and self._can_trust_gaps()):
             self._move(response)
-        residual = self._relative_residual()
+        is_solved = self._residual <= SOLVED
         is_close = is_confirmed if self.effort.confirms else gap <= tolerance
-        self.converged = residual <= SOLVED or (is_close and self._can_trust_gaps())
-        self.gaps.append(residual if residual <= SOLVED else gap)
+        self.converged = is_solved or (is_close and self._can_trust_gaps())
+        self.gaps.append(self._residual if is_solved else gap)
 
     def _move(self, response: Response) -> None:
         products = _as_vectors(response.products)
@@ -171,9 +171,10 @@ class WideSolver:
             self.lanes[index].extend(direction, product)
         changes = zip(self.systems, _as_vectors(response.changes), strict=False)
         self._changes = np.array([system.per_square * own for system, own in changes])
+        self._residual = self._relative_residual()
 
     def _can_trust_gaps(self) -> bool:
-        return not self.indefinite or self._relative_residual() <= SOLVED_IF_INDEFINITE
+        return not self.indefinite or self._residual <= SOLVED_IF_INDEFINITE
 
     def to_arrays(self) -> Arrays:
         arrays = {"gaps": np.array(self.gaps), "converged": np.array(self.converged)}
@@ -187,6 +188,7 @@ class WideSolver:
         self._changes = arrays["changes"]
         for prefix, part in self._parts().items():
             part.restore(under(prefix, arrays))
+        self._residual = self._relative_residual()
 
     def _parts(self) -> dict[str, Subspace | Milestones]:
         lanes = {f"lane{index}": lane for index, lane in enumerate(self.lanes)}

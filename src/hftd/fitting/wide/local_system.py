@@ -63,7 +63,7 @@ class LocalSystem:
         return sparse_sums.block_sums(self._log, self.size, self.trace, block, self.squares)
 
     def weighted_sums(self, weights: Floats) -> Floats:
-        """Σ φ times each of up to eight weights of a row."""
+        """Σ φ times each of the eight weights of a row."""
         return sparse_sums.weighted_sums(self._log, self.size, weights)
 
     def respond(
@@ -122,7 +122,7 @@ def compile_sweeps() -> None:
     rows = SparseRows(first, np.zeros((1, 1), np.int32), one, yes, np.zeros(1), yes, first)
     system = LocalSystem(rows, "all", trace=0.0)
     system.block_sums(first)
-    system.weighted_sums(one)
+    system.weighted_sums(np.ones((1, WIDTH)))
     for lanes in (one, np.ones((1, 2))):
         request = Request(False, np.ones((1, 1 + MEASURED)), lanes, lanes)
         system.respond(request, Workload(passes=1), first)

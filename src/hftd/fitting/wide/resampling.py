@@ -50,7 +50,7 @@ class Resample(Query[Resampled]):
     def answer(self, site: Site) -> Resampled:
         scores = SiteScores(site, self.theta)
         system = site.local_system("all")
-        errors = np.bincount(scores.state, scores.weighted_errors, site.log.rows)[:, None]
+        errors = site.by_row(scores.weighted_errors)[:, None]
         cluster = site.log.cluster
         some_signs = np.hsplit(_signs(site, scores), REPLICATES // REPLICATES_AT_ONCE)
         sums = [system.weighted_sums(errors * own.take(cluster, axis=0)) for own in some_signs]
