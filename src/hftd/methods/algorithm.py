@@ -1,60 +1,72 @@
-"""What a method is to the code that runs it: a small record of pure functions.
+"""A `Method` made ready to run: its defaults are filled in, and what is known of it is noted."""
 
-`rules` gives the equations into which they go. The engine compiles these functions, so they must
-keep to what Numba supports.
-"""
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from hftd.errors import InputError, listing
+from hftd.methods import fedhsa, fedtd, hftd, hftd_acv, hftd_cv, scafflsa
+from hftd.methods.method import Function, Kind, Method
+from hftd.methods.td_steps import corrected_step, td_step
 
-# nᵢ, from this round's steps, all of the agent's steps so far, and the rounds that it has joined.
-Divisor = Callable[[int, int, int], float]
-
-
-def one(steps: int, total_steps: int, rounds_joined: int) -> float:
-    """The divisor of plain averaging."""
-    return 1.0
-
-
-def full_gain(steps: int) -> float:
-    return 1.0
-
-
-@dataclass(frozen=True)
-class Correction:
-    """How an agent counters the drift towards its own solution: ξᵢ += gain · (d̄ − dᵢ).
-
-    Attributes:
-        gain: A function of the agent's steps in the round.
-        probes: Whether ξᵢ is made anew each round, from an extra exchange on one sample.
-        anchored: Whether local steps on a finite log are anchored (see `anchoring`).
-    """
-
-    gain: Callable[[int], float] = full_gain
-    probes: bool = False
-    anchored: bool = False
+DIVISORS: dict[str, Function] = {
+    "one": fedtd.message,
+    "steps": hftd.message,
+    "mean-steps": hftd_cv.message,
+}
+CORRECTIONS: dict[str, dict[str, Function]] = {
+    "none": {},
+    "tracking": {"local_step": corrected_step, "receive": hftd_cv.receive},
+    "tracking-per-step": {"local_step": corrected_step, "receive": scafflsa.receive},
+    "first-sample": {"local_step": corrected_step, "after_probe": fedhsa.after_probe},
+}
+_STANDARD_FUNCTIONS = (
+    None,
+    td_step,
+    hftd.server_rule,
+    hftd_acv.receive,
+    *DIVISORS.values(),
+    *(function for functions in CORRECTIONS.values() for function in functions.values()),
+)
 
 
 @dataclass(frozen=True)
 class Algorithm:
-    """A method. Only this package may tell methods apart by `name`.
+    """The fields are those of a `Method`. Only this package may tell methods apart by `name`.
 
     Attributes:
-        divisor: What an agent divides its update by.
-        correction: None if the agents' drift is left alone.
-        server_rate: A factor on the server's move.
         solves: Whether the server solves the agents' sums A and b, in place of rounds.
         alone: Whether each agent keeps its own model, and exchanges nothing.
         centralised: Whether one learner takes all the steps, in the mixture environment.
     """
 
     name: str
-    divisor: Divisor = one
-    correction: Correction | None = None
+    begin: Function | None = None
+    local_step: Function = td_step
+    message: Function = fedtd.message
+    screen: Function | None = None
+    server_rule: Function = hftd.server_rule
+    receive: Function | None = None
+    after_probe: Function | None = None
+    agent_state: Mapping[str, Kind] = field(default_factory=dict)
+    server_state: Mapping[str, Kind] = field(default_factory=dict)
     server_rate: float = 1.0
     solves: bool = False
     alone: bool = False
     centralised: bool = False
+
+    @classmethod
+    def of(cls, method: Method) -> "Algorithm":
+        _refuse_overrides(method)
+        correction = CORRECTIONS[method.correction]
+        functions = {"message": DIVISORS[method.divisor], **correction, **method.functions}
+        agent_state: dict[str, Kind] = {"correction": "vector"} if correction else {}
+        return cls(
+            method.name,
+            agent_state=agent_state | dict(method.agent_state or {}),
+            server_state=dict(method.server_state or {}),
+            server_rate=float(method.server_rate),
+            **functions,  # type: ignore[arg-type]
+        )
 
     @property
     def federated(self) -> bool:
@@ -62,27 +74,63 @@ class Algorithm:
         return not (self.alone or self.centralised)
 
     @property
+    def exchanges_in_rounds(self) -> bool:
+        return self.federated and not self.solves
+
+    @property
+    def standard(self) -> bool:
+        """Whether it is a divisor and a correction, as the analysis and fits on logs need."""
+        functions = (self.begin, self.local_step, self.message, self.screen, self.server_rule)
+        replies = (self.receive, self.after_probe)
+        return all(own in _STANDARD_FUNCTIONS for own in (*functions, *replies))
+
+    @property
+    def divides_by_steps(self) -> bool:
+        return self.message is hftd.message
+
+    @property
+    def divides_by_mean_steps(self) -> bool:
+        return self.message is hftd_cv.message
+
+    @property
     def corrects(self) -> bool:
-        return self.correction is not None
+        return self.receive is not None or self.probes
+
+    @property
+    def tracks(self) -> bool:
+        """Whether ξᵢ follows d̄ − dᵢ. On a finite log, such a method anchors its steps."""
+        return self.receive is hftd_cv.receive or self.averages_corrections
+
+    @property
+    def averages_corrections(self) -> bool:
+        return self.receive is hftd_acv.receive
+
+    @property
+    def tracks_per_step(self) -> bool:
+        return self.receive is scafflsa.receive
 
     @property
     def probes(self) -> bool:
-        return self.correction is not None and self.correction.probes
+        return self.after_probe is not None
 
     @property
-    def anchored(self) -> bool:
-        return self.correction is not None and self.correction.anchored
+    def probe(self) -> "Algorithm":
+        """The round's first exchange as a method: one plain step, which the server only relays."""
+        plain = Algorithm(self.name, receive=self.after_probe)
+        return replace(plain, agent_state=self.agent_state, server_state=self.server_state)
 
-    @property
-    def gain(self) -> Callable[[int], float]:
-        return self.correction.gain if self.correction else full_gain
 
-    def numbers_sent(self, features: int, rounds: int, agents: int, participants: int) -> int:
-        """How many numbers all agents send and receive, with `participants` in each round."""
-        if not self.federated:
-            return 0
-        if self.solves:
-            return agents * (features**2 + 2 * features)
-        exchanges = 2 if self.probes else 1
-        step_counts = 0 if self.divisor is one else 1
-        return participants * rounds * (2 * features * exchanges + step_counts)
+def _refuse_overrides(method: Method) -> None:
+    """A subclass may preset fields, but nothing would ever call its own functions."""
+    subclasses = type(method).__mro__[: type(method).__mro__.index(Method)]
+    own_functions = [
+        name
+        for subclass in subclasses
+        for name, member in vars(subclass).items()
+        if callable(member) and not name.startswith("_") and name not in method.functions
+    ]
+    if own_functions:
+        raise InputError(
+            f"{type(method).__name__} defines {listing(own_functions)}, which would never run. "
+            "Pass functions as keywords: hftd.Method(name, local_step=…, message=…)."
+        )

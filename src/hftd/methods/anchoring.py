@@ -13,9 +13,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hftd.methods.records import Record, Sample
 from hftd.types import Floats
 
 EFFECTIVE_STEPS = np.geomspace(0.5, 64, 43)
+
+
+def anchored_step(agent: Record, server: Record, sample: Sample) -> None:
+    """`agent.theta` holds the change Δ alone, and the correction includes the exact direction.
+
+    The row's part vanishes at the solution, so an outlying row may be damped without bias. In
+    place of its reward, the sample has the largest step that its row can take.
+    """
+    row_step = np.minimum(server.step_size, sample.reward)
+    row_part = row_step * sample.value_gap(agent.theta) * sample.features
+    agent.theta += row_part + server.step_size * agent.correction
 
 
 def effective_steps_to_try(mean_steps: float, directions: int) -> Floats:

@@ -9,11 +9,18 @@ every bias of order α faster than the noise falls.
 import math
 from dataclasses import dataclass
 
-from hftd.methods import rules
+import numpy as np
+
+from hftd.methods.records import Value
 
 TIME_CONSTANTS_HELD = 4.0
 SHORTEST_HOLD = 20.0
 MOST_BACK_OFFS = 12
+
+
+def step_size_at(first: Value, hold: Value, round_index: Value) -> Value:
+    """α in a round: constant for `hold` rounds, then falling as 1/t."""
+    return first * np.minimum(1.0, hold / (round_index + 1))
 
 
 @dataclass(frozen=True)
@@ -24,7 +31,7 @@ class StepSizes:
     hold: float = math.inf
 
     def at(self, round_index: int) -> float:
-        return rules.step_size_at(self.first, self.hold, round_index)
+        return float(step_size_at(self.first, self.hold, round_index))
 
     def backed_off(self, times: int) -> "StepSizes":
         """Each time half the step, held twice as long, so that late rounds keep their step."""

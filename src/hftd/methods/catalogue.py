@@ -1,83 +1,54 @@
-"""The methods by name, and users' own combinations of their parts."""
+"""The methods by name."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
 
 from hftd.errors import InputError, suggestion
-from hftd.methods.algorithm import Algorithm, Correction, Divisor, one
+from hftd.methods.algorithm import Algorithm
 from hftd.methods.baselines import CENTRAL, LOCAL, LSTD
-from hftd.methods.fedhsa import FEDHSA, FIRST_SAMPLE
+from hftd.methods.fedhsa import FEDHSA
 from hftd.methods.fedtd import FEDTD
-from hftd.methods.hftd import HFTD, steps_this_round
-from hftd.methods.hftd_cv import HFTD_CV, TRACKING, running_mean_steps
-from hftd.methods.scafflsa import SCAFFLSA, TRACKING_PER_STEP
+from hftd.methods.hftd import HFTD
+from hftd.methods.hftd_acv import HFTD_ACV
+from hftd.methods.hftd_cv import HFTD_CV
+from hftd.methods.method import Method
+from hftd.methods.scafflsa import SCAFFLSA
+from hftd.methods.scaffold import SCAFFOLD
 
-BUILT_IN = (HFTD_CV, HFTD, FEDTD, SCAFFLSA, FEDHSA, LSTD, LOCAL, CENTRAL)
-DIVISORS: dict[str, Divisor] = {
-    "one": one,
-    "steps": steps_this_round,
-    "mean-steps": running_mean_steps,
-}
-CORRECTIONS: dict[str, Correction | None] = {
-    "none": None,
-    "tracking": TRACKING,
-    "tracking-per-step": TRACKING_PER_STEP,
-    "first-sample": FIRST_SAMPLE,
-}
+# Programs may index a comparison's rows, so a new method goes last.
+BUILT_IN = (
+    *map(Algorithm.of, (HFTD_CV, HFTD, FEDTD, SCAFFLSA, FEDHSA)),
+    *(LSTD, LOCAL, CENTRAL),
+    *map(Algorithm.of, (SCAFFOLD, HFTD_ACV)),
+)
 
 _algorithms = {algorithm.name: algorithm for algorithm in BUILT_IN}
-
-
-@dataclass(frozen=True)
-class Method:
-    """A federated TD method, put together from the parts of the built-in ones.
-
-    Attributes:
-        name: What configurations and fits call it, once it is registered.
-        divisor: What an agent divides its update by: `one`, this round's `steps`, or its
-            `mean-steps` over the rounds so far.
-        correction: How an agent counters the drift towards its own solution: `none`, `tracking`
-            as in hftd-cv, `tracking-per-step` as in scafflsa, or `first-sample` as in fedhsa.
-        server_rate: A positive factor on the server's move.
-
-    Examples:
-        >>> hftd.Method("hftd-half", divisor="steps", server_rate=0.5).correction
-        'none'
-    """
-
-    name: str
-    divisor: Literal["one", "steps", "mean-steps"] = "one"
-    correction: Literal["none", "tracking", "tracking-per-step", "first-sample"] = "none"
-    server_rate: float = 1.0
-
-    def __post_init__(self) -> None:
-        for value, known in ((self.divisor, DIVISORS), (self.correction, CORRECTIONS)):
-            if value not in known:
-                raise InputError(f"'{value}' is not a rule. {suggestion(value, known)}")
-        if not self.server_rate > 0:
-            raise InputError("server_rate must be positive.")
 
 
 def register_method(method: Method) -> None:
     """Make a method available by its name in this process.
 
     Args:
-        method: The method. Registering the same one again does nothing.
+        method: The method. Registering the same one again does nothing. One with functions of
+            your own replaces an earlier such one, so that a notebook's cell can run twice.
 
     Examples:
         >>> hftd.register_method(hftd.Method("hftd-half", divisor="steps", server_rate=0.5))
         >>> hftd.run(overrides={"training.method": "hftd-half"}).updates
         100000
     """
-    divisor = DIVISORS[method.divisor]
-    correction = CORRECTIONS[method.correction]
-    register_algorithm(Algorithm(method.name, divisor, correction, method.server_rate))
+    if not isinstance(method, Method):
+        raise InputError(f"register_method takes an hftd.Method, not {method!r}.")
+    register_algorithm(Algorithm.of(method))
 
 
 def register_algorithm(algorithm: Algorithm) -> None:
-    if _algorithms.setdefault(algorithm.name, algorithm) != algorithm:
+    earlier = _algorithms.get(algorithm.name, algorithm)
+    is_new_version = not (earlier.standard or algorithm.standard or earlier in BUILT_IN)
+    # Programs may have registered these names before they were built in.
+    is_own_by_right = algorithm.name in (SCAFFOLD.name, HFTD_ACV.name) and earlier in BUILT_IN
+    if earlier != algorithm and not (is_new_version or is_own_by_right):
         raise InputError(f"Another method is already called '{algorithm.name}'.")
+    _algorithms[algorithm.name] = algorithm
 
 
 def algorithm_named(name: str, also_valid: Sequence[str] = ()) -> Algorithm:

@@ -24,7 +24,7 @@ def was_the_default(method: str) -> bool:
 
 def algorithm_of_rounds(method: str) -> Algorithm:
     for_fits = (AUTO, WIDE)
-    return HFTD_CV if method in for_fits else algorithm_named(method, also_valid=for_fits)
+    return algorithm_named(IN_ROUNDS if method in for_fits else method, also_valid=for_fits)
 
 
 def chosen_method(method: str, features: int, has_ridge: bool, wants_local_steps: bool) -> str:

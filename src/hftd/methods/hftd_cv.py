@@ -3,12 +3,24 @@
 It divides by the running mean of the steps, since a round with few would count its noise in full.
 """
 
-from hftd.methods.algorithm import Algorithm, Correction
+from hftd.methods.hftd import divided_update
+from hftd.methods.method import Method
+from hftd.methods.records import Message, Record
+from hftd.methods.td_steps import corrected_step
 
 
-def running_mean_steps(steps: int, total_steps: int, rounds_joined: int) -> float:
-    return total_steps / rounds_joined
+def message(agent: Record, server: Record) -> Message:
+    return divided_update(agent, server, agent.total_steps / agent.rounds_joined)
 
 
-TRACKING = Correction(anchored=True)
-HFTD_CV = Algorithm("hftd-cv", running_mean_steps, TRACKING)
+def receive(agent: Record, server: Record, sent: Record, mean: Record) -> None:
+    agent.correction += mean.direction - sent.direction
+
+
+HFTD_CV = Method(
+    "hftd-cv",
+    local_step=corrected_step,
+    message=message,
+    receive=receive,
+    agent_state={"correction": "vector"},
+)

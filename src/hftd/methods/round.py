@@ -10,31 +10,31 @@ from typing import Protocol
 class Cohort(Protocol):
     """The agents who take part in one round, and their server."""
 
-    def exchange(self, step_size: float, probing: bool) -> None:
-        """Let each agent step from θ, and add up pᵢdᵢ, pᵢnᵢ and pᵢ.
+    def exchange(self, probing: bool) -> None:
+        """Let each agent step from θ, and send its message.
 
-        A probe is one uncorrected step on the agent's next sample, which it does not use up.
+        A probe is one plain step on the agent's next sample, which it does not use up.
         """
 
-    def average(self) -> float:
-        """Turn those sums into d̄ and n̄, over the agents that replied. Returns n̄."""
+    def combine(self) -> bool:
+        """Make one message of them all. Returns whether any was counted."""
 
-    def correct(self) -> None:
-        """Bring d̄ into the agents' corrections."""
+    def move_server(self) -> None:
+        """Apply the server's rule to that message."""
 
-    def move_server(self, step_size: float, mean_divisor: float) -> None:
-        """Move θ along d̄."""
+    def reply(self, probing: bool) -> None:
+        """Let the agents receive it."""
 
 
-def play_round(cohort: Cohort, step_size: float, corrects: bool, probes: bool) -> None:
-    """`corrects` and `probes` are those of the method's `Algorithm`."""
+def play_round(cohort: Cohort, probes: bool) -> None:
+    """`probes` tells whether the method begins each round with a probe."""
     probing = probes
     while True:
-        cohort.exchange(step_size, probing)
-        mean_divisor = cohort.average()
-        if corrects:
-            cohort.correct()
+        cohort.exchange(probing)
+        if cohort.combine():
+            if not probing:
+                cohort.move_server()
+            cohort.reply(probing)
         if not probing:
             break
         probing = False
-    cohort.move_server(step_size, mean_divisor)

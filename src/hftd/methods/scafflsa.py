@@ -1,12 +1,17 @@
-"""SCAFFLSA (Mangold et al., NeurIPS 2024): plain averaging, with control variates."""
+"""SCAFFLSA (Mangold et al., NeurIPS 2024): plain averaging, with control variates.
 
-from hftd.methods.algorithm import Algorithm, Correction, one
+It was made for equal local steps. With unequal ones, it leans towards the agents that step most.
+"""
+
+from hftd.methods.method import Method
+from hftd.methods.records import Record
+from hftd.methods.td_steps import corrected_step
 
 
-def gain_per_step(steps: int) -> float:
-    """Spreads the gap d̄ − dᵢ over the agent's steps."""
-    return 1.0 / steps
+def receive(agent: Record, server: Record, sent: Record, mean: Record) -> None:
+    agent.correction += (mean.direction - sent.direction) / agent.steps
 
 
-TRACKING_PER_STEP = Correction(gain_per_step)
-SCAFFLSA = Algorithm("scafflsa", one, TRACKING_PER_STEP)
+SCAFFLSA = Method(
+    "scafflsa", local_step=corrected_step, receive=receive, agent_state={"correction": "vector"}
+)

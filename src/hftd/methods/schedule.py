@@ -1,15 +1,20 @@
 """Everything that an engine or an analysis needs to know about how a run proceeds."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hftd.methods.algorithm import Algorithm
 from hftd.methods.auto_step import StepSizes
+from hftd.methods.compression import Compression
+from hftd.methods.records import Value
+from hftd.methods.robustness import Aggregation, Corruption
 from hftd.types import Floats, Ints
 
 AVERAGED_SHARE = 0.8
+PERSONAL = "personal model"
 
 
 @dataclass(frozen=True)
@@ -36,10 +41,28 @@ class LocalSteps:
 
 
 @dataclass(frozen=True)
-class Schedule:
-    """The step is `step_size` for `hold` rounds, and then falls as 1/t.
+class Delays:
+    """Each round, agent i starts from a θ that is `low[i]` to `high[i]` rounds old."""
 
-    `sampling` is "iid", "markov", or "shuffled": passes over a log in a new order each time.
+    low: Ints
+    high: Ints
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A method, and the parts that combine with any method.
+
+    Attributes:
+        sampling: "iid", "markov", or "shuffled": passes over a log in a new order each time.
+        step_size: The first step. It is held for `hold` rounds, and then falls as 1/t.
+        step_factor: In place of that fall, the factor on the first step in each round.
+        participation: The share of the agents that is drawn for each round.
+        chances: In place of that share, each agent's own chance to take part.
+        averaged_share: The last share of the rounds, which `average` takes the mean of.
+        initial: θ₀, unless it is 0.
+        aggregation: None for the mean.
+        personal_pull: If given, each agent also trains a model of its own, pulled towards θ.
+        compiled: Whether the method's functions are compiled, or called as they stand.
     """
 
     method: Algorithm
@@ -48,40 +71,91 @@ class Schedule:
     step_size: float
     local_steps: LocalSteps
     hold: float = math.inf
+    step_factor: Callable[[Value], Value] | None = None
     participation: float = 1.0
+    chances: Floats | None = None
     average: bool = False
+    averaged_share: float = AVERAGED_SHARE
     trace: float = 0.0
     radius: float = math.inf
+    initial: Floats | None = None
+    compression: Compression | None = None
+    aggregation: Aggregation | None = None
+    corruption: Corruption | None = None
+    delays: Delays | None = None
+    personal_pull: float | None = None
+    compiled: bool = True
+
+    @property
+    def agents(self) -> int:
+        return len(self.local_steps.low)
 
     @property
     def participants(self) -> int:
-        return max(1, math.floor(self.participation * len(self.local_steps.low) + 0.5))
+        """The most in one round."""
+        return max(1, math.floor(self.participation * self.agents + 0.5))
+
+    @property
+    def longest_delay(self) -> int:
+        return 0 if self.delays is None else min(int(self.delays.high.max()), self.rounds)
+
+    @property
+    def everyone_takes_part(self) -> bool:
+        return self.participants == self.agents and self.chances is None
+
+    @property
+    def always_current(self) -> bool:
+        """Whether each agent has the latest θ in each round."""
+        return self.everyone_takes_part and self.delays is None
+
+    @property
+    def own_model(self) -> str | None:
+        """The name of the agents' state that is their own model, if they have one."""
+        if self.personal_pull is not None:
+            return PERSONAL
+        state = self.method.agent_state
+        return next((name for name in state if state[name] == "model"), None)
+
+    @property
+    def depends_on_basis(self) -> bool:
+        """Whether other coordinates for the same features would make it another method."""
+        parts = (self.compression, self.aggregation, self.personal_pull)
+        return self.radius < math.inf or any(part is not None for part in parts)
+
+    @property
+    def beyond_analysis(self) -> str | None:
+        """What the analysis of a run does not cover, in words that follow "with"."""
+        gaps = {
+            f"the method {self.method.name}": not self.method.standard,
+            "compression": self.compression is not None,
+            "a robust aggregation": self.aggregation is not None,
+            "corrupted agents": self.corruption is not None,
+            "delays": self.delays is not None,
+            "a schedule of steps": self.step_factor is not None,
+            "participation per agent": self.chances is not None,
+        }
+        return next((gap for gap, applies in gaps.items() if applies), None)
 
     @property
     def average_from(self) -> int:
         """Models after more than this many rounds are averaged."""
-        averaged = math.ceil(AVERAGED_SHARE * self.rounds) if self.average else 0
+        averaged = math.ceil(self.averaged_share * self.rounds) if self.average else 0
         return self.rounds - averaged
 
     @property
     def steps_per_round(self) -> Floats:
         """The transitions that each agent draws in a round, on average."""
         steps = self.local_steps.mean
-        return steps * self.participants / len(steps)
+        return steps * self.participants / len(steps) if self.chances is None else steps * self.chances
 
     @property
     def step_sizes(self) -> StepSizes:
         return StepSizes(self.step_size, self.hold)
 
-    def bytes_sent(self, features: int) -> int:
-        """By all agents and to them, in the whole run, at 8 for a number."""
-        agents = len(self.local_steps.low)
-        return 8 * self.method.numbers_sent(features, self.rounds, agents, self.participants)
-
     def centralised(self) -> "Schedule":
         """One learner that takes as many steps as all agents together."""
         total = np.array([max(1, round(self.steps_per_round.sum()))])
-        return replace(self, local_steps=LocalSteps.fixed(total), participation=1.0)
+        return replace(self, local_steps=LocalSteps.fixed(total), participation=1.0, chances=None)
 
     def with_step_sizes(self, step_sizes: StepSizes) -> "Schedule":
         return replace(self, step_size=step_sizes.first, hold=step_sizes.hold)
