@@ -14,7 +14,7 @@ Equal expressions are one object, so `is` compares them, and what they share is 
 
 import operator
 import threading
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
@@ -103,11 +103,15 @@ def walk(roots: Iterable[Node]) -> list[Node]:
     return list(found)
 
 
-def substituted(root: Node, replacements: Mapping[Node, Node]) -> Node:
-    """The same expression of other nodes."""
-    new = dict(replacements)
+def rebuilt(root: Node, replace: Callable[[Node], Node]) -> Node:
+    """The expression with `replace` applied to each node, once its operands are replaced."""
+    new: dict[Node, Node] = {}
     for node in walk([root]):
-        if node not in new and node.operands:
-            operands = (new.get(operand, operand) for operand in node.operands)
-            new[node] = apply(node.operation, *operands, detail=node.detail)
-    return new.get(root, root)
+        operands = [new[operand] for operand in node.operands]
+        new[node] = replace(apply(node.operation, *operands, detail=node.detail) if operands else node)
+    return new[root]
+
+
+def substituted(root: Node, inputs: Mapping[Node, Node]) -> Node:
+    """The same expression, with others in place of some inputs."""
+    return rebuilt(root, lambda node: inputs.get(node, node) if node.operation == "input" else node)

@@ -11,10 +11,12 @@ from hftd.engine import layout, packing
 from hftd.engine.groups import work_on_round
 from hftd.engine.intrinsics import CAN_YIELD
 from hftd.engine.lane_cohort import LaneCohort
+from hftd.engine.program import Program
 from hftd.engine.rounds import run_rounds
 from hftd.engine.sampling import count_visits
 from hftd.engine.sparse_cohort import SparseCohort
 from hftd.errors import DivergenceError, StorageError
+from hftd.methods import stages
 from hftd.methods.schedule import Schedule
 from hftd.td.federation import Federation
 from hftd.threads import available_threads
@@ -22,7 +24,6 @@ from hftd.types import Arrays, Floats, Ints
 
 # Below this many multiplications a round, threads lose more by meeting than they gain.
 WORK_WORTH_SHARING = 6_000
-LONGEST_SPARSE_ROUND = 20_000_000
 
 # Hears of the rounds done so far.
 Tick = Callable[[float], None]
@@ -60,14 +61,19 @@ class Engine:
         self.size = federation.features.size
         self.rounds_done = 0
         self.seconds = 0.0
+        self.schedule = schedule
+        self.program = Program(schedule, federation.features)
         self.source = packing.pack_source(federation, schedule.sampling)
-        self.table = packing.pack_table(federation.features, dense=schedule.trace > 0)
-        self.rule = packing.pack_rule(federation, schedule, largest_norm)
+        self.table = packing.pack_table(federation.features, dense=not self.program.sparse)
+        self.rule = packing.pack_rule(federation, schedule, self.program, largest_norm)
         keys = packing.agent_keys(seed, repeats, np.arange(federation.agents))
-        self.state = packing.new_state(federation, self.source, self.rule, keys)
+        self.state = packing.new_state(federation, schedule, self.program, self.source, keys)
         self.control = layout.aligned_zeros(layout.BOARD_SIZE, np.int64)
+        if self.program.uncompiled:
+            self.control = self.program.uncompiled.control
+            threads = 1
         self.runs = len(self.state.diverged_in)
-        self.teams = self._teams(schedule, threads or available_threads())
+        self.teams = self._teams(threads or available_threads())
         self._compiled = False
 
     @property
@@ -84,16 +90,31 @@ class Engine:
         if not self._compiled:
             self._compile(bounds[:1], snapshots)
         began = time.perf_counter()
-        self._run_threads(bounds, snapshots, tick)
+        self.control[:] = 0
+        if uncompiled := self.program.uncompiled:
+            # On this thread, for a debugger's sake.
+            self.teams[0].lead(bounds, snapshots)
+            if uncompiled.error:
+                raise uncompiled.error
+        else:
+            self._run_threads(bounds, snapshots, tick)
         self.seconds += time.perf_counter() - began
         failed = self.state.diverged_in[self.state.diverged_in > 0]
         if len(failed):
             raise DivergenceError(
                 f"Training diverged in round {failed[0]:,} with step size "
-                f"{self.rule.step_size:.3g}. Use a smaller step size, or 'auto'."
+                f"{self.schedule.step_size:.3g}. Use a smaller step size, or 'auto'."
             )
         self.rounds_done = int(bounds[-1])
         return snapshots[:, :, : self.size]
+
+    def own_models(self) -> Floats:
+        """Those of a schedule that has them, or their tail averages: (repeats, agents, d)."""
+        fields = self.program.rows["agent"].views(self.state.agents)
+        models = fields[self.schedule.own_model or ""]
+        if self.schedule.average:
+            models = models - fields[stages.LAG] / max(1, self.rounds_done - self.rule.average_from)
+        return np.array(models).reshape(-1, self.schedule.agents, self.size)
 
     def count_visits(self, repeat: int, first_round: int, end_round: int, visits: Ints) -> None:
         """Add to `visits` how often one repeat draws each transition in a range of rounds."""
@@ -102,54 +123,51 @@ class Engine:
         count_visits(own.source, own.rule, own.state, own.work, own.lanes, repeat, rounds, visits)
 
     def saved(self) -> Arrays:
-        return {**self.state._asdict(), "rounds_done": np.array(self.rounds_done)}
+        return {**self._named_state(), "rounds_done": np.array(self.rounds_done)}
 
     def restore(self, saved: Arrays) -> None:
-        for name, array in self.state._asdict().items():
-            if saved[name].shape != array.shape:
+        """What `saved` lacks stays as at the start."""
+        for name, array in self._named_state().items():
+            if name in saved and saved[name].shape != array.shape:
                 raise StorageError("The checkpoint does not fit the settings stored with it.")
-            array[:] = saved[name]
+            array[...] = saved.get(name, array)
         self.rounds_done = int(saved["rounds_done"])
 
-    def _teams(self, schedule: Schedule, threads: int) -> list[Team]:
-        leaders = min(threads, self.runs)
-        if self._touches_few_features():
-            return [Team(self._sparse_cohort(), []) for _ in range(leaders)]
+    def _named_state(self) -> Arrays:
+        """Views by name, so that a checkpoint does not depend on how rows are laid out."""
+        named = self.state._asdict()
+        for array, row in (("servers", "server"), ("history", "server"), ("agents", "agent")):
+            views = self.program.rows[row].views(named.pop(array))
+            named |= {f"{array}.{name}": view for name, view in views.items() if view.size}
+        return named
+
+    def _teams(self, threads: int) -> list[Team]:
         rule = self.rule
+        leaders = min(threads, self.runs)
+        if self.program.shares_model:
+            return [Team(self._sparse_cohort(), []) for _ in range(leaders)]
         groups = 1 if rule.parts > 1 else -(-rule.participants // rule.lanes)
-        work = float(schedule.steps_per_round.sum()) * max(8, self.table.stride)
+        work = float(self.schedule.steps_per_round.sum()) * max(8, self.table.stride)
         team_size = 1
         if CAN_YIELD and work >= WORK_WORTH_SHARING:
             team_size = min(min(threads, available_threads()) // leaders, groups)
         teams = []
         for _ in range(leaders):
-            shared = packing.new_round(rule, groups)
+            shared = packing.new_round(rule, self.program)
             helpers = [self._lane_cohort(shared) for _ in range(team_size - 1)]
             teams.append(Team(self._lane_cohort(shared), helpers))
         return teams
 
-    def _touches_few_features(self) -> bool:
-        rule = self.rule
-        if self.table.columns is None or rule.corrects or rule.radius < np.inf:
-            return False
-        if int(rule.high.sum()) > LONGEST_SPARSE_ROUND:
-            return False
-        touched_by_agent = self.table.stride * float(rule.high.mean())
-        return rule.width > max(64, 2 * touched_by_agent)
-
     def _lane_cohort(self, work: layout.Round) -> LaneCohort:
-        rule = self.rule
-        lanes = packing.new_lanes(rule.lanes, rule.width, rule.corrects, rule.trace > 0)
-        return LaneCohort(self.source, self.table, rule, self.state, work, lanes, self.control)
+        program = self.program
+        lanes = packing.new_lanes(program.lanes, self.source, self.table, program.scratch_cells)
+        lanes.context[layout.TOTAL] = work.sums.ctypes.data
+        lanes.context[layout.SORT] = program.sort
+        return LaneCohort(self.source, self.table, self.rule, self.state, work, lanes, self.control)
 
     def _sparse_cohort(self) -> SparseCohort:
-        rule = self.rule
-        work = packing.new_round(rule, groups=1)
-        lanes = packing.new_lanes(1, rule.width)
-        visited = np.zeros(int(rule.high.sum()), np.uint32)
-        divisors = np.zeros(len(rule.weights))
-        shared = (self.source, self.table, rule, self.state)
-        return SparseCohort(*shared, work, lanes, self.control, visited, divisors)
+        visited = np.zeros(int(self.rule.high.sum()), np.uint32)
+        return SparseCohort(*self._lane_cohort(packing.new_round(self.rule, self.program)), visited)
 
     def _compile(self, no_rounds: Ints, snapshots: Floats) -> None:
         """On this thread, where Ctrl-C can interrupt it."""
@@ -160,7 +178,6 @@ class Engine:
         self._compiled = True
 
     def _run_threads(self, bounds: Ints, snapshots: Floats, tick: Tick | None) -> None:
-        self.control[:] = 0
         jobs = []
         with ThreadPoolExecutor(sum(1 + len(team.helpers) for team in self.teams)) as pool:
             try:

@@ -14,10 +14,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-WIDTH = 8
+from hftd.compiler import instructions
+from hftd.compiler.instructions import INT, INT_32, VECTOR
+from hftd.compiler.instructions import WIDTH as WIDTH
+
 CAN_YIELD = os.name == "posix"
-_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
-_INT = ir.IntType(32)
 
 
 class _VectorType(types.Type):  # type: ignore[misc]
@@ -26,7 +27,7 @@ class _VectorType(types.Type):  # type: ignore[misc]
 
 
 vector = _VectorType()
-register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, VECTOR))
 
 
 def _define(typer: Callable[..., Any]) -> Callable[..., Any]:
@@ -39,21 +40,15 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.gep(data, [arguments[1]], inbounds=True)
 
 
-def _shuffle(builder: Any, value: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(value, value, ir.VectorType(_INT, len(lanes))(lanes))
-
-
 def _broadcast(builder: Any, value: Any) -> Any:
-    if value.type == _VECTOR:
-        return value
-    return _shuffle(builder, builder.insert_element(_VECTOR(None), value, _INT(0)), [0] * WIDTH)
+    return value if value.type == VECTOR else instructions.broadcast(builder, value)
 
 
 @_define
 def load(_: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address = _address(context, builder, signature, arguments)
-        return builder.load(builder.bitcast(address, _VECTOR.as_pointer()), align=8)
+        return builder.load(builder.bitcast(address, VECTOR.as_pointer()), align=8)
 
     return vector(array, types.intp), emit
 
@@ -64,7 +59,7 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = _address(context, builder, signature, arguments)
-        target = builder.bitcast(address, _VECTOR.as_pointer())
+        target = builder.bitcast(address, VECTOR.as_pointer())
         builder.store(_broadcast(builder, arguments[2]), target, align=8)
 
     return types.void(array, types.intp, value), emit
@@ -73,12 +68,7 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
 @_define
 def total(_: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        sums = arguments[0]
-        for half in (4, 2, 1):
-            low = list(range(half))
-            high = list(range(half, 2 * half))
-            sums = builder.fadd(_shuffle(builder, sums, low), _shuffle(builder, sums, high))
-        return builder.extract_element(sums, _INT(0))
+        return instructions.across(builder, arguments[0], builder.fadd)
 
     return types.float64(vector), emit
 
@@ -86,17 +76,13 @@ def total(_: Any, value: Any) -> Any:
 @_define
 def zeros(_: Any) -> Any:
     # Negative zero is the one value that the compiler may drop from a sum.
-    return vector(), lambda *_: _VECTOR([-0.0] * WIDTH)
+    return vector(), lambda *_: VECTOR([-0.0] * WIDTH)
 
 
 @_define
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        pointer = builder.bitcast(address, cgutils.voidptr_t)
-        builder.call(function, [pointer, _INT(0), _INT(3), _INT(1)])
+        instructions.prefetch(builder, _address(context, builder, signature, arguments))
 
     return types.void(array, types.intp), emit
 
@@ -127,15 +113,22 @@ def folded_product(_: Any, left: Any, right: Any) -> Any:
 
 
 @_define
-def call(_: Any, address: Any, numbers: Any) -> Any:
-    """Call a `compiled_function` on a tuple of whole numbers."""
-
+def address_of(_: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        values = cgutils.unpack_tuple(builder, arguments[1])
-        kind = ir.FunctionType(ir.DoubleType(), [value.type for value in values])
-        return builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), values)
+        return builder.ptrtoint(_address(context, builder, signature, arguments), INT)
 
-    return types.float64(types.int64, types.UniTuple(types.int64, len(numbers))), emit
+    return types.int64(array, types.intp), emit
+
+
+@_define
+def call(_: Any, function: Any, turns: Any, count: Any, context: Any) -> Any:
+    """Call the stage at an address."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [INT] * 3)
+        builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), arguments[1:])
+
+    return types.void(*[types.int64] * 4), emit
 
 
 @_define
@@ -167,7 +160,7 @@ def yield_core(_: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         if CAN_YIELD:
-            kind = ir.FunctionType(_INT, [])
+            kind = ir.FunctionType(INT_32, [])
             builder.call(cgutils.get_or_insert_function(builder.module, kind, "sched_yield"), [])
 
     return types.void(), emit

@@ -15,8 +15,9 @@ import numba
 import platformdirs
 from numba.extending import overload_method, register_jitable
 
+from hftd.compiler import instructions
+from hftd.methods import random_draws, stages
 from hftd.methods import round as shared_round
-from hftd.methods import rules
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Record = TypeVar("Record", bound=type)
@@ -60,12 +61,9 @@ def kernel(function: Function) -> Function:
 
 
 @cache
-def compiled_function(function: Callable[..., float], whole_numbers: int) -> Any:
-    """A function from so many whole numbers to a float, for kernels to call at its `address`.
-
-    So one compiled loop serves every method.
-    """
-    signature = numba.float64(*[numba.int64] * whole_numbers)
+def callback(function: Callable[..., None]) -> Any:
+    """A function of a pointer to doubles and a count, for stages to call at its `address`."""
+    signature = numba.void(numba.types.CPointer(numba.float64), numba.int64)
     with _own_cache() as cached:
         return numba.cfunc(signature, cache=cached, **_OPTIONS)(function)
 
@@ -85,8 +83,9 @@ def _own_cache() -> Iterator[bool]:
 @cache
 def _cache_folder() -> Path | None:
     """Named after all compiled sources, since Numba only watches one file. None if unwritable."""
-    packages = (Path(__file__).parent, Path(rules.__file__).parent)
-    sources = [path.read_bytes() for package in packages for path in sorted(package.glob("*.py"))]
+    borrowed = (instructions, random_draws, shared_round, stages)
+    paths = [*sorted(Path(__file__).parent.glob("*.py")), *map(inspect.getfile, borrowed)]
+    sources = [Path(path).read_bytes() for path in paths]
     root = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir()) / "hftd"
     folder = root / hashlib.sha256(b"".join(sources)).hexdigest()[:16]
     try:
@@ -100,8 +99,6 @@ def _cache_folder() -> Path | None:
     return folder if is_ours else None
 
 
-# The mathematics is written without Numba, and becomes part of the kernels here.
+# These are written without Numba, and become part of the kernels here.
 inlined(shared_round.play_round)
-for _rule in vars(rules).copy().values():
-    if getattr(_rule, "__module__", None) == rules.__name__:
-        inlined(_rule)
+inlined(random_draws.mix)

@@ -6,16 +6,13 @@ added in one order. So any number of threads gives the same bits.
 
 from typing import NamedTuple
 
-import numpy as np
-
 from hftd.engine import layout
-from hftd.engine.groups import correction_gain, work_on_round
-from hftd.engine.intrinsics import WIDTH, atomic_swap, load, store, total, zeros
+from hftd.engine.groups import work_on_round
+from hftd.engine.intrinsics import WIDTH, atomic_swap, load, store
 from hftd.engine.jit import inlined, with_inlined_methods
 from hftd.engine.layout import Array, Lanes, Round, Rule, Source, State, Table
-from hftd.methods import rules
-
-u64 = np.uint64
+from hftd.engine.robust import combine_robustly
+from hftd.engine.turns import run_stage
 
 
 @with_inlined_methods
@@ -33,7 +30,7 @@ class LaneCohort(NamedTuple):
     def begin_run(self) -> None:
         """Nothing is kept from round to round but the state."""
 
-    def exchange(self, step_size: float, probing: bool) -> None:
+    def exchange(self, probing: bool) -> None:
         board = self.work.board
         groups = _groups(self.rule, board)
         board[layout.PROBING] = probing
@@ -44,59 +41,25 @@ class LaneCohort(NamedTuple):
         helping = groups < 0
         work_on_round(self, helping)
 
-    def average(self) -> float:
-        """Leaves d̄ in the first row of the partial sums."""
-        sums = self.work.partial_sums
-        width = self.rule.width
-        stride = width + WIDTH
-        for group in range(1, _groups(self.rule, self.work.board)):
-            for chunk in range(stride // WIDTH):
-                j = chunk * WIDTH
-                store(sums, j, load(sums, j) + load(sums, group * stride + j))
-        scale = 1.0 / sums[width + layout.WEIGHT_SUM]
-        for chunk in range(stride // WIDTH):
-            store(sums, chunk * WIDTH, scale * load(sums, chunk * WIDTH))
-        return float(sums[width + layout.DIVISOR_SUM])
+    def combine(self) -> bool:
+        sums = self.work.sums
+        stride = sums.shape[1]
+        if self.rule.agents_per_group:
+            messages = self.work.board[layout.PARTICIPANTS]
+            combine_robustly(self.rule, sums, messages, self.lanes.scratch)
+        else:
+            for group in range(1, _groups(self.rule, self.work.board)):
+                for chunk in range(stride // WIDTH):
+                    j = chunk * WIDTH
+                    store(sums, j, load(sums, j) + load(sums, group * stride + j))
+        # A weight of NaN counts, so that the run is seen to diverge.
+        return bool(sums[0, 0] != 0)
 
-    def correct(self) -> None:
-        """The agents have taken dᵢ off their corrections already."""
-        rule = self.rule
-        work = self.work
-        corrections = self.state.corrections
-        first_slot = work.board[layout.RUN] // rule.parts * len(rule.weights)
-        for index in range(work.board[layout.PARTICIPANTS]):
-            at = (first_slot + work.agents[u64(index)]) * rule.width
-            gain = correction_gain(rule, work.counts[u64(index)])
-            j = 0
-            while j < rule.width:
-                own = load(corrections, at + j)
-                store(corrections, at + j, rules.corrected(own, gain, load(work.partial_sums, j)))
-                j += WIDTH
+    def move_server(self) -> None:
+        run_stage(self, layout.MOVE, False, 0, 1)
 
-    def move_server(self, step_size: float, mean_divisor: float) -> None:
-        rule = self.rule
-        state = self.state
-        sums = self.work.partial_sums
-        run = self.work.board[layout.RUN]
-        round_index = self.work.board[layout.ROUND]
-        first = run * rule.width
-        server_step = rule.server_rate * step_size
-        squares = zeros()
-        for chunk in range(rule.width // WIDTH):
-            j = chunk * WIDTH
-            move = rules.server_move(load(sums, j), server_step, mean_divisor)
-            moved = load(state.theta, first + j) + move
-            store(sums, j, moved)
-            squares = squares + moved * moved
-        factor = rules.projection_factor(total(squares), rule.radius)
-        if not total(squares) * factor * factor <= rule.blow_up:
-            state.diverged_in[run] = round_index + 1
-        missed = float(max(0, round_index - rule.average_from))
-        for chunk in range(rule.width // WIDTH):
-            at = first + chunk * WIDTH
-            moved = factor * load(sums, chunk * WIDTH)
-            store(state.lag, at, load(state.lag, at) + missed * (moved - load(state.theta, at)))
-            store(state.theta, at, moved)
+    def reply(self, probing: bool) -> None:
+        run_stage(self, layout.RECEIVE, probing, 0, self.work.board[layout.PARTICIPANTS])
 
 
 @inlined

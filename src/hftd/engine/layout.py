@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hftd.methods.stages import TURN_NUMBERS
+
 Array = NDArray[Any]
 
 IID, CHAIN, REPLAY, SHUFFLED = range(4)
@@ -23,6 +25,7 @@ RECORD = np.dtype(
     ],
     align=True,
 )
+RECORD_BYTES = {name: field[1] for name, field in (RECORD.fields or {}).items()}
 
 
 class Source(NamedTuple):
@@ -48,84 +51,103 @@ class Table(NamedTuple):
     width: int
 
 
+# One agent's turn in an exchange: the addresses of its rows, and its numbers. Sparse steps do not
+# add a dense drift, but count in `pending` how often it is due. `factor` is for `SparseCohort`.
+TURN_ROWS = ("agent", "seen", "sums", "sent")
+TURN = np.dtype(
+    [(row, np.int64) for row in TURN_ROWS]
+    + [(name, np.float64) for name in (*TURN_NUMBERS, "pending", "factor")]
+)
+TURN_CELLS = {name: cell for cell, name in enumerate(TURN.names or ())}
+
+# A stage is a function of the address of some turns, a count, and the address of a context. It
+# works on that many turns or, if it is the step, on that many transitions of the tape.
+BEGIN, STEP, SETTLE, REPORT, RECEIVE, OPEN, MOVE = range(7)
+STAGE_KINDS = 7
+
+# The cells of a context, which hold addresses.
+SERVER, TOTAL, MODELS, TAPE, TAPE_LANE, RECORDS, VALUES, COLUMNS, SCRATCH, SORT = range(10)
+CONTEXT_SIZE = 10
+
+
 class Rule(NamedTuple):
     """A schedule as numbers. `parts` is N if agents learn alone, else 1.
 
-    `divisor` and `gain` are the addresses of the method's compiled functions. A gain
-    that is always 1 has the address 0, which saves its calls.
+    Attributes:
+        stages: Their addresses, and then those of the probe's. One with nothing to do has 0.
+        round_at: Where the round is in a server's row; likewise ‖θ‖², and θ with its lag behind it.
+        agents_per_group: That of a robust aggregation, or 0 for the mean.
+        chances: Empty, unless each agent has its own. So are the delays, unless there are any.
     """
 
-    divisor: int
-    gain: int
-    corrects: bool
+    stages: Array
     probes: bool
-    server_rate: float
-    step_size: float
-    hold: float
-    trace: float
-    radius: float
     blow_up: float
     average_from: int
     participants: int
     parts: int
     width: int
     lanes: int
+    round_at: int
+    squares_at: int
+    theta_at: int
+    agents_per_group: int
+    trimmed_share: float
     weights: Array
     low: Array
     high: Array
+    chances: Array
+    least_delay: Array
+    most_delay: Array
 
 
 class State(NamedTuple):
     """All that a run carries from round to round, and so all that a checkpoint holds.
 
-    The first three have a row per run, the others per repeat and agent. `lag` is the sum of the
-    moves since averaging began, each times the rounds it missed: the mean is θ − lag/rounds.
+    The first three have a row per run, the others per repeat and agent. `history` is a ring of
+    the server's rows in the last rounds, for delayed agents.
     """
 
-    theta: Array
-    lag: Array
+    servers: Array
+    history: Array
     diverged_in: Array
     keys: Array
     steps: Array
     joined: Array
     position: Array
-    corrections: Array
-    traces: Array
+    agents: Array
 
 
 class Round(NamedTuple):
     """What the threads that work on one round share.
 
-    `partial_sums` has a row per group: Σ pᵢdᵢ, then a vector with the two cells named below.
+    The first four have a row per participant. `sums` has one per group, or under a robust
+    aggregation one per participant and a spare one. The total ends up in its first row.
     """
 
     agents: Array
     counts: Array
-    partial_sums: Array
+    turns: Array
+    sent: Array
+    sums: Array
     board: Array
 
 
 class Lanes(NamedTuple):
-    """One thread's scratch space, for a group of agents that take their steps in turns.
-
-    Sparse steps do not add the dense drift, but count in `pending_drifts` how often it is due.
-    """
+    """One thread's scratch space, for a group of agents that take their steps in turns."""
 
     models: Array
-    drifts: Array
-    traces: Array
     agent: Array
     counter: Array
     position: Array
     left: Array
-    pending_drifts: Array
     active: Array
     tape: Array
     tape_lane: Array
     coins: Array
+    scratch: Array
+    context: Array
 
-
-DIVISOR_SUM, WEIGHT_SUM = range(2)
 
 # Cells of `Round.board` and of the control array, far enough apart not to share cache lines.
 UNCLAIMED, LAST_GROUP, RUN, ROUND, PARTICIPANTS, PROBING, DISMISSED, DRAWN = range(8)

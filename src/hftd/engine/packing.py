@@ -3,21 +3,18 @@
 import numpy as np
 
 from hftd import limits
+from hftd.compiler.emitter import padded
 from hftd.engine import layout
-from hftd.engine.intrinsics import WIDTH
-from hftd.engine.jit import compiled_function
 from hftd.engine.layout import Array, Lanes, Round, Rule, Source, State, Table
 from hftd.engine.layout import aligned_zeros as zeros
-from hftd.engine.sampling import GOLDEN, build_aliases, mix
-from hftd.methods.algorithm import full_gain
+from hftd.engine.program import Program
+from hftd.engine.sampling import build_aliases
+from hftd.methods import stages
+from hftd.methods.random_draws import GOLDEN, mix
 from hftd.methods.schedule import Schedule
 from hftd.td.features import Features
 from hftd.td.federation import Federation
 from hftd.types import Ints
-
-
-def padded(size: int) -> int:
-    return -(-size // WIDTH) * WIDTH
 
 
 def pack_source(federation: Federation, sampling: str) -> Source:
@@ -51,10 +48,10 @@ def pack_source(federation: Federation, sampling: str) -> Source:
 def pack_table(features: Features, dense: bool = False) -> Table:
     width = padded(features.size)
     if features.columns is not None and not dense:
-        values = np.zeros(0) if (features.values == 1).all() else features.values.ravel()
+        values = np.zeros(0) if (features.values == 1).all() else features.values.astype(np.float64).ravel()
         columns = features.columns.astype(np.uint32).ravel()
         return Table(values, columns, features.values.shape[1], width)
-    remedy = "Traces need a dense table; use fewer features or trace = 0."
+    remedy = "Traces, and other steps that touch every feature, need them dense. Use fewer."
     if features.columns is not None:
         limits.check("feature values", features.states * width, limits.STORED_NUMBERS, remedy)
     matrix = features.to_array()
@@ -65,31 +62,33 @@ def pack_table(features: Features, dense: bool = False) -> Table:
     return Table(table.ravel(), None, width, width)
 
 
-def pack_rule(federation: Federation, schedule: Schedule, largest_norm: float) -> Rule:
-    method = schedule.method
-    width = padded(federation.features.size)
-    # The lanes' models should fit the first-level cache, and groups be of even size.
-    most_lanes = min(32 if width <= 16 else 16, max(1, 16384 // width))
-    groups = -(-schedule.participants // most_lanes)
+def pack_rule(
+    federation: Federation, schedule: Schedule, program: Program, largest_norm: float
+) -> Rule:
+    server = program.rows["server"].offsets
+    aggregation = schedule.aggregation
+    delays = schedule.delays
+    no_delays = np.zeros(0, np.int64)
     return Rule(
-        divisor=compiled_function(method.divisor, 3).address,
-        gain=0 if method.gain is full_gain else compiled_function(method.gain, 1).address,
-        corrects=method.corrects,
-        probes=method.probes,
-        server_rate=float(method.server_rate),
-        step_size=float(schedule.step_size),
-        hold=float(schedule.hold),
-        trace=float(schedule.trace),
-        radius=float(schedule.radius),
+        stages=program.addresses,
+        probes=schedule.method.probes,
         blow_up=min(largest_norm, 1e150) ** 2,
         average_from=schedule.average_from,
         participants=schedule.participants,
-        parts=federation.agents if method.alone else 1,
-        width=width,
-        lanes=-(-schedule.participants // groups),
+        parts=federation.agents if schedule.method.alone else 1,
+        width=padded(federation.features.size),
+        lanes=program.lanes,
+        round_at=server["round"],
+        squares_at=server[stages.SQUARES],
+        theta_at=server["theta"],
+        agents_per_group=aggregation.agents_per_group if aggregation else 0,
+        trimmed_share=aggregation.trimmed_share if aggregation else 0.0,
         weights=federation.weights.astype(np.float64),
         low=schedule.local_steps.low.astype(np.int64),
         high=schedule.local_steps.high.astype(np.int64),
+        chances=np.zeros(0) if schedule.chances is None else schedule.chances.astype(np.float64),
+        least_delay=delays.low.astype(np.int64) if delays else no_delays,
+        most_delay=delays.high.astype(np.int64) if delays else no_delays,
     )
 
 
@@ -100,24 +99,32 @@ def agent_keys(seed: int, repeats: int, agents: Ints) -> Array:
     return np.asarray(mix(by_repeat + (agents.astype(np.uint64) + np.uint64(1)) * GOLDEN).ravel())
 
 
-def new_state(federation: Federation, source: Source, rule: Rule, keys: Array) -> State:
+def new_state(
+    federation: Federation, schedule: Schedule, program: Program, source: Source, keys: Array
+) -> State:
     slots = len(keys)
-    runs = slots // federation.agents * rule.parts
-    per_agent = (rule.corrects, rule.trace > 0)
-    stored = rule.width * (2 * runs + sum(per_agent) * slots) + 4 * slots
-    remedy = "Use fewer repeats, agents or features, or a method without a correction."
+    runs = slots if schedule.method.alone else slots // federation.agents
+    depth = schedule.longest_delay + 1 if schedule.delays else 0
+    server_cells = program.rows["server"].stride
+    agent_cells = program.rows["agent"].stride
+    stored = runs * (1 + depth) * server_cells + slots * (4 + agent_cells)
+    remedy = "Use fewer repeats, agents or features, shorter delays, or a method with less state."
     limits.check("numbers of training state", stored, limits.STORED_NUMBERS, remedy)
-    return State(
-        theta=zeros(runs * rule.width),
-        lag=zeros(runs * rule.width),
+    state = State(
+        servers=zeros((runs, server_cells)),
+        history=zeros((runs, depth, server_cells)),
         diverged_in=np.zeros(runs, np.int64),
         keys=keys,
         steps=np.zeros(slots, np.int64),
         joined=np.zeros(slots, np.int64),
         position=_first_positions(federation, source, keys),
-        corrections=zeros(slots * rule.width if rule.corrects else 0),
-        traces=zeros(slots * rule.width if rule.trace > 0 else 0),
+        agents=zeros((slots, agent_cells)),
     )
+    program.rows["server"].fill(state.servers, stages.first_server_row(schedule))
+    # A double holds 52 bits of the key exactly, with room to count on.
+    seeds = keys >> np.uint64(12)
+    program.rows["agent"].fill(state.agents, stages.first_agent_row(schedule, seeds))
+    return state
 
 
 def _first_positions(federation: Federation, source: Source, keys: Array) -> Array:
@@ -135,27 +142,45 @@ def _first_positions(federation: Federation, source: Source, keys: Array) -> Arr
     return np.asarray(federation.transitions.state[drawn], np.int64)
 
 
-def new_round(rule: Rule, groups: int) -> Round:
+def new_round(rule: Rule, program: Program) -> Round:
+    participants = rule.participants if rule.parts == 1 else 1
+    groups = 1 if program.shares_model else -(-participants // rule.lanes)
+    sums = participants + 1 if rule.agents_per_group else groups
+    # `draw_round` writes one place ahead.
     return Round(
-        agents=zeros(len(rule.weights) + 1, np.int64),
-        counts=zeros(len(rule.weights) + 1, np.int64),
-        partial_sums=zeros(groups * (rule.width + WIDTH)),
+        agents=zeros(participants + 1, np.int64),
+        counts=zeros(participants + 1, np.int64),
+        turns=zeros(participants, layout.TURN),
+        sent=zeros((participants, program.sent_cells)),
+        sums=zeros((sums, program.sums_cells)),
         board=zeros(layout.BOARD_SIZE, np.int64),
     )
 
 
-def new_lanes(count: int, width: int, drifts: bool = False, traces: bool = False) -> Lanes:
-    return Lanes(
-        models=zeros(count * width),
-        drifts=zeros(count * width if drifts else 0),
-        traces=zeros(count * width if traces else 0),
+def new_lanes(count: int, source: Source, table: Table, scratch: int = 0) -> Lanes:
+    """The context lacks the addresses that depend on the round and the program."""
+    lanes = Lanes(
+        models=zeros(count * table.width),
         agent=zeros(count, np.int64),
         counter=zeros(count, np.uint64),
         position=zeros(count, np.int64),
         left=zeros(count, np.int64),
-        pending_drifts=zeros(count, np.int64),
         active=zeros(count, np.uint32),
         tape=zeros(layout.TAPE_LENGTH, np.uint32),
-        coins=zeros(layout.TAPE_LENGTH, np.uint32),
         tape_lane=zeros(layout.TAPE_LENGTH, np.uint32),
+        coins=zeros(layout.TAPE_LENGTH, np.uint32),
+        scratch=zeros(scratch),
+        context=zeros(layout.CONTEXT_SIZE, np.int64),
     )
+    arrays = {
+        layout.MODELS: lanes.models,
+        layout.TAPE: lanes.tape,
+        layout.TAPE_LANE: lanes.tape_lane,
+        layout.SCRATCH: lanes.scratch,
+        layout.RECORDS: source.records,
+        layout.VALUES: table.values,
+        layout.COLUMNS: table.columns,
+    }
+    for cell, array in arrays.items():
+        lanes.context[cell] = 0 if array is None else array.ctypes.data
+    return lanes

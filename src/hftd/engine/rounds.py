@@ -1,14 +1,14 @@
 """The loop over runs and rounds."""
 
 from hftd.engine import layout
-from hftd.engine.intrinsics import WIDTH, atomic_add, atomic_read, load, store
+from hftd.engine.intrinsics import WIDTH, address_of, atomic_add, atomic_read, load, store
 from hftd.engine.jit import inlined, kernel
 from hftd.engine.lane_cohort import LaneCohort
 from hftd.engine.layout import Array, Rule, State
 from hftd.engine.sampling import draw_round
 from hftd.engine.sparse_cohort import SparseCohort
+from hftd.engine.turns import run_stage
 from hftd.methods.round import play_round
-from hftd.methods.rules import step_size_at
 
 ROUNDS_PER_REPORT = 64
 
@@ -24,18 +24,32 @@ def run_rounds(cohort: LaneCohort | SparseCohort, marks: Array, snapshots: Array
         if run >= len(state.diverged_in):
             return
         board[layout.RUN] = run
+        server = state.servers[run]
+        cohort.lanes.context[layout.SERVER] = address_of(server, 0)
         cohort.begin_run()
         for mark in range(1, len(marks)):
             for round_index in range(marks[mark - 1], marks[mark]):
+                _remember(state, run, round_index)
                 participants = draw_round(rule, state, cohort.work, run, round_index)
                 if participants > 0:
                     board[layout.ROUND] = round_index
                     board[layout.PARTICIPANTS] = participants
-                    step_size = step_size_at(rule.step_size, rule.hold, round_index)
-                    play_round(cohort, step_size, rule.corrects, rule.probes)
+                    server[rule.round_at] = round_index
+                    run_stage(cohort, layout.OPEN, False, 0, 1)
+                    play_round(cohort, rule.probes)
+                    if not server[rule.squares_at] <= rule.blow_up:
+                        state.diverged_in[run] = round_index + 1
                 if _should_stop(state, cohort.control, run, round_index):
                     return
-            _snapshot(rule, state, run, marks[mark], snapshots[run, mark - 1])
+            _snapshot(rule, server, marks[mark], snapshots[run, mark - 1])
+
+
+@inlined
+def _remember(state: State, run: int, round_index: int) -> None:
+    """Keep the server's row for the agents that will see it late."""
+    if depth := state.history.shape[1]:
+        for cell in range(state.servers.shape[1]):
+            state.history[run, round_index % depth, cell] = state.servers[run, cell]
 
 
 @inlined
@@ -47,9 +61,9 @@ def _should_stop(state: State, control: Array, run: int, round_index: int) -> bo
 
 
 @inlined
-def _snapshot(rule: Rule, state: State, run: int, rounds_done: int, out: Array) -> None:
+def _snapshot(rule: Rule, server: Array, rounds_done: int, out: Array) -> None:
     """The run's result so far: θ, or its tail average."""
     share = 1.0 / max(1, rounds_done - rule.average_from)
     for chunk in range(rule.width // WIDTH):
-        at = run * rule.width + chunk * WIDTH
-        store(out, chunk * WIDTH, load(state.theta, at) - share * load(state.lag, at))
+        at = rule.theta_at + chunk * WIDTH
+        store(out, chunk * WIDTH, load(server, at) - share * load(server, at + rule.width))

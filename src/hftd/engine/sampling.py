@@ -22,21 +22,15 @@ from hftd.engine.layout import (
     Source,
     State,
 )
+from hftd.methods.random_draws import GOLDEN, mix
 
 u64 = np.uint64
-GOLDEN = u64(0x9E3779B97F4A7C15)
 CACHED_RECORDS = 500_000
 STRIDE = u64(0xA0761D6478BD642F)
 _WYRAND_MASK = u64(0xE7037ED1A0B428DB)
 _STEP_STREAM = u64(0xD1B54A32D192ED03)
 _PARTICIPATION_STREAM = u64(0x8CB92BA72F3D8DD7)
-
-
-@inlined
-def mix(bits: Any) -> Any:
-    bits = (bits ^ (bits >> u64(30))) * u64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> u64(27))) * u64(0x94D049BB133111EB)
-    return bits ^ (bits >> u64(31))
+_DELAY_STREAM = u64(0xDB4F0B9175AE2165)
 
 
 @inlined
@@ -96,13 +90,24 @@ def draw_round(rule: Rule, state: State, work: Round, run: int, round_index: int
             steps += below(mix((state.keys[base + agent] ^ _STEP_STREAM) + tick), spread + 1)
         work.agents[u64(chosen)] = index
         work.counts[u64(chosen)] = steps
-        if rule.participants == everyone:
+        if rule.participants == everyone and len(rule.chances) == 0:
             chosen += 1
+            continue
+        bits = mix((state.keys[base + agent] ^ _PARTICIPATION_STREAM) + tick)
+        if len(rule.chances):
+            chosen += (bits >> u64(11)) * 2.0**-53 < rule.chances[agent]
         else:
-            bits = mix((state.keys[base + agent] ^ _PARTICIPATION_STREAM) + tick)
             pool = everyone - index + first
             chosen += below(bits, pool) < rule.participants - chosen
     return chosen
+
+
+@inlined
+def draw_delay(rule: Rule, key: Any, agent: int, round_index: int) -> int:
+    """How many rounds old the θ is that an agent starts from. None is older than θ₀."""
+    least = rule.least_delay[agent]
+    bits = mix((key ^ _DELAY_STREAM) + u64(round_index + 1) * GOLDEN)
+    return int(min(round_index, least + below(bits, rule.most_delay[agent] - least + 1)))
 
 
 @inlined

@@ -1,7 +1,8 @@
 """The cohort for many sparse features, whose cost follows the features touched.
 
 Agents take turns on one copy of θ, and each puts back what it changed. That leaves no room for
-a correction or a projection, which touch every feature.
+a correction or a projection, which touch every feature. The stages that report and move work out
+a factor alone, which is applied here.
 """
 
 from typing import Any, NamedTuple
@@ -9,22 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hftd.engine import layout
-from hftd.engine.intrinsics import WIDTH, call, load, store, total, zeros
+from hftd.engine.intrinsics import WIDTH, address_of, load, store, total, zeros
 from hftd.engine.jit import inlined, with_inlined_methods
 from hftd.engine.layout import Array, Lanes, Round, Rule, Source, State, Table
-from hftd.engine.sampling import enter_lane, fill_tape, leave_lane
-from hftd.engine.steps import borrowed_steps
-from hftd.methods import rules
+from hftd.engine.sampling import fill_tape, leave_lane
+from hftd.engine.turns import begin_turn, run_stage
 
 u64 = np.uint64
 
 
 @with_inlined_methods
 class SparseCohort(NamedTuple):
-    """The `Cohort` of the round on `work.board`.
-
-    `visited` has room for a round's transitions, and `divisors` for each participant's nᵢ.
-    """
+    """The `Cohort` of the round on `work.board`. `visited` has room for its transitions."""
 
     source: Source
     table: Table
@@ -34,114 +31,103 @@ class SparseCohort(NamedTuple):
     lanes: Lanes
     control: Array
     visited: Array
-    divisors: Array
 
     def begin_run(self) -> None:
         """Make the copy of θ that the agents share."""
-        first = self.work.board[layout.RUN] * self.rule.width
+        theta = _theta(self)
         for j in range(self.rule.width):
-            self.lanes.models[j] = self.state.theta[first + j]
+            self.lanes.models[j] = theta[j]
 
-    def exchange(self, step_size: float, probing: bool) -> None:
-        rule = self.rule
+    def exchange(self, probing: bool) -> None:
         work = self.work
-        run = work.board[layout.RUN]
-        first_slot = run // rule.parts * len(rule.weights)
-        theta = self.state.theta[run * rule.width :]
         # All draws come first, so that the records are on their way from memory when needed.
-        _draw_transitions(self, first_slot)
+        _draw_transitions(self)
+        for cell in range(work.sums.shape[1] - self.rule.width):
+            work.sums[0, cell] = 0.0
         done = 0
-        divisor_sum = 0.0
-        weight_sum = 0.0
-        for index in range(work.board[layout.PARTICIPANTS]):
-            agent = work.agents[index]
-            steps = work.counts[index]
-            weight = rule.weights[agent]
-            divisor = self.divisors[index]
-            factor = rules.direction(weight, step_size, divisor)
+        for place in range(work.board[layout.PARTICIPANTS]):
+            steps = work.counts[place]
+            self.lanes.context[layout.TAPE] = address_of(self.visited, done)
+            run_stage(self, layout.STEP, False, place, steps)
+            run_stage(self, layout.REPORT, False, place, 1)
             tape = self.visited[done : done + steps]
-            # A constant stride lets the compiler unroll the loops over the usual eight tilings.
-            if self.table.stride == 8 and len(self.table.values) == 0:
-                _take_turn(self, 8, tape, theta, step_size, factor)
+            # A constant stride lets the compiler unroll the loop over the usual eight tilings.
+            if self.table.stride == 8:
+                _hand_in(self, 8, tape, work.turns[place]["factor"])
             else:
-                _take_turn(self, self.table.stride, tape, theta, step_size, factor)
+                _hand_in(self, self.table.stride, tape, work.turns[place]["factor"])
             done += steps
-            divisor_sum += weight * divisor
-            weight_sum += weight
         work.board[layout.DRAWN] = done
-        work.partial_sums[rule.width + layout.DIVISOR_SUM] = divisor_sum
-        work.partial_sums[rule.width + layout.WEIGHT_SUM] = weight_sum
 
-    def average(self) -> float:
-        """Dividing Σ pᵢdᵢ by Σ pᵢ would touch every feature, so that is left to the move."""
-        sums = self.work.partial_sums[self.rule.width :]
-        return float(sums[layout.DIVISOR_SUM] / sums[layout.WEIGHT_SUM])
+    def combine(self) -> bool:
+        """The agents have added to one row already."""
+        return bool(self.work.sums[0, 0] != 0)
 
-    def correct(self) -> None:
-        """Methods with a correction get the general cohort."""
-
-    def move_server(self, step_size: float, mean_divisor: float) -> None:
+    def move_server(self) -> None:
         rule = self.rule
         board = self.work.board
-        run = board[layout.RUN]
-        weight_sum = self.work.partial_sums[rule.width + layout.WEIGHT_SUM]
-        rate = rules.server_move(rule.server_rate / weight_sum, step_size, mean_divisor)
+        run_stage(self, layout.MOVE, False, 0, 1)
+        rate = self.work.turns[0]["factor"]
         missed = float(max(0, board[layout.ROUND] - rule.average_from))
-        theta = self.state.theta[run * rule.width :]
-        lag = self.state.lag[run * rule.width :]
+        theta = _theta(self)
+        lag = theta[rule.width :]
         if rule.width <= 4 * board[layout.DRAWN] * self.table.stride:
             squares = _move_all_features(self, theta, lag, rate, missed)
         else:
             squares = _move_touched_features(self, theta, lag, rate, missed)
-        if not squares <= rule.blow_up:
-            self.state.diverged_in[run] = board[layout.ROUND] + 1
+        self.state.servers[board[layout.RUN], rule.squares_at] = squares
+
+    def reply(self, probing: bool) -> None:
+        """Methods that receive get the general cohort."""
 
 
 @inlined
-def _draw_transitions(cohort: SparseCohort, first_slot: int) -> None:
-    """Fills `visited` and `divisors`."""
-    state = cohort.state
+def _theta(cohort: Any) -> Any:
+    return cohort.state.servers[cohort.work.board[layout.RUN]][cohort.rule.theta_at :]
+
+
+@inlined
+def _summed_vector(cohort: Any) -> Any:
+    return cohort.work.sums[0][cohort.work.sums.shape[1] - cohort.rule.width :]
+
+
+@inlined
+def _draw_transitions(cohort: SparseCohort) -> None:
+    """Fills `visited` and the turns."""
     work = cohort.work
     lanes = cohort.lanes
-    lane = u64(0)
+    first_slot = work.board[layout.RUN] // cohort.rule.parts * len(cohort.rule.weights)
     drawn = 0
-    for index in range(work.board[layout.PARTICIPANTS]):
-        agent = work.agents[index]
-        steps = work.counts[index]
-        slot = first_slot + agent
-        enter_lane(state, lanes, lane, agent, slot, steps)
+    for place in range(work.board[layout.PARTICIPANTS]):
+        begin_turn(cohort, place, 0, 0, False)
         active = 1
         while active > 0:
             length, active = fill_tape(cohort.source, lanes, active)
             for at in range(length):
                 cohort.visited[u64(drawn + at)] = lanes.tape[u64(at)]
             drawn += length
-        leave_lane(state, lanes, lane, slot, steps)
-        counts = (steps, state.steps[slot], state.joined[slot])
-        cohort.divisors[index] = call(cohort.rule.divisor, counts)
+        leave_lane(cohort.state, lanes, u64(0), first_slot + work.agents[place], work.counts[place])
 
 
 @inlined
-def _take_turn(
-    cohort: Any, stride: int, tape: Array, theta: Array, step_size: float, factor: float
-) -> None:
-    """Take one agent's steps, add its change times `factor` to the sums, and undo the change."""
-    records = cohort.source.records
+def _hand_in(cohort: Any, stride: int, tape: Array, factor: float) -> None:
+    """Add one agent's change times `factor` to the sums, and undo the change."""
     model = cohort.lanes.models
-    borrowed_steps(records, cohort.table, stride, tape, model, step_size)
+    theta = _theta(cohort)
+    sums = _summed_vector(cohort)
     for at in range(len(tape)):
-        here = np.int64(records[tape[u64(at)]]["state"]) * stride
+        here = np.int64(cohort.source.records[tape[u64(at)]]["state"]) * stride
         for j in range(stride):
             column = cohort.table.columns[u64(here + j)]
             start = theta[column]
-            cohort.work.partial_sums[column] += factor * (model[column] - start)
+            sums[column] += factor * (model[column] - start)
             model[column] = start
 
 
 @inlined
 def _move_all_features(cohort: Any, theta: Array, lag: Array, rate: float, missed: float) -> Any:
     """A vector pass, which is cheaper when much is touched. Returns ‖θ‖²."""
-    sums = cohort.work.partial_sums
+    sums = _summed_vector(cohort)
     squares = zeros()
     for chunk in range(cohort.rule.width // WIDTH):
         j = chunk * WIDTH
@@ -160,7 +146,7 @@ def _move_touched_features(
     cohort: Any, theta: Array, lag: Array, rate: float, missed: float
 ) -> float:
     """Returns the sum of squares of the coefficients that moved."""
-    sums = cohort.work.partial_sums
+    sums = _summed_vector(cohort)
     table = cohort.table
     squares = 0.0
     for at in range(cohort.work.board[layout.DRAWN]):

@@ -3,31 +3,64 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 
 import numpy as np
 
-from hftd.engine import layout, packing
-from hftd.engine.intrinsics import atomic_read
+from hftd.compiler import tracing
+from hftd.engine import layout, packing, traced_stages
+from hftd.engine.intrinsics import address_of, atomic_read, call
 from hftd.engine.jit import kernel
-from hftd.engine.layout import Array, Lanes, Source, Table
+from hftd.engine.layout import Array, Lanes, Source
+from hftd.engine.rows import RowLayout
 from hftd.engine.sampling import STRIDE, fill_tape
-from hftd.engine.steps import take_steps
+from hftd.engine.stage_code import Geometry, TracedStage, machine_code, stage_addresses
+from hftd.methods.anchoring import anchored_step
+from hftd.methods.outline import SAMPLE
+from hftd.methods.records import Record, Rows, Sample
+from hftd.methods.td_steps import corrected_step
 from hftd.td.features import Features
 from hftd.td.federation import Federation
 from hftd.td.transitions import Transitions
 from hftd.types import Floats
 
+# Each row has one field, which is thus at its start.
+_FIELDS = {"turn": {"theta": True}, "agent": {"correction": True}, "server": {"step_size": False}}
+
 
 @kernel
 def _step_alone(
-    source: Source, table: Table, lanes: Lanes, control: Array, step_size: float, anchored: bool
+    source: Source, lanes: Lanes, turn: Array, control: Array, step: int, settle: int
 ) -> None:
     active = 1
     while active > 0:
         length, active = fill_tape(source, lanes, active)
-        take_steps(source.records, table, lanes, length, step_size, 0.0, True, anchored)
+        if length > 0:
+            call(step, address_of(turn, 0), length, address_of(lanes.context, 0))
         if atomic_read(control, layout.STOP):
             break
+    if settle:
+        call(settle, address_of(turn, 0), 1, address_of(lanes.context, 0))
+
+
+@lru_cache
+def _traced_steps(anchored: bool, size: int, sparse: bool) -> tuple[TracedStage, ...]:
+    """The step, and the stage that settles its drift."""
+
+    def step(rows: Rows) -> None:
+        agent = Record("agent", {"correction": rows["agent"]}, {"theta": rows["turn"]})
+        server = Record("server", {"step_size": rows["server"]})
+        (anchored_step if anchored else corrected_step)(agent, server, Sample(rows["sample"]))
+
+    layouts = {row: RowLayout.of(fields, size) for row, fields in _FIELDS.items()}
+    changes = tracing.traced(step, _FIELDS | {"sample": SAMPLE}, size)
+    exchange = {
+        layout.STEP: TracedStage.of(layout.STEP, layouts, changes),
+        layout.SETTLE: TracedStage.of(layout.SETTLE, layouts, {}),
+    }
+    cheapest = (traced_stages.with_sparse_step if sparse else traced_stages.with_dense_step)(exchange)
+    assert cheapest is not None
+    return tuple(cheapest.values())
 
 
 @contextmanager
@@ -48,7 +81,7 @@ def _stop_signal(seconds: float | None) -> Iterator[Array]:
 class Stepper:
     """Steps through shuffled passes over a log. No call depends on an earlier one.
 
-    With `largest_steps`, one per transition, the steps are anchored (see `steps`).
+    With `largest_steps`, one per transition, the steps are anchored (see `anchored_step`).
     """
 
     def __init__(
@@ -67,7 +100,16 @@ class Stepper:
             self.source.records["reward"] = largest_steps
         self.table = packing.pack_table(features)
         self.key = packing.agent_keys(seed, 1, np.array([stream]))
-        self._lanes = packing.new_lanes(1, self.table.width, drifts=True)
+        sparse = features.columns is not None
+        stages = _traced_steps(self.anchored, features.size, sparse)
+        self._code = machine_code(stages, Geometry.of(features, sparse, one_lane=True))
+        self._stages = stage_addresses(self._code, stages)
+        self._lanes = packing.new_lanes(1, self.source, self.table)
+        self._drift = layout.aligned_zeros(self.table.width)
+        self._step_size = np.zeros(1)
+        self._turn = np.zeros(1, layout.TURN)
+        self._turn["agent"] = self._drift.ctypes.data
+        self._lanes.context[layout.SERVER] = self._step_size.ctypes.data
 
     def change(
         self,
@@ -87,23 +129,22 @@ class Stepper:
         start = np.zeros(self.size) if self.anchored else model
         lanes = self._lanes
         lanes.models[: self.size] = start
-        lanes.models[self.size :] = 0  # Steps that diverged have left NaN in the padding.
-        lanes.drifts[: self.size] = step_size * drift
-        lanes.pending_drifts[0] = 0
+        self._drift[: self.size] = drift
+        self._step_size[0] = step_size
+        self._turn["pending"] = 0
         lanes.left[0] = steps
         lanes.position[0] = taken
         lanes.counter[:] = self.key + np.array([taken], np.uint64) * STRIDE
         with _stop_signal(seconds) as control:
-            _step_alone(self.source, self.table, lanes, control, step_size, self.anchored)
+            _step_alone(self.source, lanes, self._turn, control, *self._stages)
         with np.errstate(all="ignore"):
-            reached = lanes.models + lanes.pending_drifts[0] * lanes.drifts
-            return reached[: self.size] - start, steps - int(lanes.left[0])
+            return lanes.models[: self.size] - start, steps - int(lanes.left[0])
 
 
 def compile_steppers() -> None:
-    """For dense and for sparse features, so that no later step has to wait for the compiler."""
+    """So that no later step has to wait for Numba."""
     row = np.zeros(1, np.int32)
     one = np.ones(1)
     transitions = Transitions(row, row, reward=one, discount=0 * one, weight=one)
-    for features in (Features.dense(one[:, None]), Features.tabular(1)):
-        Stepper(features, transitions, seed=0, stream=0).change(one, one, 1.0, steps=1, taken=0)
+    stepper = Stepper(Features.tabular(1), transitions, seed=0, stream=0)
+    stepper.change(one, one, 1.0, steps=1, taken=0)

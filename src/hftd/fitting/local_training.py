@@ -50,7 +50,7 @@ class LocalTrainer:
         self.planned_steps = options.local_steps or len(rows.transitions)
         self._system = None
         largest_steps = None
-        if options.algorithm.anchored:
+        if options.algorithm.tracks:
             self._system = LinearSystem(*td_sums(rows.features, rows.transitions))
             damping = norms if options.automatic_step else np.zeros(len(norms))
             largest_steps = 1 / np.maximum(damping, 1e-300)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hftd.fitting.setup import PerCoordinate
-from hftd.methods import rules
+from hftd.methods import direct
 from hftd.methods.algorithm import Algorithm
 from hftd.protocol.fields import Count
 from hftd.types import Floats
@@ -75,8 +75,8 @@ class Memory:
     def _with_pending_counted(self, mean_direction: Floats | None, method: Algorithm) -> "Memory":
         correction = self.correction
         if mean_direction is not None:
-            gap = mean_direction - self.pending_direction
-            correction = rules.corrected(correction, method.gain(self.pending_steps), gap)
+            sent = self.pending_direction
+            correction = direct.corrected(method, correction, self.pending_steps, sent, mean_direction)
         steps_taken = self.steps_taken + self.pending_steps
         rounds_joined = self.rounds_joined + 1
         return replace(

@@ -87,7 +87,7 @@ class TrainingOptions(Settings):
         if self.tolerance is not None:
             return self.tolerance
         # Anchored steps converge geometrically, so their last digit comes cheap.
-        return 1e-4 if self.algorithm.anchored else 1e-3
+        return 1e-4 if self.algorithm.tracks else 1e-3
 
 
 class WordingOptions(Settings):

@@ -6,7 +6,7 @@ from hftd.fitting.memory import Standing
 from hftd.fitting.state import TrainingState
 from hftd.fitting.step import Step, Update
 from hftd.fitting.tuning import Tuning
-from hftd.methods import rules
+from hftd.methods import direct
 from hftd.protocol.sites import Sites
 from hftd.types import Floats
 
@@ -20,17 +20,20 @@ class SiteCohort:
         names: list[str],
         state: TrainingState,
         tuning: Tuning,
+        step_size: float,
         seconds: float | None,
     ) -> None:
         self.sites = sites
         self.positions = {name: position for position, name in enumerate(names)}
         self.state = state
         self.tuning = tuning
+        self.step_size = step_size
         self.seconds = seconds
         self.method = tuning.pooled.options.algorithm
         self.update = Update(np.zeros(len(state.theta)))
         self.counted: list[str] = []
         self.mean_direction: Floats = np.zeros(len(state.theta))
+        self.mean_divisor = np.nan
         self.mean_probes: dict[str, Floats] = {}
 
     @property
@@ -38,9 +41,9 @@ class SiteCohort:
         """Whether no site was missed."""
         return len(self.counted) == len(self.positions) or self.update.diverged > 0
 
-    def exchange(self, step_size: float, probing: bool) -> None:
+    def exchange(self, probing: bool) -> None:
         state = self.state
-        queries = {name: self._query(name, step_size, probing) for name in self.positions}
+        queries = {name: self._query(name, probing) for name in self.positions}
         total = self.sites.total(queries)
         self.update = total.sum
         self.counted = [] if self.update.diverged else total.counted
@@ -52,26 +55,28 @@ class SiteCohort:
             if self.seconds:
                 self._follow_mean_steps()
 
-    def average(self) -> float:
+    def combine(self) -> bool:
         if self.update.diverged:
             self.mean_direction = np.full(len(self.state.theta), np.nan)
-            return np.nan
-        self.mean_direction = self.update.direction / self.update.weight
-        return self.update.divisor / self.update.weight
-
-    def correct(self) -> None:
-        """The sites do that themselves, when their next query brings them d̄."""
-        if self.method.probes:
-            self.mean_probes = dict.fromkeys(self.counted, self.mean_direction)
         else:
-            self.state.mean_directions[self._counted_positions()] = self.mean_direction
+            self.mean_direction = self.update.direction / self.update.weight
+            self.mean_divisor = self.update.divisor / self.update.weight
+        return True
 
-    def move_server(self, step_size: float, mean_divisor: float) -> None:
-        server_step = self.method.server_rate * step_size
+    def move_server(self) -> None:
+        method = self.method
         with np.errstate(all="ignore"):
-            move = rules.server_move(self.mean_direction, server_step, mean_divisor)
-            move = self.tuning.damped_by_ridge(move, server_step * mean_divisor)
+            move = direct.server_move(method, self.step_size, self.mean_direction, self.mean_divisor)
+            effective_step = method.server_rate * self.step_size * self.mean_divisor
+            move = self.tuning.damped_by_ridge(move, effective_step)
             self.state.theta = self.state.theta + self.tuning.preconditioned(move)
+
+    def reply(self, probing: bool) -> None:
+        """The sites receive d̄ with their next query."""
+        if probing:
+            self.mean_probes = dict.fromkeys(self.counted, self.mean_direction)
+        elif self.method.receive:
+            self.state.mean_directions[self._counted_positions()] = self.mean_direction
 
     def _follow_mean_steps(self) -> None:
         """While a site is missing, K̄ only rises: a lower one would overshoot on its return."""
@@ -82,7 +87,7 @@ class SiteCohort:
     def _counted_positions(self) -> list[int]:
         return [self.positions[name] for name in self.counted]
 
-    def _query(self, name: str, step_size: float, probing: bool) -> Step:
+    def _query(self, name: str, probing: bool) -> Step:
         state = self.state
         position = self.positions[name]
         tracks = self.method.corrects and not self.method.probes
@@ -95,7 +100,7 @@ class SiteCohort:
         return Step(
             round_number=state.rounds + 1,
             theta=state.theta,
-            step_size=step_size,
+            step_size=self.step_size,
             standing=standing,
             seconds=self.seconds,
             most_weighted_steps=None if self.seconds else all_weighted_steps,

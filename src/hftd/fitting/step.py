@@ -8,7 +8,7 @@ import numpy as np
 from hftd.fitting.memory import Memory, Standing
 from hftd.fitting.setup import PerCoordinate
 from hftd.fitting.site import Site
-from hftd.methods import rules
+from hftd.methods import direct
 from hftd.protocol.fields import Count, NonNegative
 from hftd.protocol.parts import Part
 from hftd.protocol.query import Query
@@ -93,13 +93,14 @@ class Step(Query[Update]):
         uncorrected = np.zeros(len(self.theta))
         taken = memory.steps_taken
         change, _ = site.trainer.change(self.theta, uncorrected, self.step_size, 1, taken)
-        return np.asarray(rules.direction(change, self.step_size, 1.0))
+        return direct.message(site.options.algorithm.probe, change, self.step_size, 1, 1, 1)[0]
 
     def _step(self, site: Site, memory: Memory) -> Update:
+        method = site.options.algorithm
         correction = memory.correction
         if self.mean_probe is not None:
-            gap = self.mean_probe - self._first_direction(site, memory)
-            correction = rules.corrected(correction, 1.0, gap)
+            sent = self._first_direction(site, memory)
+            correction = direct.corrected(method.probe, correction, 1, sent, self.mean_probe)
         if self.ridge_pull is not None:
             correction = correction + self.ridge_pull
         most = site.trainer.planned_steps
@@ -110,8 +111,9 @@ class Step(Query[Update]):
         )
         total_steps = memory.steps_taken + steps
         rounds_joined = memory.rounds_joined + 1
-        divisor = site.options.algorithm.divisor(steps, total_steps, rounds_joined)
-        direction = rules.direction(change, self.step_size, divisor)
+        direction, divisor = direct.message(
+            method, change, self.step_size, steps, total_steps, rounds_joined
+        )
         if np.isfinite(direction).all():
             site.memory = memory.with_pending(self.round_number, direction, steps)
         weight = site.trainer.weight

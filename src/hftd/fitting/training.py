@@ -68,8 +68,9 @@ class Training:
             self.sites.begin_round()
             bytes_before = self.sites.bytes_sent
             exchanges_before = self.sites.exchanges
-            cohort = SiteCohort(self.sites, self.names, state, self.tuning, self.seconds)
-            play_round(cohort, self._step_size(), self.method.corrects, self.method.probes)
+            step_size = self._step_size()
+            cohort = SiteCohort(self.sites, self.names, state, self.tuning, step_size, self.seconds)
+            play_round(cohort, self.method.probes)
             state.bytes_sent += self.sites.bytes_sent - bytes_before
             state.exchanges += self.sites.exchanges - exchanges_before
             self._judge(cohort.complete)
@@ -115,7 +116,7 @@ class Training:
             slowest_rate=self.system.slowest_rate / state.effective_step,
         )
         # Anchored steps leave no noise for a falling step to remove.
-        step_sizes = conditioning.step_sizes(math.inf if self.method.anchored else SHORTEST_HOLD)
+        step_sizes = conditioning.step_sizes(math.inf if self.method.tracks else SHORTEST_HOLD)
         return step_sizes.backed_off(state.back_offs).at(state.rounds)
 
     def _judge(self, complete: bool) -> None:
@@ -127,7 +128,7 @@ class Training:
         if gap < state.gaps[state.best_round] or not complete:
             state.best = state.theta
             state.best_round = state.rounds
-        must_converge = self.method.anchored and complete
+        must_converge = self.method.tracks and complete
         stuck = must_converge and gap > ROUNDING and state.rounds - state.best_round > PATIENCE
         # NaN fails every comparison, and so counts as too far.
         if self.options.automatic_step and (stuck or not gap <= BACK_OFF_AT):
@@ -139,7 +140,7 @@ class Training:
         if state.rounds >= state.next_look:
             state.converged |= not must_converge and self._has_settled()
             state.earlier = state.theta
-            interval = BETWEEN_ANCHORED_LOOKS if self.method.anchored else state.rounds
+            interval = BETWEEN_ANCHORED_LOOKS if self.method.tracks else state.rounds
             state.next_look = state.rounds + interval
 
     def _back_off(self) -> None:

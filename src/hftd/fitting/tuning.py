@@ -130,7 +130,7 @@ class Tuning:
         """K̄, and a bound on ‖φ‖² that is 0 if single steps need none."""
         options = self.pooled.options
         # An anchored step damps a long row by itself.
-        needs_norms = options.automatic_step and not options.algorithm.anchored
+        needs_norms = options.automatic_step and not options.algorithm.tracks
         mean_steps = options.local_steps or self.pooled.mean_transitions
         if not (needs_norms or seconds):
             return mean_steps, 0.0
@@ -146,7 +146,7 @@ class Tuning:
         options = self.pooled.options
         if options.automatic_step and self.pooled.design.sparse:
             return self._sparse_effective_step
-        if not (options.automatic_step and options.algorithm.anchored):
+        if not (options.automatic_step and options.algorithm.tracks):
             return 1.0
         eigenvalues = self.pooled.system.eigenvalues
         query = Gains(np.stack([eigenvalues.real, eigenvalues.imag]), mean_steps, seconds)

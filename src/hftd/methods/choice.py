@@ -1,6 +1,7 @@
 """Which method a fit on logs uses. Two of the names are for fits alone, and have no `Algorithm`."""
 
 from hftd import limits
+from hftd.errors import InputError
 from hftd.methods.algorithm import Algorithm
 from hftd.methods.baselines import LSTD
 from hftd.methods.catalogue import algorithm_named
@@ -24,7 +25,13 @@ def was_the_default(method: str) -> bool:
 
 def algorithm_of_rounds(method: str) -> Algorithm:
     for_fits = (AUTO, WIDE)
-    return algorithm_named(IN_ROUNDS if method in for_fits else method, also_valid=for_fits)
+    algorithm = algorithm_named(IN_ROUNDS if method in for_fits else method, also_valid=for_fits)
+    if not algorithm.standard:
+        raise InputError(
+            f"{method} has functions of its own, and runs in simulations only. For a fit, use "
+            f"{AUTO}, {IN_ROUNDS}, or a Method of a divisor and a correction."
+        )
+    return algorithm
 
 
 def chosen_method(method: str, features: int, has_ridge: bool, wants_local_steps: bool) -> str:

@@ -41,8 +41,7 @@ class Outline:
     bytes_per_turn: int
 
     def rows(self, probing: bool = False) -> dict[str, Fields]:
-        message = self.messages[probing]
-        return _rows(self.agent, self.server, message)
+        return row_fields(self.agent, self.server, self.messages[probing])
 
 
 class _Row(dict[str, Value]):
@@ -74,23 +73,25 @@ def outline_of(schedule: Schedule, features: int) -> Outline:
     for probing in (False, True)[: 1 + method.probes]:
         exchange = AgentStages(schedule, partial(uniform_draws, length=features), probing)
         with mistakes_explained(method.name, "fails"), np.errstate(all="ignore"):
-            message = _first_message(exchange, _rows(agent, server, {}), features)
+            message = _first_message(exchange, row_fields(agent, server, {}), features)
             fields = {name: bool(np.ndim(value)) for name, value in message.items()}
             if schedule.compression and schedule.compression.feedback:
                 agent |= {stages.unsent(name, probing): True for name in fields if fields[name]}
             traffic += _bytes_up(message, schedule, features)
-            traffic += _bytes_down(exchange, _rows(agent, server, fields), features)
+            traffic += _bytes_down(exchange, row_fields(agent, server, fields), features)
         messages.append(fields)
     return Outline(agent, server, messages, traffic if method.exchanges_in_rounds else 0)
 
 
-def _rows(agent: Fields, server: Fields, message: Fields) -> dict[str, Fields]:
+def row_fields(agent: Fields, server: Fields, message: Fields) -> dict[str, Fields]:
+    sums = {stages.TOTAL_WEIGHT: False, **message}
     return {
         "turn": TURN,
         "agent": agent,
         "server": server,
         "seen": server,
-        "sums": {stages.TOTAL_WEIGHT: False, **message},
+        "sums": sums,
+        "total": sums,
         "sent": message,
         "sample": SAMPLE,
     }
@@ -138,11 +139,11 @@ def _bytes_down(exchange: AgentStages, fields: dict[str, Fields], features: int)
     if not exchange.probing:
         ServerStages(schedule).open(rows)
         ServerStages(schedule).move(rows)
-    for row in ("server", "sums"):
+    for row in ("server", "total"):
         rows[row].read.clear()
     exchange.receive(rows)
     known = dict.fromkeys((*_SERVER_NUMBERS, stages.TOTAL_WEIGHT))
-    reply = rows["server"].numbers_read(known) + rows["sums"].numbers_read(known)
+    reply = rows["server"].numbers_read(known) + rows["total"].numbers_read(known)
     if exchange.probing:
         return BYTES_PER_NUMBER * reply
     if schedule.always_current:

@@ -11,7 +11,8 @@ run it as it stands. Names with a space are the stages' own, and no method can c
 | `seen` | an agent's turn | the server's row as it was `delay` rounds ago |
 | `sample` | a step | a transition |
 | `sent` | an agent's turn | its message, kept for `receive` |
-| `sums` | the server | the messages times their weights, and the sum of the weights |
+| `sums` | a group of agents | their messages times their weights, and the sum of the weights |
+| `total` | the server | the same for all groups together |
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -42,6 +43,29 @@ Stage = Callable[[Rows], None]
 def unsent(name: str, probing: bool) -> str:
     """The agent's vector that holds what compression has lost of one field of its messages."""
     return f"unsent {name}{' of probes' * probing}"
+
+
+def first_server_row(schedule: Schedule) -> Row:
+    """The values that do not start at 0."""
+    return {
+        "first_step_size": schedule.step_size,
+        "agents": schedule.agents,
+        HOLD: schedule.hold,
+        AVERAGE_FROM: schedule.average_from,
+        **_first_models(schedule, {"theta": "model", **schedule.method.server_state}),
+    }
+
+
+def first_agent_row(schedule: Schedule, seed: Value) -> Row:
+    """Likewise. It may name fields that the row does not have."""
+    kinds = {PERSONAL: "model", COUNTED: "model", **schedule.method.agent_state}
+    return {SEED: seed, **_first_models(schedule, kinds)}
+
+
+def _first_models(schedule: Schedule, kinds: Mapping[str, str]) -> Row:
+    if schedule.initial is None:
+        return {}
+    return {name: schedule.initial for name, kind in kinds.items() if kind == "model"}
 
 
 @dataclass(frozen=True)
@@ -89,7 +113,7 @@ class AgentStages:
             raise ValueError("a message must always have the same fields.")
         sent = {name: self._compressed(rows, name, value) for name, value in message.items()}
         if self.method.receive:
-            rows["sent"].update(sent)
+            rows["sent"].update({name: np.positive(value) for name, value in sent.items()})
         arrived = {name: self._corrupted(rows, value) for name, value in sent.items()}
         weight = rows["turn"]["weight"] * self._screened(rows, arrived)
         for name, value in (*arrived.items(), (TOTAL_WEIGHT, 1.0)):
@@ -206,8 +230,8 @@ def _rounds_missed(server: Row) -> Value:
 
 
 def _mean(rows: Rows) -> Record:
-    sums = rows["sums"]
-    return Record("mean", dict.fromkeys(sums, _Means(sums)) | {TOTAL_WEIGHT: sums})
+    total = rows["total"]
+    return Record("mean", dict.fromkeys(total, _Means(total)) | {TOTAL_WEIGHT: total})
 
 
 @dataclass(frozen=True)

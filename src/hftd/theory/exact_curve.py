@@ -12,7 +12,6 @@ import math
 
 import numpy as np
 
-from hftd.methods.hftd import steps_this_round
 from hftd.methods.schedule import Schedule
 from hftd.theory.rounds import step_variances
 from hftd.theory.system import CALL, Agent, System
@@ -92,7 +91,7 @@ class ExactCurve:
     def _round_map(self) -> Floats:
         schedule = self.schedule
         p = self.system.weights
-        normalised = schedule.method.divisor is steps_this_round
+        normalised = schedule.method.divides_by_steps
         m = float(p @ schedule.local_steps.mean) if normalised else 1.0
         variances = p**2 * step_variances(schedule) * normalised
         variance = variances.sum()

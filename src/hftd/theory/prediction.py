@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from hftd.errors import HftdError
-from hftd.methods.hftd_cv import TRACKING, running_mean_steps
 from hftd.methods.schedule import LocalSteps, Schedule
 from hftd.theory.approximate_curve import ApproximateCurve, approximate_cost
 from hftd.theory.constants import statistical_limit
@@ -76,8 +75,9 @@ def _not_covered(system: System, schedule: Schedule) -> str | None:
     mean_steps = system.weights @ schedule.local_steps.mean
     effective_step = max(1.0, method.server_rate) * schedule.step_size * mean_steps
     too_bold = schedule.hold == math.inf and effective_step * np.linalg.norm(system.A, 2) > 1
-    like_hftd_cv = method.correction == TRACKING and method.divisor is running_mean_steps
+    like_hftd_cv = method.tracks and method.divides_by_mean_steps
     gaps = {
+        f"with {schedule.beyond_analysis}": schedule.beyond_analysis is not None,
         "for corrections with αK̄‖A‖ above 1": method.corrects and too_bold,
         "with partial participation": schedule.participants < len(system.agents),
         "with traces": schedule.trace > 0,
@@ -90,7 +90,7 @@ def _not_covered(system: System, schedule: Schedule) -> str | None:
 
 def _approximations(schedule: Schedule) -> list[str]:
     method = schedule.method
-    means_vary = method.divisor is running_mean_steps and schedule.local_steps.drawn
+    means_vary = method.divides_by_mean_steps and schedule.local_steps.drawn
     reasons = {
         "Markov sampling": schedule.sampling == "markov",
         "lstd is put at the statistical limit": method.solves,

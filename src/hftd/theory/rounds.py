@@ -9,10 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hftd.methods.algorithm import one
-from hftd.methods.hftd import steps_this_round
-from hftd.methods.hftd_cv import running_mean_steps
-from hftd.methods.scafflsa import TRACKING_PER_STEP
 from hftd.methods.schedule import Schedule
 from hftd.theory.system import System
 from hftd.types import Floats
@@ -80,10 +76,10 @@ def local_runs(
         for steps in support:
             weight = 1.0
             variance = 0.0
-            if schedule.method.divisor is steps_this_round:
+            if schedule.method.divides_by_steps:
                 weight = (own_share * steps + (1 - own_share) * others) / steps
                 variance = (spreads.sum() - spreads[index]) / steps**2
-            elif schedule.method.divisor is running_mean_steps:
+            elif schedule.method.divides_by_mean_steps:
                 weight = (own_share * mean[index] + (1 - own_share) * others) / mean[index]
             scale = p[index] * schedule.method.server_rate
             square = scale**2 * (weight**2 + variance)
@@ -106,7 +102,7 @@ def settling_point(system: System, schedule: Schedule) -> Floats:
     identity = np.eye(system.size)
     if method.alone:
         return system.mean([agent.sums.solution for agent in system.agents])
-    if method.correction == TRACKING_PER_STEP:
+    if method.tracks_per_step:
         # The corrections keep Σ pᵢKᵢξᵢ = 0, so agents count by their steps.
         gains = [share * identity for share in system.weights * schedule.local_steps.mean]
     elif method.solves or method.corrects:
@@ -147,8 +143,8 @@ def _corrected_map(system: System, schedule: Schedule) -> Floats:
     k = system.size
     method = schedule.method
     count = len(p)
-    divisors = np.ones(count) if method.divisor is one else steps
-    gains = np.array([method.gain(own) for own in steps])
+    divisors = steps if method.divides_by_steps or method.divides_by_mean_steps else np.ones(count)
+    gains = 1 / steps if method.tracks_per_step else np.ones(count)
     select = np.eye((count + 1) * k).reshape(count + 1, k, -1)
     conserved = p / gains / (p / gains).sum()
     theta = select[0]

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hftd.methods.hftd import steps_this_round
 from hftd.methods.schedule import Schedule
 from hftd.results import Result
 from hftd.theory.constants import Constants
@@ -202,9 +201,11 @@ def corollary_2(setting: Setting) -> Bound:
 def _obstacle(setting: Setting) -> str | None:
     schedule = setting.schedule
     method = schedule.method
-    is_the_papers = method.divisor is steps_this_round and not method.corrects
+    is_the_papers = method.divides_by_steps and not method.corrects
     if not is_the_papers or method.server_rate != 1 or schedule.trace > 0:
         return "It is about hftd without traces."
+    if schedule.beyond_analysis:
+        return f"It does not hold with {schedule.beyond_analysis}."
     if schedule.hold < math.inf:
         return "It needs a constant step size."
     return None if setting.constants.lambda_ > 0 else "It needs λ > 0."

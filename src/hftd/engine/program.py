@@ -1,0 +1,143 @@
+"""A schedule's stages, ready for the kernels to call."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from hftd.compiler import graph, tracing
+from hftd.compiler.emitter import padded
+from hftd.engine import layout, traced_stages
+from hftd.engine.jit import callback
+from hftd.engine.rows import RowLayout
+from hftd.engine.sorting import rank_entries
+from hftd.engine.stage_code import Geometry, TracedStage, machine_code, stage_addresses
+from hftd.engine.traced_stages import Exchange
+from hftd.engine.uncompiled import UncompiledStages
+from hftd.errors import InputError
+from hftd.methods import random_draws, stages
+from hftd.methods.mistakes import mistakes_explained
+from hftd.methods.outline import outline_of
+from hftd.methods.schedule import PERSONAL, Schedule
+from hftd.methods.stages import AgentStages, ServerStages, Stage
+from hftd.td.features import Features
+
+LONGEST_SPARSE_ROUND = 20_000_000
+_NOT_COMPILED = "To run it as it stands, slowly, set training.compiled = false."
+
+
+class Program:
+    """The stages are compiled, unless the schedule says otherwise.
+
+    Attributes:
+        rows: The layout of each row, in the round's main exchange.
+        lanes: How many agents step in turns, as a group.
+        sparse: Whether the steps read a sparse table.
+        shares_model: Whether the stages are those of a `SparseCohort`.
+        sort: The address of the sort, if a stage ranks entries.
+    """
+
+    def __init__(self, schedule: Schedule, features: Features) -> None:
+        self.schedule = schedule
+        self.features = features
+        self.outline = outline_of(schedule, features.size)
+        self._exchanges = (False, True)[: 1 + schedule.method.probes]
+        self.rows = self._layouts(probing=False)
+        layouts = [self._layouts(probing) for probing in self._exchanges]
+        self.sums_cells = max(padded(own["sums"].stride) for own in layouts)
+        keeps_messages = schedule.method.corrects or not schedule.compiled
+        self.sent_cells = max(padded(own["sent"].stride) for own in layouts) * keeps_messages
+        self.lanes = _lanes(schedule, padded(features.size))
+        self.sparse = self.shares_model = False
+        self.scratch_cells = 2 * schedule.participants if schedule.aggregation else 0
+        self.sort = 0
+        self.uncompiled = None if schedule.compiled else UncompiledStages(schedule.method.name)
+        if self.uncompiled is None:
+            with mistakes_explained(schedule.method.name, "cannot be compiled", _NOT_COMPILED):
+                addresses = self._compile()
+        else:
+            uniform = partial(random_draws.uniform_draws, length=features.size)
+            addresses = [
+                self.uncompiled.address(kind, stage, layouts[probing]) if stage else 0
+                for probing in self._exchanges
+                for kind, stage in enumerate(self._stages(uniform, probing))
+            ]
+        self.addresses = np.array(addresses, np.int64)
+
+    def _layouts(self, probing: bool) -> dict[str, RowLayout]:
+        fields = self.outline.rows(probing)
+        return {row: RowLayout.of(own, self.features.size) for row, own in fields.items()}
+
+    def _stages(self, uniform: Callable[..., Any], probing: bool) -> list[Stage | None]:
+        """In the order of their kinds."""
+        agent = AgentStages(self.schedule, uniform, probing)
+        server = ServerStages(self.schedule)
+        receive = agent.receive if agent.method.receive else None
+        of_server = [None, None] if probing else [server.open, server.move]
+        return [agent.begin, agent.step, None, agent.report, receive, *of_server]
+
+    def _trace(self, stage: Stage | None, probing: bool) -> tracing.Changes:
+        if stage is None:
+            return {}
+        return tracing.traced(stage, self.outline.rows(probing), self.features.size)
+
+    def _compile(self) -> list[int]:
+        exchanges: list[Exchange] = []
+        for probing in self._exchanges:
+            rows = self._layouts(probing)
+            own = enumerate(self._stages(tracing.uniform_draws, probing))
+            exchanges.append(
+                {kind: TracedStage.of(kind, rows, self._trace(one, probing)) for kind, one in own}
+            )
+        if self.schedule.trace > 0:
+            _require_use_of_trace(exchanges[0][layout.STEP], self.schedule.method.name)
+        traced = tuple(stage for own in self._cheapest(exchanges) for stage in own.values())
+        if ranking_cells := max(stage.scratch_cells for stage in traced):
+            self.scratch_cells = max(self.scratch_cells, ranking_cells)
+            self.sort = callback(rank_entries).address
+        geometry = Geometry.of(self.features, self.sparse, self.lanes == 1)
+        self._code = machine_code(traced, geometry)
+        return stage_addresses(self._code, traced)
+
+    def _cheapest(self, exchanges: list[Exchange]) -> list[Exchange]:
+        """The same exchanges, in the form that costs least on these features."""
+        can_be_sparse = exchanges if self.features.columns is not None else []
+        sparse = [own for own in map(traced_stages.with_sparse_step, can_be_sparse) if own]
+        self.sparse = len(sparse) == len(exchanges)
+        if not self.sparse:
+            return [traced_stages.with_dense_step(own) for own in exchanges]
+        if len(sparse) == 1 and _touches_few_features(self.schedule, self.features):
+            rule = self._trace(ServerStages(self.schedule).apply_rule, probing=False)
+            if shared := traced_stages.for_shared_model(sparse[0], rule):
+                self.shares_model = True
+                self.lanes = 1
+                return [shared]
+        return sparse
+
+
+def _lanes(schedule: Schedule, width: int) -> int:
+    """The lanes' models should fit the first-level cache, and groups be of even size."""
+    if schedule.method.alone:
+        return 1
+    most_lanes = min(32 if width <= 16 else 16, max(1, 16384 // width))
+    groups = -(-schedule.participants // most_lanes)
+    return -(-schedule.participants // groups)
+
+
+def _touches_few_features(schedule: Schedule, features: Features) -> bool:
+    steps = schedule.local_steps.high
+    if schedule.radius < np.inf or schedule.aggregation or schedule.delays:
+        return False
+    touched_by_agent = features.values.shape[1] * float(steps.mean())
+    few = padded(features.size) > max(64, 2 * touched_by_agent)
+    return few and int(steps.sum()) <= LONGEST_SPARSE_ROUND
+
+
+def _require_use_of_trace(step: TracedStage, method: str) -> None:
+    trace, personal = (graph.given(("agent", name), True) for name in (stages.TRACE, PERSONAL))
+    if trace not in graph.walk(new for old, new in step.changes if old not in (trace, personal)):
+        raise InputError(
+            f"The method '{method}' would ignore 'training.trace'. Step along sample.trace or "
+            "sample.direction(…), in place of sample.features."
+        )

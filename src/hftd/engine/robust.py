@@ -1,0 +1,46 @@
+"""The rule of `Aggregation`, on rows whose first cell is a weight and the rest times it."""
+
+from hftd.engine.jit import inlined
+from hftd.engine.layout import Array, Rule
+from hftd.engine.sorting import sort_order
+
+# So that 0.3 of ten groups is three, in spite of rounding.
+_NUDGE = 1e-9
+
+
+@inlined
+def combine_robustly(rule: Rule, sums: Array, messages: int, scratch: Array) -> None:
+    """The messages follow the first row, which gets their aggregate times their total weight."""
+    groups = _add_up_groups(sums, messages, rule.agents_per_group)
+    sums[0, 0] = 0.0
+    for group in range(groups):
+        sums[0, 0] += sums[1 + group, 0]
+    trimmed = min(int(rule.trimmed_share * groups + _NUDGE), (groups - 1) // 2)
+    for cell in range(1, sums.shape[1] if groups else 0):
+        for group in range(groups):
+            scratch[group] = sums[1 + group, cell] / sums[1 + group, 0]
+        sort_order(scratch, groups, groups)
+        kept = 0.0
+        kept_weight = 0.0
+        for rank in range(trimmed, groups - trimmed):
+            row = 1 + int(scratch[groups + rank])
+            kept += sums[row, cell]
+            kept_weight += sums[row, 0]
+        sums[0, cell] = kept / kept_weight * sums[0, 0]
+
+
+@inlined
+def _add_up_groups(sums: Array, messages: int, agents_per_group: int) -> int:
+    """Deal the counted messages out to the rows after the first. Returns how many groups."""
+    counted = 0
+    for row in range(1, messages + 1):
+        counted += sums[row, 0] != 0
+    groups = min(counted, max(1, counted // agents_per_group))
+    dealt = 0
+    for row in range(1, messages + 1):
+        if sums[row, 0] != 0:
+            target = 1 + dealt % groups
+            for cell in range(sums.shape[1]):
+                sums[target, cell] = sums[row, cell] + (sums[target, cell] if dealt >= groups else 0)
+            dealt += 1
+    return groups
