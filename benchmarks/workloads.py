@@ -64,7 +64,7 @@ def tables(settings: dict[str, Any]) -> Tables:
     config = checked_config(config_values(None, settings))
     federation = config.environment.federation()
     markov = config.training.sampling == "markov"
-    steps = config.training.schedule(federation.agents).local_steps
+    steps = config.training.schedule(federation.agents, federation.features.size).local_steps
     features = federation.features
     shared = Tables(
         federation.agents,

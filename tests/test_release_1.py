@@ -21,7 +21,8 @@ from hftd.cli import app
 from hftd.design.options import Tiles
 from hftd.environments.catalogue import KINDS
 from hftd.fitting.options import FitOptions
-from hftd.simulate.config import Config, StepRange, Training
+from hftd.simulate.config import Config, Training
+from hftd.simulate.setting_tables import StepRange
 from hftd.study.settings import SiteSettings, StudySettings
 
 SURFACE = json.loads((ROOT / "tests/release_1/surface.json").read_text())

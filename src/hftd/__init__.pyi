@@ -12,8 +12,8 @@ from .fitting.predict import predict as predict
 from .folders import load as load
 from .folders import report as report
 from .folders import resume as resume
-from .methods.catalogue import Method as Method
 from .methods.catalogue import register_method as register_method
+from .methods.method import Method as Method
 from .paper.reproduce import reproduce as reproduce
 from .paper.results import Reproduction as Reproduction
 from .simulate.analyze import Analysis as Analysis

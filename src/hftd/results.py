@@ -4,7 +4,7 @@ import json
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator
 
 from hftd.types import Floats, Ints, Json
 
@@ -18,6 +18,11 @@ IntArray = Annotated[
     PlainValidator(lambda values: np.asarray(values, np.int64)),
     PlainSerializer(lambda array: array.tolist(), return_type=Any),
 ]
+
+
+def if_recorded(shown: bool = True) -> Any:
+    """A field that JSON has only if it holds something, so that older results stay as they were."""
+    return Field(None, exclude_if=lambda value: value is None, repr=shown)
 
 
 class Result(BaseModel):

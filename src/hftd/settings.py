@@ -132,8 +132,10 @@ def _explain(table: type[Settings], values: Json, error: ValidationError, prefix
     unknown_keys = [problem["loc"] for problem in problems if problem["type"] == "extra_forbidden"]
     if unknown_keys:
         return _unknown_key(table, str(unknown_keys[0][0]), str(unknown_keys[0][-1]), prefix)
-    if problems[0]["type"] == "value_error":
-        return str(problems[0]["ctx"]["error"])
+    # Each kind of value that a key may have gives a problem of its own.
+    of_first_key = [own for own in problems if own["loc"][:1] == problems[0]["loc"][:1]]
+    if worded := [own for own in of_first_key if own["type"] == "value_error"]:
+        return str(worded[0]["ctx"]["error"])
     key = str(problems[0]["loc"][0])
     if key not in values:
         return f"'{prefix}{key}' is missing. It must be {table.requirement(key)}."

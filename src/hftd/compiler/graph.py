@@ -108,7 +108,9 @@ def rebuilt(root: Node, replace: Callable[[Node], Node]) -> Node:
     new: dict[Node, Node] = {}
     for node in walk([root]):
         operands = [new[operand] for operand in node.operands]
-        new[node] = replace(apply(node.operation, *operands, detail=node.detail) if operands else node)
+        new[node] = replace(
+            apply(node.operation, *operands, detail=node.detail) if operands else node
+        )
     return new[root]
 
 

@@ -1,5 +1,6 @@
 """An LLVM module as machine code for this processor."""
 
+import weakref
 from typing import Any
 
 from llvmlite import binding
@@ -19,16 +20,18 @@ class MachineCode:
         )
         # A context of its own, since threads may not share one. The emitter writes loops as they
         # should run, so LLVM's optimiser, which would take most of the time, is left out.
-        self._context = binding.create_context()
-        parsed = binding.parse_assembly(str(module), self._context)
+        context = binding.create_context()
+        parsed = binding.parse_assembly(str(module), context)
         parsed.verify()
         self._engine = binding.create_mcjit_compiler(parsed, machine)
         self._engine.finalize_object()
+        weakref.finalize(self, _close, self._engine, context)
 
     def address(self, function: str) -> int:
         return int(self._engine.get_function_address(function))
 
-    def __del__(self) -> None:
-        """The code must go before its context."""
-        if hasattr(self, "_engine"):
-            self._engine.close()
+
+def _close(engine: Any, context: Any) -> None:
+    """The code must go before its context."""
+    engine.close()
+    context.close()

@@ -32,7 +32,7 @@ def sparse_changes(
     `varying` are the inputs that differ from call to call. `calls` is a number to count them in.
     """
     numbers = {old: new for old, new in changes.items() if not old.is_vector}
-    additions = {}
+    additions: dict[tuple[Node, Node], Node] = {}
     settlement = {}
     for vector in [old for old in changes if old.is_vector]:
         terms = coefficients(changes[vector])

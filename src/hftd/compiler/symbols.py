@@ -33,7 +33,7 @@ class Symbol(NDArrayOperatorsMixin):
 
     @property
     def size(self) -> int:
-        return self.length**self.ndim
+        return self.length if self.ndim else 1
 
     def __len__(self) -> int:
         return self.shape[0]

@@ -15,6 +15,7 @@ from hftd.engine.program import Program
 from hftd.engine.rounds import run_rounds
 from hftd.engine.sampling import count_visits
 from hftd.engine.sparse_cohort import SparseCohort
+from hftd.engine.tallies import mean_tallies
 from hftd.errors import DivergenceError, StorageError
 from hftd.methods import stages
 from hftd.methods.schedule import Schedule
@@ -115,6 +116,11 @@ class Engine:
         if self.schedule.average:
             models = models - fields[stages.LAG] / max(1, self.rounds_done - self.rule.average_from)
         return np.array(models).reshape(-1, self.schedule.agents, self.size)
+
+    def tallies(self, marks: Ints, step_time: Floats, turn_time: Floats) -> Floats:
+        """The samples, turns and simulated time up to each mark; see `mean_tallies`."""
+        work = self.teams[0].leader.work
+        return mean_tallies(self.rule, self.state, work, marks, step_time, turn_time)
 
     def count_visits(self, repeat: int, first_round: int, end_round: int, visits: Ints) -> None:
         """Add to `visits` how often one repeat draws each transition in a range of rounds."""

@@ -84,7 +84,10 @@ def _own_cache() -> Iterator[bool]:
 def _cache_folder() -> Path | None:
     """Named after all compiled sources, since Numba only watches one file. None if unwritable."""
     borrowed = (instructions, random_draws, shared_round, stages)
-    paths = [*sorted(Path(__file__).parent.glob("*.py")), *map(inspect.getfile, borrowed)]
+    paths: list[str | Path] = [
+        *sorted(Path(__file__).parent.glob("*.py")),
+        *map(inspect.getfile, borrowed),
+    ]
     sources = [Path(path).read_bytes() for path in paths]
     root = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir()) / "hftd"
     folder = root / hashlib.sha256(b"".join(sources)).hexdigest()[:16]

@@ -48,7 +48,11 @@ def pack_source(federation: Federation, sampling: str) -> Source:
 def pack_table(features: Features, dense: bool = False) -> Table:
     width = padded(features.size)
     if features.columns is not None and not dense:
-        values = np.zeros(0) if (features.values == 1).all() else features.values.astype(np.float64).ravel()
+        values = (
+            np.zeros(0)
+            if (features.values == 1).all()
+            else features.values.astype(np.float64).ravel()
+        )
         columns = features.columns.astype(np.uint32).ravel()
         return Table(values, columns, features.values.shape[1], width)
     remedy = "Traces, and other steps that touch every feature, need them dense. Use fewer."

@@ -41,6 +41,8 @@ def _add_up_groups(sums: Array, messages: int, agents_per_group: int) -> int:
         if sums[row, 0] != 0:
             target = 1 + dealt % groups
             for cell in range(sums.shape[1]):
-                sums[target, cell] = sums[row, cell] + (sums[target, cell] if dealt >= groups else 0)
+                sums[target, cell] = sums[row, cell] + (
+                    sums[target, cell] if dealt >= groups else 0
+                )
             dealt += 1
     return groups

@@ -47,7 +47,8 @@ def run_rounds(cohort: LaneCohort | SparseCohort, marks: Array, snapshots: Array
 @inlined
 def _remember(state: State, run: int, round_index: int) -> None:
     """Keep the server's row for the agents that will see it late."""
-    if depth := state.history.shape[1]:
+    depth = state.history.shape[1]
+    if depth > 0:
         for cell in range(state.servers.shape[1]):
             state.history[run, round_index % depth, cell] = state.servers[run, cell]
 

@@ -58,7 +58,9 @@ def _traced_steps(anchored: bool, size: int, sparse: bool) -> tuple[TracedStage,
         layout.STEP: TracedStage.of(layout.STEP, layouts, changes),
         layout.SETTLE: TracedStage.of(layout.SETTLE, layouts, {}),
     }
-    cheapest = (traced_stages.with_sparse_step if sparse else traced_stages.with_dense_step)(exchange)
+    cheapest = (traced_stages.with_sparse_step if sparse else traced_stages.with_dense_step)(
+        exchange
+    )
     assert cheapest is not None
     return tuple(cheapest.values())
 

@@ -57,7 +57,12 @@ def for_shared_model(exchange: Exchange, rule: Changes) -> Exchange | None:
     plain_start = dict(exchange[layout.BEGIN].changes) == {_OWN_THETA: _SEEN_THETA}
     more_stages = exchange[layout.SETTLE].changes or exchange[layout.RECEIVE].changes
     stepped = {key for key, _ in exchange[layout.STEP].additions}
-    if len(vectors) != 1 or not plain_start or more_stages or stepped != {(_OWN_THETA, _FEATURES[0])}:
+    if (
+        len(vectors) != 1
+        or not plain_start
+        or more_stages
+        or stepped != {(_OWN_THETA, _FEATURES[0])}
+    ):
         return None
     sums, total = (graph.given((row, vectors[0]), True) for row in ("sums", "total"))
     change = graph.apply("subtract", _OWN_THETA, _SEEN_THETA)

@@ -14,7 +14,8 @@ u64 = np.uint64
 
 @inlined
 def run_stage(cohort: Any, kind: int, probing: bool, first_turn: int, count: int) -> None:
-    if stage := cohort.rule.stages[u64(probing * layout.STAGE_KINDS + kind)]:
+    stage = cohort.rule.stages[u64(probing * layout.STAGE_KINDS + kind)]
+    if stage:
         turns = address_of(cohort.work.turns, first_turn)
         call(stage, turns, count, address_of(cohort.lanes.context, 0))
 
@@ -41,7 +42,8 @@ def begin_turn(cohort: Any, place: int, lane: int, sums_row: int, probing: bool)
     turn["weight"] = rule.weights[u64(agent)]
     turn["index"] = agent
     turn["pending"] = 0
-    if depth := state.history.shape[1]:
+    depth = state.history.shape[1]
+    if depth > 0:
         round_index = work.board[layout.ROUND]
         delay = draw_delay(rule, state.keys[slot], agent, round_index)
         turn["delay"] = delay

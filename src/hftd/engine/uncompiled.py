@@ -43,7 +43,9 @@ class UncompiledStages:
 
 def _run(stage: Stage, views: Views) -> None:
     """On copies, since a function may keep or change whatever it is given."""
-    rows = {row: {name: view.copy()[()] for name, view in own.items()} for row, own in views.items()}
+    rows = {
+        row: {name: view.copy()[()] for name, view in own.items()} for row, own in views.items()
+    }
     stage(rows)
     for row in views.keys() - {"seen", "total", "sample"}:
         for name, view in views[row].items():
@@ -91,4 +93,6 @@ def _sample(context: list[int], index: int, length: int) -> dict[str, Array]:
 
 def _array(address: int, first: int, count: int, dtype: Any = np.float64) -> Array:
     size = np.dtype(dtype).itemsize
-    return np.frombuffer((ctypes.c_char * (count * size)).from_address(address + first * size), dtype)
+    return np.frombuffer(
+        (ctypes.c_char * (count * size)).from_address(address + first * size), dtype
+    )

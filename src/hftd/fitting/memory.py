@@ -76,7 +76,9 @@ class Memory:
         correction = self.correction
         if mean_direction is not None:
             sent = self.pending_direction
-            correction = direct.corrected(method, correction, self.pending_steps, sent, mean_direction)
+            correction = direct.corrected(
+                method, correction, self.pending_steps, sent, mean_direction
+            )
         steps_taken = self.steps_taken + self.pending_steps
         rounds_joined = self.rounds_joined + 1
         return replace(

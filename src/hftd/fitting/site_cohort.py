@@ -66,7 +66,9 @@ class SiteCohort:
     def move_server(self) -> None:
         method = self.method
         with np.errstate(all="ignore"):
-            move = direct.server_move(method, self.step_size, self.mean_direction, self.mean_divisor)
+            move = direct.server_move(
+                method, self.step_size, self.mean_direction, self.mean_divisor
+            )
             effective_step = method.server_rate * self.step_size * self.mean_divisor
             move = self.tuning.damped_by_ridge(move, effective_step)
             self.state.theta = self.state.theta + self.tuning.preconditioned(move)

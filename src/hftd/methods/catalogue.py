@@ -38,10 +38,7 @@ def register_method(method: Method) -> None:
     """
     if not isinstance(method, Method):
         raise InputError(f"register_method takes an hftd.Method, not {method!r}.")
-    register_algorithm(Algorithm.of(method))
-
-
-def register_algorithm(algorithm: Algorithm) -> None:
+    algorithm = Algorithm.of(method)
     earlier = _algorithms.get(algorithm.name, algorithm)
     is_new_version = not (earlier.standard or algorithm.standard or earlier in BUILT_IN)
     # Programs may have registered these names before they were built in.
@@ -55,5 +52,7 @@ def algorithm_named(name: str, also_valid: Sequence[str] = ()) -> Algorithm:
     """`also_valid` are the caller's own names, which an error may suggest."""
     if name not in _algorithms:
         known = [*also_valid, *_algorithms]
+        if "Method(" in name:
+            raise InputError("Give a method by its name, after hftd.register_method(method).")
         raise InputError(f"Unknown method '{name}'. {suggestion(name, known)}")
     return _algorithms[name]

@@ -29,11 +29,15 @@ def server_move(method: Algorithm, step_size: float, direction: Floats, divisor:
     return np.asarray(method.server_rate * server.theta)
 
 
-def corrected(method: Algorithm, correction: Floats, steps: int, sent: Floats, mean: Floats) -> Floats:
+def corrected(
+    method: Algorithm, correction: Floats, steps: int, sent: Floats, mean: Floats
+) -> Floats:
     """ξᵢ of an agent that has sent the direction dᵢ, and receives d̄."""
     agent = Record.of("agent", correction=correction.copy(), steps=steps)
     # Anchored steps leave no noise to average, so a correction's gain has no reason to fall.
     server = Record.of("server", step_size=1.0, first_step_size=1.0)
     if method.receive:
-        method.receive(agent, server, Record.of("sent", direction=sent), Record.of("mean", direction=mean))
+        method.receive(
+            agent, server, Record.of("sent", direction=sent), Record.of("mean", direction=mean)
+        )
     return np.asarray(agent.correction)

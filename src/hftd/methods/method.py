@@ -1,4 +1,4 @@
-"""`Method`: a federated TD method as a few functions. The built-in ones are written this way too."""
+"""`Method`: a federated TD method as a few functions, like the built-in ones."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
@@ -93,4 +93,6 @@ def _check_state(title: str, state: Mapping[str, Kind]) -> None:
         if not (isinstance(name, str) and name.isidentifier()) or name.startswith("_"):
             raise InputError(f"{title} has the name {name!r}, which cannot be an attribute.")
         if not (isinstance(kind, str) and kind in get_args(Kind)):
-            raise InputError(f"{title} gives '{name}' as {kind!r}. Use 'number', 'vector' or 'model'.")
+            raise InputError(
+                f"{title} gives '{name}' as {kind!r}. Use 'number', 'vector' or 'model'."
+            )

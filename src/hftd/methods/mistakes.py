@@ -20,7 +20,9 @@ def mistakes_explained(method: str, verdict: str, remedy: str = "") -> Iterator[
     except (HftdError, MemoryError):
         raise
     except Exception as error:
-        raise InputError(f"The method '{method}' {verdict}{described(error)} {remedy}".strip()) from error
+        raise InputError(
+            f"The method '{method}' {verdict}{described(error)} {remedy}".strip()
+        ) from error
 
 
 def described(error: BaseException) -> str:

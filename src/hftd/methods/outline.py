@@ -113,7 +113,9 @@ def _kept_by_stages(schedule: Schedule) -> Fields:
 def _first_message(exchange: AgentStages, fields: dict[str, Fields], features: int) -> Message:
     message = exchange.message({row: _Row(own, features) for row, own in fields.items()})
     if not isinstance(message, Mapping):
-        raise TypeError("message must return a dict, such as {'change': agent.theta - server.theta}")
+        raise TypeError(
+            "message must return a dict, such as {'change': agent.theta - server.theta}"
+        )
     for name, value in message.items():
         if not (isinstance(name, str) and name.isidentifier()) or name == stages.TOTAL_WEIGHT:
             raise ValueError(f"a message cannot have a field called {name!r}")

@@ -47,6 +47,10 @@ class Delays:
     low: Ints
     high: Ints
 
+    @property
+    def mean(self) -> Floats:
+        return (self.low + self.high) / 2
+
 
 @dataclass(frozen=True)
 class Schedule:
@@ -146,7 +150,9 @@ class Schedule:
     def steps_per_round(self) -> Floats:
         """The transitions that each agent draws in a round, on average."""
         steps = self.local_steps.mean
-        return steps * self.participants / len(steps) if self.chances is None else steps * self.chances
+        return (
+            steps * self.participants / len(steps) if self.chances is None else steps * self.chances
+        )
 
     @property
     def step_sizes(self) -> StepSizes:

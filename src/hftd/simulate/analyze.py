@@ -23,6 +23,7 @@ from hftd.theory.prediction import NoPredictionError, Prediction
 from hftd.theory.rounds import mean_radius, settling_point
 from hftd.theory.system import System, federation_system
 from hftd.theory.theorems import Bound
+from hftd.threads import one_blas_thread
 from hftd.types import Json
 
 LARGEST_SHOWN_MIXTURE = 200
@@ -91,6 +92,7 @@ class Analysis(Result):
     config: Json
 
 
+@one_blas_thread()
 def analyze(config: ConfigSource = None, overrides: Mapping[str, Any] | None = None) -> Analysis:
     """Work out a run's exact solutions, constants, expected error and bounds, without running it.
 
@@ -112,10 +114,12 @@ def analyze(config: ConfigSource = None, overrides: Mapping[str, Any] | None = N
     settings = checked_config(config_values(config, overrides))
     federation = settings.environment.federation()
     training = settings.training
-    system = federation_system(federation, training.sampling, training.trace)
+    schedule = training.schedule(federation.agents, federation.features.size)
+    system = federation_system(
+        federation, training.sampling, training.trace, initial=schedule.initial
+    )
     problem = make_problem(federation, training)
     notes = []
-    schedule = training.schedule(federation.agents)
     found = constants(system)
     if system.size < federation.features.size:
         notes.append(
@@ -128,8 +132,10 @@ def analyze(config: ConfigSource = None, overrides: Mapping[str, Any] | None = N
         bounds = [theorems.theorem_2(setting), theorems.corollary_2(setting)]
     else:
         bounds = [theorems.theorem_1(setting), theorems.corollary_1(setting)]
-    if training.trace > 0:
-        outlook = {}
+    outlook: Json = {}
+    if beyond := problem.schedule.beyond_analysis:
+        notes.append(f"With {beyond}, stability and the predicted error are not analysed.")
+    elif training.trace > 0:
         notes.append("With traces, the noise, stability and the predicted error are not analysed.")
     else:
         trained = trained_system(problem, system)
@@ -168,7 +174,10 @@ def trained_system(problem: Problem, plain: System | None = None) -> System:
     """The system that the run's iterates follow. `plain` saves making the same one twice."""
     if plain and problem.basis is None and not problem.schedule.method.centralised:
         return plain
-    return federation_system(problem.federation, problem.schedule.sampling, basis=problem.basis)
+    schedule = problem.trained_schedule
+    return federation_system(
+        problem.federation, schedule.sampling, 0.0, problem.basis, schedule.initial
+    )
 
 
 def _backed_off(system: System, problem: Problem, notes: list[str]) -> Schedule:

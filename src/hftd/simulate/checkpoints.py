@@ -1,11 +1,12 @@
 """The checkpoints of simulations: their fingerprints, and their earlier formats.
 
-A run's checkpoint holds the engine's state and the errors so far. A finished point of a sweep or
-a comparison holds its result as JSON. Formats 1 and 2 differ in their fingerprints alone.
+A run's checkpoint holds the engine's state and the scores so far. A finished point of a sweep or
+a comparison holds its result as JSON. Formats 1 and 2 differ in their fingerprints alone. Format 3
+of a run holds each part of the state under its own name, without padding.
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +16,14 @@ from hftd.simulate.config import Config
 from hftd.storage.checkpoints import EarlierFormat, Schema, settings_known_to
 from hftd.storage.files import digest
 from hftd.td.federation import Federation
-from hftd.types import Json
+from hftd.types import Arrays, Json
 
+_NAMES_IN_FORMAT_3 = {
+    "theta": "servers.theta",
+    "lag": "servers.tail lag",
+    "corrections": "agents.correction",
+    "traces": "agents.eligibility trace",
+}
 _KEYS_OF_FORMAT_1 = """
     version seed repeats environment training sweep
     kind gamma agents heterogeneity weights winds states features branching active_features tiles
@@ -27,13 +34,15 @@ _KEYS_OF_FORMAT_1 = """
 
 def run_schema(config: Config, federation: Federation) -> Schema:
     transitions = federation.transitions
-    inputs = [_file_digest(path) for path in config.environment.input_files()]
+    inputs = [_file_digest(path) for path in config.input_files()]
     content = [transitions.state, transitions.next_state, *_rounded_numbers(federation)]
 
     def fingerprint_1() -> str:
         return digest(_config_1(config), transitions.state, *_rounded_numbers(federation))
 
-    return Schema(digest(config.changes(), inputs, *content), [EarlierFormat(fingerprint_1)])
+    fingerprint = digest(config.changes(), inputs, *content)
+    format_2 = EarlierFormat(lambda: fingerprint, partial(_named, federation.features.size))
+    return _schema(config, fingerprint, [EarlierFormat(fingerprint_1), format_2])
 
 
 def point_schemas(configs: list[Config]) -> list[Schema]:
@@ -43,9 +52,25 @@ def point_schemas(configs: list[Config]) -> list[Schema]:
 
 
 def _point_schema(config: Config, file_digest: Callable[[Path], str]) -> Schema:
-    inputs = [file_digest(path) for path in config.environment.input_files()]
+    inputs = [file_digest(path) for path in config.input_files()]
     format_1 = EarlierFormat(lambda: digest(_config_1(config)))
-    return Schema(digest(config.changes(), inputs), [format_1])
+    return _schema(config, digest(config.changes(), inputs), [format_1])
+
+
+def _schema(config: Config, fingerprint: str, earlier: list[EarlierFormat]) -> Schema:
+    if config.training.algorithm.centralised and config.training.trace > 0:
+        # Errors that were taken against the mixture's own solution cannot be carried on.
+        return Schema(digest(fingerprint, "shared target"), earlier, superseded=fingerprint)
+    return Schema(fingerprint, earlier)
+
+
+def _named(features: int, arrays: Arrays) -> Arrays:
+    """Format 2 held flat vectors, each padded to a multiple of eight numbers."""
+    named = dict(arrays)
+    for old, new in _NAMES_IN_FORMAT_3.items():
+        if (flat := named.pop(old)).size:
+            named[new] = flat.reshape(-1, features + -features % 8)[:, :features]
+    return named
 
 
 def _file_digest(path: Path) -> str:

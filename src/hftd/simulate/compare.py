@@ -1,12 +1,16 @@
 """`compare`: several methods on the same federation, with the same samples."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from hftd.errors import InputError, TooCostlyError
 from hftd.methods.catalogue import BUILT_IN
-from hftd.results import Result
+from hftd.methods.user_files import anchored
+from hftd.results import Result, if_recorded
 from hftd.settings import toml_bytes
+from hftd.simulate import tables
 from hftd.simulate.analyze import limit_of_run
 from hftd.simulate.config import Config, ConfigSource, checked_config, config_values, overridden
 from hftd.simulate.points import simulate_points
@@ -14,8 +18,12 @@ from hftd.simulate.problem import Federations
 from hftd.simulate.results import Curve
 from hftd.storage.jobs import JobKind, Resources
 from hftd.text import csv_bytes
-from hftd.theory.system import federation_system
+from hftd.theory.system import federation_system, own_solutions
+from hftd.threads import one_blas_thread
 from hftd.types import Json, PathLike, Progress
+
+if TYPE_CHECKING:
+    import polars
 
 DEFAULT_REPEATS = 20
 
@@ -33,7 +41,8 @@ class MethodResult(Result):
         times_limit: The error as a multiple of the statistical limit.
         transitions: The transitions drawn in one repeat.
         bytes_sent: What one repeat sends, both ways.
-        curve: The parameter error by round.
+        own_error: The final error of the model that each agent uses, against its own solution.
+        curve: The errors by round, samples, bytes and simulated time.
 
     Examples:
         >>> (row,) = hftd.compare(methods=["hftd"], step_sizes={"hftd": 50.0}).methods
@@ -50,6 +59,7 @@ class MethodResult(Result):
     times_limit: float | None = None
     transitions: float | None = None
     bytes_sent: int | None = None
+    own_error: float | None = if_recorded()
     curve: Curve | None = None
 
 
@@ -73,6 +83,19 @@ class Comparison(Result):
     warnings: list[str]
     config: Json
 
+    def table(self) -> "polars.DataFrame":
+        """The curves as a tidy table.
+
+        Returns:
+            One row per method and recorded round. A method that diverged has none.
+
+        Examples:
+            >>> hftd.compare(methods=["hftd", "local"]).table().columns[:6]
+            ['method', 'round', 'samples', 'bytes', 'time', 'error']
+        """
+        names = [row.method for row in self.methods]
+        return tables.curves_table([row.curve for row in self.methods], {"method": names})
+
 
 def compare(
     config: ConfigSource = None,
@@ -89,7 +112,7 @@ def compare(
     Args:
         config: A TOML file, or a mapping like one. `repeats` is 20 unless it says otherwise.
         overrides: Values for dotted keys, such as "training.rounds".
-        methods: The names of the methods; by default, all built-in ones.
+        methods: Their names, or `file.py:name` for your own; by default, all built-in ones.
         step_sizes: Step sizes of their own, for some of the methods.
         out: A new folder for the results, from which the work can also be resumed.
         threads: At most this many threads; by default, one per core.
@@ -105,41 +128,46 @@ def compare(
     """
     base = checked_config({"repeats": DEFAULT_REPEATS, **config_values(config, overrides)})
     usable = [method.name for method in BUILT_IN if not (method.solves and base.training.trace)]
-    names = list(dict.fromkeys(methods or usable))
+    names = list(dict.fromkeys(map(str, methods or usable)))
     own_steps = dict(step_sizes or {})
     if strangers := own_steps.keys() - set(names):
         raise InputError(f"A step size is given for '{min(strangers)}', which is not compared.")
     job = {
         "config": base.as_json(),
         "step_sizes": {name: own_steps.get(name, base.training.step_size) for name in names},
+        "references": {name: anchored(name, Path.cwd()) for name in names},
     }
     _configs(job)  # A mistake should show before a folder is made.
     return JOB.start(job, out, Resources(threads, progress))
 
 
 def _configs(job: Json) -> list[Config]:
+    references = job.get("references", {})
     changes = [
-        {"training.method": name, "training.step_size": step_size}
+        {"training.method": references.get(name, name), "training.step_size": step_size}
         for name, step_size in job["step_sizes"].items()
     ]
     return [checked_config(overridden(job["config"], change)) for change in changes]
 
 
+@one_blas_thread()
 def _perform(job: Json, resources: Resources) -> Comparison:
     configs = _configs(job)
     federations = Federations()
     federation = federations.get(configs[0].environment)
-    schedule = configs[0].training.schedule(federation.agents)
+    schedule = configs[0].training.schedule(federation.agents, federation.features.size)
     warnings = []
     try:
         limit = limit_of_run(federation_system(federation, schedule.sampling), schedule)
     except TooCostlyError as error:
         limit = None
         warnings.append(f"The statistical limit is left out. {error}")
+    own_targets = None
+    with suppress(TooCostlyError):
+        own_targets = own_solutions(federation, schedule.trace)
     rows = []
-    outcomes = simulate_points(configs, resources, federations)
-    for config, outcome in zip(configs, outcomes, strict=True):
-        name = config.training.method
+    outcomes = simulate_points(configs, resources, federations, own_targets=own_targets)
+    for name, config, outcome in zip(job["step_sizes"], configs, outcomes, strict=True):
         if "diverged" in outcome:
             warnings.append(f"{name}: {outcome['diverged']}")
             rows.append(MethodResult(method=name, diverged=True))
@@ -162,9 +190,11 @@ def _files(result: Comparison) -> dict[str, bytes]:
 
     columns = [name for name in MethodResult.model_fields if name != "curve"]
     rows = [[getattr(method, name) for name in columns] for method in result.methods]
+    points = [(own.method, *row) for own in result.methods for row in tables.curve_rows(own.curve)]
     return {
         "config.toml": toml_bytes(result.config),
         "comparison.csv": csv_bytes(columns, rows),
+        "curves.csv": csv_bytes(["method", *tables.CURVE_COLUMNS], points),
         **figure_files("compare", result.to_dict()),
     }
 

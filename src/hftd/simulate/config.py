@@ -1,107 +1,20 @@
 """The configuration of a simulation, from a TOML file or a mapping, with overrides."""
 
-import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-import numpy as np
 from pydantic import Field, InstanceOf
 
 from hftd.environments.catalogue import EnvironmentSettings, environment_settings
 from hftd.errors import InputError
-from hftd.methods.catalogue import algorithm_named
-from hftd.methods.schedule import LocalSteps, Schedule
+from hftd.methods.user_files import anchored
 from hftd.settings import FROM_ZERO, Option, Seed, Settings, Version, plain, read_toml
+from hftd.simulate.training_settings import Training
 from hftd.types import Json, PathLike
 
 ConfigSource = PathLike | Mapping[str, Any] | None
-Steps = Annotated[int, Field(ge=1, le=10**9)]
-
-
-class StepRange(Settings):
-    """Drawn anew each round, or else spread evenly over the agents and fixed."""
-
-    low: Steps
-    high: Steps
-    drawn: bool = True
-
-
-class Training(Settings):
-    """The `[training]` table."""
-
-    method: Annotated[str, Option("The method to train with.", "the name of a method")] = "hftd"
-    sampling: Annotated[
-        Literal["iid", "markov"],
-        Option("Fresh draws, or one trajectory per agent that carries on across rounds."),
-    ] = "iid"
-    rounds: Annotated[int, Field(ge=0, le=10**12), Option("How many rounds.", FROM_ZERO)] = 1000
-    step_size: Annotated[
-        Annotated[float, Field(gt=0)] | Literal["auto"],
-        Option("A constant α, or one that is chosen and falls.", "a positive number or 'auto'"),
-    ] = 0.05
-    local_steps: Annotated[
-        Steps | list[Steps] | StepRange,
-        Option(
-            "Each agent's steps in a round. A range is drawn from anew each round, or with "
-            "drawn = false is spread evenly over the agents.",
-            "a whole number of at least 1, a list with one per agent, "
-            "or a range like { low = 5, high = 55 }",
-        ),
-    ] = 10
-    participation: Annotated[
-        float,
-        Field(gt=0, le=1),
-        Option("The share of the agents in each round.", "a share above 0, at most 1"),
-    ] = 1.0
-    average: Annotated[bool, Option("Return the mean of the last 80% of the rounds.")] = False
-    trace: Annotated[
-        float,
-        Field(ge=0, le=1),
-        Option("Eligibility traces, for Markov sampling.", "the λ of TD(λ), from 0 to 1"),
-    ] = 0.0
-    projection: Annotated[
-        float | None,
-        Field(gt=0),
-        Option("The server keeps θ within this length.", "the radius of a ball, above 0"),
-    ] = None
-
-    def schedule(self, agents: int) -> Schedule:
-        """With an automatic step, the step is NaN until it is tuned."""
-        return Schedule(
-            method=algorithm_named(self.method),
-            sampling=self.sampling,
-            rounds=self.rounds,
-            step_size=math.nan if self.step_size == "auto" else self.step_size,
-            local_steps=self._steps(agents),
-            participation=self.participation,
-            average=self.average,
-            trace=self.trace,
-            radius=self.projection or math.inf,
-        )
-
-    def _steps(self, agents: int) -> LocalSteps:
-        steps = self.local_steps
-        if isinstance(steps, StepRange):
-            if steps.drawn:
-                return LocalSteps(np.full(agents, steps.low), np.full(agents, steps.high))
-            return LocalSteps.fixed(np.linspace(steps.low, steps.high, agents).round().astype(int))
-        if isinstance(steps, list) and len(steps) != agents:
-            raise InputError(
-                f"'training.local_steps' has {len(steps)} numbers, but there are {agents} agents."
-            )
-        return LocalSteps.fixed(np.full(agents, steps))
-
-    def check(self) -> None:
-        method = algorithm_named(self.method)
-        if isinstance(steps := self.local_steps, StepRange) and steps.low > steps.high:
-            raise InputError(f"'training.local_steps' has low {steps.low} above high {steps.high}.")
-        if self.trace > 0 and self.sampling != "markov":
-            raise InputError("'training.trace' follows a trajectory: set sampling to 'markov'.")
-        if self.trace > 0 and method.solves:
-            raise InputError(
-                f"{self.method} has no traces. Set 'training.trace' to 0, or use a TD method."
-            )
+_NAME_PYTHON_FILES = ("method", "step_schedule")
 
 
 class Config(Settings):
@@ -121,6 +34,10 @@ class Config(Settings):
         Option("The grid of `hftd sweep`.", "a table from keys to lists of values"),
     ] = None
 
+    def input_files(self) -> list[Path]:
+        """The user's files that the result depends on."""
+        return self.environment.input_files() + self.training.input_files()
+
 
 def config_values(source: ConfigSource, overrides: Mapping[str, Any] | None = None) -> Json:
     """The settings as given, not yet checked, with paths made absolute."""
@@ -132,10 +49,19 @@ def config_values(source: ConfigSource, overrides: Mapping[str, Any] | None = No
         folder = Path(source).resolve().parent
     _anchor_paths(values, folder)
     if isinstance(values.get("sweep"), dict):
-        values["sweep"] = _flattened(values["sweep"])
-        if isinstance(paths := values["sweep"].get("environment.path"), list):
-            values["sweep"]["environment.path"] = [str(folder / str(path)) for path in paths]
+        values["sweep"] = anchored_grid(_flattened(values["sweep"]), folder)
     return overridden(values, overrides or {})
+
+
+def anchored_grid(grid: Json, folder: Path) -> Json:
+    """A copy with paths made absolute."""
+    grid = dict(grid)
+    if isinstance(paths := grid.get("environment.path"), list):
+        grid["environment.path"] = [str(folder / Path(str(path)).expanduser()) for path in paths]
+    for key in (f"training.{name}" for name in _NAME_PYTHON_FILES):
+        if isinstance(grid.get(key), list):
+            grid[key] = [anchored(value, folder) for value in grid[key]]
+    return grid
 
 
 def overridden(values: Json, overrides: Mapping[str, Any]) -> Json:
@@ -172,6 +98,9 @@ def checked_config(values: Json) -> Config:
 
 
 def _anchor_paths(values: Json, folder: Path) -> None:
+    if isinstance(training := values.get("training"), dict):
+        for key in training.keys() & _NAME_PYTHON_FILES:
+            training[key] = anchored(training[key], folder)
     environment = values.get("environment")
     if not isinstance(environment, dict):
         return

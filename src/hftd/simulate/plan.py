@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from hftd.errors import InputError
-from hftd.methods.catalogue import algorithm_named
+from hftd.methods.outline import outline_of
 from hftd.methods.schedule import LocalSteps, Schedule
 from hftd.results import Result
 from hftd.simulate.config import ConfigSource, checked_config, config_values
@@ -14,6 +14,7 @@ from hftd.theory.constants import statistical_limit
 from hftd.theory.planning import search
 from hftd.theory.rounds import settling_point
 from hftd.theory.system import System, federation_system
+from hftd.threads import one_blas_thread
 from hftd.types import Json
 
 
@@ -50,6 +51,7 @@ class Plan(Result):
     overrides: Json | None = None
 
 
+@one_blas_thread()
 def plan(
     config: ConfigSource = None,
     overrides: Mapping[str, Any] | None = None,
@@ -82,12 +84,18 @@ def plan(
     if not (0 < error < math.inf and max_local_steps >= 1 and max_rounds >= 1 and 0 <= margin < 1):
         raise InputError("The error and the maximums must be positive, and the margin from 0 to 1.")
     settings = checked_config(config_values(config, overrides))
-    method = algorithm_named(settings.training.method)
-    if method.solves or not method.federated:
+    method = settings.training.algorithm
+    if not method.exchanges_in_rounds:
         raise InputError(f"{settings.training.method} has no rounds of communication to plan.")
     federation = settings.environment.federation()
-    system = federation_system(federation, settings.training.sampling)
-    configured = settings.training.schedule(federation.agents)
+    features = federation.features.size
+    configured = settings.training.schedule(federation.agents, features)
+    if configured.beyond_analysis:
+        raise InputError(
+            f"A plan needs a predicted error, and there is none with {configured.beyond_analysis}. "
+            "Try settings with `hftd sweep`."
+        )
+    system = federation_system(federation, configured.sampling, initial=configured.initial)
     aim = (1 - margin) * error
     best = search(system, configured, aim, max_local_steps, max_rounds)
     if not best.reached:
@@ -100,14 +108,17 @@ def plan(
         "local_steps": _as_setting(found.local_steps),
         "rounds": found.rounds,
     }
+    # The plan is for a fixed share of the rounds.
+    averaging = {"average": True} if settings.training.average == "auto" else {}
+    turns = found.participants * found.rounds
     return Plan(
         wanted_error=error,
         feasible=True,
         **chosen,
-        bytes_sent=found.bytes_sent(federation.features.size),
+        bytes_sent=turns * outline_of(found, features).bytes_per_turn,
         predicted_error=best.error,
         prediction_exact=best.exact,
-        overrides={f"training.{key}": value for key, value in chosen.items()},
+        overrides={f"training.{key}": value for key, value in (chosen | averaging).items()},
     )
 
 

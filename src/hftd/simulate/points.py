@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from hftd.simulate.checkpoints import point_schemas
 from hftd.simulate.config import Config
@@ -15,8 +14,8 @@ from hftd.simulate.problem import Federations
 from hftd.storage.checkpoints import Schema
 from hftd.storage.files import json_bytes
 from hftd.storage.jobs import Resources
-from hftd.threads import available_threads
-from hftd.types import Json
+from hftd.threads import available_threads, one_blas_thread
+from hftd.types import Floats, Json
 
 Finished = Generator[tuple[int, Json], None, None]
 
@@ -26,6 +25,7 @@ def simulate_points(
     resources: Resources,
     federations: Federations | None = None,
     left_out: tuple[str, ...] = (),
+    own_targets: Floats | None = None,
 ) -> list[Json]:
     """The outcome of `simulate_point` for each configuration, in their order."""
     outcomes: dict[int, Json] = {}
@@ -40,7 +40,9 @@ def simulate_points(
 
         finished = on_ray(waiting, resources.ray, left_out, resources.threads)
     else:
-        finished = _on_threads(waiting, resources, federations or Federations(), left_out)
+        finished = _on_threads(
+            waiting, resources, federations or Federations(), left_out, own_targets
+        )
     with closing(finished):
         for index, outcome in finished:
             arrays = {"json": np.frombuffer(json_bytes(outcome), np.uint8)}
@@ -57,6 +59,7 @@ def _on_threads(
     resources: Resources,
     federations: Federations,
     left_out: tuple[str, ...],
+    own_targets: Floats | None,
 ) -> Finished:
     """Kernels release the interpreter lock, so threads are enough to fill the cores."""
     from hftd.simulate.training import simulate_point
@@ -72,10 +75,12 @@ def _on_threads(
     def work(index: int) -> tuple[int, Json]:
         checkpoint = resources.checkpoint.part(f"run-{index}")
         share = threads // workers
-        outcome = simulate_point(configs[index], federations, left_out, checkpoint, share, watch)
-        return index, outcome
+        config = configs[index]
+        return index, simulate_point(
+            config, federations, left_out, checkpoint, share, watch, own_targets
+        )
 
-    with threadpool_limits(1), ThreadPoolExecutor(workers) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(workers) as pool:
         try:
             for job in as_completed([pool.submit(work, index) for index in configs]):
                 yield job.result()

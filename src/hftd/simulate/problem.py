@@ -1,33 +1,44 @@
 """A configuration made concrete: the federation, its target, and the schedule that trains it."""
 
-import math
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from cachetools import LRUCache
 
 from hftd.environments.catalogue import EnvironmentSettings
-from hftd.errors import InputError, TooCostlyError
+from hftd.errors import InputError, TooCostlyError, listing
 from hftd.methods.schedule import Schedule
-from hftd.simulate.config import Training
+from hftd.simulate.training_settings import Training
 from hftd.simulate.tuning import tuned
+from hftd.td.features import to_basis
 from hftd.td.federation import Federation
 from hftd.td.linear_system import LinearSystem
 from hftd.td.sums import pooled_system
+from hftd.theory.system import own_solutions
 from hftd.types import Floats
+
+NEGLIGIBLE = 1e-12
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Training runs on the features times `basis`. `pooled` is None if that is too costly."""
+    """Training runs on the features of `federation` times `basis`.
 
+    Attributes:
+        original: The federation that is scored. A centralised learner trains on its mixture.
+        pooled: The system of `original`, or None if that is too costly.
+        own_targets: Each agent's θᵢ*, if the run is scored against these too.
+    """
+
+    original: Federation
     federation: Federation
     schedule: Schedule
     basis: Floats | None
     pooled: LinearSystem | None
     warnings: list[str]
+    own_targets: Floats | None = None
 
     @property
     def automatic(self) -> bool:
@@ -42,30 +53,89 @@ class Problem:
     def trained(self) -> Federation:
         return self.federation if self.basis is None else self.federation.transformed(self.basis)
 
+    @property
+    def trained_schedule(self) -> Schedule:
+        """With θ₀ in the basis."""
+        if self.schedule.initial is None:
+            return self.schedule
+        return replace(self.schedule, initial=to_basis(self.schedule.initial, self.basis))
 
-def make_problem(federation: Federation, training: Training) -> Problem:
-    schedule = training.schedule(federation.agents)
+    def with_own_targets(self) -> "Problem":
+        if self.pooled is None:
+            return self
+        try:
+            return replace(self, own_targets=own_solutions(self.original, self.schedule.trace))
+        except TooCostlyError as error:
+            return replace(self, warnings=[*self.warnings, f"Own errors are left out. {error}"])
+
+
+def make_problem(original: Federation, training: Training) -> Problem:
+    schedule = training.schedule(original.agents, original.features.size)
+    federation = original
+    warnings: list[str] = []
+    if not schedule.method.exchanges_in_rounds:
+        schedule = _without_messages(schedule, warnings)
     if schedule.method.centralised:
-        if federation.recorded and training.sampling == "markov" and np.ptp(federation.weights) > 0:
+        if original.recorded and training.sampling == "markov" and np.ptp(original.weights) > 0:
             raise InputError(
                 f"{training.method} cannot replay recordings of unequal weight. Sample 'iid'."
             )
-        federation = federation.mixture()
+        federation = original.mixture()
         schedule = schedule.centralised()
-    warnings = []
     try:
-        pooled = pooled_system(federation, schedule.trace)
+        followed = pooled_system(federation, schedule.trace)
     except TooCostlyError as error:
         if schedule.method.solves:
             raise
-        pooled = None
+        followed = None
         warnings.append(f"{error} The run has no target and reports no errors.")
-    if pooled and (length := np.linalg.norm(pooled.solution)) > schedule.radius:
-        warnings.append(f"The target has length {length:.4g}, outside the ball of the projection.")
-    basis = None
-    if math.isnan(schedule.step_size):
-        schedule, basis = tuned(federation, schedule, pooled)
-    return Problem(federation, schedule, basis, pooled, warnings)
+    pooled = followed
+    if followed and schedule.method.centralised and schedule.trace > 0:
+        pooled = pooled_system(original, schedule.trace)
+    if followed and pooled:
+        warnings += _out_of_reach(schedule, pooled, followed)
+    if schedule.method.corrects and (schedule.aggregation or schedule.corruption):
+        warnings.append(
+            "Corrections rely on a true mean of the messages. Without one they can drift away from "
+            "the target. Compare with a method that has none, such as hftd."
+        )
+    schedule, basis = tuned(federation, schedule, followed, training.average == "auto")
+    return Problem(original, federation, schedule, basis, pooled, warnings)
+
+
+def _without_messages(schedule: Schedule, warnings: list[str]) -> Schedule:
+    """A baseline stays what it is, so that a comparison can show it beside any parts."""
+    keys = {
+        "compression": "compression",
+        "aggregation": "aggregation",
+        "corruption": "corrupt",
+        "delays": "delay",
+        "personal_pull": "personal_pull",
+    }
+    if unused := [key for part, key in keys.items() if getattr(schedule, part) is not None]:
+        warnings.append(f"This baseline has no rounds of messages, and ignores {listing(unused)}.")
+    return replace(schedule, **dict.fromkeys(keys))  # type: ignore[arg-type]
+
+
+def _out_of_reach(schedule: Schedule, pooled: LinearSystem, followed: LinearSystem) -> list[str]:
+    """Why no number of rounds would reach the target."""
+    reasons = []
+    target = pooled.solution
+    if (length := np.linalg.norm(target)) > schedule.radius:
+        reasons.append(f"The target has length {length:.4g}, outside the ball of the projection.")
+    if (gap := np.square(followed.solution - target).sum()) > NEGLIGIBLE * length**2:
+        reasons.append(
+            "One learner's traces run through the mixture of the environments, so it settles at "
+            f"an error of {gap:.3g}. It is a fair baseline only without traces."
+        )
+    if (initial := schedule.initial) is not None and pooled.basis.shape[1] < len(initial):
+        unseen = initial - pooled.basis @ np.linalg.lstsq(pooled.basis, initial)[0]
+        if (stays := unseen @ unseen) > NEGLIGIBLE * (initial @ initial):
+            reasons.append(
+                f"θ₀ has a part that no data can move, which adds {stays:.3g} to every parameter "
+                "error. Go by the value error."
+            )
+    return reasons
 
 
 class Federations:

@@ -11,15 +11,12 @@ from typing import Any
 from unittest.mock import patch
 
 import platformdirs
-from threadpoolctl import threadpool_limits
 
 from hftd.errors import HftdError, InputError, missing_extra
-from hftd.methods.algorithm import Algorithm
-from hftd.methods.catalogue import algorithm_named, register_algorithm
-from hftd.simulate.config import Config, checked_config
+from hftd.simulate.config import Config
 from hftd.simulate.problem import Federations
 from hftd.storage.checkpoints import Checkpoint
-from hftd.threads import available_threads
+from hftd.threads import available_threads, one_blas_thread
 from hftd.types import Json
 
 RETRIES = 5
@@ -90,13 +87,13 @@ def _join(ray: Any, address: str) -> None:
         raise HftdError(f"Cannot reach a Ray cluster at '{address}': {error}") from error
 
 
-def _point(config: Json, method: Algorithm, left_out: tuple[str, ...]) -> Json:
+def _point(config: Config, left_out: tuple[str, ...]) -> Json:
+    """A checked configuration carries its method's functions, so no node needs the user's file."""
     from hftd.simulate.training import simulate_point
 
-    register_algorithm(method)
-    with threadpool_limits(1):
+    with one_blas_thread():
         try:
-            return simulate_point(checked_config(config), _federations, left_out, Checkpoint(), 1)
+            return simulate_point(config, _federations, left_out, Checkpoint(), 1)
         except HftdError as error:
             return {"refused": str(error)}
 
@@ -111,8 +108,7 @@ def on_ray(
         while waiting or running:
             while waiting and len(running) < IN_FLIGHT:
                 index, config = waiting.pop()
-                method = algorithm_named(config.training.method)
-                running[task.remote(config.as_json(), method, left_out)] = index
+                running[task.remote(config, left_out)] = index
             (done,), _ = ray.wait(list(running))
             try:
                 outcome = ray.get(done)

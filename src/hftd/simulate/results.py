@@ -1,18 +1,29 @@
 """The result of a run. Errors are squared distances from the target θ*."""
 
+from typing import TYPE_CHECKING, Literal
+
 from pydantic import Field
 
-from hftd.results import Array, Result
+from hftd.results import Array, Result, if_recorded
+from hftd.simulate import tables
 from hftd.types import Json
+
+if TYPE_CHECKING:
+    import polars
 
 
 class Curve(Result):
-    """The parameter error along a run. A long run is thinned to at most 200 points.
+    """The parameter error along a run. A long run is thinned to `training.points`.
 
     Attributes:
         round: The rounds at which the error was taken.
         error: Its mean over the repeats.
         error_se: The standard error of that mean, if there are two or more repeats.
+        samples: The transitions that one repeat has drawn by then, on average.
+        bytes: Likewise, what it has sent, both ways.
+        time: Likewise, its simulated time, by `training.clock`.
+        own_error: The mean own error, where the run has one.
+        own_error_se: The standard error of that mean.
 
     Examples:
         >>> hftd.run(overrides={"training.rounds": 3}).curve.round
@@ -22,6 +33,11 @@ class Curve(Result):
     round: list[int]
     error: list[float]
     error_se: list[float] | None = None
+    samples: list[float] | None = if_recorded()
+    bytes: list[float] | None = if_recorded()
+    time: list[float] | None = if_recorded()
+    own_error: list[float] | None = if_recorded()
+    own_error_se: list[float] | None = if_recorded()
 
 
 class RunResult(Result):
@@ -34,15 +50,23 @@ class RunResult(Result):
         value_error: The mean squared difference from the target's values, likewise.
         errors: Each repeat's parameter error.
         value_errors: Each repeat's value error.
-        curve: The parameter error by round.
+        own_error: Σ pᵢ‖θᵢ − θᵢ*‖²: the model that each agent uses, against its own solution. It is
+            there if agents have their own models, or if they are recorded.
+        own_errors: Each repeat's own error.
+        curve: The errors by round, samples, bytes and simulated time.
         updates: The TD updates made, by all agents in all repeats.
         seconds: The time of the training loop, without start-up and compilation.
-        bytes_sent: What one repeat sends, both ways, at 8 bytes for a number.
+        bytes_sent: What one repeat sends, both ways, at 8 bytes for an uncompressed number.
         step_size: The first step size, or None for a method that takes no steps.
+        averaged_share: The share of the rounds that `average = "auto"` chose.
         agents: The number of agents.
         start_value: The mean model's value of the start states, where the task has them.
         target_start_value: The target's value of the start states.
         value_map: Images of the learned and the target values, for a task on a plane.
+        iterates: If recorded, the model at each round of the curve: (repeats, rounds, features).
+        agent_errors: If agents are recorded, each one's mean own error: (rounds, agents).
+        agent_models: Likewise their final own models, if any: (repeats, agents, features).
+        local_targets: Likewise their own solutions θᵢ*: (agents, features).
         warnings: What may make these figures mislead.
         config: The configuration, with its defaults filled in.
 
@@ -60,14 +84,47 @@ class RunResult(Result):
     value_error: float | None = None
     errors: Array | None = None
     value_errors: Array | None = None
+    own_error: float | None = if_recorded()
+    own_errors: Array | None = if_recorded()
     curve: Curve
     updates: int
     seconds: float
     bytes_sent: int
     step_size: float | None
+    averaged_share: float | None = if_recorded()
     agents: int
     start_value: float | None = None
     target_start_value: float | None = None
     value_map: Json | None = Field(default=None, repr=False)
+    iterates: Array | None = if_recorded(shown=False)
+    agent_errors: Array | None = if_recorded(shown=False)
+    agent_models: Array | None = if_recorded(shown=False)
+    local_targets: Array | None = if_recorded(shown=False)
     warnings: list[str]
     config: Json
+
+    def table(self, of: Literal["curve", "agents", "iterates"] = "curve") -> "polars.DataFrame":
+        """The run as a tidy table.
+
+        Args:
+            of: `curve` has a row per recorded round, `agents` per round and agent, and `iterates`
+                per repeat, round and feature. The last two need `training.record`.
+
+        Returns:
+            The table. Errors and costs are means over the repeats.
+
+        Examples:
+            >>> result = hftd.run(overrides={"training.record": ["agents"]})
+            >>> result.table().columns[:5]
+            ['round', 'samples', 'bytes', 'time', 'error']
+            >>> result.table("agents").columns
+            ['round', 'agent', 'own_error']
+        """
+        tables.require_choice(of, ("curve", "agents", "iterates"))
+        if of == "agents":
+            axes = {"round": self.curve.round, "agent": None}
+            return tables.long_table(of, self.agent_errors, axes, "own_error")
+        if of == "iterates":
+            axes = {"repeat": None, "round": self.curve.round, "feature": None}
+            return tables.long_table(of, self.iterates, axes, "theta")
+        return tables.curves_table([self.curve], {})

@@ -1,15 +1,16 @@
 """`run`: train one method on one federation."""
 
-import itertools
 from collections.abc import Mapping
 from typing import Any
 
 from hftd.settings import toml_bytes
 from hftd.simulate.config import ConfigSource, checked_config, config_values
 from hftd.simulate.results import RunResult
+from hftd.simulate.tables import CURVE_COLUMNS, curve_rows
 from hftd.storage.files import npz_bytes
 from hftd.storage.jobs import JobKind, Resources
 from hftd.text import csv_bytes
+from hftd.threads import one_blas_thread
 from hftd.types import Json, PathLike, Progress
 
 
@@ -49,20 +50,22 @@ def _perform(job: Json, resources: Resources) -> RunResult:
     from hftd.simulate.training import simulate
 
     config = checked_config(job)
-    federation = config.environment.federation()
-    return simulate(config, federation, resources.checkpoint, resources.threads, resources.progress)
+    with one_blas_thread():
+        federation = config.environment.federation()
+        checkpoint = resources.checkpoint
+        return simulate(config, federation, checkpoint, resources.threads, resources.progress)
 
 
 def _files(result: RunResult) -> dict[str, bytes]:
     from hftd.reports.figures import figure_files
 
-    curve = result.curve
-    rows = itertools.zip_longest(curve.round, curve.error, curve.error_se or [])
-    target = {} if result.target is None else {"target": result.target}
+    columns = list(dict.fromkeys(("round", "error", "error_se", *CURVE_COLUMNS)))
+    names = ("theta", "target", "iterates", "agent_errors", "agent_models", "local_targets")
+    arrays = {name: own for name in names if (own := getattr(result, name)) is not None}
     return {
         "config.toml": toml_bytes(result.config),
-        "curve.csv": csv_bytes(["round", "error", "error_se"], rows),
-        "model.npz": npz_bytes({"theta": result.theta, **target}),
+        "curve.csv": csv_bytes(columns, curve_rows(result.curve, columns)),
+        "model.npz": npz_bytes(arrays),
         **figure_files("run", result.to_dict(), only="error"),
     }
 

@@ -5,13 +5,22 @@ import itertools
 import json
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
 from hftd import limits
 from hftd.errors import InputError, listing
-from hftd.results import Result
+from hftd.results import Result, if_recorded
 from hftd.settings import plain, toml_bytes
-from hftd.simulate.config import Config, ConfigSource, checked_config, config_values, overridden
+from hftd.simulate import tables
+from hftd.simulate.config import (
+    Config,
+    ConfigSource,
+    anchored_grid,
+    checked_config,
+    config_values,
+    overridden,
+)
 from hftd.simulate.points import simulate_points
 from hftd.simulate.results import Curve
 from hftd.storage.jobs import JobKind, Resources
@@ -32,7 +41,8 @@ class SweepPoint(Result):
         error: The final parameter error, as the mean over the repeats.
         errors: Each repeat's parameter error.
         value_errors: Each repeat's value error.
-        curve: The parameter error by round, in a sweep of up to 64 points.
+        own_errors: Each repeat's own error, where the run has one.
+        curve: The errors by round and cost, in a sweep of up to 64 points.
 
     Examples:
         >>> hftd.sweep(grid={"environment.agents": [2, 4]}).points[1].settings
@@ -44,6 +54,7 @@ class SweepPoint(Result):
     error: float | None = None
     errors: list[float] | None = None
     value_errors: list[float] | None = None
+    own_errors: list[float] | None = if_recorded()
     curve: Curve | None = None
 
 
@@ -66,11 +77,14 @@ class Sweep(Result):
     warnings: list[str]
     config: Json
 
-    def table(self) -> "polars.DataFrame":
+    def table(self, of: Literal["points", "curve"] = "points") -> "polars.DataFrame":
         """The sweep as a tidy table.
 
+        Args:
+            of: `points` has a row per point and repeat, and `curve` per point and recorded round.
+
         Returns:
-            One row per point and repeat. A key whose values differ in kind becomes JSON text.
+            The table. A key whose values differ in kind becomes JSON text.
 
         Examples:
             >>> hftd.sweep(grid={"seed": [1, 2]}).table().columns
@@ -78,20 +92,27 @@ class Sweep(Result):
         """
         import polars
 
+        tables.require_choice(of, ("points", "curve"))
         columns: dict[str, Any] = {}
         for key in self.keys:
             values = _of_one_kind([point.settings[key] for point in self.points])
             columns[key] = polars.Series(values, strict=False)
+        if of == "curve":
+            if len(self.points) > MOST_CURVES:
+                raise InputError(f"A sweep of more than {MOST_CURVES} points keeps no curves.")
+            return tables.curves_table([point.curve for point in self.points], columns)
         counts = [(self.config | point.settings)["repeats"] for point in self.points]
         columns["repeat"] = [list(range(count)) for count in counts]
-        for name in ("error", "value_error"):
+        errors = ["error", "value_error"]
+        errors += ["own_error"] * any(point.own_errors for point in self.points)
+        for name in errors:
             values = [
                 getattr(point, name + "s") or [None] * count
                 for point, count in zip(self.points, counts, strict=True)
             ]
             columns[name] = polars.Series(values, dtype=polars.List(polars.Float64))
         columns["diverged"] = [point.diverged for point in self.points]
-        return polars.DataFrame(columns).explode("repeat", "error", "value_error")
+        return polars.DataFrame(columns).explode("repeat", *errors)
 
 
 def _of_one_kind(values: list[Any]) -> list[Any]:
@@ -142,11 +163,7 @@ def sweep(
             raise InputError(f"The sweep over '{key}' needs a list of values.")
     count = math.prod(len(choices) for choices in axes.values())
     limits.check("points", count, limits.SWEEP_POINTS, "Sweep fewer values.")
-    # Overriding here makes paths absolute while the working folder is still known.
-    if "environment.path" in axes:
-        paths = [overridden({}, {"environment.path": path}) for path in axes["environment.path"]]
-        axes["environment.path"] = [path["environment"]["path"] for path in paths]
-    job = {"config": values, "grid": axes}
+    job = {"config": values, "grid": anchored_grid(axes, Path.cwd())}
     _points(job)  # A mistake should show before a folder is made.
     return JOB.start(job, out, Resources(threads, progress, ray))
 

@@ -12,18 +12,29 @@ from hftd.methods.auto_step import MOST_BACK_OFFS
 from hftd.methods.schedule import recorded_rounds
 from hftd.simulate.checkpoints import run_schema
 from hftd.simulate.config import Config
+from hftd.simulate.costs import Costs
 from hftd.simulate.problem import Federations, Problem, make_problem
 from hftd.simulate.results import Curve, RunResult
+from hftd.simulate.scores import Scores
 from hftd.storage.checkpoints import Checkpoint, Schema
-from hftd.td.features import from_basis
+from hftd.td.features import from_basis, to_basis
 from hftd.td.federation import Federation
-from hftd.types import Arrays, Floats, Ints, Json, Progress
+from hftd.types import Arrays, Floats, Json, Progress
 
 SNAPSHOT_NUMBERS = 4_000_000
 UPDATES_BETWEEN_CHECKPOINTS = 20_000_000
 # How many times its natural length a model may reach: with a given step, and with `auto`.
 BLOW_UP = 1000.0
 EARLY_BLOW_UP = 50.0
+_ONLY_OF_SINGLE_RUNS = (
+    "theta",
+    "target",
+    "config",
+    "iterates",
+    "agent_errors",
+    "agent_models",
+    "local_targets",
+)
 
 
 def simulate(
@@ -32,9 +43,16 @@ def simulate(
     checkpoint: Checkpoint,
     threads: int | None = None,
     progress: Progress | None = None,
+    own_targets: Floats | None = None,
 ) -> RunResult:
-    """If the automatic step diverges, the run starts again with half of it."""
-    problem = make_problem(federation, config.training)
+    """If the automatic step diverges, the run starts again with half of it.
+
+    With `own_targets`, any run is scored against them too, as those with own models always are.
+    """
+    problem = replace(make_problem(federation, config.training), own_targets=own_targets)
+    has_own_models = problem.schedule.method.alone or problem.schedule.own_model
+    if own_targets is None and (has_own_models or "agents" in config.training.record):
+        problem = problem.with_own_targets()
     schema = run_schema(config, federation) if checkpoint.path else Schema("")
     saved = checkpoint.load(schema)
     if saved and "basis" in saved:
@@ -50,9 +68,9 @@ def simulate(
         except DivergenceError:
             if not problem.automatic:
                 raise
-    raise DivergenceError(
-        "Training diverged at every step size tried: TD is unstable on this federation."
-    )
+    is_plain_td = problem.schedule.beyond_analysis is None
+    cause = "on this federation" if is_plain_td else f"with {problem.schedule.beyond_analysis}"
+    raise DivergenceError(f"Training diverged at every step size tried: TD is unstable {cause}.")
 
 
 def simulate_point(
@@ -62,14 +80,15 @@ def simulate_point(
     checkpoint: Checkpoint,
     threads: int,
     progress: Progress | None = None,
+    own_targets: Floats | None = None,
 ) -> Json:
     """The run's result as JSON, without the fields `left_out`, or else {"diverged": why}."""
     federation = federations.get(config.environment)
     try:
-        result = simulate(config, federation, checkpoint, threads, progress)
+        result = simulate(config, federation, checkpoint, threads, progress, own_targets)
     except DivergenceError as error:
         return {"diverged": str(error)}
-    text = result.model_dump_json(exclude={"theta", "target", "config", *left_out})
+    text = result.model_dump_json(exclude={*_ONLY_OF_SINGLE_RUNS, *left_out})
     return dict(json.loads(text))
 
 
@@ -78,54 +97,65 @@ class _Attempt:
 
     def __init__(self, config: Config, problem: Problem, back_offs: int, threads: int | None):
         step_sizes = problem.schedule.step_sizes.backed_off(back_offs)
-        schedule = problem.schedule.with_step_sizes(step_sizes)
-        problem = replace(problem, schedule=schedule)
+        problem = replace(problem, schedule=problem.schedule.with_step_sizes(step_sizes))
+        schedule = problem.trained_schedule
         self.config = config
         self.problem = problem
         self.back_offs = back_offs
+        self.costs = Costs(config.training.clock, problem.original.agents)
+        self.limit = (EARLY_BLOW_UP if problem.automatic else BLOW_UP) * _natural_length(problem)
         self.engine: Engine
         if schedule.method.solves:
             self.engine = LstdEngine(problem.trained, schedule, config.seed, config.repeats)
             points = 24 if self.engine.size <= 200 else 4
         else:
-            limit = (EARLY_BLOW_UP if problem.automatic else BLOW_UP) * _natural_length(problem)
             trained = problem.trained
-            self.engine = Engine(trained, schedule, config.seed, config.repeats, threads, limit)
+            self.engine = Engine(
+                trained, schedule, config.seed, config.repeats, threads, self.limit
+            )
             points = 200
-        self.marks = recorded_rounds(schedule.rounds, points)
-        self.errors = np.zeros((config.repeats, len(self.marks)))
-        self.learner_weights = problem.federation.weights if schedule.method.alone else np.ones(1)
+        self.marks = recorded_rounds(schedule.rounds, config.training.points or points)
+        self.scores = Scores(problem, config.repeats, len(self.marks), list(config.training.record))
 
     def train(self, checkpoint: Checkpoint, schema: Schema, progress: Progress | None) -> Floats:
         """The final models, shape (repeats, learners, d)."""
         marks = self.marks
-        target = self.problem.target
+        scores = self.scores
         tick = (lambda done: progress(done, float(marks[-1]))) if progress else None
         done = self.engine.rounds_done
         first = int(np.searchsorted(marks, done, "right")) if done else 0
         while True:
             end = self._end_of_stretch(first, checkpoint.path is not None)
-            wanted = marks[first:end] if target is not None else marks[end - 1 : end]
+            wanted = marks[first:end] if scores.arrays else marks[end - 1 : end]
             models = from_basis(self.engine.advance(wanted, tick), self.problem.basis)
-            models = models.reshape(self.config.repeats, len(self.learner_weights), len(wanted), -1)
-            if target is not None:
-                squares = np.square(models - target).sum(axis=-1)
-                weighted = (w * squares[:, i] for i, w in enumerate(self.learner_weights))
-                self.errors[:, first:end] = sum(weighted)
+            models = models.reshape(
+                self.config.repeats, len(scores.learner_weights), len(wanted), -1
+            )
+            scores.take(first, models, self._own_models())
             if end == len(marks):
                 return models[:, :, -1]
             if checkpoint.due:
                 checkpoint.save(schema, self._saved())
             first = end
 
+    def _own_models(self) -> Floats | None:
+        if not self.problem.schedule.own_model:
+            return None
+        models = self.engine.own_models()
+        if not np.abs(models).max() <= self.limit:
+            raise DivergenceError(
+                f"An agent's own model diverged by round {self.engine.rounds_done:,}. Use a "
+                "smaller step size, or 'auto'."
+            )
+        return from_basis(models, self.problem.basis)
+
     def restore(self, saved: Arrays) -> None:
         self.engine.restore(saved)
         self.engine.seconds = float(saved["seconds"])
-        self.errors[:] = saved["errors"]
+        self.scores.restore(saved)
 
     def _saved(self) -> Arrays:
-        saved = self.engine.saved()
-        saved["errors"] = self.errors
+        saved = self.engine.saved() | self.scores.arrays
         saved["back_offs"] = np.array(self.back_offs)
         saved["seconds"] = np.array(self.engine.seconds)
         if self.problem.basis is not None:
@@ -133,8 +163,10 @@ class _Attempt:
         return saved
 
     def _end_of_stretch(self, first: int, checkpointing: bool) -> int:
+        if self.problem.schedule.own_model:
+            return first + 1
         end = len(self.marks)
-        if self.problem.target is not None:
+        if self.scores.arrays:
             size = self.engine.runs * max(8, self.problem.federation.features.size)
             end = min(end, first + SNAPSHOT_NUMBERS // size)
         if checkpointing:
@@ -147,43 +179,70 @@ class _Attempt:
         problem = self.problem
         federation = problem.federation
         schedule = problem.schedule
-        theta = np.einsum("l,rld->rd", self.learner_weights, models)
+        theta = np.einsum("l,rld->rd", self.scores.learner_weights, models)
         mean_theta = theta.mean(axis=0)
+        costs = self.costs.at(self.marks, self.engine)
+        is_chosen = self.config.training.average == "auto" and not schedule.method.solves
         return RunResult(
             theta=theta,
-            curve=_curve(self.marks, self.errors if problem.pooled else None),
+            curve=self._curve(costs),
             updates=self.engine.updates,
             seconds=self.engine.seconds,
-            bytes_sent=schedule.bytes_sent(federation.features.size),
+            bytes_sent=round(costs["bytes"][-1]),
             step_size=None if schedule.method.solves else schedule.step_size,
+            averaged_share=schedule.averaged_share if is_chosen else None,
             agents=federation.agents,
             start_value=federation.start_value(mean_theta),
             target_start_value=federation.start_value(problem.target),
             value_map=_value_map(problem, mean_theta),
+            iterates=self.scores.arrays.get("iterates"),
             warnings=self._warnings(),
             config=self.config.as_json(),
             **self._final_errors(models),
+            **self._of_agents(models),
         )
+
+    def _curve(self, costs: dict[str, Floats]) -> Curve:
+        arrays = self.scores.arrays
+        if not arrays:
+            return Curve(round=[], error=[])
+        columns = {"round": self.marks, "error": np.zeros(0), **costs}
+        for name in ("error", "own_error"):
+            if (errors := arrays.get(name + "s")) is not None:
+                columns[name] = errors.mean(axis=0)
+                if len(errors) > 1:
+                    columns[name + "_se"] = errors.std(axis=0, ddof=1) / np.sqrt(len(errors))
+        return Curve.model_validate({name: values.tolist() for name, values in columns.items()})
 
     def _final_errors(self, models: Floats) -> Json:
         if (pooled := self.problem.pooled) is None:
             return {}
         misses = models - pooled.solution
-        value_errors = ((misses @ pooled.C) * misses).sum(axis=-1) @ self.learner_weights
+        value_errors = ((misses @ pooled.C) * misses).sum(axis=-1) @ self.scores.learner_weights
+        fields = {"target": pooled.solution, "value_error": value_errors.mean()}
+        for name in ("error", "own_error"):
+            if (errors := self.scores.arrays.get(name + "s")) is not None:
+                fields |= {name: errors[:, -1].mean(), name + "s": errors[:, -1]}
+        return fields | {"value_errors": value_errors}
+
+    def _of_agents(self, models: Floats) -> Json:
+        if "agents" not in self.config.training.record:
+            return {}
         return {
-            "target": pooled.solution,
-            "error": self.errors[:, -1].mean(),
-            "value_error": value_errors.mean(),
-            "errors": self.errors[:, -1],
-            "value_errors": value_errors,
+            "agent_errors": self.scores.arrays.get("agent_errors"),
+            "agent_models": models if self.problem.schedule.method.alone else self._own_models(),
+            "local_targets": self.problem.own_targets,
         }
 
     def _warnings(self) -> list[str]:
         warnings = list(self.problem.warnings)
         if self.back_offs:
             warnings.append(f"The automatic step diverged, and was divided by {2**self.back_offs}.")
-        if self.errors[:, -1].mean() > self.errors[0, 0] > 0:
-            warnings.append("The error is larger than at the start. Try a smaller step size.")
+        if (target := self.problem.target) is not None:
+            errors = self.scores.arrays["errors"]
+            # From a θ₀ near the target, noise alone raises the error.
+            if errors[:, -1].mean() > max(errors[0, 0], np.square(target).sum()) > 0:
+                warnings.append("The error is larger than at the start. Try a smaller step size.")
         return warnings
 
 
@@ -194,22 +253,8 @@ def _natural_length(problem: Problem) -> float:
     horizon = 1 / max(1 - float(transitions.weight @ transitions.discount), 1e-6)
     mean_norm = float(features.squared_norms @ problem.trained.occupancy) or 1.0
     length = np.abs(transitions.reward).max() * horizon * np.sqrt(features.size / mean_norm)
-    if (target := problem.target) is None:
-        return float(length)
-    if (basis := problem.basis) is not None:
-        target = target / basis if basis.ndim == 1 else np.linalg.lstsq(basis, target)[0]
-    return float(max(length, np.linalg.norm(target)))
-
-
-def _curve(marks: Ints, errors: Floats | None) -> Curve:
-    if errors is None:
-        return Curve(round=[], error=[])
-    spread = errors.std(axis=0, ddof=1) / np.sqrt(len(errors)) if len(errors) > 1 else None
-    return Curve(
-        round=marks.tolist(),
-        error=errors.mean(axis=0).tolist(),
-        error_se=None if spread is None else spread.tolist(),
-    )
+    models = [model for model in (problem.target, problem.schedule.initial) if model is not None]
+    return float(max([length, *(np.linalg.norm(to_basis(own, problem.basis)) for own in models)]))
 
 
 def _value_map(problem: Problem, theta: Floats) -> Json | None:

@@ -1,7 +1,11 @@
-"""The basis in which a simulation trains fastest, and its automatic step there."""
+"""What a simulation chooses by itself: its step, the basis of that step, and what it averages."""
+
+import math
+from dataclasses import replace
 
 import numpy as np
 
+from hftd.methods.auto_average import averaged_share
 from hftd.methods.auto_step import SHORTEST_HOLD, Conditioning
 from hftd.methods.schedule import Schedule
 from hftd.td.federation import Federation
@@ -10,18 +14,27 @@ from hftd.types import Floats
 
 
 def tuned(
-    federation: Federation, schedule: Schedule, pooled: LinearSystem | None
-) -> tuple[Schedule, Floats]:
-    """The schedule with its step filled in, and the basis in which that step applies."""
+    federation: Federation, schedule: Schedule, pooled: LinearSystem | None, chooses_average: bool
+) -> tuple[Schedule, Floats | None]:
+    """The schedule with all filled in and, if its step was NaN, the basis in which that applies."""
+    chooses_step = math.isnan(schedule.step_size)
+    if not (chooses_step or chooses_average):
+        return schedule, None
     mean_steps = float(federation.weights @ schedule.local_steps.mean)
+    plain = [np.ones(federation.features.size)]
     candidates = [
-        (_conditioning(federation, basis, mean_steps, schedule.trace, pooled), basis)
-        for basis in _bases(federation, schedule, mean_steps, pooled)
+        (_conditioning(federation, basis, mean_steps, schedule, pooled), basis)
+        for basis in (_bases(federation, schedule, mean_steps, pooled) if chooses_step else plain)
     ]
     conditioning, basis = max(candidates, key=lambda candidate: candidate[0].rate_per_round)
-    # Directions with hardly any data would hold the step, and so the noise, for ever.
-    step_sizes = conditioning.step_sizes(most_hold=max(schedule.rounds / 5, SHORTEST_HOLD))
-    return schedule.with_step_sizes(step_sizes), basis
+    if chooses_step:
+        # Directions with hardly any data would hold the step, and so the noise, for ever.
+        step_sizes = conditioning.step_sizes(most_hold=max(schedule.rounds / 5, SHORTEST_HOLD))
+        schedule = schedule.with_step_sizes(step_sizes)
+    if chooses_average:
+        rate = mean_steps * conditioning.slowest_rate
+        schedule = replace(schedule, averaged_share=averaged_share(schedule, rate))
+    return schedule, basis if chooses_step else None
 
 
 def _bases(
@@ -29,10 +42,11 @@ def _bases(
 ) -> list[Floats]:
     features = federation.features
     plain: Floats = np.ones(features.size)
-    if pooled is None or np.isfinite(schedule.radius):
+    if pooled is None or schedule.depends_on_basis:
         return [plain]
     if features.columns is None:
-        return [plain, pooled.basis]
+        can_hold_start = schedule.initial is None or pooled.basis.shape[1] == features.size
+        return [plain, pooled.basis] if can_hold_start else [plain]
     if features.values.shape[1] > 1:
         return [plain]
     # One active feature: C is diagonal. A rare feature is scaled only as far as a full step.
@@ -46,17 +60,21 @@ def _conditioning(
     federation: Federation,
     basis: Floats,
     mean_steps: float,
-    trace: float,
+    schedule: Schedule,
     pooled: LinearSystem | None,
 ) -> Conditioning:
     norms = federation.features.transformed(basis).squared_norms
     longest_row = float(norms[federation.occupancy > 0].max()) or 1.0
-    longest_row /= 1 - trace * min(float(federation.transitions.discount.max()), 0.99)
+    longest_row /= 1 - schedule.trace * min(float(federation.transitions.discount.max()), 0.99)
+    # Until a late message arrives, the server goes on moving the same way.
+    lateness = 1 + (
+        0.0 if schedule.delays is None else float(federation.weights @ schedule.delays.mean)
+    )
     if pooled is None:
         trace_of_C = float(norms @ federation.occupancy)
-        return Conditioning(longest_row, mean_steps, curvature=trace_of_C, slowest_rate=0.0)
+        return Conditioning(longest_row, mean_steps, lateness * trace_of_C, slowest_rate=0.0)
     trained = pooled.transformed(basis)
     variances, directions = np.linalg.eigh(trained.C)
     with_data = directions[:, -max(1, pooled.basis.shape[1]) :]
     slowest_rate = float(np.linalg.eigvals(with_data.T @ trained.A @ with_data).real.min())
-    return Conditioning(longest_row, mean_steps, float(variances[-1]), slowest_rate)
+    return Conditioning(longest_row, mean_steps, lateness * float(variances[-1]), slowest_rate)

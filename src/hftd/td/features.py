@@ -83,6 +83,13 @@ def from_basis(models: Floats, basis: Floats | None) -> Floats:
     return np.einsum("...j,ij->...i", models, basis) if basis.ndim == 2 else models * basis
 
 
+def to_basis(model: Floats, basis: Floats | None) -> Floats:
+    """The reverse of `from_basis`, for one model."""
+    if basis is None:
+        return model
+    return np.asarray(np.linalg.lstsq(basis, model)[0] if basis.ndim == 2 else model / basis)
+
+
 def tile_columns(points: Floats, low: Floats, high: Floats, tiles: int, tilings: int) -> Ints:
     """The active tile of each point in each tiling, shape (points, tilings).
 

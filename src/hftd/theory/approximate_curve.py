@@ -41,7 +41,7 @@ class ApproximateCurve:
         """The state is θ − θ*, and after `average_from` rounds its running sum too."""
         k = self.system.size
         hold = self.schedule.hold
-        mean = np.append(-self.system.target, np.zeros(k))
+        mean = np.append(self.system.first_miss, np.zeros(k))
         covariance = np.zeros((2 * k, 2 * k))
         done = 0
         errors = []

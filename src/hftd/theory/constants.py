@@ -35,7 +35,7 @@ def constants(system: System) -> Constants:
         growth = growth + np.outer(m, m) / dissimilarity
     else:
         dissimilarity = 0.0
-    distance = np.linalg.norm(system.target)
+    distance = np.linalg.norm(system.first_miss)
     sigma = max(
         np.sqrt(max(0.0, np.trace(covariance))) + distance * _matrix_noise(agent)
         for agent, covariance in zip(system.agents, system.covariances, strict=True)

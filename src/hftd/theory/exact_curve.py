@@ -37,7 +37,7 @@ class ExactCurve:
         self._powers = [self._round_map()]
 
     def errors(self, marks: Ints) -> Floats:
-        start = np.append(-self.system.target, 1.0)
+        start = np.append(self.system.first_miss, 1.0)
         moment = start[self.rows] * start[self.columns]
         done = 0
         metric = np.pad(self.system.metric, (0, 1))[self.rows, self.columns] * self.doubled

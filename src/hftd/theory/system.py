@@ -124,12 +124,17 @@ class Agent:
 
 @dataclass(frozen=True)
 class System:
-    """`to_features` turns coordinates into coefficients of the original features."""
+    """`to_features` turns coordinates into coefficients of the original features. θ₀ is `start`."""
 
     agents: list[Agent]
     weights: Floats
     target: Floats
     to_features: Floats
+    start: Floats
+
+    @property
+    def first_miss(self) -> Floats:
+        return self.start - self.target
 
     @cached_property
     def A(self) -> Floats:
@@ -161,9 +166,16 @@ class System:
 
 
 def federation_system(
-    federation: Federation, sampling: str, trace: float = 0.0, basis: Floats | None = None
+    federation: Federation,
+    sampling: str,
+    trace: float = 0.0,
+    basis: Floats | None = None,
+    initial: Floats | None = None,
 ) -> System:
-    """With `basis`, the system that training on the features times that basis follows."""
+    """With `basis`, the system that training on the features times that basis follows.
+
+    `initial` is θ₀ in that basis.
+    """
     trained = federation if basis is None else federation.transformed(basis)
     pooled = pooled_system(trained)
     spanning = pooled.basis
@@ -186,7 +198,17 @@ def federation_system(
     if basis is not None:
         to_features = basis @ orthonormal if basis.ndim == 2 else basis[:, None] * orthonormal
     target = (pooled_system(trained, trace) if trace else pooled).solution
-    return System(agents, federation.weights, orthonormal.T @ target, to_features)
+    start = np.zeros(size) if initial is None else orthonormal.T @ initial
+    return System(agents, federation.weights, orthonormal.T @ target, to_features, start)
+
+
+def own_solutions(federation: Federation, trace: float = 0.0) -> Floats:
+    """Each agent's θᵢ*, of least norm; shape (agents, features)."""
+    features = federation.features
+    per_agent = 200 * CALL + 40 * features.size**3 + 10 * features.values.size * features.size
+    require_affordable("Every agent's solution", federation.agents * per_agent, "Use fewer agents.")
+    transitions = map(federation.agent, range(federation.agents))
+    return np.array([dense_system(features, own, trace).solution for own in transitions])
 
 
 def _merged(transitions: Transitions) -> Transitions:

@@ -90,7 +90,7 @@ def theorem_1(setting: Setting, name: str = "Theorem 1") -> Bound:
     least = steps.low.mean()
     most = steps.high.mean()
     longest = float(steps.high.max())
-    start = float(setting.system.target @ setting.system.target)
+    start = float(setting.system.first_miss @ setting.system.first_miss)
     drift = 512 * alpha**2 * c.kappa2 * most * longest * (longest - 1)
     terms = {
         "initial error": math.exp(-lam * alpha * least * schedule.rounds / 8) * start,
@@ -135,7 +135,7 @@ def theorem_2(setting: Setting, name: str = "Theorem 2") -> Bound:
     most = steps.high.mean()
     longest = float(steps.high.max())
     own = np.array([agent.sums.solution for agent in system.agents])
-    needed = float(np.linalg.norm([system.target, *own], axis=1).max())
+    needed = float(np.linalg.norm([system.start, system.target, *own], axis=1).max())
     projecting = schedule.radius < math.inf
     H = max(needed, schedule.radius) if projecting else needed
     beta2 = 2.0
@@ -159,7 +159,7 @@ def theorem_2(setting: Setting, name: str = "Theorem 2") -> Bound:
         inverse = (1 / steps.low).mean()
         inverse_square = (1 / steps.low**2.0).mean()
         unlike = 32 * c**2 * most + 16 * most * c + 8 * tau**2 * c + c1
-        start = system.target @ system.target
+        start = system.first_miss @ system.first_miss
         pairs = faded.sum() ** 2 - faded @ faded
         terms = {
             "initial error": math.exp(-lam * alpha * least * schedule.rounds / 4) * start,

@@ -1,0 +1,53 @@
+"""What a user's own Python file defines, named as `file.py:name`."""
+
+import re
+import sys
+from functools import lru_cache
+from pathlib import Path
+from types import ModuleType
+
+from hftd.decoding import read_bytes
+from hftd.errors import InputError, suggestion
+from hftd.methods.mistakes import described
+
+_MODULE = "hftd_user_file"
+
+
+def file_of(reference: object) -> Path | None:
+    """None unless the reference is of the form `file.py:name`."""
+    if isinstance(reference, str) and re.fullmatch(r".+\.py:\w+", reference):
+        return Path(reference.rpartition(":")[0])
+    return None
+
+
+def anchored(reference: object, folder: Path) -> object:
+    """With the file's path taken from `folder`. Any other value stays as it is."""
+    if (path := file_of(reference)) is None:
+        return reference
+    return f"{folder / path.expanduser()}:{str(reference).rpartition(':')[2]}"
+
+
+def defined_at(reference: str) -> object:
+    """The file runs once for each content that it has."""
+    file, _, name = reference.rpartition(":")
+    names = _run(Path(file), read_bytes(Path(file)))
+    if name not in names:
+        known = [own for own in names if not own.startswith("_")]
+        raise InputError(f"{file} defines no '{name}'. {suggestion(name, known)}")
+    return names[name]
+
+
+@lru_cache(maxsize=64)
+def _run(path: Path, source: bytes) -> dict[str, object]:
+    """The module does not stay importable, so Ray sends its functions along with each task."""
+    module = sys.modules[_MODULE] = ModuleType(_MODULE)
+    module.__file__ = str(path)
+    sys.path.insert(0, str(path.parent))
+    try:
+        exec(compile(source, path, "exec"), vars(module))
+    except Exception as error:
+        raise InputError(f"Cannot load {path.name}{described(error)}") from error
+    finally:
+        sys.path.remove(str(path.parent))
+        sys.modules.pop(_MODULE, None)
+    return vars(module)
