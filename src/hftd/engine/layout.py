@@ -56,7 +56,8 @@ class Table(NamedTuple):
 TURN_ROWS = ("agent", "seen", "sums", "sent")
 TURN = np.dtype(
     [(row, np.int64) for row in TURN_ROWS]
-    + [(name, np.float64) for name in (*TURN_NUMBERS, "pending", "factor")]
+    + [(name, np.float64) for name in (*TURN_NUMBERS, "pending", "factor")],
+    align=True,
 )
 TURN_CELLS = {name: cell for cell, name in enumerate(TURN.names or ())}
 

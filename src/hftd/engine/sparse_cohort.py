@@ -34,7 +34,7 @@ class SparseCohort(NamedTuple):
 
     def begin_run(self) -> None:
         """Make the copy of θ that the agents share."""
-        theta = _theta(self)
+        theta = self.state.servers[self.work.board[layout.RUN]][self.rule.theta_at :]
         for j in range(self.rule.width):
             self.lanes.models[j] = theta[j]
 
@@ -44,6 +44,8 @@ class SparseCohort(NamedTuple):
         _draw_transitions(self)
         for cell in range(work.sums.shape[1] - self.rule.width):
             work.sums[0, cell] = 0.0
+        theta = self.state.servers[work.board[layout.RUN]][self.rule.theta_at :]
+        sums = work.sums[0][-self.rule.width :]
         done = 0
         for place in range(work.board[layout.PARTICIPANTS]):
             steps = work.counts[place]
@@ -51,11 +53,12 @@ class SparseCohort(NamedTuple):
             run_stage(self, layout.STEP, False, place, steps)
             run_stage(self, layout.REPORT, False, place, 1)
             tape = self.visited[done : done + steps]
+            factor = work.turns[place]["factor"]
             # A constant stride lets the compiler unroll the loop over the usual eight tilings.
             if self.table.stride == 8:
-                _hand_in(self, 8, tape, work.turns[place]["factor"])
+                _hand_in(self, 8, tape, theta, sums, factor)
             else:
-                _hand_in(self, self.table.stride, tape, work.turns[place]["factor"])
+                _hand_in(self, self.table.stride, tape, theta, sums, factor)
             done += steps
         work.board[layout.DRAWN] = done
 
@@ -69,7 +72,7 @@ class SparseCohort(NamedTuple):
         run_stage(self, layout.MOVE, False, 0, 1)
         rate = self.work.turns[0]["factor"]
         missed = float(max(0, board[layout.ROUND] - rule.average_from))
-        theta = _theta(self)
+        theta = self.state.servers[board[layout.RUN]][rule.theta_at :]
         lag = theta[rule.width :]
         if rule.width <= 4 * board[layout.DRAWN] * self.table.stride:
             squares = _move_all_features(self, theta, lag, rate, missed)
@@ -79,16 +82,6 @@ class SparseCohort(NamedTuple):
 
     def reply(self, probing: bool) -> None:
         """Methods that receive get the general cohort."""
-
-
-@inlined
-def _theta(cohort: Any) -> Any:
-    return cohort.state.servers[cohort.work.board[layout.RUN]][cohort.rule.theta_at :]
-
-
-@inlined
-def _summed_vector(cohort: Any) -> Any:
-    return cohort.work.sums[0][cohort.work.sums.shape[1] - cohort.rule.width :]
 
 
 @inlined
@@ -110,11 +103,9 @@ def _draw_transitions(cohort: SparseCohort) -> None:
 
 
 @inlined
-def _hand_in(cohort: Any, stride: int, tape: Array, factor: float) -> None:
+def _hand_in(cohort: Any, stride: int, tape: Array, theta: Array, sums: Array, factor: float) -> None:
     """Add one agent's change times `factor` to the sums, and undo the change."""
     model = cohort.lanes.models
-    theta = _theta(cohort)
-    sums = _summed_vector(cohort)
     for at in range(len(tape)):
         here = np.int64(cohort.source.records[tape[u64(at)]]["state"]) * stride
         for j in range(stride):
@@ -127,7 +118,7 @@ def _hand_in(cohort: Any, stride: int, tape: Array, factor: float) -> None:
 @inlined
 def _move_all_features(cohort: Any, theta: Array, lag: Array, rate: float, missed: float) -> Any:
     """A vector pass, which is cheaper when much is touched. Returns ‖θ‖²."""
-    sums = _summed_vector(cohort)
+    sums = cohort.work.sums[0][-cohort.rule.width :]
     squares = zeros()
     for chunk in range(cohort.rule.width // WIDTH):
         j = chunk * WIDTH
@@ -146,7 +137,7 @@ def _move_touched_features(
     cohort: Any, theta: Array, lag: Array, rate: float, missed: float
 ) -> float:
     """Returns the sum of squares of the coefficients that moved."""
-    sums = _summed_vector(cohort)
+    sums = cohort.work.sums[0][-cohort.rule.width :]
     table = cohort.table
     squares = 0.0
     for at in range(cohort.work.board[layout.DRAWN]):
