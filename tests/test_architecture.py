@@ -9,7 +9,8 @@ from pathlib import Path
 
 from known import ROOT
 
-from hftd.methods.catalogue import BUILT_IN, CORRECTIONS, DIVISORS
+from hftd.methods.algorithm import CORRECTIONS, DIVISORS
+from hftd.methods.catalogue import BUILT_IN
 
 SOURCE = ROOT / "src/hftd"
 

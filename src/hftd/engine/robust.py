@@ -16,17 +16,23 @@ def combine_robustly(rule: Rule, sums: Array, messages: int, scratch: Array) -> 
     for group in range(groups):
         sums[0, 0] += sums[1 + group, 0]
     trimmed = min(int(rule.trimmed_share * groups + _NUDGE), (groups - 1) // 2)
+    lowest = sums[0, 0] * trimmed / max(1, groups)
+    highest = sums[0, 0] - lowest
     for cell in range(1, sums.shape[1] if groups else 0):
         for group in range(groups):
             scratch[group] = sums[1 + group, cell] / sums[1 + group, 0]
         sort_order(scratch, groups, groups)
         kept = 0.0
-        kept_weight = 0.0
-        for rank in range(trimmed, groups - trimmed):
-            row = 1 + int(scratch[groups + rank])
-            kept += sums[row, cell]
-            kept_weight += sums[row, 0]
-        sums[0, cell] = kept / kept_weight * sums[0, 0]
+        weight_below = 0.0
+        for rank in range(groups):
+            group = int(scratch[groups + rank])
+            weight_so_far = weight_below + sums[1 + group, 0]
+            kept_weight = min(weight_so_far, highest) - max(weight_below, lowest)
+            # Not even a rounding error's worth of a wild value may get through.
+            if kept_weight > _NUDGE * sums[1 + group, 0]:
+                kept += kept_weight * scratch[group]
+            weight_below = weight_so_far
+        sums[0, cell] = kept / (highest - lowest) * sums[0, 0]
 
 
 @inlined

@@ -103,7 +103,9 @@ def _draw_transitions(cohort: SparseCohort) -> None:
 
 
 @inlined
-def _hand_in(cohort: Any, stride: int, tape: Array, theta: Array, sums: Array, factor: float) -> None:
+def _hand_in(
+    cohort: Any, stride: int, tape: Array, theta: Array, sums: Array, factor: float
+) -> None:
     """Add one agent's change times `factor` to the sums, and undo the change."""
     model = cohort.lanes.models
     for at in range(len(tape)):

@@ -25,7 +25,7 @@ class Corruption(Settings):
 class Aggregation(Settings):
     """Each is one rule, entry by entry: sort the groups' means, trim both ends, average the rest.
 
-    Trimming counts groups, so that a heavy agent gains nothing. Means go by weight.
+    With unequal weights, each end loses as much weight as that many groups have on average.
     """
 
     kind: AggregationName

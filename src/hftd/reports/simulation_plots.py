@@ -5,11 +5,18 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from hftd.reports.simulation_summaries import mean_and_error, setting
+from hftd.reports.simulation_summaries import mean_and_error, setting, short_name
 from hftd.reports.style import COLOURS, Plot, finish, line_with_band, literal, look
-from hftd.types import Json
+from hftd.types import Floats, Json
 
 ERROR = "parameter error ‖θ − θ*‖²"
+OWN_ERROR = "own error Σ pᵢ‖θᵢ − θᵢ*‖²"
+COSTS = {
+    "round": "round",
+    "samples": "transitions, all agents",
+    "bytes": "bytes sent, both ways",
+    "time": "simulated time",
+}
 CURVES_PER_PANEL = 6
 MOST_CURVES = 18
 BANDS = "Bands are 95% intervals of the mean over the repeats."
@@ -18,17 +25,20 @@ BANDS = "Bands are 95% intervals of the mean over the repeats."
 def run(result: Json) -> list[Plot]:
     curve = result["curve"]
     method = result["config"]["training"]["method"]
-    plots = _value_maps("values", "Values", result["value_map"])
-    if curve["round"]:
-        panel = partial(_curves, lines=[{"label": method, "curve": curve}])
+    lines = [{"label": method, "curve": curve}]
+    plots = _own_errors(lines) + _value_maps("values", "Values", result["value_map"])
+    if curve["error"]:
+        panel = partial(_curves, lines=lines)
         plots.insert(0, Plot("error", "Error", [panel], BANDS if curve["error_se"] else ""))
     return plots
 
 
-def _curves(axes: Axes, lines: list[Json], title: str = "", limits: bool = False) -> None:
+def _curves(
+    axes: Axes, lines: list[Json], title: str = "", limits: bool = False, measure: str = ERROR
+) -> None:
     for index, line in enumerate(lines):
         curve = line["curve"]
-        name = literal(line["label"], 44)
+        name = literal(short_name(line["label"]), 44)
         line_with_band(axes, curve["round"], curve["error"], curve["error_se"], index, name)
     for index, line in enumerate(lines):
         if predicted := line.get("prediction"):
@@ -40,7 +50,7 @@ def _curves(axes: Axes, lines: list[Json], title: str = "", limits: bool = False
             colour = look(index)["color"]
             axes.axhline(line["limit_error"], linestyle=":", color=colour, label=label)
     axes.locator_params(axis="x", nbins=5)
-    finish(axes, "round", ERROR, title)
+    finish(axes, "round", measure, title)
 
 
 def _value_maps(name: str, title: str, value_map: Json | None) -> list[Plot]:
@@ -75,34 +85,59 @@ def compare(result: Json) -> list[Plot]:
     methods = [method for method in with_curves if len(method["curve"]["round"]) > 1]
     if not methods:
         return []
-
-    def draw(axes: Axes, total: str | None, label: str) -> None:
-        for index, method in enumerate(methods):
-            curve = method["curve"]
-            name = method["method"]
-            share = np.array(curve["round"][1:]) / curve["round"][-1]
-            end = method[total] if total else curve["round"][-1]
-            # A method without steps sends once, at the end.
-            if total == "bytes_sent" and method["step_size"] is None:
-                axes.plot(end, method["error"], linestyle="", label=literal(name), **look(index, 8))
-            elif end:
-                spread = curve["error_se"] and curve["error_se"][1:]
-                line_with_band(axes, share * end, curve["error"][1:], spread, index, literal(name))
-        if (limit := result["statistical_limit"]) and total == "bytes_sent":
-            axes.axhline(limit, color="k", linestyle=":", label="statistical limit")
-        elif limit:
-            axes.plot([end / 100, end], [limit * 100, limit], "k:", label="statistical limit")
-        axes.set(xscale="log", yscale="log")
-        finish(axes, label, ERROR)
-
-    scales = (
-        (None, "round"),
-        ("transitions", "transitions, all agents"),
-        ("bytes_sent", "bytes sent, both ways"),
-    )
+    costs = [cost for cost in COSTS if cost != "time" or "clock" in result["config"]["training"]]
+    limit = result["statistical_limit"]
+    panels = [partial(_against_cost, methods=methods, cost=cost, limit=limit) for cost in costs]
     caption = f"{BANDS} lstd sends once, at the end; local and central send no updates."
-    panels = [partial(draw, total=total, label=label) for total, label in scales]
-    return [Plot("comparison", "Error against cost", panels, caption)]
+    plots = [Plot("comparison", "Error against cost", panels, caption)]
+    lines = [{"label": own["method"], "curve": own["curve"]} for own in methods]
+    return plots + _own_errors(lines)
+
+
+def _against_cost(axes: Axes, methods: list[Json], cost: str, limit: float | None) -> None:
+    ends = []
+    for index, method in enumerate(methods):
+        curve = method["curve"]
+        name = literal(short_name(method["method"]))
+        spent = _spent(method, cost)[1:]
+        ends.append(spent[-1])
+        # A method without steps sends once, at the end.
+        if cost == "bytes" and method["step_size"] is None:
+            axes.plot(spent[-1], method["error"], linestyle="", label=name, **look(index, 8))
+        elif spent[-1]:
+            spread = curve["error_se"] and curve["error_se"][1:]
+            line_with_band(axes, spent, curve["error"][1:], spread, index, name)
+    if limit and cost in ("bytes", "time"):
+        axes.axhline(limit, color="k", linestyle=":", label="statistical limit")
+    elif limit:
+        axes.plot([ends[0] / 100, ends[0]], [limit * 100, limit], "k:", label="statistical limit")
+    axes.set(xscale="log", yscale="log")
+    finish(axes, COSTS[cost], ERROR)
+
+
+def _spent(method: Json, cost: str) -> Floats:
+    """A curve from an earlier release has only its totals, which grew evenly."""
+    curve = method["curve"]
+    if cost in curve:
+        return np.array(curve[cost], float)
+    total = method["transitions" if cost == "samples" else "bytes_sent"]
+    return np.asarray(np.array(curve["round"]) / curve["round"][-1] * total)
+
+
+def _own_errors(lines: list[Json]) -> list[Plot]:
+    own_lines = [
+        line
+        | {"curve": {**curve, "error": curve["own_error"], "error_se": curve.get("own_error_se")}}
+        for line in lines
+        if "own_error" in (curve := line["curve"])
+    ]
+    if not own_lines:
+        return []
+    caption = (
+        f"The model that each agent uses, against the solution of its own environment. {BANDS}"
+    )
+    panel = partial(_curves, lines=own_lines, measure=OWN_ERROR)
+    return [Plot("own-error", "Error against each agent's own solution", [panel], caption)]
 
 
 def sweep(result: Json) -> list[Plot]:

@@ -1,6 +1,7 @@
 """Summaries of runs, comparisons, sweeps, analyses, plans and the reproduction."""
 
 import json
+import re
 import shlex
 import statistics
 
@@ -16,6 +17,11 @@ def _task(config: Json) -> str:
     return f"{environment.get('id', environment['kind'])}, {training['sampling']} sampling"
 
 
+def short_name(method: str) -> str:
+    """Without the folders of a `file.py:name`."""
+    return re.sub(r"^[^=]*[/\\](?=[^/\\]+\.py:\w+$)", "", method)
+
+
 def run(result: Json) -> list[Block]:
     config = result["config"]
     speed = result["updates"] / max(result["seconds"], 1e-9) / 1e6
@@ -25,15 +31,18 @@ def run(result: Json) -> list[Block]:
     timing = f"{result['seconds']:.3g} s ({speed:.3g} million a second)"
     return [
         figures(
-            f"{training['method']} on {_task(config)}",
+            f"{short_name(training['method'])} on {_task(config)}",
             ("agents", result["agents"]),
             ("rounds", training["rounds"]),
             ("repeats", config["repeats"]),
             ("step size", result["step_size"] and shown(result["step_size"]) + first),
+            ("share of the rounds averaged", result.get("averaged_share")),
             ("parameter error", with_error(result["error"], final_error_se)),
             ("value error", result["value_error"]),
+            ("error against own solutions", result.get("own_error")),
             ("start value", result["start_value"]),
             ("start value of the target", result["target_start_value"]),
+            ("bytes sent in a repeat", result["bytes_sent"]),
             ("updates", f"{result['updates']:,} in {timing}"),
         )
     ]
@@ -42,11 +51,12 @@ def run(result: Json) -> list[Block]:
 def compare(result: Json) -> list[Block]:
     rows = [
         (
-            method["method"],
+            short_name(method["method"]),
             method["step_size"],
             "diverged" if method["diverged"] else with_error(method["error"], method["error_se"]),
             method["times_limit"],
             method["value_error"],
+            method.get("own_error"),
             method["bytes_sent"],
         )
         for method in result["methods"]
@@ -55,9 +65,10 @@ def compare(result: Json) -> list[Block]:
     caption = (
         f"Mean ± standard error of {config['repeats']:,} repeats, after "
         f"{config['training']['rounds']:,} rounds on equal numbers of transitions. "
-        f"The statistical limit is {shown(result['statistical_limit'])}."
+        f"The statistical limit is {shown(result['statistical_limit'])}. "
+        "The own error is against each agent's own solution."
     )
-    header = ("method", "step", "error", "× limit", "value error", "bytes sent")
+    header = ("method", "step", "error", "× limit", "value error", "own error", "bytes sent")
     return [Table(f"Methods on {_task(config)}", header, rows, caption)]
 
 
@@ -69,7 +80,7 @@ def mean_and_error(point: Json) -> tuple[float | None, float | None]:
 
 
 def setting(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return short_name(value) if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def sweep(result: Json) -> list[Block]:
@@ -114,6 +125,7 @@ def reproduce(result: Json) -> list[Block]:
 def analyze(result: Json) -> list[Block]:
     chains = result["mixing"] or []
     config = result["config"]
+    method = short_name(config["training"]["method"])
     times = [chain["time"] for chain in chains]
     own = [
         sum((a - b) ** 2 for a, b in zip(local, result["target"], strict=True))
@@ -136,7 +148,7 @@ def analyze(result: Json) -> list[Block]:
             caption="--json gives every θᵢ*, every chain, and the mixture environment.",
         ),
         figures(
-            f"{config['training']['method']} after {config['training']['rounds']:,} rounds",
+            f"{method} after {config['training']['rounds']:,} rounds",
             ("stable", result["stable"]),
             ("settles at", vector(result["limit"])),
             ("error there", result["limit_error"]),

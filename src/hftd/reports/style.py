@@ -1,4 +1,4 @@
-"""What all figures share. Lines differ in marker as well as in colour (Okabe and Ito's)."""
+"""What all figures share. Lines differ in marker as well as in colour (Okabe, Ito and Tol's)."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,8 +10,18 @@ from matplotlib.axes import Axes
 from hftd.reports.blocks import LIMIT_95
 from hftd.text import printable
 
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#888888")
-MARKERS = "os^DvPX*"
+COLOURS: tuple[str, ...] = (
+    "#0072B2",
+    "#D55E00",
+    "#009E73",
+    "#CC79A7",
+    "#E69F00",
+    "#56B4E9",
+    "#000000",
+    "#888888",
+)
+COLOURS += ("#882255", "#999933")
+MARKERS = "os^DvPX*<>"
 LONGEST_LABEL = 28
 
 Panel = Callable[[Axes], None]
