@@ -63,7 +63,12 @@ class Conditioning:
         """How much of the slowest direction a round removes at the largest step."""
         return self.largest_step * self.mean_steps * self.slowest_rate
 
-    def step_sizes(self, least_hold: float = 0.0, most_hold: float = math.inf) -> StepSizes:
+    def step_sizes(
+        self,
+        least_hold: float = 0.0,
+        most_hold: float = math.inf,
+        time_constants: float = TIME_CONSTANTS_HELD,
+    ) -> StepSizes:
         rate = self.rate_per_round
-        hold = TIME_CONSTANTS_HELD / rate if rate > 0 else math.inf
+        hold = time_constants / rate if rate > 0 else math.inf
         return StepSizes(self.largest_step, min(max(hold, least_hold), most_hold))

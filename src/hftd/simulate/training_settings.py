@@ -68,7 +68,7 @@ class Training(Settings):
     average: Annotated[
         bool | Literal["auto"],
         Option(
-            "Return the mean of the last 80% of the rounds, or of as many as have forgotten θ₀.",
+            "Return the mean of the last 80% of the rounds, or of a share that is chosen.",
             "true or false, or 'auto'",
         ),
     ] = False

@@ -1,12 +1,11 @@
 """What a simulation chooses by itself: its step, the basis of that step, and what it averages."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
-from hftd.methods.auto_average import averaged_share
-from hftd.methods.auto_step import SHORTEST_HOLD, Conditioning
+from hftd.methods.auto_average import HOLDS, with_best_average
+from hftd.methods.auto_step import SHORTEST_HOLD, TIME_CONSTANTS_HELD, Conditioning
 from hftd.methods.schedule import Schedule
 from hftd.td.federation import Federation
 from hftd.td.linear_system import LinearSystem
@@ -27,13 +26,18 @@ def tuned(
         for basis in (_bases(federation, schedule, mean_steps, pooled) if chooses_step else plain)
     ]
     conditioning, basis = max(candidates, key=lambda candidate: candidate[0].rate_per_round)
-    if chooses_step:
-        # Directions with hardly any data would hold the step, and so the noise, for ever.
-        step_sizes = conditioning.step_sizes(most_hold=max(schedule.rounds / 5, SHORTEST_HOLD))
-        schedule = schedule.with_step_sizes(step_sizes)
-    if chooses_average:
-        rate = mean_steps * conditioning.slowest_rate
-        schedule = replace(schedule, averaged_share=averaged_share(schedule, rate))
+    # Directions with hardly any data would hold the step, and so the noise, for ever.
+    most_hold = max(schedule.rounds / 5, SHORTEST_HOLD)
+
+    def held_for(time_constants: float) -> Schedule:
+        step_sizes = conditioning.step_sizes(most_hold=most_hold, time_constants=time_constants)
+        return schedule.with_step_sizes(step_sizes) if chooses_step else schedule
+
+    if chooses_average and conditioning.slowest_rate > 0 and schedule.rounds > 0:
+        holds = HOLDS if chooses_step and not schedule.step_factor else (TIME_CONSTANTS_HELD,)
+        schedule = with_best_average(list(map(held_for, holds)), conditioning, federation.weights)
+    else:
+        schedule = held_for(TIME_CONSTANTS_HELD)
     return schedule, basis if chooses_step else None
 
 
