@@ -6,6 +6,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ HFTD = [sys.executable, "-m", "hftd"]
 FEATURES = 20
 SITES = 100
 EPISODE_LENGTH = 10
+BUSY = 4
 
 
 def measured(*arguments: Any, program: list[str] = HFTD) -> tuple[dict[str, Any], float, float]:
@@ -60,6 +63,32 @@ def simulations() -> None:
     )
     for arguments in (["--help"], ["run"]):
         print(f"hftd {arguments[0]}: {min(measured(*arguments)[1] for _ in range(5)):.2f} s")
+
+
+@contextmanager
+def busy_processes(count: int) -> Iterator[None]:
+    spinning = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for process in spinning:
+            process.kill()
+            process.wait()
+
+
+def busy() -> None:
+    """With a thread per core beside n busy processes, our share is cores / (cores + n)."""
+    cores = len(os.sched_getaffinity(0))
+    one_run = ["run", "--set=environment.agents=100", "--set=training.rounds=1000000"]
+    print(f"Beside {BUSY} busy processes, the lost share alone costs {1 + BUSY / cores:.1f} times")
+    for name in ("run", "reproduce"):
+        seconds = []
+        for count in (0, BUSY):
+            with tempfile.TemporaryDirectory() as folder, busy_processes(count):
+                arguments = one_run if name == "run" else [name]
+                seconds.append(measured(*arguments, f"--out={folder}/out")[1])
+        quiet, beside = seconds
+        print(f"hftd {name}: {quiet:.0f} s, then {beside:.0f} s, {beside / quiet:.1f} times")
 
 
 def write_log(path: str, rows: int) -> None:
@@ -118,5 +147,5 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["write"]:
         write_log(sys.argv[2], int(sys.argv[3]))
     else:
-        for part in sys.argv[1:] or ("logs", "simulations"):
-            {"logs": logs, "simulations": simulations}[part]()
+        for part in sys.argv[1:] or ("logs", "simulations", "busy"):
+            {"logs": logs, "simulations": simulations, "busy": busy}[part]()

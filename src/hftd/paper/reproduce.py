@@ -18,6 +18,7 @@ from hftd.theory.constants import constants
 from hftd.theory.prediction import NoPredictionError, Prediction
 from hftd.theory.rounds import settling_point
 from hftd.theory.system import AFFORDABLE, System
+from hftd.threads import one_blas_thread
 from hftd.types import Json, PathLike, Progress
 
 TASKS = {"gridworld": ("Gridworld", 2000), "mountain-car": ("Mountain Car", 50_000)}
@@ -98,6 +99,7 @@ def _experiments(job: Json) -> dict[tuple[str, str, str], Config]:
     return {key: checked_config(overridden(job, change)) for key, change in changes.items()}
 
 
+@one_blas_thread()
 def _perform(job: Json, resources: Resources) -> Reproduction:
     experiments = _experiments(job)
     federations = Federations(most=20)
