@@ -1,5 +1,7 @@
 """Limits on size. They lie well above real use and turn a slip into a quick refusal."""
 
+import os
+
 from hftd.errors import InputError
 
 AGENTS = 1_000_000
@@ -21,12 +23,37 @@ TRACED_NUMBERS = 100_000_000
 SITES = 10_000
 REHEARSED_SITES = 30
 SWEEP_POINTS = 100_000
+SIMULATION_GB = 6.0
+MEMORY_VARIABLE = "HFTD_MEMORY_GB"
+# The peak of a whole run, as measured on the built-in environments.
+BYTES_PER_TRANSITION = 150
 
 
 def check(what: str, count: float, limit: int, remedy: str) -> None:
     """Refuse `count` of `what` if that is above `limit`."""
     if count > limit:
         raise InputError(f"{count:,.0f} {what} are more than the limit of {limit:,}. {remedy}")
+
+
+def check_transitions(count: int, remedy: str) -> None:
+    """Refuse a federation of `count` transitions, before it is made, if it is too large."""
+    needed = count * BYTES_PER_TRANSITION / 1e9
+    allowed = _allowed_gigabytes()
+    need = f"They would take about {needed:,.1f} GB of memory"
+    check("transitions", count, TRANSITIONS, f"{need}. {remedy}")
+    if needed > allowed:
+        raise InputError(
+            f"The agents have {count:,} transitions. {need}, and {allowed:g} GB are allowed. "
+            f"{remedy} If the machine has the memory, set {MEMORY_VARIABLE}={needed + 1:.0f}."
+        )
+
+
+def _allowed_gigabytes() -> float:
+    text = os.environ.get(MEMORY_VARIABLE)
+    try:
+        return float(text) if text else SIMULATION_GB
+    except ValueError:
+        raise InputError(f"{MEMORY_VARIABLE} must be a number, such as 16, not '{text}'.") from None
 
 
 def check_groups(column: str, levels: int) -> None:

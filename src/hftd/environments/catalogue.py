@@ -1,5 +1,6 @@
 """The `[environment]` table: the settings of each kind, and the federation that they make."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -109,8 +110,9 @@ class MountainCar(EnvironmentSettings):
     def _make(self) -> Federation:
         from hftd.environments.gym_tasks import make_environments
         from hftd.environments.policies import push_along_velocity as policy
-        from hftd.environments.rollouts import Tiling, recorded_federation
+        from hftd.environments.rollouts import Tiling, check_recording, recorded_federation
 
+        check_recording(self._agents, self.steps)
         options: list[Json] = [{}] * self._agents
         cars = make_environments("MountainCar-v0", options, ["gravity"], self.heterogeneity)
         tiling = Tiling(self.tiles, self.tilings, ("position", "velocity"))
@@ -148,13 +150,14 @@ class Gymnasium(EnvironmentSettings):
         return [path for path in (Path(f"{source}.py"), source / "__init__.py") if path.is_file()]
 
     def _make(self) -> Federation:
-        from hftd.environments.gym_tasks import exact_federation, make_environments
+        from hftd.environments.gym_tasks import check_size, exact_federation, make_environments
         from hftd.environments.policies import load_policy
         from hftd.environments.rollouts import Tiling, recorded_federation
 
         listed = self.options if isinstance(self.options, list) else []
         options = listed or [dict(self.options or {})] * self._agents  # type: ignore[arg-type]
-        environments = make_environments(self.id, options, self.vary, self.heterogeneity)
+        check = partial(check_size, agents=len(options), steps=self.steps, exact=self.exact)
+        environments = make_environments(self.id, options, self.vary, self.heterogeneity, check)
         policy = load_policy(self.policy, self.policy_folder)
         tiling = Tiling(self.tiles, self.tilings)
         made = exact_federation(environments, policy, self.gamma, self.seed) if self.exact else None

@@ -28,7 +28,7 @@ def garnet(
     """
     require_discounting(gamma)
     remedy = "Use fewer agents or states, or less branching."
-    limits.check("transitions", agents * states * (2 * branching - 1), limits.TRANSITIONS, remedy)
+    limits.check_transitions(agents * states * (2 * branching - 1), remedy)
     streams = np.random.default_rng(seed).spawn(4)
     shape = (agents + 1, states)
     jumps = streams[0].integers(states, size=(*shape, branching - 1), dtype=np.int32)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from hftd import limits
 from hftd.environments.chains import Edges, chain_federation
 from hftd.environments.finite import require_discounting
 from hftd.errors import InputError
@@ -26,6 +27,7 @@ def gridworld(winds: Floats, gamma: float) -> Federation:
     if (winds < 0).any() or (winds.sum(axis=1) > 1 + 1e-12).any():
         raise InputError("Each wind must be four probabilities that sum to at most 1.")
     states = SIDE * SIDE
+    limits.check_transitions(len(winds) * states * len(MOVES), "Use fewer agents.")
     cell = np.stack(np.divmod(np.arange(states), SIDE), axis=1)
     successor = np.clip(cell[:, None] + MOVES, 0, SIDE - 1) @ [SIDE, 1]
     successor[-1] = 0

@@ -1,15 +1,17 @@
 """Gymnasium environments, and their exact models where they expose one."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import gymnasium
 import numpy as np
 
+from hftd import limits
 from hftd.environments.chains import Edges, chain_federation
 from hftd.environments.policies import Policy, action_probabilities
+from hftd.environments.rollouts import check_recording
 from hftd.errors import InputError
 from hftd.td.features import Features
 from hftd.td.federation import Federation, ValueMap
@@ -20,9 +22,16 @@ WIDEST_VARIATION = 0.3
 
 
 def make_environments(
-    name: str, options: Sequence[Json], vary: Sequence[str], heterogeneity: float
+    name: str,
+    options: Sequence[Json],
+    vary: Sequence[str],
+    heterogeneity: float,
+    check_first: Callable[[Environment], None] | None = None,
 ) -> list[Environment]:
-    """One environment per agent. Attributes in `vary` are spread by ±30% × heterogeneity."""
+    """One environment per agent. Attributes in `vary` are spread by ±30% × heterogeneity.
+
+    `check_first` sees the first environment before the others are made.
+    """
     spread = np.linspace(-1, 1, len(options)) if len(options) > 1 else np.zeros(1)
     environments = []
     for own, position in zip(options, spread, strict=True):
@@ -32,6 +41,8 @@ def make_environments(
                 environment = gymnasium.make(name, **{"disable_env_checker": True, **own})
         except Exception as error:
             raise InputError(f"Gymnasium cannot make '{name}': {error}") from error
+        if check_first and not environments:
+            check_first(environment)
         for attribute in vary:
             value = getattr(environment.unwrapped, attribute, None)
             if not isinstance(value, int | float):
@@ -43,6 +54,20 @@ def make_environments(
     if len({(space.shape, getattr(space, "n", 0)) for space in spaces}) > 1:
         raise InputError("The agents' options give different observation spaces; they need one.")
     return environments
+
+
+def check_size(environment: Environment, agents: int, steps: int, exact: bool) -> None:
+    """Refuse a federation that is too large, from a look at one of its environments."""
+    task: Any = environment.unwrapped
+    if exact and _exposes_model(task):
+        outcomes = sum(len(listed) for state in _entries(task.P) for listed in _entries(state))
+        limits.check_transitions(agents * outcomes, "Use fewer agents.")
+    else:
+        check_recording(agents, steps)
+
+
+def _entries(table: Any) -> Any:
+    return table.values() if isinstance(table, Mapping) else table
 
 
 def exact_federation(

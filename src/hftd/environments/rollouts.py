@@ -26,12 +26,16 @@ class Tiling:
     labels: tuple[str, str] = ("observation 0", "observation 1")
 
 
+def check_recording(agents: int, steps: int) -> None:
+    limits.check_transitions(agents * steps, "Use fewer agents, or record fewer steps.")
+
+
 def recorded_federation(
     environments: list[Any], policy: Policy, gamma: float, seed: int, steps: int, tiling: Tiling
 ) -> Federation:
     agents = len(environments)
     space = environments[0].observation_space
-    limits.check("recorded steps", agents * steps, limits.TRANSITIONS, "Record fewer steps.")
+    check_recording(agents, steps)
     sizes = _discrete_sizes(space)
     if sizes is None and not isinstance(space, spaces.Box):
         raise InputError(f"Observations of the kind {space} are neither discrete nor a Box.")
