@@ -29,7 +29,11 @@ RECORD_BYTES = {name: field[1] for name, field in (RECORD.fields or {}).items()}
 
 
 class Source(NamedTuple):
-    """Where transitions come from. `rows` says where each (agent, state) begins in a chain."""
+    """Where transitions come from. `rows` says where each (agent, state) begins in a chain.
+
+    An even chain fits the processor's cache and has equally many `successors` for every state,
+    so that much of a draw does not have to wait for the state. For all others, that is 0.
+    """
 
     sampler: int
     weighted: bool
@@ -37,6 +41,7 @@ class Source(NamedTuple):
     offsets: Array
     rows: Array
     states: int
+    successors: int
 
 
 class Table(NamedTuple):

@@ -8,7 +8,7 @@ from hftd.engine import layout
 from hftd.engine.layout import Array, Lanes, Round, Rule, Source, State, Table
 from hftd.engine.layout import aligned_zeros as zeros
 from hftd.engine.program import Program
-from hftd.engine.sampling import build_aliases
+from hftd.engine.sampling import CACHED_RECORDS, build_aliases
 from hftd.methods import stages
 from hftd.methods.random_draws import GOLDEN, mix
 from hftd.methods.schedule import Schedule
@@ -42,7 +42,14 @@ def pack_source(federation: Federation, sampling: str) -> Source:
     if weighted:
         stack = np.empty(np.diff(starts).max(), np.int64)
         build_aliases(records, transitions.weight.astype(np.float64), starts, stack)
-    return Source(sampler, bool(weighted), records, offsets, rows, states)
+    return Source(sampler, bool(weighted), records, offsets, rows, states, _even_successors(rows))
+
+
+def _even_successors(rows: Array) -> int:
+    if len(rows) == 0 or rows[-1] > CACHED_RECORDS:
+        return 0
+    lengths = np.diff(rows)
+    return int(lengths[0]) if np.ptp(lengths) == 0 else 0
 
 
 def pack_table(features: Features, dense: bool = False) -> Table:

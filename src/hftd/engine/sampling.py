@@ -154,13 +154,50 @@ def fill_tape(source: Source, lanes: Lanes, active: int) -> tuple[int, int]:
 @inlined
 def _draw_turns(source: Source, lanes: Lanes, active: int, turns: int, start: int) -> None:
     """In short passes, each of which asks memory for what the next one needs."""
-    records = source.records
-    tape = lanes.tape
     end = start + turns * active
-    if source.sampler == CHAIN:
+    if source.sampler == IID:
+        _draw_cells(source, lanes, active, start, end)
+        if source.weighted:
+            for at in range(start, end):
+                drawn = _resolve(source.records, lanes.tape[u64(at)], lanes.coins[u64(at)])
+                prefetch(source.records, drawn)
+                lanes.tape[u64(at)] = drawn
+    elif source.successors:
+        _draw_cells(source, lanes, active, start, end)
+        _walk_even_chains(source, lanes, active, start, end)
+    elif source.sampler == CHAIN:
         for turn in range(turns):
             _draw_chain_turn(source, lanes, active, u64(start + turn * active))
-        return
+    else:
+        _draw_in_order(source, lanes, active, start, end)
+
+
+@inlined
+def _draw_cells(source: Source, lanes: Lanes, active: int, start: int, end: int) -> None:
+    """Alias cells and their coins: among all of an agent's, or in an even chain its first row's."""
+    for index in range(active):
+        lane = lanes.active[u64(index)]
+        agent = u64(lanes.agent[lane])
+        counter = lanes.counter[lane]
+        first = source.offsets[agent]
+        cells = source.successors or source.offsets[agent + u64(1)] - first
+        slot = start + index
+        while slot < end:
+            counter += STRIDE
+            bits = draw_bits(counter)
+            cell = first + below(bits, cells)
+            if source.sampler == IID:
+                prefetch(source.records, cell)
+            lanes.tape[u64(slot)] = cell
+            lanes.coins[u64(slot)] = np.uint32(bits)
+            lanes.tape_lane[u64(slot)] = lane
+            slot += active
+        lanes.counter[lane] = counter
+
+
+@inlined
+def _draw_in_order(source: Source, lanes: Lanes, active: int, start: int, end: int) -> None:
+    """A recording as it happened, or shuffled passes."""
     for index in range(active):
         lane = lanes.active[u64(index)]
         agent = u64(lanes.agent[lane])
@@ -170,29 +207,38 @@ def _draw_turns(source: Source, lanes: Lanes, active: int, turns: int, start: in
         last = source.offsets[agent + u64(1)]
         slot = start + index
         while slot < end:
-            if source.sampler == IID:
-                counter += STRIDE
-                bits = draw_bits(counter)
-                row = first + below(bits, last - first)
-                lanes.coins[u64(slot)] = np.uint32(bits)
-            elif source.sampler == REPLAY:
+            if source.sampler == REPLAY:
                 row = first + position
                 position = 0 if row + 1 == last else position + 1
             else:
                 row = first + shuffled(position, last - first, counter - u64(position) * STRIDE)
                 position = position + 1
                 counter = counter + STRIDE
-            prefetch(records, row)
-            tape[u64(slot)] = row
+            prefetch(source.records, row)
+            lanes.tape[u64(slot)] = row
             lanes.tape_lane[u64(slot)] = lane
             slot += active
         lanes.counter[lane] = counter
         lanes.position[lane] = position
-    if source.sampler == IID and source.weighted:
-        for at in range(start, end):
-            drawn = _resolve(records, tape[u64(at)], lanes.coins[u64(at)])
-            prefetch(records, drawn)
-            tape[u64(at)] = drawn
+
+
+@inlined
+def _walk_even_chains(source: Source, lanes: Lanes, active: int, start: int, end: int) -> None:
+    """Move each cell that was drawn ahead to the row of the state that its lane has reached."""
+    for at in range(start, start + active):
+        _resolve_in_row(source, lanes, u64(at), lanes.position[lanes.tape_lane[u64(at)]])
+    for at in range(start + active, end):
+        before = source.records[lanes.tape[u64(at - active)]]
+        _resolve_in_row(source, lanes, u64(at), before["next_state"])
+    for at in range(end - active, end):
+        last = source.records[lanes.tape[u64(at)]]
+        lanes.position[lanes.tape_lane[u64(at)]] = last["next_state"]
+
+
+@inlined
+def _resolve_in_row(source: Source, lanes: Lanes, at: Any, state: Any) -> None:
+    cell = lanes.tape[at] + state * source.successors
+    lanes.tape[at] = _resolve(source.records, cell, lanes.coins[at])
 
 
 @inlined
