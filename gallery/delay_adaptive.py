@@ -9,13 +9,15 @@ import numpy as np
 
 import hftd
 
+QUORUM = 0.499  # Half of the weight, less its rounding.
+
 
 def screen(server, message):
     return np.linalg.norm(server.theta - message.origin) <= 0.1 * server.step_size
 
 
 def server_rule(server, mean):
-    if mean.total_weight >= 0.499:
+    if mean.total_weight >= QUORUM:
         server.theta += server.step_size * mean.direction
 
 

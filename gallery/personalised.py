@@ -6,7 +6,7 @@ comes nearer to the agent's own solution than the shared model does, or than lea
 
 import hftd
 
-PULL = 0.03
+PULL = 0.05
 
 
 def local_step(agent, server, sample):
@@ -20,7 +20,7 @@ ditto = hftd.Method("ditto", local_step=local_step, agent_state={"own": "model"}
 if __name__ == "__main__":
     config = {
         "environment": {"kind": "garnet", "agents": 20, "heterogeneity": 0.3},
-        "training": {"rounds": 500},
+        "training": {"rounds": 2000, "step_size": 0.1},
     }
     rows = hftd.compare(config, methods=["fedtd", "local", f"{__file__}:ditto"]).methods
     errors = [row.own_error for row in rows]

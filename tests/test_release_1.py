@@ -125,6 +125,12 @@ def corrected(name):
     if name.endswith("clusters"):
         # Unequal clusters had no small-sample correction.
         return r"_se\b|interval_factor|standard_errors|low|high"
+    if name in ("run hftd-cv auto", "run scafflsa auto", "run damped auto"):
+        # With partial participation, an agent needs the mean as well as the next θ.
+        return r"bytes_sent"
+    if name == "run central traces":
+        # It had a target of its own. `simulate/test_scores.py` has the right one.
+        return r"target|error|warnings"
     return r"^$"
 
 

@@ -95,3 +95,30 @@ def test_heterogeneity_sets_the_dissimilarity(kind, two_agents):
 def test_bad_arrays_name_the_cause(tmp_path, change, message):
     with pytest.raises(hftd.InputError, match=message):
         hftd.run(arrays_config(tmp_path, TWO_AGENTS | change))
+
+
+@pytest.mark.parametrize(
+    ("environment", "estimate"),
+    [
+        ({"kind": "gridworld"}, "9.6"),
+        ({"kind": "garnet"}, "22.5"),
+        ({"kind": "mountain-car", "steps": 100}, "15.0"),
+        ({"kind": "gymnasium", "id": "FrozenLake-v1"}, "22.8"),
+        ({"kind": "gymnasium", "id": "CartPole-v1"}, "1,500.0"),
+    ],
+)
+def test_a_million_agents_are_refused_with_an_estimate(environment, estimate):
+    with pytest.raises(hftd.InputError, match=f"about {estimate} GB"):
+        hftd.run({"environment": environment | {"agents": 10**6}})
+
+
+def test_the_allowed_memory_can_be_set(monkeypatch):
+    config = {"environment": {"agents": 1000}, "training": {"rounds": 1}}
+    monkeypatch.setenv("HFTD_MEMORY_GB", "0.005")
+    with pytest.raises(hftd.InputError, match="set HFTD_MEMORY_GB=1"):
+        hftd.run(config)
+    monkeypatch.setenv("HFTD_MEMORY_GB", "1")
+    assert hftd.run(config).agents == 1000
+    monkeypatch.setenv("HFTD_MEMORY_GB", "lots")
+    with pytest.raises(hftd.InputError, match="must be a number"):
+        hftd.run(config)

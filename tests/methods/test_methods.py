@@ -1,9 +1,8 @@
-import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from known import ROOT, TWO_AGENTS, arrays_config, random_arrays, stationary, training
+from known import TWO_AGENTS, arrays_config, random_arrays, stationary, training
 
 import hftd
 from hftd.simulate.tuning import tuned
@@ -102,15 +101,36 @@ def test_traces_have_their_own_target(two_agents):
     assert runs.error < np.square(runs.target - hftd.analyze(two_agents).target).sum() / 20
 
 
-def test_the_documented_example_adds_a_method():
-    (code,) = re.findall(
-        r"```python\n(.*?)```", (ROOT / "docs/adding-a-method.md").read_text(), re.S
-    )
-    names = {}
-    exec(code, names)
-    plain, halved = names["comparison"].methods
-    assert halved.method == "hftd-half"
+def test_a_named_combination_with_half_the_server_rate_halves_the_floor():
+    hftd.register_method(hftd.Method("hftd-half", divisor="steps", server_rate=0.5))
+    config = {"repeats": 200, "environment": {"kind": "garnet"}}
+    plain, halved = hftd.compare(config, methods=["hftd", "hftd-half"]).methods
     assert halved.error == pytest.approx(
         plain.error / 2, abs=3 * (halved.error_se + plain.error_se / 2)
     )
     assert halved.error + 3 * halved.error_se < plain.error
+
+
+@pytest.mark.parametrize("participation", [1.0, 0.5])
+def test_averaged_corrections_near_the_limit_where_steps_are_drawn(participation):
+    config = {"repeats": 200, "environment": {"kind": "garnet", "agents": 10}}
+    settings = training(local_steps={"low": 2, "high": 30}, participation=participation)
+    settings |= training(step_size="auto", average="auto", rounds=4000)
+    ours, full = hftd.compare(config, settings, methods=["hftd-acv", "hftd-cv"]).methods
+    assert ours.times_limit * (1 - 3 * ours.error_se / ours.error) < 1.25
+    assert ours.error + 3 * ours.error_se < full.error
+
+
+def test_the_chosen_average_is_the_mean_of_that_share_of_the_iterates():
+    settings = training(method="hftd-acv", step_size=0.2, rounds=2000, points=2001)
+    chosen = hftd.run(None, settings | training(average="auto"))
+    iterates = hftd.run(None, settings | training(record=["iterates"])).iterates[0]
+    averaged = round(2000 * chosen.averaged_share)
+    assert 0 < averaged < 2000
+    np.testing.assert_allclose(chosen.theta[0], iterates[-averaged:].mean(axis=0), rtol=1e-10)
+
+
+def test_a_longer_run_averages_a_larger_share():
+    settings = training(method="hftd-acv", step_size="auto", average="auto")
+    short, long = (hftd.run(None, settings | training(rounds=n)) for n in (500, 20_000))
+    assert short.averaged_share < long.averaged_share > 0.9

@@ -41,7 +41,7 @@ def test_a_comparison_gives_every_method_the_same_samples(two_agents):
     ]
 
 
-def test_ray_gives_the_same_table_after_a_worker_is_killed(tmp_path):
+def test_ray_gives_the_same_table_for_a_users_method_after_a_worker_is_killed(tmp_path):
     pytest.importorskip("ray")
     (tmp_path / "fatal.py").write_text(
         "import os, pathlib\n"
@@ -52,10 +52,16 @@ def test_ray_gives_the_same_table_after_a_worker_is_killed(tmp_path):
         f"        os.kill(os.getpid(), {signal.SIGKILL.value})\n"
         "    return [0.25] * 4\n"
     )
+    (tmp_path / "mine.py").write_text(
+        "import hftd\n"
+        "def halfway(server, mean):\n"
+        "    server.theta += server.step_size * mean.direction / 2\n"
+        "method = hftd.Method('mine', server_rule=halfway)\n"
+    )
     config = tmp_path / "sweep.toml"
     config.write_text(
         'repeats = 2\n[environment]\nkind = "gymnasium"\nid = "FrozenLake-v1"\npolicy = '
-        '"fatal:policy"\n'
+        '"fatal:policy"\n[training]\nmethod = "mine.py:method"\n'
         "[sweep]\ntraining.step_size = [0.1, 0.2]\nenvironment.gamma = [0.5, 0.9]\n"
     )
     expected = hftd.sweep(config).table()

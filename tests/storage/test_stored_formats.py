@@ -22,6 +22,7 @@ def stored(tmp_path, monkeypatch):
     folder = shutil.copytree(ROOT / "tests/stored/1", tmp_path / "stored")
     shutil.copytree(ROOT / "tests/stored/2", folder / "2")
     shutil.copytree(ROOT / "tests/stored/3", folder / "3")
+    shutil.copytree(ROOT / "tests/stored/5", folder / "5")
     monkeypatch.chdir(folder)
     return folder
 
@@ -71,6 +72,16 @@ def test_checkpoints_of_the_third_formats_give_the_stored_result(stored, folder,
     resumed = hftd.resume(f"3/interrupted-{folder}", progress=lambda *_: rounds.append(None))
     assert resumed.coefficients == pytest.approx(hftd.load(finished).coefficients, rel=1e-6)
     assert len(rounds) < resumed.rounds
+
+
+def test_a_run_with_parts_and_records_opens_whole_and_resumes(stored):
+    finished = hftd.load("5/run")
+    assert finished.to_dict() == json.loads((stored / "5/run/result.json").read_text())
+    rounds = []
+    resumed = hftd.resume("5/interrupted-run", progress=lambda done, _: rounds.append(done))
+    assert min(rounds) > 3
+    for field in ("theta", "iterates", "agent_errors", "agent_models"):
+        np.testing.assert_allclose(getattr(resumed, field), getattr(finished, field), rtol=1e-6)
 
 
 def test_a_result_of_release_1_can_do_what_later_ones_can(stored):
@@ -141,12 +152,12 @@ def test_a_new_option_with_a_default_orphans_no_checkpoint(stored, monkeypatch, 
         lasso: float = 0.0
 
     class LaterTraining(Training):
-        aggregation: str = "mean"
+        momentum: float = 0.0
 
     monkeypatch.setattr("hftd.fitting.fit.FitOptions", LaterFit)
     monkeypatch.setattr("hftd.simulate.config.Training", LaterTraining)
     assert hftd.resume(f"{version}/interrupted-fit").options["lasso"] == 0
-    assert hftd.resume(f"{version}/interrupted-run").config["training"]["aggregation"] == "mean"
+    assert hftd.resume(f"{version}/interrupted-run").config["training"]["momentum"] == 0
     assert len(hftd.resume(f"{version}/interrupted-sweep").points) == 2
 
 
