@@ -1,35 +1,76 @@
-"""How close hftd-cv, with the automatic step and tail averaging, comes to the statistical limit."""
+"""How close untuned hftd-acv, and each other method at its best, comes to the statistical limit."""
 
 import argparse
+import itertools
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import hftd
 
-BEST = {"method": "hftd-cv", "step_size": "auto", "average": True, "rounds": 20_000}
+BEST = {"method": "hftd-acv", "step_size": "auto", "average": "auto", "rounds": 20_000}
 SAMPLINGS = ("iid", "markov")
 FIXED = {"low": 2, "high": 60, "drawn": False}
 DRAWN = {"low": 5, "high": 55}
 REGIMES = {
-    "fixed, 2 to 60": (1.5, {"local_steps": FIXED}),
-    "drawn, 5 to 55": (2, {"local_steps": DRAWN}),
-    "drawn, half take part": (4, {"local_steps": DRAWN, "participation": 0.5}),
+    "fixed, 2 to 60": {"local_steps": FIXED},
+    "drawn, 5 to 55": {"local_steps": DRAWN},
+    "drawn, half take part": {"local_steps": DRAWN, "participation": 0.5},
 }
 GARNET = {"kind": "garnet", "agents": 20}
 GRIDWORLD = {"agents": 20}
+# Each with its target.
+TASKS = {
+    "Garnet iid": (GARNET, "iid", 1.25),
+    "Garnet markov": (GARNET, "markov", 1.25),
+    "gridworld iid": (GRIDWORLD, "iid", 1.4),
+    "gridworld markov": (GRIDWORLD, "markov", 1.5),
+}
+PEERS = ("hftd-acv", "hftd-cv", "hftd", "scaffold", "scafflsa", "fedhsa", "fedtd")
+# Tuning takes many runs, so they are shorter.
+TUNING_ROUNDS = 4000
+TUNING_REPEATS = 100
+STEPS = ("auto", *(0.4 / 2**halvings for halvings in range(10)))
 
 
-def times_limit(environment: dict[str, Any], repeats: int, **training: Any) -> str:
+class Ratio(NamedTuple):
+    """An error as a multiple of the statistical limit."""
+
+    mean: float
+    standard_error: float
+
+    def __str__(self) -> str:
+        return f"{self.mean:.2f} ± {self.standard_error:.2f}"
+
+    @property
+    def brief(self) -> str:
+        return f"{self.mean:.2f}" if self.mean < 10 else f"{self.mean:,.0f}"
+
+
+def times_limit(environment: dict[str, Any], repeats: int, **training: Any) -> Ratio:
     config = {"repeats": repeats, "environment": environment, "training": BEST | training}
     limit = hftd.analyze(config).statistical_limit
     try:
         result = hftd.run(config)
     except hftd.DivergenceError:
-        return "inf"
-    return f"{result.error / limit:.2f} ± {result.curve.error_se[-1] / limit:.2f}"
+        return Ratio(np.inf, np.inf)
+    return Ratio(result.error / limit, result.curve.error_se[-1] / limit)
+
+
+def untuned_and_best(environment: dict[str, Any], **training: Any) -> tuple[str, str]:
+    """With both settings automatic, and at the best step with the better way to average."""
+    training["rounds"] = TUNING_ROUNDS
+    ratios = {
+        (step, average): times_limit(
+            environment, TUNING_REPEATS, step_size=step, average=average, **training
+        )
+        for step, average in itertools.product(STEPS, ("auto", True))
+    }
+    best = min(ratios, key=ratios.__getitem__)
+    step = best[0] if best[0] == "auto" else f"{best[0]:.2g}"
+    return ratios["auto", "auto"].brief, f"{ratios[best].brief} at {step}"
 
 
 def row(*cells: Any) -> None:
@@ -43,16 +84,23 @@ def header(*cells: str) -> None:
 
 
 def limit() -> None:
-    header(
-        "local steps", "target", "Garnet iid", "Garnet markov", "gridworld iid", "gridworld markov"
-    )
-    for name, (target, regime) in REGIMES.items():
-        tasks = ((GARNET, 120), (GRIDWORLD, 240))
-        row(
-            name,
-            target,
-            *(times_limit(e, n, sampling=s, **regime) for e, n in tasks for s in SAMPLINGS),
-        )
+    header("local steps", *TASKS)
+    row("target", *(target for _, _, target in TASKS.values()))
+    for name, regime in REGIMES.items():
+        row(name, *(times_limit(e, 400, sampling=s, **regime) for e, s, _ in TASKS.values()))
+
+
+def scaffold() -> None:
+    """Untuned hftd-acv against scaffold at its best."""
+    header("hftd-acv / scaffold", *TASKS)
+    for name, regime in REGIMES.items():
+        cells = []
+        for environment, sampling, _ in TASKS.values():
+            training = regime | {"sampling": sampling}
+            ours = times_limit(environment, TUNING_REPEATS, rounds=TUNING_ROUNDS, **training)
+            _, theirs = untuned_and_best(environment, method="scaffold", **training)
+            cells.append(f"{ours.brief} / {theirs}")
+        row(name, *cells)
 
 
 def unseen() -> None:
@@ -75,27 +123,23 @@ def unseen() -> None:
             row(
                 title,
                 *(
-                    times_limit(environment, 150, sampling=s, **r)
-                    for _, r in REGIMES.values()
+                    times_limit(environment, 150, sampling=s, **r).brief
+                    for r in REGIMES.values()
                     for s in SAMPLINGS
                 ),
             )
 
 
 def peers() -> None:
-    steps = ("auto", 0.2, 0.05, 0.0125, 0.003, 0.0008, 0.0002)
-    for name, local_steps in (("fixed, 2 to 60", FIXED), ("30 at every agent", 30)):
-        header(name, *map(str, steps))
-        for method in ("hftd-cv", "hftd", "fedtd", "scafflsa", "fedhsa"):
-            environment = GARNET | {"heterogeneity": 1.0}
-            training = {"method": method, "local_steps": local_steps}
-            row(
-                method,
-                *(
-                    times_limit(environment, 16, step_size=step, **training).split()[0]
-                    for step in steps
-                ),
-            )
+    regimes = {"equal": 30, "unequal": FIXED}
+    header("method", *(f"{name}, {kind}" for name in regimes for kind in ("untuned", "best")))
+    environment = GARNET | {"heterogeneity": 1.0}
+    for method in PEERS:
+        pairs = [
+            untuned_and_best(environment, method=method, local_steps=local_steps)
+            for local_steps in regimes.values()
+        ]
+        row(f"`{method}`", *itertools.chain(*pairs))
 
 
 def agents() -> None:
@@ -151,7 +195,7 @@ def predictions() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (limit, unseen, peers, agents, predictions)}
+    parts = {part.__name__: part for part in (limit, unseen, peers, scaffold, agents, predictions)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     for chosen in parser.parse_args().parts or parts:

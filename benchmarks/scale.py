@@ -16,9 +16,12 @@ FEATURES = 20
 SITES = 100
 EPISODE_LENGTH = 10
 BUSY = 4
+REFUSED = 2
 
 
-def measured(*arguments: Any, program: list[str] = HFTD) -> tuple[dict[str, Any], float, float]:
+def measured(
+    *arguments: Any, program: list[str] = HFTD, exit_code: int = 0
+) -> tuple[dict[str, Any], float, float]:
     """What the command prints as JSON, its wall time, and its peak memory in MB."""
     began = time.perf_counter()
     with tempfile.TemporaryFile() as output:
@@ -27,7 +30,7 @@ def measured(*arguments: Any, program: list[str] = HFTD) -> tuple[dict[str, Any]
         )
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - began
-        assert status == 0, arguments
+        assert os.waitstatus_to_exitcode(status) == exit_code, arguments
         output.seek(0)
         fields = json.load(output) if "--json" in arguments else {}
     return {k: v for k, v in fields.items() if k != "theta"}, seconds, usage.ru_maxrss * 1024 / 1e6
@@ -51,6 +54,10 @@ def simulations() -> None:
             f"100,000 agents, {sampling}: {many / few:.1f} times the time per update of 100; "
             f"{memory:,.0f} MB"
         )
+    for kind in ("gridworld", "garnet"):
+        million = [f"--set=environment.kind={kind}", "--set=environment.agents=1000000"]
+        _, seconds, memory = measured("run", *million, exit_code=REFUSED)
+        print(f"A million agents, {kind}: refused in {seconds:.1f} s and {memory:,.0f} MB")
     short, long = (garnet(rounds, agents=10)[1] for rounds in (1000, 1_000_000))
     print(f"Memory at 1,000 and 1,000,000 rounds: {short:.0f} and {long:.0f} MB")
     print(f"20 agents on 100,000 states: {garnet(100, agents=20, states=100_000)[1]:,.0f} MB")

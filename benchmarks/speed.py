@@ -7,7 +7,10 @@ the target as ours, so that all do the same work.
 import argparse
 import multiprocessing
 import os
+import re
+import tempfile
 from concurrent.futures import Executor, ProcessPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +21,7 @@ import hftd
 from hftd.threads import available_threads
 
 TURNS = 5
+GUIDE = Path(__file__).parent.parent / "docs/adding-a-method.md"
 # hftd is given more rounds, so that its timed stretch is about as long as the peers'.
 LONGER = 4
 
@@ -70,11 +74,27 @@ def measure(
     return ours, theirs, plain
 
 
-def correction_cost(sampling: str, settings: dict[str, Any], rounds: int) -> float:
-    plain = settings | {"training.sampling": sampling}
-    corrected = plain | {"training.method": "hftd-cv", "training.average": True}
-    speeds = [[our_speed(own, rounds) for own in (corrected, plain)] for _ in range(TURNS)]
+def share_of_speed(plain: dict[str, Any], change: dict[str, Any], rounds: int) -> float:
+    speeds = [[our_speed(own, rounds) for own in (plain | change, plain)] for _ in range(TURNS)]
     return float(np.divide(*np.max(speeds, axis=0)))
+
+
+def correction_cost(sampling: str, settings: dict[str, Any], rounds: int) -> float:
+    corrected = {"training.method": "hftd-acv", "training.average": True}
+    return share_of_speed(settings | {"training.sampling": sampling}, corrected, rounds)
+
+
+def own_method_share(workload: Workload, sampling: str) -> float:
+    """The speed of the guide's rewritten hftd, as a share of the built-in one's."""
+    plain = workload.settings | {"training.sampling": sampling, "training.step_size": STEP_SIZE}
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "mine.py")
+        path.write_text(re.findall(r"```python\n(.*?)```", GUIDE.read_text("utf-8"), re.S)[0])
+        own = {"training.method": f"{path}:my_hftd"}
+        np.testing.assert_allclose(
+            hftd.run(None, plain | own).theta, hftd.run(None, plain).theta, rtol=1e-9, atol=1e-12
+        )
+        return share_of_speed(plain, own, LONGER * workload.rounds)
 
 
 def main() -> None:
@@ -85,7 +105,7 @@ def main() -> None:
     if arguments.one_core:
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     print(f"Million updates a second on {available_threads()} core(s), iid / markov\n")
-    print("| workload | hftd | JAX | NumPy | times JAX | target |\n" + "| --- " * 6 + "|")
+    print("| workload | hftd | JAX | NumPy | times JAX | own file |\n" + "| --- " * 6 + "|")
     peers = jax_processes()
     for name in arguments.workloads or WORKLOADS:
         workload = WORKLOADS[name]
@@ -94,17 +114,15 @@ def main() -> None:
         )
         speeds = [" / ".join(f"{x:.{3 - (x < 10)}g}" for x in column) for column in both.T]
         ratios = " / ".join(f"{ours / theirs:.1f}" for ours, theirs, _ in both)
-        print(
-            f"| {workload.title} | {' | '.join(speeds)} | {ratios} | {workload.target:g} |",
-            flush=True,
-        )
+        own = " / ".join(f"{own_method_share(workload, s):.0%}" for s in ("iid", "markov"))
+        print(f"| {workload.title} | {' | '.join(speeds)} | {ratios} | {own} |", flush=True)
     if not arguments.workloads:
         for settings, rounds in ((GARNET, 40_000), (WORKLOADS["large"].settings, 10_000)):
             shares = " / ".join(
                 f"{correction_cost(s, settings, rounds):.0%}" for s in ("iid", "markov")
             )
             print(
-                f"\nhftd-cv with averaging, {settings.get('environment.features', 8)} features: "
+                f"\nhftd-acv with averaging, {settings.get('environment.features', 8)} features: "
                 f"{shares} of hftd's speed"
             )
 

@@ -13,31 +13,25 @@ GARNET = {"environment.kind": "garnet", "environment.agents": 100, "environment.
 
 class Workload(NamedTuple):
     title: str
-    target: float
     rounds: int
     settings: dict[str, Any]
 
 
 WORKLOADS = {
-    "garnet": Workload(
-        "Garnet, 100 agents, 10 local steps, 30 states, 8 features", 2.5, 10_000, GARNET
-    ),
-    "repeats": Workload("the same with 32 repeats", 4, 500, GARNET | {"repeats": 32}),
+    "garnet": Workload("Garnet, 100 agents, 10 local steps, 30 states, 8 features", 10_000, GARNET),
+    "repeats": Workload("the same with 32 repeats", 500, GARNET | {"repeats": 32}),
     "large": Workload(
         "200 states, 64 features",
-        3,
         2_000,
         GARNET | {"environment.states": 200, "environment.features": 64},
     ),
     "gridworld": Workload(
         "gridworld, 20 agents, 5 to 55 local steps",
-        5,
         5_000,
         {"environment.agents": 20, "training.local_steps": {"low": 5, "high": 55}},
     ),
     "mountain-car": Workload(
         "Mountain Car, 10 agents, 8 tilings",
-        5,
         10_000,
         {"environment.kind": "mountain-car", "environment.tilings": 8},
     ),

@@ -54,15 +54,18 @@ def test_a_file_is_found_beside_its_configuration_and_from_the_command_line(mine
 
 
 def test_a_changed_file_is_read_again_and_does_not_resume(mine, tmp_path, monkeypatch):
-    def interrupt(done, total):
-        if done > 5:
-            raise KeyboardInterrupt
+    def interrupt(*arguments):
+        save(*arguments)
+        raise KeyboardInterrupt
 
-    monkeypatch.setattr(Checkpoint, "due", True)
+    save = Checkpoint.save
+    monkeypatch.setattr("hftd.simulate.training.UPDATES_BETWEEN_CHECKPOINTS", 500)
     settings = training(method=mine, rounds=20)
     before = hftd.run(None, settings).error
-    with pytest.raises(KeyboardInterrupt):
-        hftd.run(None, settings, out="stopped", progress=interrupt)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Checkpoint, "due", True)
+        patch.setattr(Checkpoint, "save", interrupt)
+        hftd.run(None, settings, out="stopped")
     (tmp_path / "mine.py").write_text(MY_HFTD.replace("server.theta +=", "server.theta += 0.5 *"))
     assert hftd.run(None, settings).error > before
     with pytest.raises(hftd.StorageError, match="have changed since the checkpoint"):

@@ -68,7 +68,7 @@ def test_a_run_and_its_prediction_start_from_the_initial_model(two_agents, step_
     [
         ({"method": "fedtd"}, 128, 128),
         ({"method": "hftd"}, 128 + 8, 128),
-        ({"method": "hftd-acv"}, 128 + 8, 128 + 8),
+        ({"method": "hftd-acv"}, 128 + 8, 128),
         ({"method": "hftd-acv", "participation": 0.5}, 128 + 8, 2 * 128),
         ({"method": "scaffold"}, 2 * 128, 2 * 128),
         ({"method": "fedhsa"}, 2 * 128, 2 * 128),

@@ -77,9 +77,11 @@ def test_checkpoints_of_the_third_formats_give_the_stored_result(stored, folder,
 def test_a_run_with_parts_and_records_opens_whole_and_resumes(stored):
     finished = hftd.load("5/run")
     assert finished.to_dict() == json.loads((stored / "5/run/result.json").read_text())
-    rounds = []
-    resumed = hftd.resume("5/interrupted-run", progress=lambda done, _: rounds.append(done))
-    assert min(rounds) > 3
+    # A mark in the checkpoint shows that the run does not start afresh.
+    path = stored / "5/interrupted-run/checkpoints/run.npz"
+    np.savez(path, **dict(np.load(path)) | {"seconds": 1000.0})
+    resumed = hftd.resume("5/interrupted-run")
+    assert resumed.seconds > 1000
     for field in ("theta", "iterates", "agent_errors", "agent_models"):
         np.testing.assert_allclose(getattr(resumed, field), getattr(finished, field), rtol=1e-6)
 

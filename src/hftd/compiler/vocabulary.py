@@ -90,6 +90,8 @@ def _norm(vector: Symbol, ord: float | None = None) -> Any:
 
 
 def _median(vector: Symbol) -> Any:
+    if not vector.ndim:
+        return vector
     in_order = Sorted(vector)
     return (in_order[(len(vector) - 1) // 2] + in_order[len(vector) // 2]) / 2
 

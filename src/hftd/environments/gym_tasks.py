@@ -33,7 +33,7 @@ def make_environments(
     `check_first` sees the first environment before the others are made.
     """
     spread = np.linspace(-1, 1, len(options)) if len(options) > 1 else np.zeros(1)
-    environments = []
+    environments: list[Environment] = []
     for own, position in zip(options, spread, strict=True):
         try:
             with warnings.catch_warnings():

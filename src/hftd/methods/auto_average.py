@@ -70,7 +70,7 @@ def _errors(
 def _step_sizes(schedule: Schedule, rounds: Floats) -> Floats:
     if schedule.step_factor is None:
         return np.asarray(step_size_at(schedule.step_size, schedule.hold, rounds))
-    return schedule.step_size * np.array([float(schedule.step_factor(t)) for t in rounds])
+    return np.array([schedule.step_size * float(schedule.step_factor(t)) for t in rounds])
 
 
 def _steps_leave_bias(schedule: Schedule) -> bool:
