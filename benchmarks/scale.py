@@ -16,7 +16,7 @@ FEATURES = 20
 SITES = 100
 EPISODE_LENGTH = 10
 BUSY = 4
-REFUSED = 2
+REFUSED = 1
 
 
 def measured(
