@@ -58,6 +58,12 @@ def test_drawn_steps_against_every_possible_round(tmp_path):
         {"method": "hftd-cv"},
         {"method": "hftd-cv", "local_steps": DRAWN},
         {"method": "hftd-cv", "sampling": "markov", "average": True, "step_size": "auto"},
+        {
+            "method": "hftd-acv",
+            "average": "auto",
+            "step_size": "auto",
+            "local_steps": {"low": 1, "high": 30},
+        },
     ],
 )
 @pytest.mark.parametrize("seed", [0, 1])

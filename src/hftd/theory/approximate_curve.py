@@ -100,6 +100,9 @@ class ApproximateCurve:
         steps = schedule.local_steps.mean
         p = system.weights
         scale = schedule.method.server_rate * float(p @ steps)
+        gain = alpha / schedule.step_size if schedule.method.averages_corrections else 1.0
+        # The variance of a moving average with that gain, as a share of one round's.
+        noise_taken_up = gain / (2 - gain)
         shift = np.zeros(system.size)
         noise = np.zeros(system.A.shape)
         for index, runs in enumerate(local_runs(system, schedule, alpha, self.covariances)):
@@ -107,7 +110,7 @@ class ApproximateCurve:
             undamp = np.linalg.pinv(S)
             # A drawn number of steps multiplies the noise that the correction has taken up.
             variance_of_S = sum(run.chance * np.square(run.S - S).sum() for run in runs)
-            spread = variance_of_S / np.square(S).sum()
+            spread = noise_taken_up * variance_of_S / np.square(S).sum()
             own = undamp @ sum(run.chance * run.noise for run in runs) @ undamp.T
             noise += (scale * p[index]) ** 2 * own / (1 - spread * (1 - p[index]))
             shift += scale * p[index] * self._markov_bias(index, runs, alpha)
