@@ -121,6 +121,12 @@ def test_averaged_corrections_near_the_limit_where_steps_are_drawn(participation
     assert ours.error + 3 * ours.error_se < full.error
 
 
+@pytest.mark.parametrize(("steps", "warned"), [([5] * 10, []), ([2, 8] * 5, ["scafflsa"])])
+def test_a_comparison_says_whom_unequal_steps_are_unfair_to(steps, warned):
+    comparison = hftd.compare(None, training(local_steps=steps), methods=["scaffold", "scafflsa"])
+    assert [text.split(":")[0] for text in comparison.warnings] == warned
+
+
 def test_the_chosen_average_is_the_mean_of_that_share_of_the_iterates():
     settings = training(method="hftd-acv", step_size=0.2, rounds=2000, points=2001)
     chosen = hftd.run(None, settings | training(average="auto"))

@@ -20,6 +20,7 @@ BUILT_IN = (
     *(LSTD, LOCAL, CENTRAL),
     *map(Algorithm.of, (SCAFFOLD, HFTD_ACV)),
 )
+MADE_FOR_EQUAL_STEPS = (FEDTD.name, SCAFFLSA.name, FEDHSA.name)
 
 _algorithms = {algorithm.name: algorithm for algorithm in BUILT_IN}
 

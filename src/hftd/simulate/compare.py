@@ -5,8 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hftd.errors import InputError, TooCostlyError
-from hftd.methods.catalogue import BUILT_IN
+from hftd.errors import InputError, TooCostlyError, listing
+from hftd.methods.catalogue import BUILT_IN, MADE_FOR_EQUAL_STEPS
+from hftd.methods.schedule import Schedule
 from hftd.methods.user_files import anchored
 from hftd.results import Result, if_recorded
 from hftd.settings import toml_bytes
@@ -156,7 +157,7 @@ def _perform(job: Json, resources: Resources) -> Comparison:
     federations = Federations()
     federation = federations.get(configs[0].environment)
     schedule = configs[0].training.schedule(federation.agents, federation.features.size)
-    warnings = []
+    warnings = _unfair_to(job["step_sizes"], schedule)
     try:
         limit = limit_of_run(federation_system(federation, schedule.sampling), schedule)
     except TooCostlyError as error:
@@ -183,6 +184,18 @@ def _perform(job: Json, resources: Resources) -> Comparison:
     return Comparison(
         methods=rows, statistical_limit=limit, warnings=warnings, config=job["config"]
     )
+
+
+def _unfair_to(names: Sequence[str], schedule: Schedule) -> list[str]:
+    """A warning, if methods are compared in a setting that they were not made for."""
+    out_of_place = [name for name in names if name in MADE_FOR_EQUAL_STEPS]
+    steps = schedule.local_steps.mean
+    if not out_of_place or steps.min() == steps.max():
+        return []
+    return [
+        f"{listing(out_of_place)}: Made for equal local steps, which these agents do not take. "
+        "For a fair verdict, also compare with one number as 'training.local_steps'."
+    ]
 
 
 def _files(result: Comparison) -> dict[str, bytes]:
