@@ -38,7 +38,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     nearest = difflib.get_close_matches(word, choices, n=1)
     if nearest:
         return f"Did you mean '{nearest[0]}'?"
-    return f"Choose from: {listing(choices, 20)}."
+    return f"Choose from: {listing(choices, 20)}." if choices else "There are none."
 
 
 def listing(names: Iterable[str], most: int = 8) -> str:

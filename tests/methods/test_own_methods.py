@@ -164,11 +164,13 @@ def test_an_error_late_in_an_uncompiled_run_names_its_line():
         ("mine.py", "Say which method"),
         ("mine.py:my_htfd", "defines no 'my_htfd'.*my_hftd"),
         ("mine.py:message", "is a function"),
+        ("EMPTY.PY:method", "defines no 'method'. There are none"),
         ("missing.py:method", "missing.py"),
         ("broken.py:method", "Cannot load broken.py at broken.py, line 2"),
     ],
 )
 def test_mistaken_references_are_named(mine, tmp_path, reference, words):
+    (tmp_path / "EMPTY.PY").touch()
     (tmp_path / "broken.py").write_text("import hftd\nmethod = 1 / 0\n")
     with pytest.raises(hftd.InputError, match=words):
         hftd.run(None, training(method=reference))

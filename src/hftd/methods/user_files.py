@@ -15,7 +15,7 @@ _MODULE = "hftd_user_file"
 
 def file_of(reference: object) -> Path | None:
     """None unless the reference is of the form `file.py:name`."""
-    if isinstance(reference, str) and re.fullmatch(r".+\.py:\w+", reference):
+    if isinstance(reference, str) and re.fullmatch(r".+\.py:\w+", reference, re.I):
         return Path(reference.rpartition(":")[0])
     return None
 
