@@ -74,7 +74,7 @@ def folders(tmp_path_factory):
     ("kind", "images", "text"),
     [
         ("run", 3, "parameter error"),
-        ("compare", 3, "scafflsa"),
+        ("compare", 4, "scafflsa"),
         ("sweep", 3, "training.step_size"),
         ("fit", 6, "dropped: zero"),
         ("wide", 4, "Terms, the most important first"),
