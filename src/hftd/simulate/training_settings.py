@@ -208,7 +208,7 @@ class Training(Settings):
         return None if self.initial is None else np.full(features, self.initial, float)
 
     def _compression(self, features: int) -> Compression | None:
-        if self.compression == "none":
+        if not isinstance(self.compression, Compression):
             return None
         if (k := self.compression.k or 0) > features:
             raise InputError(f"'training.compression' keeps {k} entries of only {features}.")
