@@ -15,9 +15,10 @@ import numba
 import platformdirs
 from numba.extending import overload_method, register_jitable
 
+from hftd import random_draws
 from hftd.compiler import instructions
-from hftd.methods import random_draws, stages
 from hftd.methods import round as shared_round
+from hftd.methods import stages
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Record = TypeVar("Record", bound=type)

@@ -10,8 +10,8 @@ from hftd.engine.layout import aligned_zeros as zeros
 from hftd.engine.program import Program
 from hftd.engine.sampling import CACHED_RECORDS, build_aliases
 from hftd.methods import stages
-from hftd.methods.random_draws import GOLDEN, mix
 from hftd.methods.schedule import Schedule
+from hftd.random_draws import GOLDEN, mix
 from hftd.td.features import Features
 from hftd.td.federation import Federation
 from hftd.types import Ints

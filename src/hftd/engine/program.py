@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from hftd import random_draws
 from hftd.compiler import graph, tracing
 from hftd.compiler.emitter import padded
 from hftd.engine import layout, traced_stages
@@ -16,11 +17,11 @@ from hftd.engine.stage_code import Geometry, TracedStage, machine_code, stage_ad
 from hftd.engine.traced_stages import Exchange
 from hftd.engine.uncompiled import UncompiledStages
 from hftd.errors import InputError
-from hftd.methods import random_draws, stages
-from hftd.methods.mistakes import mistakes_explained
+from hftd.methods import stages
 from hftd.methods.outline import outline_of
 from hftd.methods.schedule import PERSONAL, Schedule
 from hftd.methods.stages import AgentStages, ServerStages, Stage
+from hftd.mistakes import mistakes_explained
 from hftd.td.features import Features
 
 LONGEST_SPARSE_ROUND = 20_000_000

@@ -22,7 +22,7 @@ from hftd.engine.layout import (
     Source,
     State,
 )
-from hftd.methods.random_draws import GOLDEN, mix
+from hftd.random_draws import GOLDEN, mix
 
 u64 = np.uint64
 CACHED_RECORDS = 500_000

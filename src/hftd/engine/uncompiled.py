@@ -10,8 +10,8 @@ from hftd.compiler.emitter import padded
 from hftd.engine import layout
 from hftd.engine.layout import Array
 from hftd.engine.rows import RowLayout
-from hftd.methods.mistakes import mistakes_explained
 from hftd.methods.stages import Stage
+from hftd.mistakes import mistakes_explained
 
 _STAGE = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 Views = dict[str, dict[str, Array]]

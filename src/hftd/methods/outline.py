@@ -10,11 +10,11 @@ from hftd.errors import InputError
 from hftd.methods import stages
 from hftd.methods.compression import BYTES_PER_NUMBER
 from hftd.methods.method import Kind
-from hftd.methods.mistakes import mistakes_explained
-from hftd.methods.random_draws import uniform_draws
 from hftd.methods.records import Message, Value
 from hftd.methods.schedule import PERSONAL, Schedule
 from hftd.methods.stages import AgentStages, ServerStages
+from hftd.mistakes import mistakes_explained
+from hftd.random_draws import uniform_draws
 
 # Whether each field of a row is a vector.
 Fields = dict[str, bool]

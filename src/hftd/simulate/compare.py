@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from hftd.errors import InputError, TooCostlyError, listing
 from hftd.methods.catalogue import BUILT_IN, MADE_FOR_EQUAL_STEPS
 from hftd.methods.schedule import Schedule
-from hftd.methods.user_files import anchored
 from hftd.results import Result, if_recorded
 from hftd.settings import toml_bytes
 from hftd.simulate import tables
@@ -22,6 +21,7 @@ from hftd.text import csv_bytes
 from hftd.theory.system import federation_system, own_solutions
 from hftd.threads import one_blas_thread
 from hftd.types import Json, PathLike, Progress
+from hftd.user_files import anchored
 
 if TYPE_CHECKING:
     import polars

@@ -8,10 +8,10 @@ from pydantic import Field, InstanceOf
 
 from hftd.environments.catalogue import EnvironmentSettings, environment_settings
 from hftd.errors import InputError
-from hftd.methods.user_files import anchored
 from hftd.settings import FROM_ZERO, Option, Seed, Settings, Version, plain, read_toml
 from hftd.simulate.training_settings import Training
 from hftd.types import Json, PathLike
+from hftd.user_files import anchored
 
 ConfigSource = PathLike | Mapping[str, Any] | None
 _NAME_PYTHON_FILES = ("method", "step_schedule")

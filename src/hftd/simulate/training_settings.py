@@ -14,14 +14,14 @@ from hftd.methods.algorithm import Algorithm
 from hftd.methods.catalogue import algorithm_named
 from hftd.methods.compression import Compression
 from hftd.methods.method import Method
-from hftd.methods.mistakes import described
 from hftd.methods.records import Value
 from hftd.methods.robustness import Aggregation, AggregationName, Corruption
 from hftd.methods.schedule import Schedule, recorded_rounds
-from hftd.methods.user_files import defined_at, file_of
+from hftd.mistakes import described
 from hftd.settings import FROM_ZERO, Option, Settings
 from hftd.simulate import setting_tables as tables
 from hftd.simulate.setting_tables import Clock, Delay, DelayRange, PowerLaw, StepRange, Steps
+from hftd.user_files import defined_at, file_of
 
 Chance = Annotated[float, Field(gt=0, le=1)]
 

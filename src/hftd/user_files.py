@@ -8,7 +8,7 @@ from types import ModuleType
 
 from hftd.decoding import read_bytes
 from hftd.errors import InputError, suggestion
-from hftd.methods.mistakes import described
+from hftd.mistakes import described
 
 _MODULE = "hftd_user_file"
 

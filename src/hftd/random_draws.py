@@ -1,4 +1,4 @@
-"""Uniform random vectors for a method's own use, which depend on their seed alone."""
+"""Random numbers that depend on their seed alone, and are the same in compiled code."""
 
 from typing import Any
 
