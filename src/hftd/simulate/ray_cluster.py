@@ -1,0 +1,124 @@
+"""A Ray cluster: joining or starting one, and waiting for its tasks."""
+
+import logging
+import os
+import site
+import socket
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import platformdirs
+
+from hftd.errors import HftdError, missing_extra
+from hftd.threads import available_threads, one_blas_thread
+
+RETRIES = 5
+OBJECT_STORE_BYTES = 100 * 2**20
+SWITCHES = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
+CONSTANTS = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": False}
+# Without cluster mode, Ray listens on loopback.
+LOCAL_SWITCHES = SWITCHES | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+LOCAL_CONSTANTS = CONSTANTS | {"ENABLE_RAY_CLUSTER": False}
+
+
+class Cluster:
+    """Runs functions as tasks. Ray runs a task again if its worker dies."""
+
+    def __init__(self, ray: Any) -> None:
+        self._ray = ray
+        self._task = ray.remote(num_cpus=1, max_retries=RETRIES)(_result_or_refusal)
+
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Returns a handle on the task."""
+        return self._task.remote(function, *arguments)
+
+    def first_done(self, tasks: list[Any]) -> Any:
+        (done,), _ = self._ray.wait(tasks)
+        return done
+
+    def result(self, task: Any) -> Any:
+        try:
+            outcome = self._ray.get(task)
+        except self._ray.exceptions.RayError as error:
+            reason = str(error).strip().splitlines()[-1]
+            raise HftdError(
+                f"Ray could not finish a task: {reason} Every node needs this version of hftd. "
+                "With --out, finished work is kept for `hftd resume`."
+            ) from error
+        if isinstance(outcome, HftdError):
+            raise outcome
+        return outcome
+
+
+def _result_or_refusal(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Ray would bury a message that is meant for the user in a traceback."""
+    with one_blas_thread():
+        try:
+            return function(*arguments)
+        except HftdError as error:
+            return error
+
+
+@contextmanager
+def connected(address: str, threads: int | None = None) -> Iterator[Cluster]:
+    """A connection that the caller has made is used as it is."""
+    try:
+        import ray
+        from ray._private import ray_constants
+    except ImportError:
+        raise missing_extra("ray", "Work on Ray") from None
+    if ray.is_initialized():
+        yield Cluster(ray)
+        return
+    local = address == "local"
+    # Ray's own processes read the switches. This one made constants of them at its first import.
+    with (
+        patch.dict(os.environ, LOCAL_SWITCHES if local else SWITCHES),
+        patch.dict(vars(ray_constants), LOCAL_CONSTANTS if local else CONSTANTS),
+        tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as home,
+    ):
+        try:
+            if local:
+                _start(ray, Path(home), threads)
+            else:
+                _join(ray, address)
+            yield Cluster(ray)
+        finally:
+            ray.shutdown()
+
+
+def _start(ray: Any, home: Path, threads: int | None) -> None:
+    # Even with statistics off, Ray asks cloud metadata services where it runs, unless it finds
+    # this file in the home folder.
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    real_places = {
+        "XDG_CACHE_HOME": platformdirs.user_cache_dir(),
+        "PYTHONUSERBASE": site.getuserbase(),
+    }
+    with patch.dict(os.environ, real_places, HOME=str(home)):
+        ray.init(
+            "local",
+            num_cpus=threads or available_threads(),
+            num_gpus=0,
+            object_store_memory=OBJECT_STORE_BYTES,
+            include_dashboard=False,
+            log_to_driver=False,
+            logging_level=logging.ERROR,
+            _node_ip_address="127.0.0.1",
+        )
+
+
+def _join(ray: Any, address: str) -> None:
+
+    try:
+        host, _, port = address.removeprefix("ray://").rpartition(":")
+        if host and port.isdigit():
+            # Ray itself would go on trying for many minutes.
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise HftdError(f"Cannot reach a Ray cluster at '{address}': {error}") from error
