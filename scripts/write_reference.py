@@ -16,7 +16,8 @@ import griffe
 from pydantic import BaseModel
 
 import hftd
-from hftd.environments.catalogue import KINDS, EnvironmentSettings
+from hftd.environments.catalogue import KINDS
+from hftd.environments.common_settings import EnvironmentSettings
 from hftd.fitting.options import FitOptions
 from hftd.results import Result
 from hftd.settings import Settings
@@ -156,7 +157,7 @@ def options_page() -> str:
         _options_table(EnvironmentSettings, list(EnvironmentSettings.declared())),
     ]
     for name, kind in KINDS.items():
-        own_keys = list(inspect.get_annotations(kind))
+        own_keys = [key for key in inspect.get_annotations(kind) if key in kind.model_fields]
         blocks += [f'With `kind = "{name}"`:', _options_table(kind, own_keys)]
     blocks += [
         "## `study.toml`\n\n`hftd study init` writes it, and has flags for `port` to "

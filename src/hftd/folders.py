@@ -54,7 +54,7 @@ def resume(
     Args:
         folder: The `out` of an earlier call.
         threads: At most this many threads; by default, one per core.
-        ray: For a sweep, the address of a Ray cluster, or "local" to start one.
+        ray: For a sweep or live agents, the address of a Ray cluster, or "local" to start one.
         progress: Called with how much is done, and of how much.
 
     Returns:

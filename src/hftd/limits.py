@@ -11,6 +11,10 @@ TRANSITIONS = 200_000_000
 STORED_NUMBERS = 1_000_000_000
 # They go into a result's JSON.
 RECORDED_NUMBERS = 20_000_000
+# Of one array that a configuration holds itself.
+CONFIGURED_NUMBERS = 50_000_000
+# A live episode without a time limit of its own is cut off here.
+EPISODE_STEPS = 10_000
 EXACT_FEATURES = 3_000
 LOG_FEATURES = 1_000_000
 CATEGORY_LEVELS = 1_000_000
@@ -35,9 +39,12 @@ def check(what: str, count: float, limit: int, remedy: str) -> None:
         raise InputError(f"{count:,.0f} {what} are more than the limit of {limit:,}. {remedy}")
 
 
-def check_transitions(count: int, remedy: str) -> None:
-    """Refuse a federation of `count` transitions, before it is made, if it is too large."""
-    needed = count * BYTES_PER_TRANSITION / 1e9
+def check_transitions(count: int, remedy: str, numbers_each: int = 0) -> None:
+    """Refuse a federation of `count` transitions, before it is made, if it is too large.
+
+    `numbers_each` are those that a transition holds besides, such as its own features.
+    """
+    needed = count * (BYTES_PER_TRANSITION + 8 * numbers_each) / 1e9
     allowed = _allowed_gigabytes()
     need = f"They would take about {needed:,.1f} GB of memory"
     check("transitions", count, TRANSITIONS, f"{need}. {remedy}")

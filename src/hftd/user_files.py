@@ -1,10 +1,14 @@
-"""What a user's own Python file defines, named as `file.py:name`."""
+"""What a user's own Python code defines, named as `file.py:name` or `module:function`."""
 
+import importlib
+import inspect
 import re
 import sys
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from hftd.decoding import read_bytes
 from hftd.errors import InputError, suggestion
@@ -35,6 +39,28 @@ def defined_at(reference: str) -> object:
         known = [own for own in names if not own.startswith("_")]
         raise InputError(f"{file} defines no '{name}'. {suggestion(name, known)}")
     return names[name]
+
+
+def imported_function(role: str, reference: str, folder: str, remedy: str) -> Callable[..., Any]:
+    """The one that "module:function" names. `folder` is searched first."""
+    module, _, name = reference.partition(":")
+    sys.path.insert(0, folder)
+    try:
+        if module not in sys.modules:
+            importlib.invalidate_caches()
+        function: Callable[..., Any] = getattr(importlib.import_module(module), name)  # noqa: TID251
+        inspect.signature(function)
+    except Exception as error:
+        raise InputError(f"Cannot load the {role} '{reference}': {error}. {remedy}") from error
+    finally:
+        sys.path.remove(folder)
+    return function
+
+
+def module_files(reference: str, folder: str) -> list[Path]:
+    """The source of "module:function", if that lies in `folder`."""
+    source = Path(folder, *reference.partition(":")[0].split("."))
+    return [path for path in (Path(f"{source}.py"), source / "__init__.py") if path.is_file()]
 
 
 @lru_cache(maxsize=64)

@@ -13,7 +13,7 @@ import hftd
         ("rounds", 5, "Did you mean 'training.rounds'"),
         ("environment.tilings", 2, "belongs to the kind mountain-car or gymnasium"),
         ("environment.kind", "garnett", "Did you mean 'garnet'"),
-        ("environment.kind", "arrays", "'environment.path' is missing"),
+        ("environment.kind", "arrays", "no array 'transitions'.*'environment.path'"),
         ("environment.gamma", 1, "never ends"),
         ("environment.agents", 10**7, "from 1 to 1,000,000"),
         ("training.method", "hftd_cv", "Did you mean 'hftd-cv'"),

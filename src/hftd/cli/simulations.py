@@ -40,6 +40,7 @@ def _given(keywords: Keywords) -> Keywords:
 @overrides
 @flags.out
 @flags.threads
+@flags.ray
 @flags.as_json
 def run(out: Path | None, as_json: bool, **keywords: Any) -> None:
     """Train one method on a simulated federation."""

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,9 @@ from hftd.engine import layout, packing
 from hftd.engine.groups import work_on_round
 from hftd.engine.intrinsics import CAN_YIELD
 from hftd.engine.lane_cohort import LaneCohort
+from hftd.engine.layout import Array, Source, Table
 from hftd.engine.program import Program
+from hftd.engine.queues import Queues
 from hftd.engine.rounds import run_rounds
 from hftd.engine.sampling import count_visits
 from hftd.engine.sparse_cohort import SparseCohort
@@ -63,18 +66,20 @@ class Engine:
         self.rounds_done = 0
         self.seconds = 0.0
         self.schedule = schedule
-        self.program = Program(schedule, federation.features)
-        self.source = packing.pack_source(federation, schedule.sampling)
-        self.table = packing.pack_table(federation.features, dense=not self.program.sparse)
+        self.program = Program(schedule, federation.features, live=federation.live is not None)
+        uncompiled = self.program.uncompiled
+        # Where Python is called back, for the sake of a debugger and of Ctrl-C.
+        self.on_callers_thread = uncompiled is not None
+        self.control = layout.aligned_zeros(layout.BOARD_SIZE, np.int64)
+        if uncompiled:
+            self.control = uncompiled.control
+        self._prepare_source(federation, seed, repeats)
         self.rule = packing.pack_rule(federation, schedule, self.program, largest_norm)
         keys = packing.agent_keys(seed, repeats, np.arange(federation.agents))
-        self.state = packing.new_state(federation, schedule, self.program, self.source, keys)
-        self.control = layout.aligned_zeros(layout.BOARD_SIZE, np.int64)
-        if self.program.uncompiled:
-            self.control = self.program.uncompiled.control
-            threads = 1
+        positions = self._first_positions(federation, keys)
+        self.state = packing.new_state(federation, schedule, self.program, positions, keys)
         self.runs = len(self.state.diverged_in)
-        self.teams = self._teams(threads or available_threads())
+        self.teams = self._teams(1 if self.on_callers_thread else threads or available_threads())
         self._compiled = False
 
     @property
@@ -92,13 +97,7 @@ class Engine:
             self._compile(bounds[:1], snapshots)
         began = time.perf_counter()
         self.control[:] = 0
-        if uncompiled := self.program.uncompiled:
-            # On this thread, for a debugger's sake.
-            self.teams[0].lead(bounds, snapshots)
-            if uncompiled.error:
-                raise uncompiled.error
-        else:
-            self._run_threads(bounds, snapshots, tick)
+        self._run(bounds, snapshots, tick)
         self.seconds += time.perf_counter() - began
         failed = self.state.diverged_in[self.state.diverged_in > 0]
         if len(failed):
@@ -126,7 +125,7 @@ class Engine:
         """Add to `visits` how often one repeat draws each transition in a range of rounds."""
         own = self.teams[0].leader
         rounds = (first_round, end_round)
-        count_visits(own.source, own.rule, own.state, own.work, own.lanes, repeat, rounds, visits)
+        count_visits(self.source, own.rule, own.state, own.work, own.lanes, repeat, rounds, visits)
 
     def saved(self) -> Arrays:
         return {**self._named_state(), "rounds_done": np.array(self.rounds_done)}
@@ -138,6 +137,17 @@ class Engine:
                 raise StorageError("The checkpoint does not fit the settings stored with it.")
             array[...] = saved.get(name, array)
         self.rounds_done = int(saved["rounds_done"])
+
+    def _prepare_source(self, federation: Federation, seed: int, repeats: int) -> None:
+        self.source: Any = packing.pack_source(federation, self.schedule.sampling)
+        self.table = packing.pack_table(federation.features, dense=not self.program.sparse)
+
+    def _first_positions(self, federation: Federation, keys: Array) -> Array:
+        return packing.first_positions(federation, self.source, keys)
+
+    def _own_source(self) -> tuple[Source | Queues, Table]:
+        """For one thread. Stored transitions are shared."""
+        return self.source, self.table
 
     def _named_state(self) -> Arrays:
         """Views by name, so that a checkpoint does not depend on how rows are laid out."""
@@ -166,14 +176,16 @@ class Engine:
 
     def _lane_cohort(self, work: layout.Round) -> LaneCohort:
         program = self.program
-        lanes = packing.new_lanes(program.lanes, self.source, self.table, program.scratch_cells)
+        source, table = self._own_source()
+        lanes = packing.new_lanes(program.lanes, source, table, program.scratch_cells)
         lanes.context[layout.TOTAL] = work.sums.ctypes.data
         lanes.context[layout.SORT] = program.sort
-        return LaneCohort(self.source, self.table, self.rule, self.state, work, lanes, self.control)
+        return LaneCohort(source, table, self.rule, self.state, work, lanes, self.control)
 
     def _sparse_cohort(self) -> SparseCohort:
         visited = np.zeros(int(self.rule.high.sum()), np.uint32)
-        return SparseCohort(*self._lane_cohort(packing.new_round(self.rule, self.program)), visited)
+        cohort = self._lane_cohort(packing.new_round(self.rule, self.program))
+        return SparseCohort(self.source, *cohort[1:], visited)
 
     def _compile(self, no_rounds: Ints, snapshots: Floats) -> None:
         """On this thread, where Ctrl-C can interrupt it."""
@@ -182,6 +194,19 @@ class Engine:
         if team.helpers:
             work_on_round(team.helpers[0], True)
         self._compiled = True
+
+    @property
+    def _rounds_so_far(self) -> float:
+        """While the kernels run, the mean over the runs."""
+        return float(self.rounds_done + self.control[layout.ROUNDS_DONE] / self.runs)
+
+    def _run(self, bounds: Ints, snapshots: Floats, tick: Tick | None) -> None:
+        if not self.on_callers_thread:
+            self._run_threads(bounds, snapshots, tick)
+            return
+        self.teams[0].lead(bounds, snapshots)
+        if (uncompiled := self.program.uncompiled) and uncompiled.error:
+            raise uncompiled.error
 
     def _run_threads(self, bounds: Ints, snapshots: Floats, tick: Tick | None) -> None:
         jobs = []
@@ -193,7 +218,7 @@ class Engine:
                     jobs += [pool.submit(work_on_round, own, True) for own in team.helpers]
                 while wait(jobs, timeout=0.1).not_done:
                     if tick:
-                        tick(self.rounds_done + self.control[layout.ROUNDS_DONE] / self.runs)
+                        tick(self._rounds_so_far)
             finally:
                 self.control[layout.STOP] = 1
         for job in jobs:

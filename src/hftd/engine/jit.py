@@ -5,7 +5,7 @@ import inspect
 import os
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -13,12 +13,13 @@ from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
-from numba.extending import overload_method, register_jitable
+from numba.extending import overload, overload_method, register_jitable
 
 from hftd import random_draws
 from hftd.compiler import instructions
 from hftd.methods import round as shared_round
 from hftd.methods import stages
+from hftd.td import live
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Record = TypeVar("Record", bound=type)
@@ -54,6 +55,20 @@ def _offer_method(name: str, signature: inspect.Signature) -> None:
     overload_method(numba.types.BaseNamedTuple, name, jit_options=_INLINED_OPTIONS)(choose)
 
 
+def chosen_by_type(implementations: Mapping[type, Function]) -> Function:
+    """A part of a kernel, which is the one for the kind of named tuple that it gets first."""
+
+    def chosen(*arguments: Any) -> Any:
+        return implementations[type(arguments[0])](*arguments)
+
+    def choose(*arguments: Any) -> Any:
+        return implementations[arguments[0].instance_class]
+
+    choose.__signature__ = inspect.signature(next(iter(implementations.values())))  # type: ignore[attr-defined]
+    overload(chosen, jit_options=_INLINED_OPTIONS)(choose)
+    return cast(Function, chosen)
+
+
 def kernel(function: Function) -> Function:
     """An entry point, which runs without the interpreter lock."""
     with _own_cache() as cached:
@@ -84,7 +99,7 @@ def _own_cache() -> Iterator[bool]:
 @cache
 def _cache_folder() -> Path | None:
     """Named after all compiled sources, since Numba only watches one file. None if unwritable."""
-    borrowed = (instructions, random_draws, shared_round, stages)
+    borrowed = (instructions, live, random_draws, shared_round, stages)
     paths: list[str | Path] = [
         *sorted(Path(__file__).parent.glob("*.py")),
         *map(inspect.getfile, borrowed),

@@ -11,6 +11,7 @@ from hftd.engine.groups import work_on_round
 from hftd.engine.intrinsics import WIDTH, atomic_swap, load, store
 from hftd.engine.jit import inlined, with_inlined_methods
 from hftd.engine.layout import Array, Lanes, Round, Rule, Source, State, Table
+from hftd.engine.queues import Queues
 from hftd.engine.robust import combine_robustly
 from hftd.engine.turns import run_stage
 
@@ -19,7 +20,7 @@ from hftd.engine.turns import run_stage
 class LaneCohort(NamedTuple):
     """The `Cohort` of the round that is posted on `work.board`, as one thread sees it."""
 
-    source: Source
+    source: Source | Queues
     table: Table
     rule: Rule
     state: State
@@ -46,7 +47,8 @@ class LaneCohort(NamedTuple):
         stride = sums.shape[1]
         if self.rule.agents_per_group:
             messages = self.work.board[layout.PARTICIPANTS]
-            combine_robustly(self.rule, sums, messages, self.lanes.scratch)
+            rule = (self.rule.agents_per_group, self.rule.trimmed_share)
+            combine_robustly(rule, sums, messages, self.lanes.scratch)
         else:
             for group in range(1, _groups(self.rule, self.work.board)):
                 for chunk in range(stride // WIDTH):

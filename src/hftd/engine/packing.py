@@ -8,6 +8,7 @@ from hftd.engine import layout
 from hftd.engine.layout import Array, Lanes, Round, Rule, Source, State, Table
 from hftd.engine.layout import aligned_zeros as zeros
 from hftd.engine.program import Program
+from hftd.engine.queues import Queues
 from hftd.engine.sampling import CACHED_RECORDS, build_aliases
 from hftd.methods import stages
 from hftd.methods.schedule import Schedule
@@ -111,7 +112,7 @@ def agent_keys(seed: int, repeats: int, agents: Ints) -> Array:
 
 
 def new_state(
-    federation: Federation, schedule: Schedule, program: Program, source: Source, keys: Array
+    federation: Federation, schedule: Schedule, program: Program, positions: Array, keys: Array
 ) -> State:
     slots = len(keys)
     runs = slots if schedule.method.alone else slots // federation.agents
@@ -128,7 +129,7 @@ def new_state(
         keys=keys,
         steps=np.zeros(slots, np.int64),
         joined=np.zeros(slots, np.int64),
-        position=_first_positions(federation, source, keys),
+        position=positions,
         agents=zeros((slots, agent_cells)),
     )
     program.rows["server"].fill(state.servers, stages.first_server_row(schedule))
@@ -138,7 +139,7 @@ def new_state(
     return state
 
 
-def _first_positions(federation: Federation, source: Source, keys: Array) -> Array:
+def first_positions(federation: Federation, source: Source, keys: Array) -> Array:
     """Trajectories start in the steady state: at a transition drawn by its weight."""
     if source.sampler not in (layout.CHAIN, layout.REPLAY):
         return np.zeros(len(keys), np.int64)
@@ -168,7 +169,7 @@ def new_round(rule: Rule, program: Program) -> Round:
     )
 
 
-def new_lanes(count: int, source: Source, table: Table, scratch: int = 0) -> Lanes:
+def new_lanes(count: int, source: Source | Queues, table: Table, scratch: int = 0) -> Lanes:
     """The context lacks the addresses that depend on the round and the program."""
     lanes = Lanes(
         models=zeros(count * table.width),

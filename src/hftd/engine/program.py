@@ -39,8 +39,10 @@ class Program:
         sort: The address of the sort, if a stage ranks entries.
     """
 
-    def __init__(self, schedule: Schedule, features: Features) -> None:
+    def __init__(self, schedule: Schedule, features: Features, live: bool = False) -> None:
+        """A `SparseCohort` looks at its transitions again later, which `live` ones do not allow."""
         self.schedule = schedule
+        self.live = live
         self.features = features
         self.outline = outline_of(schedule, features.size)
         self._exchanges = (False, True)[: 1 + schedule.method.probes]
@@ -108,7 +110,8 @@ class Program:
         self.sparse = len(sparse) == len(exchanges)
         if not self.sparse:
             return [traced_stages.with_dense_step(own) for own in exchanges]
-        if len(sparse) == 1 and _touches_few_features(self.schedule, self.features):
+        may_share = len(sparse) == 1 and not self.live
+        if may_share and _touches_few_features(self.schedule, self.features):
             rule = self._trace(ServerStages(self.schedule).apply_rule, probing=False)
             if shared := traced_stages.for_shared_model(sparse[0], rule):
                 self.shares_model = True

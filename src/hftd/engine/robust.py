@@ -1,7 +1,7 @@
 """The rule of `Aggregation`, on rows whose first cell is a weight and the rest times it."""
 
 from hftd.engine.jit import inlined
-from hftd.engine.layout import Array, Rule
+from hftd.engine.layout import Array
 from hftd.engine.sorting import sort_order
 
 # So that 0.3 of ten groups is three, in spite of rounding.
@@ -9,13 +9,17 @@ _NUDGE = 1e-9
 
 
 @inlined
-def combine_robustly(rule: Rule, sums: Array, messages: int, scratch: Array) -> None:
-    """The messages follow the first row, which gets their aggregate times their total weight."""
-    groups = _add_up_groups(sums, messages, rule.agents_per_group)
+def combine_robustly(rule: tuple[int, float], sums: Array, messages: int, scratch: Array) -> None:
+    """The messages follow the first row, which gets their aggregate times their total weight.
+
+    The `rule` is the agents per group, and the trimmed share.
+    """
+    agents_per_group, trimmed_share = rule
+    groups = _add_up_groups(sums, messages, agents_per_group)
     sums[0, 0] = 0.0
     for group in range(groups):
         sums[0, 0] += sums[1 + group, 0]
-    trimmed = min(int(rule.trimmed_share * groups + _NUDGE), (groups - 1) // 2)
+    trimmed = min(int(trimmed_share * groups + _NUDGE), (groups - 1) // 2)
     lowest = sums[0, 0] * trimmed / max(1, groups)
     highest = sums[0, 0] - lowest
     for cell in range(1, sums.shape[1] if groups else 0):

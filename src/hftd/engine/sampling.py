@@ -1,4 +1,4 @@
-"""Random numbers and the four ways to draw a transition.
+"""Random numbers and the ways to draw a transition.
 
 Each draw is a hash of an agent's key and the number of steps it has taken. So a
 sample depends on neither the method, nor the thread, nor where a run was interrupted.
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hftd.engine.intrinsics import folded_product, prefetch, select
-from hftd.engine.jit import inlined, kernel
+from hftd.engine.jit import chosen_by_type, inlined, kernel
 from hftd.engine.layout import (
     CHAIN,
     IID,
@@ -22,6 +22,7 @@ from hftd.engine.layout import (
     Source,
     State,
 )
+from hftd.engine.queues import Queues, take_transition
 from hftd.random_draws import GOLDEN, mix
 
 u64 = np.uint64
@@ -128,7 +129,7 @@ def leave_lane(state: State, lanes: Lanes, lane: Any, slot: Any, steps: int) -> 
 
 
 @inlined
-def fill_tape(source: Source, lanes: Lanes, active: int) -> tuple[int, int]:
+def fill_tape(source: Source | Queues, lanes: Lanes, active: int) -> tuple[int, int]:
     """Draw the next transitions of the active lanes, one lane after the other in turns.
 
     Neighbours on the tape do not depend on each other, so the processor overlaps their work.
@@ -151,8 +152,21 @@ def fill_tape(source: Source, lanes: Lanes, active: int) -> tuple[int, int]:
     return length, active
 
 
-@inlined
-def _draw_turns(source: Source, lanes: Lanes, active: int, turns: int, start: int) -> None:
+def _draw_live(source: Any, lanes: Lanes, active: int, turns: int, start: int) -> None:
+    """A lane's position is its slot in the state."""
+    for index in range(active):
+        lane = lanes.active[u64(index)]
+        for turn in range(turns):
+            at = start + turn * active + index
+            lanes.counter[lane] += STRIDE
+            take_transition(
+                source, lanes.position[lane], lanes.agent[lane], lanes.counter[lane], at
+            )
+            lanes.tape[u64(at)] = at
+            lanes.tape_lane[u64(at)] = lane
+
+
+def _draw_stored(source: Any, lanes: Lanes, active: int, turns: int, start: int) -> None:
     """In short passes, each of which asks memory for what the next one needs."""
     end = start + turns * active
     if source.sampler == IID:
@@ -170,6 +184,9 @@ def _draw_turns(source: Source, lanes: Lanes, active: int, turns: int, start: in
             _draw_chain_turn(source, lanes, active, u64(start + turn * active))
     else:
         _draw_in_order(source, lanes, active, start, end)
+
+
+_draw_turns = chosen_by_type({Source: _draw_stored, Queues: _draw_live})
 
 
 @inlined

@@ -1,76 +1,51 @@
 """The `[environment]` table: the settings of each kind, and the federation that they make."""
 
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 
 from hftd import limits
-from hftd.environments import finite
+from hftd.environments import array_sources, finite, mountain_car
+from hftd.environments.common_settings import SHARE, EnvironmentSettings, Share, count_option
 from hftd.environments.garnet import garnet
 from hftd.environments.gridworld import gridworld, random_winds
+from hftd.environments.simulator import simulator_named
+from hftd.environments.workers import Workers
 from hftd.errors import InputError, suggestion
-from hftd.settings import FROM_ZERO, Option, Seed, Settings
+from hftd.settings import Option
 from hftd.td.federation import Federation
 from hftd.types import Json
+from hftd.user_files import file_of, module_files
 
-DEFAULT_AGENTS = 10
-SHARE = "a number from 0 to 1"
-Share = Annotated[float, Field(ge=0, le=1)]
+REFERENCE_STEPS = 1_000_000
+LEAST_REFERENCE_STEPS = 10_000
+# The paper's tasks need up to about half of this for its κ² = 1.
+PAPERS_REWARD_SPREAD = 20.0
 
-
-def _count(purpose: str, most: int) -> Option:
-    return Option(purpose, f"a whole number from 1 to {most:,}")
-
-
-Tilings = Annotated[int, Field(ge=1, le=256), _count("The tilings of the tile code.", 256)]
+Tilings = Annotated[int, Field(ge=1, le=256), count_option("The tilings of the tile code.", 256)]
 RecordedSteps = Annotated[
     int,
     Field(ge=1, le=limits.TRANSITIONS),
-    _count("The steps recorded per agent.", limits.TRANSITIONS),
+    count_option("The steps recorded per agent, unless it is live.", limits.TRANSITIONS),
 ]
-
-
-class EnvironmentSettings(Settings):
-    """The keys that every kind of environment has."""
-
-    kind: Annotated[str, Option("The simulator; by default, the gridworld.", "a name")]
-    gamma: Annotated[Share, Option("The discount.", SHARE)] = 0.9
-    agents: Annotated[
-        int | None,
-        Field(ge=1, le=limits.AGENTS),
-        _count(f"{DEFAULT_AGENTS}, unless a list or a file tells how many.", limits.AGENTS),
-    ] = None
-    heterogeneity: Annotated[Share, Option("At 0, all agents are alike.", SHARE)] = 0.5
-    weights: Annotated[
-        list[float] | None,
-        Option("The agents' weights; equal by default.", "a list with one number per agent"),
-    ] = None
-    seed: Annotated[Seed, Option("Decides the environments; by default, `seed`.", FROM_ZERO)] = 0
-
-    def input_files(self) -> list[Path]:
-        """The user's files that the federation is made from."""
-        return []
-
-    def federation(self) -> Federation:
-        made = self._make()
-        if self.agents not in (None, made.agents):
-            raise InputError(
-                f"'environment.agents' is {self.agents}, but the environment has {made.agents}."
-            )
-        return made if self.weights is None else made.reweighted(np.array(self.weights))
-
-    def _make(self) -> Federation:
-        raise NotImplementedError
-
-    @property
-    def _agents(self) -> int:
-        return self.agents or len(self.weights or []) or DEFAULT_AGENTS
+ReferenceSteps = Annotated[
+    int | None,
+    Field(ge=1, le=limits.TRANSITIONS),
+    count_option(
+        "If live, each agent's steps in the reference that errors are measured against. By "
+        f"default {REFERENCE_STEPS:,} in all, and at least {LEAST_REFERENCE_STEPS:,} each.",
+        limits.TRANSITIONS,
+    ),
+]
+InMemory = list[Any] | str | None
 
 
 class Gridworld(EnvironmentSettings):
+    WIDEST_REWARD_SPREAD: ClassVar[float] = PAPERS_REWARD_SPREAD
+
     winds: Annotated[
         list[Annotated[list[float], Field(min_length=4, max_length=4)]] | None,
         Field(min_length=1),
@@ -79,44 +54,87 @@ class Gridworld(EnvironmentSettings):
         ),
     ] = None
 
-    def _make(self) -> Federation:
+    def _make(self, workers: Workers) -> Federation:
         if self.winds:
-            return gridworld(np.array(self.winds), self.gamma)
-        return gridworld(random_winds(self._agents, self.heterogeneity, self.seed), self.gamma)
+            return gridworld(np.array(self.winds))
+        return gridworld(random_winds(self._agents, self.heterogeneity, self.seed))
 
 
 class Garnet(EnvironmentSettings):
     states: Annotated[
-        int, Field(ge=1, le=limits.STATES), _count("The number of states.", limits.STATES)
+        int, Field(ge=1, le=limits.STATES), count_option("The number of states.", limits.STATES)
     ] = 30
     features: Annotated[
-        int, Field(ge=1, le=limits.FEATURES), _count("The number of features.", limits.FEATURES)
+        int,
+        Field(ge=1, le=limits.FEATURES),
+        count_option("The number of features.", limits.FEATURES),
     ] = 8
-    branching: Annotated[int, Field(ge=1, le=1000), _count("The successors of a state.", 1000)] = 3
+    branching: Annotated[
+        int, Field(ge=1, le=1000), count_option("The successors of a state.", 1000)
+    ] = 3
     active_features: Annotated[
-        int | None, Field(ge=1, le=1000), _count("Non-zeros per state, for sparse features.", 1000)
+        int | None,
+        Field(ge=1, le=1000),
+        count_option("Non-zeros per state, for sparse features.", 1000),
     ] = None
 
-    def _make(self) -> Federation:
+    def _make(self, workers: Workers) -> Federation:
         sizes = (self._agents, self.states, self.features, self.branching)
-        return garnet(*sizes, self.heterogeneity, self.gamma, self.seed, self.active_features)
+        return garnet(*sizes, self.heterogeneity, self.seed, self.active_features)
 
 
 class MountainCar(EnvironmentSettings):
-    tiles: Annotated[int, Field(ge=1, le=1000), _count("The tiles along each axis.", 1000)] = 10
+    WIDEST_REWARD_SPREAD: ClassVar[float] = PAPERS_REWARD_SPREAD
+
+    tiles: Annotated[
+        int, Field(ge=1, le=1000), count_option("The tiles along each axis.", 1000)
+    ] = 10
     tilings: Tilings = 1
     steps: RecordedSteps = 10_000
+    reference_steps: ReferenceSteps = None
+    compiled: Annotated[
+        bool | None,
+        Option(
+            "If false, live agents step Gymnasium's car, not our compiled one.", "true or false"
+        ),
+    ] = None
 
-    def _make(self) -> Federation:
-        from hftd.environments.gym_tasks import make_environments
-        from hftd.environments.policies import push_along_velocity as policy
-        from hftd.environments.rollouts import Tiling, check_recording, recorded_federation
+    @property
+    def is_live(self) -> bool:
+        return bool(self.live)
 
-        check_recording(self._agents, self.steps)
+    @property
+    def steps_in_python(self) -> bool:
+        return self.is_live and self.compiled is False
+
+    def _make(self, workers: Workers) -> Federation:
         options: list[Json] = [{}] * self._agents
-        cars = make_environments("MountainCar-v0", options, ["gravity"], self.heterogeneity)
-        tiling = Tiling(self.tiles, self.tilings, ("position", "velocity"))
-        return recorded_federation(cars, policy, self.gamma, self.seed, self.steps, tiling)
+        steps = _steps(self, self._agents)
+        if self.live and not self.steps_in_python:
+            from hftd.environments.compiled.federations import simulated_federation
+
+            car = mountain_car.mountain_car(self.tiles, self.tilings)
+            made = simulated_federation(
+                car, options, ["gravity"], self.heterogeneity, steps, self.seed
+            )
+            code = mountain_car.tile_code(self.tiles, self.tilings)
+            return replace(made, value_map=code.value_map(mountain_car.LABELS))
+        from hftd.environments.encoders import Tiling
+        from hftd.environments.gym_federations import GymAgents
+        from hftd.environments.gym_tasks import GymTask
+
+        agents = GymAgents(
+            task=GymTask("MountainCar-v0", {}, f"{mountain_car.__name__}:push_along_velocity"),
+            options=options,
+            vary=["gravity"],
+            heterogeneity=self.heterogeneity,
+            tiling=Tiling(self.tiles, self.tilings, mountain_car.LABELS),
+            steps=steps,
+            seed=self.seed,
+            exact=False,
+            live=self.is_live,
+        )
+        return agents.federation(workers)
 
 
 class Gymnasium(EnvironmentSettings):
@@ -126,8 +144,15 @@ class Gymnasium(EnvironmentSettings):
     policy: Annotated[str, Option("The policy to evaluate.", "'uniform' or 'module:function'")] = (
         "uniform"
     )
+    features: Annotated[
+        str | None,
+        Option("Turns an observation into φ, in place of a table or tiles.", "'module:function'"),
+    ] = None
     policy_folder: Annotated[
-        str, Option("By default, the configuration's.", "the folder that holds the policy's module")
+        str,
+        Option(
+            "By default, the configuration's.", "the folder that holds those functions' modules"
+        ),
     ] = "."
     options: Annotated[
         Json | list[Json],
@@ -135,52 +160,155 @@ class Gymnasium(EnvironmentSettings):
     ] = {}
     vary: Annotated[
         list[str],
-        Option("What differs between agents.", "a list of the environment's numeric attributes"),
+        Option(
+            "What differs between agents.",
+            "a list of the environment's numeric attributes or keywords",
+        ),
     ] = []
-    exact: Annotated[bool, Option("Use the task's transition table, if it has one.")] = True
+    exact: Annotated[
+        bool, Option("Unless live, use the task's transition table, if it really follows one.")
+    ] = True
     tiles: Annotated[
-        int | None, Field(ge=1, le=1000), _count("The tiles along each axis; up to 10.", 1000)
+        int | None,
+        Field(ge=1, le=1000),
+        count_option("The tiles along each axis; up to 10.", 1000),
     ] = None
     tilings: Tilings = 1
     steps: RecordedSteps = 10_000
+    reference_steps: ReferenceSteps = None
+
+    @property
+    def is_live(self) -> bool:
+        return bool(self.live)
+
+    @property
+    def steps_in_python(self) -> bool:
+        return self.is_live
 
     def input_files(self) -> list[Path]:
-        module = self.policy.partition(":")[0]
-        source = Path(self.policy_folder, *module.split("."))
-        return [path for path in (Path(f"{source}.py"), source / "__init__.py") if path.is_file()]
+        references = filter(None, (self.policy, self.features))
+        return [path for own in references for path in module_files(own, self.policy_folder)]
 
-    def _make(self) -> Federation:
-        from hftd.environments.gym_tasks import check_size, exact_federation, make_environments
-        from hftd.environments.policies import load_policy
-        from hftd.environments.rollouts import Tiling, recorded_federation
+    def _make(self, workers: Workers) -> Federation:
+        from hftd.environments.encoders import Tiling
+        from hftd.environments.gym_federations import GymAgents
+        from hftd.environments.gym_tasks import GymTask
 
-        listed = self.options if isinstance(self.options, list) else []
-        options = listed or [dict(self.options or {})] * self._agents  # type: ignore[arg-type]
-        check = partial(check_size, agents=len(options), steps=self.steps, exact=self.exact)
-        environments = make_environments(self.id, options, self.vary, self.heterogeneity, check)
-        policy = load_policy(self.policy, self.policy_folder)
-        tiling = Tiling(self.tiles, self.tilings)
-        made = exact_federation(environments, policy, self.gamma, self.seed) if self.exact else None
-        if made is None:
-            recording = (self.gamma, self.seed, self.steps, tiling)
-            made = recorded_federation(environments, policy, *recording)
-        if (made.transitions.discount == 1).all():
-            finite.require_discounting(self.gamma)
-        return made
+        if self.features and (self.tiles or self.tilings > 1):
+            raise InputError("Give 'environment.features' or tiles, not both.")
+        options = _per_agent(self.options, self._agents)
+        agents = GymAgents(
+            task=GymTask(self.id, {}, self.policy, self.features, self.policy_folder),
+            options=options,
+            vary=self.vary,
+            heterogeneity=self.heterogeneity,
+            tiling=Tiling(self.tiles, self.tilings),
+            steps=_steps(self, len(options)),
+            seed=self.seed,
+            exact=self.exact,
+            live=self.is_live,
+        )
+        return agents.federation(workers)
+
+
+class OwnSimulator(EnvironmentSettings):
+    simulator: Annotated[
+        str, Option("An `hftd.Simulator`, which is live.", "'file.py:name', or a registered name")
+    ]
+    options: Annotated[
+        Json | list[Json],
+        Option("Other values of its parameters.", "a table, or a list with one per agent"),
+    ] = {}
+    vary: Annotated[
+        list[str], Option("What differs between agents.", "a list of its parameters")
+    ] = []
+    reference_steps: ReferenceSteps = None
+
+    @property
+    def is_live(self) -> bool:
+        return True
+
+    def input_files(self) -> list[Path]:
+        return list(filter(None, [file_of(self.simulator)]))
+
+    def _make(self, workers: Workers) -> Federation:
+        from hftd.environments.compiled.federations import simulated_federation
+
+        if self.live is False:
+            raise InputError("A simulator is always live. Leave out 'environment.live'.")
+        simulator = simulator_named(self.simulator)
+        options = _per_agent(self.options, self._agents)
+        steps = self.reference_steps or _reference_steps(len(options))
+        return simulated_federation(
+            simulator, options, self.vary, self.heterogeneity, steps, self.seed
+        )
 
 
 class UserArrays(EnvironmentSettings):
     path: Annotated[
-        str,
-        Option("The transitions, rewards, features and weights.", "the path of an .npz file"),
-    ]
+        str | None,
+        Option("Holds any of the arrays below, and `weights`.", "the path of an .npz file"),
+    ] = None
+    transitions: Annotated[
+        InMemory, Option("The chance of each next state.", "an array (agents, states, states)")
+    ] = None
+    rewards: Annotated[
+        InMemory,
+        Option("r(s), or r(s, s′).", "an array (agents, states), or (agents, states, states)"),
+    ] = None
+    features: Annotated[InMemory, Option("φ of each state.", "an array (states, features)")] = None
+    terminal: Annotated[
+        InMemory, Option("The states that end an episode.", "a list of states, or a flag for each")
+    ] = None
+    start: Annotated[
+        InMemory,
+        Option(
+            "Where episodes begin; by default, evenly in all states that are not terminal.",
+            "weights, as an array (states) or (agents, states)",
+        ),
+    ] = None
+    distribution: Annotated[
+        InMemory,
+        Option(
+            "How often `iid` draws each state; by default, as often as the chain visits it.",
+            "weights, as an array (states) or (agents, states)",
+        ),
+    ] = None
     heterogeneity: Annotated[Share, Option("Less blends each agent with the mean.", SHARE)] = 1.0
 
     def input_files(self) -> list[Path]:
-        return [Path(self.path)]
+        return [] if self.path is None else [Path(self.path)]
 
-    def _make(self) -> Federation:
-        return finite.load_arrays(Path(self.path), self.gamma, self.heterogeneity)
+    def _make(self, workers: Workers) -> Federation:
+        arrays, warnings = (
+            ({}, []) if self.path is None else array_sources.from_file(Path(self.path))
+        )
+        held = f" {self.path} holds: {', '.join(arrays)}." if self.path else ""
+        for name in (*array_sources.REQUIRED, *array_sources.OPTIONAL):
+            if (value := getattr(self, name)) is not None:
+                arrays[name] = array_sources.from_setting(name, value)
+            elif name in array_sources.REQUIRED and name not in arrays:
+                raise InputError(
+                    f"There is no array '{name}'. Give it as 'environment.{name}', or in the .npz "
+                    f"file that 'environment.path' names.{held}"
+                )
+        return finite.from_arrays(**arrays, heterogeneity=self.heterogeneity).warned(*warnings)
+
+
+def _per_agent(options: Json | list[Json], agents: int) -> list[Json]:
+    listed = options if isinstance(options, list) else []
+    return listed or [dict(options or {})] * agents  # type: ignore[arg-type]
+
+
+def _steps(settings: MountainCar | Gymnasium, agents: int) -> int:
+    """Those that are recorded of each agent before training."""
+    if settings.live:
+        return settings.reference_steps or _reference_steps(agents)
+    return settings.steps
+
+
+def _reference_steps(agents: int) -> int:
+    return max(REFERENCE_STEPS // agents, LEAST_REFERENCE_STEPS)
 
 
 KINDS: dict[str, type[EnvironmentSettings]] = {
@@ -188,6 +316,7 @@ KINDS: dict[str, type[EnvironmentSettings]] = {
     "mountain-car": MountainCar,
     "garnet": Garnet,
     "gymnasium": Gymnasium,
+    "simulator": OwnSimulator,
     "arrays": UserArrays,
 }
 

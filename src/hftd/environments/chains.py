@@ -2,7 +2,7 @@
 
 A chain has a unique stationary distribution exactly if it has one closed class: one set of
 states that all reach each other and that is never left. Periodic chains and transient states
-are allowed.
+are allowed. A step that goes on has discount 1 here; the settings apply γ.
 """
 
 from dataclasses import dataclass
@@ -33,30 +33,41 @@ class Edges:
     discount: Floats
 
 
-def chain_federation(edges: Edges, features: Features, weights: Floats | None = None) -> Federation:
-    """Weigh each transition by its chain's stationary distribution."""
+class SplitChainError(InputError):
+    """A chain has more than one closed class."""
+
+
+def chain_federation(edges: Edges, features: Features, visits: Floats | None = None) -> Federation:
+    """Weigh each transition by its chain's stationary distribution.
+
+    `visits`, of shape (agents, states), takes the place of those distributions.
+    """
     agents = int(edges.agent[-1]) + 1
     states = features.states
     first = edges.agent.astype(np.int64) * states
     source = first + edges.state
-    graph = sparse.csr_array(
-        (edges.probability, (source, first + edges.next_state)), shape=(agents * states,) * 2
-    )
-    graph.eliminate_zeros()
-    recurrent = _recurrent_states(graph, states)
-    stationary = _stationary(graph, states, recurrent)
-    # Rounding may not cut a recurrent state out of the chain, however rare it is.
-    weight = np.maximum(stationary, 1e-200)[source] * edges.probability
-    kept = recurrent[source] & (edges.probability > 0)
+    if visits is None:
+        graph = sparse.csr_array(
+            (edges.probability, (source, first + edges.next_state)), shape=(agents * states,) * 2
+        )
+        graph.eliminate_zeros()
+        drawn = _recurrent_states(graph, states)
+        # Rounding may not cut a recurrent state out of the chain, however rare it is.
+        shares = np.maximum(_stationary(graph, states, drawn), 1e-200)
+    else:
+        shares = visits.ravel()
+        drawn = shares > 0
+    kept = drawn[source] & (edges.probability > 0)
     transitions = Transitions(
         edges.state.astype(np.int32),
         edges.next_state.astype(np.int32),
         edges.reward,
         edges.discount,
-        weight,
+        shares[source] * edges.probability,
     )
     offsets = np.concatenate([[0], np.cumsum(np.bincount(edges.agent[kept], minlength=agents))])
-    return Federation(features, transitions[kept], offsets, agent_weights(weights, agents))
+    weights = agent_weights(None, agents)
+    return Federation(features, transitions[kept], offsets, weights, stationary=visits is None)
 
 
 def _recurrent_states(graph: Any, states: int) -> Bools:
@@ -73,9 +84,9 @@ def _recurrent_states(graph: Any, states: int) -> Bools:
         own_classes = np.flatnonzero(closed & (owner == agent))
         one = int(np.argmax(label == own_classes[0])) % states
         other = int(np.argmax(label == own_classes[1])) % states
-        raise InputError(
+        raise SplitChainError(
             f"The chain of agent {agent} has no unique stationary distribution: states {one} and "
-            f"{other} never reach each other. Let absorbing states lead back to a start state."
+            f"{other} never reach each other. List the states that end an episode as 'terminal'."
         )
     return np.asarray(closed[label])
 

@@ -4,7 +4,6 @@ import numpy as np
 
 from hftd import limits
 from hftd.environments.chains import Edges, chain_federation
-from hftd.environments.finite import require_discounting
 from hftd.errors import InputError
 from hftd.td.features import Features
 from hftd.td.federation import Federation
@@ -16,7 +15,6 @@ def garnet(
     features: int,
     branching: int,
     heterogeneity: float,
-    gamma: float,
     seed: int,
     active_features: int | None = None,
 ) -> Federation:
@@ -26,7 +24,6 @@ def garnet(
     the next state on a ring, which keeps every chain irreducible. An agent is the same however
     many others there are.
     """
-    require_discounting(gamma)
     remedy = "Use fewer agents or states, or less branching."
     limits.check_transitions(agents * states * (2 * branching - 1), remedy)
     streams = np.random.default_rng(seed).spawn(4)
@@ -47,7 +44,7 @@ def garnet(
     probability[..., branching:] = own * chance[1:, :, 1:]
     reward = np.repeat((common * rewards[0] + own * rewards[1:]).ravel(), successor.shape[2])
     agent, state, _ = np.indices(successor.shape, np.int32).reshape(3, -1)
-    discount = np.full(len(agent), float(gamma))
+    discount = np.ones(len(agent))
     edges = Edges(agent, state, successor.ravel(), probability.ravel(), reward, discount)
     return chain_federation(edges, _random_features(states, features, active_features, streams[3]))
 

@@ -6,8 +6,7 @@ import numpy as np
 
 from hftd import limits
 from hftd.environments.chains import Edges, chain_federation
-from hftd.environments.finite import require_discounting
-from hftd.errors import InputError
+from hftd.errors import InputError, listing
 from hftd.td.features import Features
 from hftd.td.federation import Federation, ValueMap
 from hftd.types import Floats
@@ -21,9 +20,8 @@ def random_winds(agents: int, heterogeneity: float, seed: int) -> Floats:
     return 0.9 * heterogeneity * np.random.default_rng(seed).dirichlet([0.5] * 4, agents)
 
 
-def gridworld(winds: Floats, gamma: float) -> Federation:
+def gridworld(winds: Floats) -> Federation:
     """`winds[i]` holds agent i's probabilities of being pushed right, left, up and down."""
-    require_discounting(gamma)
     if (winds < 0).any() or (winds.sum(axis=1) > 1 + 1e-12).any():
         raise InputError("Each wind must be four probabilities that sum to at most 1.")
     states = SIDE * SIDE
@@ -34,13 +32,19 @@ def gridworld(winds: Floats, gamma: float) -> Federation:
     reward = -0.5 * ((cell - (SIDE - 1)) ** 2).sum(axis=1)
     chance = np.maximum(1 - winds.sum(axis=1, keepdims=True), 0) / 4 + winds
     agent, state, move = np.indices((len(winds), states, 4)).reshape(3, -1)
-    discount = np.full(len(agent), float(gamma))
+    discount = np.ones(len(agent))
     next_state = successor[state, move]
     edges = Edges(agent, state, next_state, chance[agent, move], reward[state], discount)
     features = Features.tabular(states)
     extent = (-0.5, SIDE - 0.5, -0.5, SIDE - 0.5)
+    federation = chain_federation(edges, features)
+    if len(unvisited := np.flatnonzero(federation.occupancy == 0)):
+        federation = federation.warned(
+            f"In the long run, no agent visits the states {listing(map(str, unvisited))}, so the "
+            "target and the errors say nothing of them. Use winds that sum to less than 1."
+        )
     return replace(
-        chain_federation(edges, features),
+        federation,
         start=np.eye(states)[0],
         value_map=ValueMap(features, (SIDE, SIDE), ("x", "y"), extent),
     )

@@ -1,12 +1,10 @@
-"""Policies for Gymnasium environments: built in, or a user's function.
+"""Policies for Gymnasium environments: uniform, or a function.
 
 A policy takes an observation, and a NumPy generator if it has a second parameter. It returns
 an action, or the probabilities of all actions where these are discrete.
 """
 
-import importlib
 import inspect
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -15,84 +13,70 @@ from gymnasium import spaces
 
 from hftd.errors import InputError
 from hftd.types import Floats
+from hftd.user_files import imported_function
 
-# None is the uniform policy.
-Policy = Callable[[Any, np.random.Generator], Any] | None
-DETERMINISM_TRIALS = 50
-
-
-def push_along_velocity(observation: Any, generator: np.random.Generator) -> int:
-    """Mountain Car: push the way the car moves, but act at random one time in five."""
-    if generator.random() < 0.2:
-        return int(generator.integers(3))
-    return 2 if observation[1] >= 0 else 0
+UNIFORM = "uniform"
 
 
-def load_policy(reference: str, folder: str) -> Policy:
-    """The reference is "uniform" or "module:function". `folder` is searched first."""
-    if reference == "uniform":
-        return None
-    module, _, name = reference.partition(":")
-    sys.path.insert(0, folder)
-    try:
-        importlib.invalidate_caches()
-        function = getattr(importlib.import_module(module), name)  # noqa: TID251
-        parameters = inspect.signature(function).parameters.values()
-    except Exception as error:
-        raise InputError(
-            f"Cannot load the policy '{reference}': {error}. Give 'uniform' or 'module:function'."
-        ) from error
-    finally:
-        sys.path.remove(folder)
-    wants_generator = sum(parameter.default is parameter.empty for parameter in parameters) > 1
+class Policy:
+    """The function that "module:function" names. `folder` is searched first."""
 
-    def policy(observation: Any, generator: np.random.Generator) -> Any:
+    def __init__(self, reference: str, folder: str) -> None:
+        self.reference = reference
+        remedy = f"Give '{UNIFORM}' or 'module:function'."
+        self.function = imported_function("policy", reference, folder, remedy)
+        parameters = inspect.signature(self.function).parameters.values()
+        self._wants_generator = sum(own.default is own.empty for own in parameters) > 1
+
+    def answer(self, observation: Any, generator: np.random.Generator) -> Any:
         try:
-            return function(observation, generator) if wants_generator else function(observation)
+            if self._wants_generator:
+                return self.function(observation, generator)
+            return self.function(observation)
         except Exception as error:
             raise InputError(
-                f"The policy '{reference}' failed on {observation}: {error!r}"
+                f"The policy '{self.reference}' failed on {observation}: {error!r}"
             ) from error
 
-    return policy
+
+def load_policy(reference: str, folder: str) -> Policy | None:
+    """None is the uniform policy."""
+    return None if reference == UNIFORM else Policy(reference, folder)
 
 
-def choose_action(
-    policy: Policy, observation: Any, space: spaces.Space[Any], generator: np.random.Generator
-) -> Any:
+def actor(
+    policy: Policy | None, space: spaces.Space[Any], generator: np.random.Generator
+) -> Callable[[Any], Any]:
+    """What turns an observation into an action."""
     if policy is None:
-        return space.sample()
-    answer = policy(observation, generator)
+        return lambda _: space.sample()
     if not isinstance(space, spaces.Discrete):
-        return answer
-    if isinstance(answer, int) and 0 <= answer - space.start < space.n:
-        return answer
-    return space.start + generator.choice(int(space.n), p=_probabilities(answer, space))
+        return lambda observation: policy.answer(observation, generator)
+    actions = range(int(space.start), int(space.start + space.n))
+
+    def act(observation: Any) -> int:
+        answer = policy.answer(observation, generator)
+        if isinstance(answer, int) and answer in actions:
+            return answer
+        chosen = generator.random()
+        if isinstance(answer, np.integer) and int(answer) in actions:
+            return int(answer)
+        cumulative = probabilities(answer, space).cumsum()
+        return actions[int(cumulative.searchsorted(chosen * cumulative[-1], "right"))]
+
+    return act
 
 
-def action_probabilities(policy: Policy, environment: Any, seed: int) -> Floats | None:
-    """π(a | s) as a table, or None if the policy draws its actions itself."""
-    space = environment.action_space
-    states = int(environment.observation_space.n)
-    if policy is None:
-        return np.full((states, space.n), 1 / space.n)
-    generator = np.random.default_rng(seed)
-    table = np.empty((states, space.n))
-    for state in range(states):
-        answers = [policy(state, generator) for _ in range(DETERMINISM_TRIALS)]
-        if any(not np.array_equal(answer, answers[0]) for answer in answers):
-            return None
-        table[state] = _probabilities(answers[0], space)
-    return table
-
-
-def _probabilities(answer: Any, space: Any) -> Floats:
+def probabilities(answer: Any, space: Any) -> Floats:
+    """Of each action, from a policy's answer."""
     chances = np.asarray(answer)
     if chances.dtype.kind in "biuf":
         if chances.ndim == 0:
             chances = np.arange(space.n) + space.start == chances
-        if chances.shape == (space.n,) and (chances >= 0).all() and abs(chances.sum() - 1) < 1e-6:
-            return np.asarray(chances.astype(float) / chances.astype(float).sum())
+        chances = chances.astype(float)
+        total = chances.sum()
+        if chances.shape == (space.n,) and chances.min() >= 0 and abs(total - 1) < 1e-6:
+            return np.asarray(chances / total)
     raise InputError(
         f"The policy returned {answer!r}. It must return an action of {space}, "
         f"or {space.n} probabilities that sum to 1."

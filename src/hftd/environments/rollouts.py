@@ -1,133 +1,118 @@
-"""Federations from recorded rollouts. Termination has discount 0; truncation keeps its γ."""
+"""Stepping one Gymnasium environment. A rollout depends on its task and its seed alone."""
 
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, SupportsFloat
 
 import numpy as np
 from gymnasium import spaces
 
 from hftd import limits
-from hftd.environments.policies import Policy, choose_action
-from hftd.errors import InputError
-from hftd.td.features import Features, tile_columns
-from hftd.td.federation import Federation, ValueMap, agent_weights
-from hftd.td.transitions import Transitions
-from hftd.types import Floats
+from hftd.environments.gym_tasks import Environment, GymTask
+from hftd.environments.policies import actor, load_policy
+from hftd.errors import HftdError, InputError
+from hftd.mistakes import described
+from hftd.types import Bools, Floats, Ints
+from hftd.user_files import imported_function
 
-MAP_SIDE = 60
+Observer = Callable[[Any], Any]
+# The point that a step leaves, the one that it reaches, its reward, `terminated` and `ends`.
+Step = tuple[Any, Any, SupportsFloat, bool, bool]
 
 
 @dataclass(frozen=True)
-class Tiling:
-    """Without `tiles`, up to ten along each axis: as many as leave the exact target cheap."""
+class Rollout:
+    """Step t leads from row `here[t]` of `points` to the next row.
 
-    tiles: int | None
-    tilings: int
-    labels: tuple[str, str] = ("observation 0", "observation 1")
+    A point is an observation as a row of numbers, or the user's features of it. The last step
+    `ends` an episode.
+    """
 
-
-def check_recording(agents: int, steps: int) -> None:
-    limits.check_transitions(agents * steps, "Use fewer agents, or record fewer steps.")
-
-
-def recorded_federation(
-    environments: list[Any], policy: Policy, gamma: float, seed: int, steps: int, tiling: Tiling
-) -> Federation:
-    agents = len(environments)
-    space = environments[0].observation_space
-    check_recording(agents, steps)
-    sizes = _discrete_sizes(space)
-    if sizes is None and not isinstance(space, spaces.Box):
-        raise InputError(f"Observations of the kind {space} are neither discrete nor a Box.")
-    if sizes is None:
-        tiles = _tiles_per_axis(tiling, int(np.prod(space.shape)))
-    streams = np.random.default_rng(seed).spawn(agents)
-    recordings = [_record(e, policy, steps, s) for e, s in zip(environments, streams, strict=True)]
-    here, there, reward, terminated, ends = map(np.concatenate, zip(*recordings, strict=True))
-    points = np.concatenate([here, there])
-    if not (np.isfinite(points).all() and np.isfinite(reward).all()):
-        raise InputError("The environment returned NaN or infinity as an observation or reward.")
-
-    value_map = None
-    if sizes is not None:
-        size = int(np.prod(sizes, dtype=float))
-        limits.check("states", size, limits.STATES, "This space is too large for a table.")
-        cells = (points - _discrete_starts(space)).astype(np.int64)
-        columns = np.ravel_multi_index(tuple(cells.T), sizes)[:, None]
-    else:
-        low, high = _bounds(space, points)
-        size = tiles ** points.shape[1] * tiling.tilings
-        columns = tile_columns(points, low, high, tiles, tiling.tilings)
-        value_map = _value_map(low, high, tiles, tiling) if points.shape[1] == 2 else None
-    distinct, inverse = np.unique(columns, axis=0, return_inverse=True)
-    state, next_state = inverse.astype(np.int32).reshape(2, -1)
-    weight = np.full(len(state), 1 / steps)
-    discount = np.where(terminated, 0.0, gamma)
-    transitions = Transitions(state, next_state, reward, discount, weight, ends)
-    first_states = state[np.roll(ends, 1)]
-    return Federation(
-        Features.binary(distinct, size),
-        transitions,
-        np.arange(agents + 1) * steps,
-        agent_weights(None, agents),
-        np.bincount(first_states, minlength=len(distinct)) / len(first_states),
-        value_map,
-    )
+    points: Floats
+    here: Ints
+    reward: Floats
+    terminated: Bools
+    ends: Bools
 
 
-def _record(environment: Any, policy: Policy, steps: int, generator: np.random.Generator) -> Any:
-    space = environment.action_space
-    space.seed(int(generator.integers(2**31)))
-    observation, _ = environment.reset(seed=int(generator.integers(2**31)))
-    here, there = np.empty((2, steps, np.size(observation)))
-    reward = np.empty(steps)
-    terminated, ends = np.zeros((2, steps), bool)
-    for step in range(steps):
-        here[step] = np.ravel(observation)
-        action = choose_action(policy, observation, space, generator)
-        observation, reward[step], terminated[step], truncated, _ = environment.step(action)
-        there[step] = np.ravel(observation)
-        if terminated[step] or truncated:
-            ends[step] = True
-            observation, _ = environment.reset()
-    environment.close()
-    ends[-1] = True
-    return here, there, reward, terminated, ends
+def roll_out(task: GymTask, seed: Any, steps: int, whole_episodes: bool = False) -> Rollout:
+    """`steps` steps, and with `whole_episodes` those that finish the last episode."""
+    points = []
+    outcomes = []
+    begins = True
+    with task.environment() as environment:
+        has_limit = environment.spec is not None and environment.spec.max_episode_steps
+        longest = limits.EPISODE_STEPS if whole_episodes and not has_limit else math.inf
+        for here, there, reward, terminated, ends in steps_of(task, environment, seed, longest):
+            if begins:
+                points.append(here)
+            points.append(there)
+            outcomes.append((reward, terminated, ends))
+            begins = ends
+            if len(outcomes) >= steps and (ends or not whole_episodes):
+                break
+    rewards, terminal_steps, last_steps = finite_table("rewards", outcomes).T
+    last_steps[-1] = 1
+    episode = np.cumsum(last_steps) - last_steps
+    rows = np.arange(len(outcomes)) + episode.astype(int)
+    table = finite_table("features" if task.features else "observations", points)
+    return Rollout(table, rows, rewards, terminal_steps != 0, last_steps != 0)
 
 
-def _discrete_sizes(space: Any) -> list[int] | None:
-    if isinstance(space, spaces.MultiDiscrete):
-        return [int(size) for size in space.nvec.ravel()]
-    parts = space.spaces if isinstance(space, spaces.Tuple) else (space,)
-    sizes = [int(part.n) for part in parts if isinstance(part, spaces.Discrete)]
-    return sizes if len(sizes) == len(parts) else None
+def steps_of(
+    task: GymTask, environment: Environment, seed: Any, longest: float = math.inf
+) -> Iterator[Step]:
+    """Episode after episode, each cut off after `longest` steps."""
+    generator = np.random.default_rng(seed)
+    observe = observer(task, environment.observation_space)
+    act = actor(load_policy(task.policy, task.folder), environment.action_space, generator)
+    environment.action_space.seed(int(generator.integers(2**31)))
+    try:
+        observation, _ = environment.reset(seed=int(generator.integers(2**31)))
+        here = observe(observation)
+        age = 0
+        while True:
+            observation, reward, terminated, truncated, _ = environment.step(act(observation))
+            age += 1
+            # A terminal state's features play no part, and the user's function may have none.
+            there = here if terminated and task.features else observe(observation)
+            ends = terminated or truncated or age >= longest
+            yield here, there, reward, terminated, ends
+            here = there
+            if ends:
+                observation, _ = environment.reset()
+                here = observe(observation)
+                age = 0
+    except HftdError:
+        raise
+    except Exception as error:
+        raise InputError(f"The environment '{task.name}' failed{described(error)}") from error
 
 
-def _discrete_starts(space: Any) -> Floats:
-    return np.ravel([part.start for part in getattr(space, "spaces", [space])])
+def observer(task: GymTask, space: spaces.Space[Any]) -> Observer:
+    """What turns an observation into a point. It copies, since an environment may reuse arrays."""
+    if task.features is None:
+        return int if isinstance(space, spaces.Discrete) else np.array
+    remedy = "Give 'module:function'."
+    function = imported_function("feature function", task.features, task.folder, remedy)
+
+    def observe(observation: Any) -> Floats:
+        try:
+            return np.array(function(observation), float)
+        except Exception as error:
+            raise InputError(
+                f"The feature function '{task.features}' failed on {observation}{described(error)}"
+            ) from error
+
+    return observe
 
 
-def _tiles_per_axis(tiling: Tiling, axes: int) -> int:
-    affordable = int((limits.EXACT_FEATURES / tiling.tilings) ** (1 / axes))
-    tiles = tiling.tiles or min(10, max(2, affordable))
-    count = float(tiles) ** min(axes, 100) * tiling.tilings
-    limits.check("tiles", count, limits.FEATURES, "Use fewer tiles, or fewer observed numbers.")
-    return tiles
-
-
-def _bounds(space: Any, points: Floats) -> tuple[Floats, Floats]:
-    """The space's own bounds, or the recording's where those are infinite or nearly so."""
-    low = space.low.ravel().astype(float)
-    high = space.high.ravel().astype(float)
-    return (
-        np.where(low > -1e30, low, points.min(axis=0)),
-        np.where(high < 1e30, high, points.max(axis=0)),
-    )
-
-
-def _value_map(low: Floats, high: Floats, tiles: int, tiling: Tiling) -> ValueMap:
-    shares = (np.indices((MAP_SIDE, MAP_SIDE)).reshape(2, -1).T + 0.5) / MAP_SIDE
-    columns = tile_columns(low + shares * (high - low), low, high, tiles, tiling.tilings)
-    features = Features.binary(columns, tiles**2 * tiling.tilings)
-    extent = (float(low[0]), float(high[0]), float(low[1]), float(high[1]))
-    return ValueMap(features, (MAP_SIDE, MAP_SIDE), tiling.labels, extent)
+def finite_table(what: str, rows: list[Any]) -> Floats:
+    try:
+        table = np.array(rows, float).reshape(len(rows), -1)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The {what} must be numbers, and always equally many.") from error
+    if not np.isfinite(table).all():
+        raise InputError(f"The {what} hold NaN or infinity.")
+    return table

@@ -14,7 +14,17 @@ MOST_POINTS = 200
 def _task(config: Json) -> str:
     environment = config["environment"]
     training = config["training"]
-    return f"{environment.get('id', environment['kind'])}, {training['sampling']} sampling"
+    name = short_name(environment.get("id") or environment.get("simulator") or environment["kind"])
+    return f"{name}{', live' * environment.get('live', False)}, {training['sampling']} sampling"
+
+
+def _found(result: Json) -> list[tuple[str, float | None]]:
+    """What gives the κ² that was asked for."""
+    found = result.get("found", {})
+    return [
+        ("heterogeneity found", found.get("heterogeneity")),
+        ("spread of rewards found", found.get("reward_spread")),
+    ]
 
 
 def short_name(method: str) -> str:
@@ -33,11 +43,14 @@ def run(result: Json) -> list[Block]:
         figures(
             f"{short_name(training['method'])} on {_task(config)}",
             ("agents", result["agents"]),
+            ("κ²", result.get("found", {}).get("kappa2")),
+            *_found(result),
             ("rounds", training["rounds"]),
             ("repeats", config["repeats"]),
             ("step size", result["step_size"] and shown(result["step_size"]) + first),
             ("share of the rounds averaged", result.get("averaged_share")),
             ("parameter error", with_error(result["error"], final_error_se)),
+            ("that of the reference itself, about", result.get("reference_error")),
             ("value error", result["value_error"]),
             ("error against own solutions", result.get("own_error")),
             ("start value", result["start_value"]),
@@ -142,6 +155,7 @@ def analyze(result: Json) -> list[Block]:
             ("dissimilarity", result["dissimilarity"]),
             ("β²", result["beta2"]),
             ("κ²", result["kappa2"]),
+            *_found(result),
             ("σ²", result["sigma2"]),
             ("slowest mixing rate", max((chain["rate"] for chain in chains), default=None)),
             ("longest mixing time", "never" if None in times else max(times, default=None)),

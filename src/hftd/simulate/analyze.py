@@ -10,9 +10,9 @@ from pydantic import Field
 from hftd.errors import TooCostlyError, listing
 from hftd.methods.auto_step import MOST_BACK_OFFS
 from hftd.methods.schedule import Schedule, recorded_rounds
-from hftd.results import Array, Result
+from hftd.results import Array, Result, if_recorded
 from hftd.simulate.config import ConfigSource, checked_config, config_values
-from hftd.simulate.problem import Problem, make_problem
+from hftd.simulate.problem import Problem, make_problem, require_sampling
 from hftd.simulate.results import Curve
 from hftd.td.federation import Federation
 from hftd.td.transitions import transition_matrix
@@ -43,6 +43,8 @@ class Analysis(Result):
         lambda_: The smallest eigenvalue of A + Aᵀ on those directions; `lambda` in JSON.
         dissimilarity: Σ pᵢ‖bᵢ − Aᵢθ*‖².
         kappa2: κ², twice the dissimilarity.
+        found: With `environment.kappa2`, the `kappa2` reached, and the `heterogeneity` and any
+            `reward_spread` that give it.
         beta2: A β² for which Σ pᵢ‖E gᵢ‖² ≤ β²‖Σ pᵢ E gᵢ‖² + κ² everywhere.
         sigma2: A bound on the noise of one step, within the starting distance of θ*.
         mixing: Per agent: its `period`, the `rate` ρ and `factor` η of the bound ηρᵏ on total
@@ -75,6 +77,7 @@ class Analysis(Result):
     lambda_: float = Field(validation_alias="lambda", serialization_alias="lambda")
     dissimilarity: float
     kappa2: float
+    found: dict[str, float] | None = if_recorded()
     beta2: float
     sigma2: float | None
     mixing: list[Json] | None
@@ -115,11 +118,12 @@ def analyze(config: ConfigSource = None, overrides: Mapping[str, Any] | None = N
     federation = settings.environment.federation()
     training = settings.training
     schedule = training.schedule(federation.agents, federation.features.size)
+    require_sampling(federation, training.sampling)
     system = federation_system(
         federation, training.sampling, training.trace, initial=schedule.initial
     )
     problem = make_problem(federation, training)
-    notes = []
+    notes = _notes_on_live(federation, training.sampling)
     found = constants(system)
     if system.size < federation.features.size:
         notes.append(
@@ -152,6 +156,7 @@ def analyze(config: ConfigSource = None, overrides: Mapping[str, Any] | None = N
         lambda_=found.lambda_,
         dissimilarity=found.dissimilarity,
         kappa2=found.kappa2,
+        found=federation.found,
         beta2=found.beta2,
         sigma2=None if training.trace else found.sigma2,
         mixing=None if chains is None else [asdict(chain) for chain in chains],
@@ -228,7 +233,22 @@ def _outlook(system: System, schedule: Schedule, notes: list[str]) -> Json:
     return fields
 
 
+def _notes_on_live(federation: Federation, sampling: str) -> list[str]:
+    if federation.live is None:
+        return []
+    notes = [f"All figures are those of a reference of {len(federation.transitions):,} steps."]
+    if federation.noise_follows(sampling) != sampling:
+        notes.append(
+            "They are for independent draws. A live Gymnasium run only shuffles its steps, so over "
+            "a long run its noise is that of Markov sampling."
+        )
+    return notes
+
+
 def _mixing(federation: Federation, notes: list[str]) -> list[Mixing] | None:
+    if not federation.stationary:
+        notes.append("States are drawn from a given distribution, so mixing plays no part.")
+        return None
     if federation.recorded:
         notes.append("A recording has no mixing rate. Its long-run noise is estimated by episode.")
         return None

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hftd.errors import InputError, TooCostlyError, listing
+from hftd.methods.algorithm import Algorithm
 from hftd.methods.catalogue import BUILT_IN, MADE_FOR_EQUAL_STEPS
 from hftd.methods.schedule import Schedule
 from hftd.results import Result, if_recorded
@@ -14,7 +15,7 @@ from hftd.simulate import tables
 from hftd.simulate.analyze import limit_of_run
 from hftd.simulate.config import Config, ConfigSource, checked_config, config_values, overridden
 from hftd.simulate.points import simulate_points
-from hftd.simulate.problem import Federations
+from hftd.simulate.problem import Federations, require_sampling
 from hftd.simulate.results import Curve
 from hftd.storage.jobs import JobKind, Resources
 from hftd.text import csv_bytes
@@ -128,7 +129,7 @@ def compare(
         [('hftd', 0.05), ('fedtd', 0.1)]
     """
     base = checked_config({"repeats": DEFAULT_REPEATS, **config_values(config, overrides)})
-    usable = [method.name for method in BUILT_IN if not (method.solves and base.training.trace)]
+    usable = [method.name for method in BUILT_IN if _can_run(method, base)]
     names = list(dict.fromkeys(map(str, methods or usable)))
     own_steps = dict(step_sizes or {})
     if strangers := own_steps.keys() - set(names):
@@ -140,6 +141,11 @@ def compare(
     }
     _configs(job)  # A mistake should show before a folder is made.
     return JOB.start(job, out, Resources(threads, progress))
+
+
+def _can_run(method: Algorithm, config: Config) -> bool:
+    has_no_traces = method.solves or (method.centralised and config.environment.is_live)
+    return not (has_no_traces and config.training.trace)
 
 
 def _configs(job: Json) -> list[Config]:
@@ -157,9 +163,11 @@ def _perform(job: Json, resources: Resources) -> Comparison:
     federations = Federations()
     federation = federations.get(configs[0].environment)
     schedule = configs[0].training.schedule(federation.agents, federation.features.size)
-    warnings = _unfair_to(job["step_sizes"], schedule)
+    require_sampling(federation, schedule.sampling)
+    warnings = [*federation.warnings, *_unfair_to(job["step_sizes"], schedule)]
     try:
-        limit = limit_of_run(federation_system(federation, schedule.sampling), schedule)
+        system = federation_system(federation, federation.noise_follows(schedule.sampling))
+        limit = limit_of_run(system, schedule)
     except TooCostlyError as error:
         limit = None
         warnings.append(f"The statistical limit is left out. {error}")
@@ -173,7 +181,8 @@ def _perform(job: Json, resources: Resources) -> Comparison:
             warnings.append(f"{name}: {outcome['diverged']}")
             rows.append(MethodResult(method=name, diverged=True))
             continue
-        warnings += [f"{name}: {text}" for text in outcome["warnings"]]
+        own_warnings = [text for text in outcome["warnings"] if text not in federation.warnings]
+        warnings += [f"{name}: {text}" for text in own_warnings]
         derived = {
             "method": name,
             "error_se": (outcome["curve"]["error_se"] or [None])[-1],

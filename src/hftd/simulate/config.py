@@ -6,7 +6,9 @@ from typing import Annotated, Any
 
 from pydantic import Field, InstanceOf
 
-from hftd.environments.catalogue import EnvironmentSettings, environment_settings
+from hftd.environments import array_sources
+from hftd.environments.catalogue import environment_settings
+from hftd.environments.common_settings import EnvironmentSettings
 from hftd.errors import InputError
 from hftd.settings import FROM_ZERO, Option, Seed, Settings, Version, plain, read_toml
 from hftd.simulate.training_settings import Training
@@ -14,7 +16,13 @@ from hftd.types import Json, PathLike
 from hftd.user_files import anchored
 
 ConfigSource = PathLike | Mapping[str, Any] | None
-_NAME_PYTHON_FILES = ("method", "step_schedule")
+_NAME_PYTHON_FILES = ("training.method", "training.step_schedule", "environment.simulator")
+_ARRAYS = [f"environment.{name}" for name in (*array_sources.REQUIRED, *array_sources.OPTIONAL)]
+# Setting one of these takes the other out of the configuration that is overridden.
+_ALTERNATIVES = {
+    "environment.kappa2": "heterogeneity",
+    "environment.heterogeneity": "kappa2",
+}
 
 
 class Config(Settings):
@@ -42,7 +50,7 @@ class Config(Settings):
 def config_values(source: ConfigSource, overrides: Mapping[str, Any] | None = None) -> Json:
     """The settings as given, not yet checked, with paths made absolute."""
     if source is None or isinstance(source, Mapping):
-        values = plain(source or {})
+        values = plain(_with_packed_arrays(source or {}))
         folder = Path.cwd()
     else:
         values = read_toml(source)
@@ -58,7 +66,7 @@ def anchored_grid(grid: Json, folder: Path) -> Json:
     grid = dict(grid)
     if isinstance(paths := grid.get("environment.path"), list):
         grid["environment.path"] = [str(folder / Path(str(path)).expanduser()) for path in paths]
-    for key in (f"training.{name}" for name in _NAME_PYTHON_FILES):
+    for key in _NAME_PYTHON_FILES:
         if isinstance(grid.get(key), list):
             grid[key] = [anchored(value, folder) for value in grid[key]]
     return grid
@@ -67,7 +75,10 @@ def anchored_grid(grid: Json, folder: Path) -> Json:
 def overridden(values: Json, overrides: Mapping[str, Any]) -> Json:
     """A copy with dotted keys set, such as "training.rounds"."""
     values = plain(values)
-    for dotted, value in plain(overrides).items():
+    if isinstance(environment := values.get("environment"), dict):
+        for key in overrides.keys() & _ALTERNATIVES.keys():
+            environment.pop(_ALTERNATIVES[key], None)
+    for dotted, value in plain(_with_packed_arrays(overrides)).items():
         *tables, key = dotted.split(".")
         table = values
         for name in tables:
@@ -97,14 +108,26 @@ def checked_config(values: Json) -> Config:
     return Config.checked(rest, environment=environment, training=training)
 
 
+def _with_packed_arrays(values: Mapping[str, Any], prefix: str = "") -> Json:
+    """A copy in which the arrays of an environment have the form that settings keep them in."""
+    packed = dict(values)
+    for key, value in values.items():
+        if f"{prefix}{key}" in _ARRAYS:
+            packed[key] = array_sources.as_setting(str(key).rpartition(".")[2], value)
+        elif key == "environment" and isinstance(value, Mapping):
+            packed[key] = _with_packed_arrays(value, "environment.")
+    return packed
+
+
 def _anchor_paths(values: Json, folder: Path) -> None:
-    if isinstance(training := values.get("training"), dict):
-        for key in training.keys() & _NAME_PYTHON_FILES:
-            training[key] = anchored(training[key], folder)
+    for name, key in (dotted.split(".") for dotted in _NAME_PYTHON_FILES):
+        if isinstance(table := values.get(name), dict) and key in table:
+            table[key] = anchored(table[key], folder)
     environment = values.get("environment")
     if not isinstance(environment, dict):
         return
-    if environment.get("policy", "uniform") != "uniform":
+    has_own_features = environment.get("kind") == "gymnasium" and "features" in environment
+    if has_own_features or environment.get("policy", "uniform") != "uniform":
         environment.setdefault("policy_folder", ".")
     for key in ("path", "policy_folder"):
         if isinstance(environment.get(key), str):

@@ -10,6 +10,7 @@ from hftd.methods.outline import outline_of
 from hftd.methods.schedule import LocalSteps, Schedule
 from hftd.results import Result
 from hftd.simulate.config import ConfigSource, checked_config, config_values
+from hftd.simulate.problem import require_sampling
 from hftd.theory.constants import statistical_limit
 from hftd.theory.planning import search
 from hftd.theory.rounds import settling_point
@@ -95,6 +96,7 @@ def plan(
             f"A plan needs a predicted error, and there is none with {configured.beyond_analysis}. "
             "Try settings with `hftd sweep`."
         )
+    require_sampling(federation, configured.sampling)
     system = federation_system(federation, configured.sampling, initial=configured.initial)
     aim = (1 - margin) * error
     best = search(system, configured, aim, max_local_steps, max_rounds)

@@ -17,6 +17,15 @@ from hftd.storage.jobs import Resources
 from hftd.threads import available_threads, one_blas_thread
 from hftd.types import Floats, Json
 
+ONLY_OF_SINGLE_RUNS = (
+    "theta",
+    "target",
+    "config",
+    "iterates",
+    "agent_errors",
+    "agent_models",
+    "local_targets",
+)
 Finished = Generator[tuple[int, Json], None, None]
 
 
@@ -24,7 +33,7 @@ def simulate_points(
     configs: list[Config],
     resources: Resources,
     federations: Federations | None = None,
-    left_out: tuple[str, ...] = (),
+    left_out: tuple[str, ...] = ONLY_OF_SINGLE_RUNS,
     own_targets: Floats | None = None,
 ) -> list[Json]:
     """The outcome of `simulate_point` for each configuration, in their order."""

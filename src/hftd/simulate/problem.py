@@ -7,14 +7,14 @@ from functools import cached_property
 import numpy as np
 from cachetools import LRUCache
 
-from hftd.environments.catalogue import EnvironmentSettings
+from hftd.environments.common_settings import EnvironmentSettings
 from hftd.errors import InputError, TooCostlyError, listing
 from hftd.methods.schedule import Schedule
 from hftd.simulate.training_settings import Training
 from hftd.simulate.tuning import tuned
 from hftd.td.features import to_basis
 from hftd.td.federation import Federation
-from hftd.td.linear_system import LinearSystem
+from hftd.td.linear_system import NEARLY_ZERO, LinearSystem
 from hftd.td.sums import pooled_system
 from hftd.theory.system import own_solutions
 from hftd.types import Floats
@@ -30,6 +30,7 @@ class Problem:
         original: The federation that is scored. A centralised learner trains on its mixture.
         pooled: The system of `original`, or None if that is too costly.
         own_targets: Each agent's θᵢ*, if the run is scored against these too.
+        instability: Why TD diverges here at any step size, if it does.
     """
 
     original: Federation
@@ -39,6 +40,7 @@ class Problem:
     pooled: LinearSystem | None
     warnings: list[str]
     own_targets: Floats | None = None
+    instability: str | None = None
 
     @property
     def automatic(self) -> bool:
@@ -72,14 +74,12 @@ class Problem:
 def make_problem(original: Federation, training: Training) -> Problem:
     schedule = training.schedule(original.agents, original.features.size)
     federation = original
-    warnings: list[str] = []
+    warnings = list(original.warnings)
+    require_sampling(original, training.sampling)
     if not schedule.method.exchanges_in_rounds:
         schedule = _without_messages(schedule, warnings)
     if schedule.method.centralised:
-        if original.recorded and training.sampling == "markov" and np.ptp(original.weights) > 0:
-            raise InputError(
-                f"{training.method} cannot replay recordings of unequal weight. Sample 'iid'."
-            )
+        _require_mixture(original, training)
         federation = original.mixture()
         schedule = schedule.centralised()
     try:
@@ -100,7 +100,44 @@ def make_problem(original: Federation, training: Training) -> Problem:
             "the target. Compare with a method that has none, such as hftd."
         )
     schedule, basis = tuned(federation, schedule, followed, training.average == "auto")
-    return Problem(original, federation, schedule, basis, pooled, warnings)
+    instability = None if schedule.method.solves else _instability(original, pooled)
+    warnings += filter(None, [instability])
+    return Problem(original, federation, schedule, basis, pooled, warnings, None, instability)
+
+
+def require_sampling(federation: Federation, sampling: str) -> None:
+    if sampling == "markov" and not federation.stationary:
+        raise InputError(
+            "A trajectory cannot follow a 'distribution' of your choice. Set 'training.sampling' "
+            "to 'iid', or leave the distribution out."
+        )
+
+
+def _require_mixture(original: Federation, training: Training) -> None:
+    """Refuse what one learner cannot do."""
+    replays = original.recorded and not original.live and training.sampling == "markov"
+    if replays and np.ptp(original.weights) > 0:
+        raise InputError(
+            f"{training.method} cannot replay recordings of unequal weight. Sample 'iid'."
+        )
+    if original.live and training.trace > 0:
+        raise InputError(
+            f"{training.method} takes its steps from live agents in turns, so it has no traces. "
+            "Set 'training.trace' to 0."
+        )
+
+
+def _instability(federation: Federation, pooled: LinearSystem | None) -> str | None:
+    """On a chain's own distribution of states, TD is always stable."""
+    if federation.stationary or pooled is None:
+        return None
+    rates = np.linalg.eigvals(pooled.A).real
+    if rates.min() >= -NEARLY_ZERO * np.abs(rates).max():
+        return None
+    return (
+        "With this distribution of states, TD is unstable at every step size: A has an eigenvalue "
+        f"with the real part {rates.min():.3g}. A short run shows the growth, and lstd solves."
+    )
 
 
 def _without_messages(schedule: Schedule, warnings: list[str]) -> Schedule:

@@ -60,6 +60,9 @@ class RunResult(Result):
         step_size: The first step size, or None for a method that takes no steps.
         averaged_share: The share of the rounds that `average = "auto"` chose.
         agents: The number of agents.
+        found: With `environment.kappa2`, the `kappa2` reached, and the `heterogeneity` and any
+            `reward_spread` that give it.
+        reference_error: Of a live run, an estimate of the target's own parameter error.
         start_value: The mean model's value of the start states, where the task has them.
         target_start_value: The target's value of the start states.
         value_map: Images of the learned and the target values, for a task on a plane.
@@ -93,6 +96,8 @@ class RunResult(Result):
     step_size: float | None
     averaged_share: float | None = if_recorded()
     agents: int
+    found: dict[str, float] | None = if_recorded()
+    reference_error: float | None = if_recorded()
     start_value: float | None = None
     target_start_value: float | None = None
     value_map: Json | None = Field(default=None, repr=False)

@@ -1,8 +1,10 @@
 """`run`: train one method on one federation."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any
 
+from hftd.errors import InputError
 from hftd.settings import toml_bytes
 from hftd.simulate.config import ConfigSource, checked_config, config_values
 from hftd.simulate.results import RunResult
@@ -20,6 +22,7 @@ def run(
     *,
     out: PathLike | None = None,
     threads: int | None = None,
+    ray: str | None = None,
     progress: Progress | None = None,
 ) -> RunResult:
     """Train one method on one simulated federation.
@@ -29,6 +32,8 @@ def run(
         overrides: Values for dotted keys, such as "training.rounds".
         out: A new folder for the results, from which the work can also be resumed.
         threads: At most this many threads; by default, one per core. The result is the same.
+        ray: For live Gymnasium agents, the address of a Ray cluster to step them on, or "local"
+            to start one. The result is the same.
         progress: Called with how much is done, and of how much.
 
     Returns:
@@ -43,15 +48,23 @@ def run(
         50000
     """
     settings = checked_config(config_values(config, overrides))
-    return JOB.start(settings.as_json(), out, Resources(threads, progress))
+    if ray and not settings.environment.steps_in_python:
+        raise InputError(
+            "Ray speeds up a run only if it steps Gymnasium environments. Set 'environment.live' "
+            "to true for those, and for mountain-car also 'environment.compiled' to false."
+        )
+    return JOB.start(settings.as_json(), out, Resources(threads, progress, ray))
 
 
 def _perform(job: Json, resources: Resources) -> RunResult:
+    from hftd.simulate.ray_cluster import connected
     from hftd.simulate.training import simulate
 
     config = checked_config(job)
-    with one_blas_thread():
-        federation = config.environment.federation()
+    address = resources.ray if config.environment.steps_in_python else None
+    cluster = connected(address, resources.threads) if address else nullcontext()
+    with one_blas_thread(), cluster as workers:
+        federation = config.environment.federation(workers)
         checkpoint = resources.checkpoint
         return simulate(config, federation, checkpoint, resources.threads, resources.progress)
 

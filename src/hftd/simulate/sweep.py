@@ -21,7 +21,7 @@ from hftd.simulate.config import (
     config_values,
     overridden,
 )
-from hftd.simulate.points import simulate_points
+from hftd.simulate.points import ONLY_OF_SINGLE_RUNS, simulate_points
 from hftd.simulate.results import Curve
 from hftd.storage.jobs import JobKind, Resources
 from hftd.types import Json, PathLike, Progress
@@ -177,7 +177,7 @@ def _points(job: Json) -> tuple[list[Json], list[Config]]:
 
 def _perform(job: Json, resources: Resources) -> Sweep:
     settings, configs = _points(job)
-    left_out = ("value_map",) if len(configs) <= MOST_CURVES else ("value_map", "curve")
+    left_out = (*ONLY_OF_SINGLE_RUNS, "value_map", *["curve"] * (len(configs) > MOST_CURVES))
     # Points that share an environment run one after the other, so that it is made once.
     order = sorted(range(len(configs)), key=lambda i: configs[i].environment.model_dump_json())
     found = simulate_points([configs[i] for i in order], resources, left_out=left_out)

@@ -6,10 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from hftd.engine.engine import Engine
+from hftd.engine.live_engine import LiveEngine
+from hftd.engine.live_lstd import LiveLstdEngine
 from hftd.engine.lstd import LstdEngine
 from hftd.errors import DivergenceError
 from hftd.methods.auto_step import MOST_BACK_OFFS
 from hftd.methods.schedule import recorded_rounds
+from hftd.simulate import references
 from hftd.simulate.checkpoints import run_schema
 from hftd.simulate.config import Config
 from hftd.simulate.costs import Costs
@@ -23,18 +26,10 @@ from hftd.types import Arrays, Floats, Json, Progress
 
 SNAPSHOT_NUMBERS = 4_000_000
 UPDATES_BETWEEN_CHECKPOINTS = 20_000_000
+PYTHON_STEPS_BETWEEN_CHECKPOINTS = 100_000
 # How many times its natural length a model may reach: with a given step, and with `auto`.
 BLOW_UP = 1000.0
 EARLY_BLOW_UP = 50.0
-_ONLY_OF_SINGLE_RUNS = (
-    "theta",
-    "target",
-    "config",
-    "iterates",
-    "agent_errors",
-    "agent_models",
-    "local_targets",
-)
 
 
 def simulate(
@@ -65,7 +60,10 @@ def simulate(
             attempt.restore(saved)
         try:
             return attempt.result(attempt.train(checkpoint, schema, progress))
-        except DivergenceError:
+        except DivergenceError as error:
+            if problem.instability:
+                diverged = str(error).partition(" with step size")[0].rstrip(".")
+                raise DivergenceError(f"{diverged}. {problem.instability}") from None
             if not problem.automatic:
                 raise
     is_plain_td = problem.schedule.beyond_analysis is None
@@ -88,7 +86,7 @@ def simulate_point(
         result = simulate(config, federation, checkpoint, threads, progress, own_targets)
     except DivergenceError as error:
         return {"diverged": str(error)}
-    text = result.model_dump_json(exclude={*_ONLY_OF_SINGLE_RUNS, *left_out})
+    text = result.model_dump_json(exclude=set(left_out))
     return dict(json.loads(text))
 
 
@@ -105,14 +103,13 @@ class _Attempt:
         self.costs = Costs(config.training.clock, problem.original.agents)
         self.limit = (EARLY_BLOW_UP if problem.automatic else BLOW_UP) * _natural_length(problem)
         self.engine: Engine
+        is_live = problem.federation.live is not None
+        setup = (problem.trained, schedule, config.seed, config.repeats)
         if schedule.method.solves:
-            self.engine = LstdEngine(problem.trained, schedule, config.seed, config.repeats)
+            self.engine = (LiveLstdEngine if is_live else LstdEngine)(*setup)
             points = 24 if self.engine.size <= 200 else 4
         else:
-            trained = problem.trained
-            self.engine = Engine(
-                trained, schedule, config.seed, config.repeats, threads, self.limit
-            )
+            self.engine = (LiveEngine if is_live else Engine)(*setup, threads, self.limit)
             points = 200
         self.marks = recorded_rounds(schedule.rounds, config.training.points or points)
         self.scores = Scores(problem, config.repeats, len(self.marks), list(config.training.record))
@@ -171,7 +168,9 @@ class _Attempt:
             end = min(end, first + SNAPSHOT_NUMBERS // size)
         if checkpointing:
             per_round = self.config.repeats * self.problem.schedule.steps_per_round.sum()
-            horizon = self.engine.rounds_done + UPDATES_BETWEEN_CHECKPOINTS / per_round
+            is_slow = self.config.environment.steps_in_python
+            updates = PYTHON_STEPS_BETWEEN_CHECKPOINTS if is_slow else UPDATES_BETWEEN_CHECKPOINTS
+            horizon = self.engine.rounds_done + updates / per_round
             end = min(end, int(np.searchsorted(self.marks, horizon)))
         return max(end, first + 1)
 
@@ -182,6 +181,9 @@ class _Attempt:
         theta = np.einsum("l,rld->rd", self.scores.learner_weights, models)
         mean_theta = theta.mean(axis=0)
         costs = self.costs.at(self.marks, self.engine)
+        reference_error = None
+        if federation.live and problem.pooled:
+            reference_error = references.reference_error(problem.original)
         is_chosen = self.config.training.average == "auto" and not schedule.method.solves
         return RunResult(
             theta=theta,
@@ -192,11 +194,13 @@ class _Attempt:
             step_size=None if schedule.method.solves else schedule.step_size,
             averaged_share=schedule.averaged_share if is_chosen else None,
             agents=federation.agents,
+            found=federation.found,
+            reference_error=reference_error,
             start_value=federation.start_value(mean_theta),
             target_start_value=federation.start_value(problem.target),
             value_map=_value_map(problem, mean_theta),
             iterates=self.scores.arrays.get("iterates"),
-            warnings=self._warnings(),
+            warnings=self._warnings(reference_error),
             config=self.config.as_json(),
             **self._final_errors(models),
             **self._of_agents(models),
@@ -234,15 +238,18 @@ class _Attempt:
             "local_targets": self.problem.own_targets,
         }
 
-    def _warnings(self) -> list[str]:
+    def _warnings(self, reference_error: float | None) -> list[str]:
         warnings = list(self.problem.warnings)
         if self.back_offs:
             warnings.append(f"The automatic step diverged, and was divided by {2**self.back_offs}.")
         if (target := self.problem.target) is not None:
             errors = self.scores.arrays["errors"]
+            error = errors[:, -1].mean()
             # From a θ₀ near the target, noise alone raises the error.
-            if errors[:, -1].mean() > max(errors[0, 0], np.square(target).sum()) > 0:
+            has_risen = error > max(errors[0, 0], np.square(target).sum()) > 0
+            if has_risen and not self.problem.instability:
                 warnings.append("The error is larger than at the start. Try a smaller step size.")
+            warnings += references.doubts(error, reference_error or 0.0)
         return warnings
 
 

@@ -42,6 +42,10 @@ class Features:
         values = np.take_along_axis(matrix, columns, axis=1)
         return cls(values, columns.astype(np.int32), matrix.shape[1])
 
+    def __getitem__(self, states: Ints) -> "Features":
+        columns = None if self.columns is None else self.columns[states]
+        return Features(self.values[states], columns, self.size)
+
     @property
     def states(self) -> int:
         return len(self.values)
@@ -93,15 +97,21 @@ def to_basis(model: Floats, basis: Floats | None) -> Floats:
 def tile_columns(points: Floats, low: Floats, high: Floats, tiles: int, tilings: int) -> Ints:
     """The active tile of each point in each tiling, shape (points, tilings).
 
-    Every tiling has `tiles` cells along each axis. Tilings are displaced by odd multiples of
-    1/tilings of a cell, so that they do not line up along the diagonal. Outer cells are open.
+    Every tiling has `tiles` cells along each axis. Outer cells are open.
     """
     axes = points.shape[1]
     scaled = (points - low) / np.where(high > low, high - low, 1.0) * tiles
     strides = tiles ** np.arange(axes - 1, -1, -1)
     columns = np.empty((len(points), tilings), np.int64)
-    for tiling in range(tilings):
-        shift = (tiling * (2 * np.arange(axes) + 1) / tilings + 0.5) % 1 - 0.5
+    for tiling, shift in enumerate(tile_shifts(tilings, axes)):
         cells = np.clip(np.floor(scaled + shift), 0, tiles - 1).astype(np.int64)
         columns[:, tiling] = cells @ strides + tiling * tiles**axes
     return columns
+
+
+def tile_shifts(tilings: int, axes: int) -> Floats:
+    """How far each tiling is displaced along each axis, in cells.
+
+    These are odd multiples of 1/tilings, so that the tilings do not line up along the diagonal.
+    """
+    return (np.outer(np.arange(tilings), 2 * np.arange(axes) + 1) / tilings + 0.5) % 1 - 0.5

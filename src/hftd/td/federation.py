@@ -7,8 +7,9 @@ import numpy as np
 
 from hftd.errors import InputError
 from hftd.td.features import Features
+from hftd.td.live import Live
 from hftd.td.transitions import Transitions
-from hftd.types import Floats, Ints
+from hftd.types import Floats, Ints, Json
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,12 @@ class ValueMap:
 class Federation:
     """Agent i has weight `weights[i]` and the transitions `offsets[i]:offsets[i + 1]`.
 
-    `start` is the distribution of first states, where the task has one.
+    Attributes:
+        start: The distribution of first states, where the task has one.
+        live: If given, training draws from this, and the transitions are only the reference.
+        stationary: False if the user chose how often each state is drawn.
+        found: The settings that were found to give a wanted κ².
+        warnings: What may make any result on this federation mislead.
     """
 
     features: Features
@@ -34,6 +40,10 @@ class Federation:
     weights: Floats
     start: Floats | None = None
     value_map: ValueMap | None = None
+    live: Live | None = None
+    stationary: bool = True
+    found: Json | None = None
+    warnings: tuple[str, ...] = ()
 
     @property
     def agents(self) -> int:
@@ -43,6 +53,10 @@ class Federation:
     def recorded(self) -> bool:
         return self.transitions.ends is not None
 
+    def noise_follows(self, sampling: str) -> str:
+        """The sampling whose long-run noise a run has. Shuffling changes no sum of steps."""
+        return "markov" if self.live and self.live.only_shuffles else sampling
+
     def agent(self, index: int) -> Transitions:
         return self.transitions[self.offsets[index] : self.offsets[index + 1]]
 
@@ -50,12 +64,31 @@ class Federation:
         return replace(self, weights=agent_weights(weights, self.agents))
 
     def transformed(self, basis: Floats) -> "Federation":
-        return replace(self, features=self.features.transformed(basis))
+        live = self.live and replace(self.live, basis=basis)
+        return replace(self, features=self.features.transformed(basis), live=live)
+
+    def discounted(self, gammas: Floats) -> "Federation":
+        """With each agent's discounts times its γ."""
+        discount = self.transitions.discount * self._per_transition(gammas)
+        live = self.live and replace(self.live, discounts=self.live.discounts * gammas)
+        return replace(self, transitions=replace(self.transitions, discount=discount), live=live)
+
+    def shifted(self, shifts: Floats) -> "Federation":
+        """With a number added to each agent's rewards."""
+        reward = self.transitions.reward + self._per_transition(shifts)
+        live = self.live and self.live.shifted(shifts)
+        return replace(self, transitions=replace(self.transitions, reward=reward), live=live)
+
+    def warned(self, *warnings: str) -> "Federation":
+        return replace(self, warnings=(*self.warnings, *warnings))
+
+    def _per_transition(self, by_agent: Floats) -> Floats:
+        return np.repeat(by_agent, np.diff(self.offsets))
 
     @cached_property
     def pooled(self) -> Transitions:
         """Every transition, weighted by its agent too."""
-        shares = np.repeat(self.weights, np.diff(self.offsets))
+        shares = self._per_transition(self.weights)
         return replace(self.transitions, weight=self.transitions.weight * shares)
 
     @cached_property
@@ -75,9 +108,9 @@ class Federation:
         pooled = self.pooled[self.pooled.weight > 0]
         if not self.recorded:
             pooled = pooled[np.argsort(pooled.state, kind="stable")]
-        return replace(
-            self, transitions=pooled, offsets=np.array([0, len(pooled)]), weights=np.ones(1)
-        )
+        offsets = np.array([0, len(pooled)])
+        live = self.live and replace(self.live, mixed=self.weights)
+        return replace(self, transitions=pooled, offsets=offsets, weights=np.ones(1), live=live)
 
 
 def agent_weights(weights: Floats | None, agents: int) -> Floats:

@@ -82,7 +82,8 @@ def _not_covered(system: System, schedule: Schedule) -> str | None:
         "with partial participation": schedule.participants < len(system.agents),
         "with traces": schedule.trace > 0,
         "with projection": schedule.radius < math.inf,
-        "for a replayed recording": schedule.sampling == "markov" and system.recorded,
+        "for trajectories that are known only by a recording": schedule.sampling == "markov"
+        and system.recorded,
         f"for {method.name}": method.corrects and not like_hftd_cv,
     }
     return next((gap for gap, applies in gaps.items() if applies), None)

@@ -1,0 +1,1 @@
+"""A `Simulator` as machine code, and the live federation that it makes."""

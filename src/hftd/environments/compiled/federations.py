@@ -1,0 +1,113 @@
+"""A live federation of agents on one simulator, with its reference."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from hftd.environments import variation
+from hftd.environments.compiled.streams import CompiledStreams
+from hftd.environments.compiled.walks import Walk, compiled_walk
+from hftd.environments.recordings import check_recording, recorded_federation
+from hftd.environments.simulator import Simulator
+from hftd.errors import InputError, suggestion
+from hftd.td.features import Features
+from hftd.td.federation import Federation
+from hftd.td.live import ENDS, FIRST_FEATURE, REWARD, TERMINATED, Demand, live_like
+from hftd.types import Floats, Ints, Json
+
+
+def simulated_federation(
+    simulator: Simulator,
+    options: Sequence[Json],
+    vary: Sequence[str],
+    heterogeneity: float,
+    steps: int,
+    seed: int,
+) -> Federation:
+    """Each agent has its `options`, and `steps` in the reference.
+
+    Independent draws start from a pool of as many states, which shares none with the reference.
+    """
+    agents = len(options)
+    check_recording(agents, steps)
+    _check_names(simulator, options, vary)
+    walk = compiled_walk(simulator)
+    check_recording(agents, steps, 4 * walk.width + 2 * walk.state_size)
+    _require_own_randomness(walk, options[0])
+    variation.require_effects(vary, heterogeneity, partial(_behave_alike, walk, options[0]))
+    parameters = _parameters(walk, options, vary, variation.factors(agents, heterogeneity))
+    keys = np.random.SeedSequence(seed).generate_state(2 * agents, np.uint64)
+    reference_keys, pool_keys = keys.reshape(agents, 2).T
+    pools = cache(lambda: _walked(walk, parameters, pool_keys, steps)[1])
+    reference = _reference(simulator, _walked(walk, parameters, reference_keys, steps)[0])
+    streams = partial(_streams, walk, parameters, pools)
+    return replace(reference, live=live_like(reference.features, agents, streams))
+
+
+def _streams(
+    walk: Walk, parameters: Any, pools: Callable[[], Floats], demand: Demand
+) -> CompiledStreams:
+    return CompiledStreams(walk, parameters, demand.keys, None if demand.in_order else pools())
+
+
+def _check_names(simulator: Simulator, options: Sequence[Json], vary: Sequence[str]) -> None:
+    known = simulator.parameters
+    for name in sorted({*vary, *(name for own in options for name in own)} - known.keys()):
+        raise InputError(f"'{simulator.name}' has no parameter '{name}'. {suggestion(name, known)}")
+    for name, value in (item for own in options for item in own.items()):
+        if not isinstance(value, int | float):
+            raise InputError(f"The parameter '{name}' must be a number, not {value!r}.")
+
+
+def _parameters(
+    walk: Walk, options: Sequence[Json], vary: Sequence[str], factors: Sequence[float]
+) -> Any:
+    """A record per agent."""
+    records = np.zeros(len(options), walk.parameter_type).view(np.recarray)
+    for name, default in walk.simulator.parameters.items():
+        records[name] = [own.get(name, default) for own in options]
+        records[name] *= factors if name in vary else 1.0
+    return records
+
+
+def _walked(walk: Walk, parameters: Any, keys: Ints, steps: int) -> tuple[Floats, Floats]:
+    """Each agent's rows along one trajectory, and the states that they leave."""
+    streams = CompiledStreams(walk, parameters, keys)
+    rows = np.empty((len(keys), steps, FIRST_FEATURE + 2 * walk.width))
+    states = np.empty((len(keys), steps, walk.state_size))
+    for agent in range(len(keys)):
+        streams.fill_all(agent, rows[agent], states[agent])
+    return rows, states
+
+
+def _reference(simulator: Simulator, by_agent: Floats) -> Federation:
+    agents, steps, cells = by_agent.shape
+    by_agent[:, -1, ENDS] = 1
+    rows = by_agent.reshape(-1, cells)
+    table = rows[:, FIRST_FEATURE:].reshape(2 * len(rows), -1)
+    size = simulator.size
+    features = Features.dense(table) if size is None else Features.binary(table, int(size))  # type: ignore[arg-type]
+    outcomes = (rows[:, REWARD].copy(), rows[:, TERMINATED] != 0, rows[:, ENDS] != 0)
+    return recorded_federation(features, 2 * np.arange(len(rows)), *outcomes, [steps] * agents)
+
+
+def _twins_agree(walk: Walk, parameters: Any) -> bool:
+    """Whether two agents with the same random numbers take the same steps."""
+    steps = max(1, min(variation.TRIAL_STEPS, 10**6 // walk.width))
+    rows, states = _walked(walk, parameters, np.zeros(2, np.uint64), steps)
+    return all(np.array_equal(own[0], own[1], equal_nan=True) for own in (rows, states))
+
+
+def _behave_alike(walk: Walk, options: Json, name: str, *factors: float) -> bool:
+    return _twins_agree(walk, _parameters(walk, [options] * 2, [name], factors))
+
+
+def _require_own_randomness(walk: Walk, options: Json) -> None:
+    if not _twins_agree(walk, _parameters(walk, [options] * 2, [], [1.0, 1.0])):
+        raise InputError(
+            f"The simulator '{walk.simulator.name}' does not repeat itself under one seed. Draw "
+            "from its argument `random`, not from np.random."
+        )

@@ -1,0 +1,180 @@
+"""The loop that turns a simulator's functions into rows of a stream.
+
+A walker is one stream's place in its environment: a row of doubles that holds the steps of its
+episode so far, all its steps so far, and its state. A step's random numbers depend on the
+stream's key and on that count alone.
+"""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core.errors import NumbaError
+
+from hftd.environments.compiled.parts import Random, at, in_python, jitted, put, scrambled
+from hftd.environments.simulator import FUNCTIONS, Simulator
+from hftd.errors import InputError
+from hftd.mistakes import described
+from hftd.random_draws import GOLDEN
+from hftd.td.live import ENDS, FILLED, FIRST_FEATURE, REWARD, ROOM, STREAM, TERMINATED
+
+u64 = np.uint64
+AGE, TAKEN, STATE = range(3)
+# A context holds the addresses of the first five, and then these counts.
+WALKERS, KEYS, PARAMETERS, POOLS, VISITED, AGENTS, STREAMS, POOL_SIZE = range(8)
+CONTEXT_SIZE = 8
+
+
+class Walk:
+    """A simulator, compiled.
+
+    Attributes:
+        parameter_type: That of one agent's record of parameters.
+        state_size: The numbers of a state.
+        width: The numbers that `features` returns.
+        walker_cells: The length of a walker, in whole cache lines.
+        in_python: The loop as it stands, which shows what an error is.
+        refill: The C function of `Streams.compiled`.
+    """
+
+    def __init__(self, simulator: Simulator) -> None:
+        self.simulator = simulator
+        # A record needs a field.
+        names = list(simulator.parameters) or ["_"]
+        self.parameter_type = np.dtype([(name, float) for name in names])
+        reset, step, features = (in_python(getattr(simulator, name)) for name in FUNCTIONS)
+        first = np.rec.array([tuple(simulator.parameters.values()) or (0,)], self.parameter_type)[0]
+        try:
+            with np.errstate(all="ignore"):
+                state = np.array(reset(first, Random(np.zeros(1, u64))), float).ravel()
+                self.width = np.array(features(state.copy()), float).size
+                _check_outcome(step(state.copy(), first, Random(np.zeros(1, u64))), state.size)
+        except Exception as error:
+            raise self.failure(error) from error
+        if not (state.size and self.width):
+            raise self.failure(ValueError("a state and its features need at least one number"))
+        self.state_size = state.size
+        self.walker_cells = -(-(STATE + state.size) // 8) * 8
+        self.in_python = self._loop(reset, step, features)
+        try:
+            loop = self._loop(*map(jitted, (reset, step, features)))
+            self.refill = self._entry_point(numba.njit(loop, error_model="numpy"))
+        except (NumbaError, AttributeError, TypeError) as error:
+            raise InputError(
+                f"Numba cannot compile the simulator '{simulator.name}'. {_reason(error)} "
+                "Use plain functions of numbers, tuples, NumPy arrays, math and loops."
+            ) from error
+
+    def failure(self, error: BaseException) -> InputError:
+        return InputError(f"The simulator '{self.simulator.name}' fails{described(error)}")
+
+    def _loop(self, reset: Any, step: Any, features: Any) -> Callable[..., None]:
+        """With a `pool`, each step starts from one of its states. `visited` may be empty too."""
+        state_size = self.state_size
+        width = self.width
+        size = int(self.simulator.size or 0)
+        time_limit = int(self.simulator.time_limit)
+        there = FIRST_FEATURE + width
+
+        def loop(
+            request: Any, rows: Any, walker: Any, key: Any, parameters: Any, pool: Any, visited: Any
+        ) -> None:
+            random = Random(np.zeros(1, u64))
+            state = np.empty(state_size)
+            for index in range(len(rows)):
+                row = rows[index]
+                random.counter[0] = scrambled(key + u64(walker[TAKEN]) * GOLDEN)
+                goes_on = len(pool) == 0 and walker[AGE] > 0
+                if goes_on:
+                    put(state, walker[STATE : STATE + state_size])
+                elif len(pool):
+                    put(state, pool[random.integers(len(pool))])
+                else:
+                    put(state, reset(parameters, random))
+                if len(visited):
+                    put(visited[index], state)
+                if goes_on and index > 0:
+                    put(row[FIRST_FEATURE:there], rows[index - 1, there:])
+                else:
+                    put(row[FIRST_FEATURE:there], features(state))
+                following, reward, terminated = step(state, parameters, random)
+                put(state, following)
+                if terminated:
+                    put(row[there:], row[FIRST_FEATURE:there])
+                else:
+                    put(row[there:], features(state))
+                ends = terminated or walker[AGE] + 1 >= time_limit
+                row[REWARD] = reward
+                row[TERMINATED] = 1.0 if terminated else 0.0
+                row[ENDS] = 1.0 if ends else 0.0
+                for cell in range(FIRST_FEATURE + 2 * width):
+                    value = row[cell]
+                    if not math.isfinite(value):
+                        raise ValueError("a reward or a feature is NaN or infinity")
+                    is_index = 0 <= value < size and value == int(value)
+                    if size and cell >= FIRST_FEATURE and not is_index:
+                        raise ValueError("features must return whole indices from 0 to size − 1")
+                put(walker[STATE : STATE + state_size], state)
+                walker[AGE] = 0 if ends else walker[AGE] + 1
+                walker[TAKEN] += 1
+                request[FILLED] = index + 1
+
+        return loop
+
+    def _entry_point(self, loop: Any) -> Any:
+        state_size = self.state_size
+        row_cells = FIRST_FEATURE + 2 * self.width
+        walker_cells = self.walker_cells
+        record = self.parameter_type
+        carray = numba.carray
+
+        def refill(request_address: int, rows_address: int, context_address: int) -> None:
+            request = carray(at(request_address), FILLED + 1, np.int64)
+            context = carray(at(context_address), CONTEXT_SIZE, np.int64)
+            stream = request[STREAM]
+            agents = context[AGENTS]
+            rows = carray(at(rows_address), (request[ROOM], row_cells), np.float64)
+            walkers = carray(at(context[WALKERS]), (context[STREAMS], walker_cells), np.float64)
+            key = carray(at(context[KEYS]), context[STREAMS], np.uint64)[stream]
+            parameters = carray(at(context[PARAMETERS]), agents, record)[stream % agents]
+            pools = carray(at(context[POOLS]), (agents, context[POOL_SIZE], state_size), np.float64)
+            kept = request[ROOM] if context[VISITED] else 0
+            visited = carray(at(context[VISITED]), (kept, state_size), np.float64)
+            request[FILLED] = 0
+            # An error cannot leave a C function. It shows as a stream that gives no more rows.
+            try:  # noqa: SIM105
+                loop(
+                    request, rows, walkers[stream], key, parameters, pools[stream % agents], visited
+                )
+            except Exception:
+                pass
+
+        return numba.cfunc(numba.void(*[numba.int64] * 3))(refill)
+
+
+@lru_cache(maxsize=16)
+def compiled_walk(simulator: Simulator) -> Walk:
+    return Walk(simulator)
+
+
+def _check_outcome(outcome: Any, state_size: int) -> None:
+    if not (isinstance(outcome, tuple) and len(outcome) == 3):
+        raise ValueError("step must return the next state, the reward, and whether it is terminal")
+    if np.size(outcome[0]) != state_size:
+        raise ValueError(f"step must return a state of {state_size} numbers, as reset does")
+
+
+def _reason(error: Exception) -> str:
+    """Of Numba's long report, the first cause and the first place that it names."""
+    lines = [line.strip() for line in str(error).splitlines()]
+    causes = [line for line in lines if line and not line.startswith("Failed in")]
+    places = [line for line in lines if line.startswith("File ")]
+    return (
+        " ".join([*(place.removesuffix(":") + ":" for place in places[:1]), *causes[:1]]).rstrip(
+            "."
+        )
+        + "."
+    )
