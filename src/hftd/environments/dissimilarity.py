@@ -21,8 +21,9 @@ from hftd.types import Floats
 EXACT_TOLERANCE = 1e-9
 ROLLOUT_TOLERANCE = 0.02
 MOST_TRIALS = 40
-# κ² need not rise all the way, so these are tried in turn for one that is large enough.
-HETEROGENEITIES = (1.0, 0.5, 0.75, 0.25)
+# κ² need not rise all the way. If 1 gives this share of what is wanted, others are tried too.
+NEAR_SHARE = 0.1
+OTHER_HETEROGENEITIES = (0.75, 0.5, 0.25)
 
 
 def kappa2_of(federation: Federation) -> float:
@@ -39,7 +40,9 @@ def with_kappa2(
     """
     search = _Search(make, wanted)
     try:
-        if (high := next((h for h in HETEROGENEITIES if search.miss(h) > 0), None)) is None:
+        if (high := search.enough()) is None:
+            if not widest_reward_spread:
+                raise search.out_of_reach()
             return _with_reward_spread(make(usual), search, usual, widest_reward_spread)
         if search.miss(0.0) > 0:
             raise search.failure(
@@ -79,6 +82,19 @@ class _Search:
                 raise _Found(replace(federation, found=found))
         return math.sqrt(self.tried[heterogeneity]) - math.sqrt(self.wanted)
 
+    def enough(self) -> float | None:
+        """A heterogeneity that gives more than is wanted."""
+        if self.miss(1.0) > 0:
+            return 1.0
+        others = OTHER_HETEROGENEITIES if self.tried[1.0] > NEAR_SHARE * self.wanted else ()
+        return next((other for other in others if self.miss(other) > 0), None)
+
+    def out_of_reach(self) -> InputError:
+        return self.failure(
+            f"The most that 'heterogeneity' gives is {max(self.tried.values()):.3g}. Ask for less, "
+            "or let the agents differ in more, such as in 'environment.reward_spread'."
+        )
+
     def failure(self, reason: str) -> InputError:
         return InputError(f"'environment.kappa2' = {self.wanted:g} cannot be reached. {reason}")
 
@@ -93,13 +109,10 @@ def _with_reward_spread(
     square = _twice_mean_product(federation, slopes, slopes)
     cross = _twice_mean_product(federation, gaps, slopes)
     missing = search.wanted - _twice_mean_product(federation, gaps, gaps)
-    spread = (math.sqrt(cross**2 + square * missing) - cross) / square if square > 0 else math.inf
+    spread = (math.sqrt(max(0.0, cross**2 + square * missing)) - cross) / square
+    if not spread <= widest:
+        raise search.out_of_reach()
     most = max(search.tried.values())
-    if spread > widest:
-        raise search.failure(
-            f"The most that 'heterogeneity' gives is {most:.3g}. Ask for less, or let the agents "
-            "differ in more, such as in their rewards by 'environment.reward_spread'."
-        )
     shifted = federation.shifted(spread * places)
     found = {"kappa2": kappa2_of(shifted), "heterogeneity": heterogeneity, "reward_spread": spread}
     return replace(shifted, found=found).warned(

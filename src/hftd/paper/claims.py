@@ -1,47 +1,69 @@
 """The paper's six claims, each put to a test on the measured curves.
 
-A claim holds if it holds for every task and sampling. A difference counts if it exceeds twice
-its standard error. The floor of a curve is its mean over the last quarter of the rounds.
+A claim holds if it holds in every experiment that the paper makes it of. A difference counts if it
+exceeds twice its standard error. The floor of a curve is its mean over the last quarter of the
+rounds.
 """
 
-import itertools
 from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from hftd.paper.experiments import PAPERS_FIGURES
 from hftd.paper.results import Verdict
 from hftd.types import Floats, Json
 
-TASKS = ("gridworld", "mountain-car")
-SAMPLINGS = ("iid", "markov")
 STRAIGHT_ENOUGH = 0.95
 LEVEL_ENOUGH = 1.3
 Finding = tuple[bool, str]
+Test = Callable[[list[Json]], Finding]
 
 
 def verdicts(figures: Json) -> list[Verdict]:
     """`figures` maps a figure's name to its panels, and each panel to its lines."""
 
-    def everywhere(claim: str, panel: str, test: Callable[[list[Json]], Finding]) -> Verdict:
-        names = [f"{task}-{sampling}" for task, sampling in itertools.product(TASKS, SAMPLINGS)]
-        return _verdict(claim, ((name, test(figures[name][panel])) for name in names))
+    def everywhere(claim: str, panel: str, test: Test) -> Verdict:
+        findings = ((name, _tested(figures[name][panel], test)) for name in PAPERS_FIGURES)
+        return _verdict(claim, findings)
 
-    by_sampling = (
-        (task, _larger(figures[f"{task}-markov"], figures[f"{task}-iid"], "error_se", "spread"))
-        for task in TASKS
-    )
-    by_task = (
-        (s, _larger(figures[f"mountain-car-{s}"], figures[f"gridworld-{s}"], "error", "floor"))
-        for s in SAMPLINGS
-    )
+    gridworld = figures["gridworld-iid"]
+    car = figures["mountain-car-iid"]
+    by_sampling = _larger(figures["gridworld-markov"], gridworld, "error_se", "spread")
+    by_truth = _larger(_by(car, "true_curve"), _by(gridworld, "true_curve"), "error", "floor")
+    by_target = _larger(car, gridworld, "error", "floor")
     return [
         everywhere("The error falls at a linear rate to a floor.", "Step size", _linear_then_level),
         everywhere("A smaller step gives a lower floor.", "Step size", _floors_rise),
         everywhere("More local steps converge in fewer rounds.", "Mean local steps", _sooner),
         everywhere("More agents give a lower floor.", "Agents", _floors_fall),
-        _verdict("Markov sampling is less stable than iid.", by_sampling),
-        _verdict("Mountain Car's error is larger than the gridworld's.", by_task),
+        _verdict(
+            "On the gridworld, Markov sampling is less stable than iid.",
+            [("gridworld", by_sampling)],
+        ),
+        _verdict(
+            "Under iid sampling and at the same κ², Mountain Car's error is larger than the "
+            "gridworld's.",
+            [("against the true values", by_truth), ("against θ*", by_target)],
+        ),
     ]
+
+
+def _by(panels: Json, curve: str) -> Json:
+    """The same panels, with another of each line's curves in place of the usual one."""
+    return {name: _with_curve(lines, curve) for name, lines in panels.items()}
+
+
+def _with_curve(lines: list[Json], curve: str) -> list[Json]:
+    return [line | {"curve": line[curve]} for line in lines]
+
+
+def _tested(lines: list[Json], test: Test) -> Finding:
+    """If rare features were left out, the evidence also says what comes out with them."""
+    holds, text = test(lines)
+    if all("whole_curve" in line for line in lines):
+        holds_too, whole_text = test(_with_curve(lines, "whole_curve"))
+        text += f". With the rare tiles: {'yes' if holds_too else 'no'}; {whole_text}"
+    return holds, text
 
 
 def _verdict(claim: str, findings: Iterable[tuple[str, Finding]]) -> Verdict:

@@ -11,7 +11,7 @@ class Verdict(Result):
 
     Attributes:
         claim: The claim, in a sentence.
-        holds: Whether it holds for every task and sampling, by over two standard errors.
+        holds: Whether it holds in each of the paper's experiments on it, by over two standard errors.
         evidence: What was measured, in a sentence for each of those.
 
     Examples:
@@ -29,9 +29,10 @@ class Reproduction(Result):
 
     Attributes:
         verdicts: The paper's six claims, in its order.
-        figures: The curves of each figure's panels, as the report draws them.
-        speed_up: The final error, measured and predicted, by method and number of agents.
-        tasks: Each task's dissimilarity, κ², λ and value map.
+        figures: The curves of each figure's panels, against θ* and against the true values. A
+            figure that the paper does not have is marked as `ours`.
+        speed_up: Ours: the final error, measured and predicted, by method and number of agents.
+        tasks: Each task's κ² and what had to vary for it, λ, discretisation error and value map.
         warnings: What may make these figures mislead.
         config: The seed and the number of repeats.
 

@@ -11,6 +11,7 @@ from hftd.types import Floats, Json
 
 ERROR = "parameter error ‖θ − θ*‖²"
 OWN_ERROR = "own error Σ pᵢ‖θᵢ − θᵢ*‖²"
+TRUE_ERROR = "mean squared error against the true values"
 COSTS = {
     "round": "round",
     "samples": "transitions, all agents",
@@ -195,13 +196,34 @@ def reproduce(result: Json) -> list[Plot]:
     for figure in result["figures"]:
         curves = partial(_curves, limits=figure["name"] == "averaging")
         panels = [partial(curves, lines=own, title=name) for name, own in figure["panels"].items()]
-        plots.append(Plot(figure["name"], figure["title"], panels, caption))
+        line = next(iter(figure["panels"].values()))[0]
+        rare = " Tiles that are hardly ever entered are left out." * ("whole_curve" in line)
+        plots.append(Plot(figure["name"], figure["title"], panels, caption + rare))
+        if "true_curve" in line and not figure["ours"]:
+            plots.append(_against_true_values(figure, caption))
     panel = partial(_speed_up, points=result["speed_up"])
-    plots.append(Plot("speed-up", "Speed-up in the number of agents (Garnet)", [panel], BANDS))
+    title = "Ours: speed-up in the number of agents (Garnet)"
+    plots.append(Plot("speed-up", title, [panel], BANDS))
     for task in result["tasks"]:
         name = task["task"]
-        plots += _value_maps(f"{name}-values", f"Values of the {name} task", task["value_map"])
+        plots += _value_maps(
+            f"{name}-values", f"Ours: values of the {name} task", task["value_map"]
+        )
     return plots
+
+
+def _against_true_values(figure: Json, caption: str) -> Plot:
+    panels = [
+        partial(
+            _curves,
+            lines=[{"label": line["label"], "curve": line["true_curve"]} for line in lines],
+            title=name,
+            measure=TRUE_ERROR,
+        )
+        for name, lines in figure["panels"].items()
+    ]
+    title = f"Ours: the same runs against the true values ({figure['title']})"
+    return Plot(f"{figure['name']}-true", title, panels, caption)
 
 
 def _speed_up(axes: Axes, points: list[Json]) -> None:

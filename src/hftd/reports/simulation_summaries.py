@@ -121,17 +121,44 @@ def reproduce(result: Json) -> list[Block]:
         for number, verdict in enumerate(result["verdicts"], 1)
     ]
     rule = (
-        "A claim holds if it does for each task and sampling, by more than two standard errors. "
-        "A floor is the mean error over the last quarter of the rounds."
+        "A claim holds if it does in each experiment that is listed, by more than two standard "
+        "errors. A floor is the mean error over the last quarter of the rounds."
     )
-    tasks = [
-        (task["task"], task["dissimilarity"], task["kappa2"], task["lambda"])
-        for task in result["tasks"]
-    ]
-    task_header = ("task", "dissimilarity", "κ²", "λ")
     return [
         Table("The paper's claims", ("claim", "verdict", "evidence"), verdicts, rule, (0, 1, 2)),
-        Table("The tasks, with 10 agents", task_header, tasks, "The paper sets κ² = 1."),
+        *_papers_tasks(result["tasks"]),
+    ]
+
+
+def _papers_tasks(tasks: list[Json]) -> list[Block]:
+    """A result of an earlier release has only the constants."""
+    title = "The tasks, with 10 agents"
+    columns = {
+        "task": "task",
+        "dissimilarity": "dissimilarity",
+        "kappa2": "κ²",
+        "lambda": "λ",
+        "heterogeneity": "heterogeneity",
+        "reward_spread": "rewards shifted by ±",
+        "discretisation_error": "θ* against true values",
+    }
+    columns = {key: name for key, name in columns.items() if key in tasks[0]}
+    rows = [[task[key] for key in columns] for task in tasks]
+    table = Table(title, tuple(columns.values()), rows, "The paper sets κ² = 1.")
+    if "with_equal_rewards" not in tasks[0]:
+        return [table]
+    gridworld, car = (task["with_equal_rewards"] for task in tasks)
+    return [
+        table,
+        "The paper does not say how it reaches κ² = 1. Winds alone give "
+        f"{shown(gridworld['kappa2'])}, and gravity {shown(car['kappa2'])}, so we let the agents' "
+        "rewards differ too, around the task's own. Claim 6 depends on that choice of ours: with "
+        f"equal rewards, Mountain Car's θ* is only {shown(car['discretisation_error'])} from the "
+        "true values. The steps, the numbers of agents and rounds, and γ = 0.9 are ours as well.",
+        "True values are those of the mixture of the agents' environments. Mountain Car is live, "
+        "and its true values come from a grid 16 times as fine as its tiles. Its distances from θ* "
+        f"leave out the tiles that have under one step in 10,000; {tasks[1]['rare_features']} of "
+        "those occur in the reference.",
     ]
 
 

@@ -6,9 +6,12 @@ import numpy as np
 
 from hftd.td.federation import Federation
 from hftd.td.sums import dense_system
+from hftd.types import Floats
 
 # Errors below this many times the reference's own say more about it than about the run.
 TRUSTED_MULTIPLE = 3.0
+# The target says little of a feature that the reference has seen less often.
+FEW_VISITS = 30
 
 
 def reference_error(federation: Federation) -> float:
@@ -24,12 +27,20 @@ def reference_error(federation: Federation) -> float:
     return float(np.square(early - late).sum() / 4)
 
 
-def doubts(error: float, own_error: float) -> list[str]:
-    """Of a run's parameter error, given the reference's."""
-    if error >= TRUSTED_MULTIPLE * own_error:
-        return []
-    return [
-        f"The reference is itself about {own_error:.2g} from the exact solution, so it cannot "
-        "resolve this parameter error. Raise 'environment.reference_steps', or go by the value "
-        "error, in which rarely visited states count little."
-    ]
+def doubts(federation: Federation, squares: Floats, own_error: float) -> list[str]:
+    """Of a run's parameter error, given as its part in each feature, and the reference's."""
+    remedy = "Go by the value error, in which rarely visited states count little"
+    error = squares.sum()
+    visits = np.bincount(federation.transitions.state, minlength=federation.features.states)
+    is_rare = visits @ (federation.features.matrix() != 0) < FEW_VISITS
+    if (in_rare := squares[is_rare].sum()) > error / 2:
+        return [
+            f"{in_rare / error:.0%} of the parameter error lies in features that the reference "
+            f"has seen fewer than {FEW_VISITS} times. {remedy}."
+        ]
+    if error < TRUSTED_MULTIPLE * own_error:
+        return [
+            f"The reference is itself about {own_error:.2g} from the exact solution, so it cannot "
+            f"resolve this parameter error. {remedy}, or raise 'environment.reference_steps'."
+        ]
+    return []

@@ -200,7 +200,7 @@ class _Attempt:
             target_start_value=federation.start_value(problem.target),
             value_map=_value_map(problem, mean_theta),
             iterates=self.scores.arrays.get("iterates"),
-            warnings=self._warnings(reference_error),
+            warnings=self._warnings(models, reference_error),
             config=self.config.as_json(),
             **self._final_errors(models),
             **self._of_agents(models),
@@ -238,7 +238,7 @@ class _Attempt:
             "local_targets": self.problem.own_targets,
         }
 
-    def _warnings(self, reference_error: float | None) -> list[str]:
+    def _warnings(self, models: Floats, reference_error: float | None) -> list[str]:
         warnings = list(self.problem.warnings)
         if self.back_offs:
             warnings.append(f"The automatic step diverged, and was divided by {2**self.back_offs}.")
@@ -249,7 +249,9 @@ class _Attempt:
             has_risen = error > max(errors[0, 0], np.square(target).sum()) > 0
             if has_risen and not self.problem.instability:
                 warnings.append("The error is larger than at the start. Try a smaller step size.")
-            warnings += references.doubts(error, reference_error or 0.0)
+            if reference_error is not None:
+                squares = self.scores.learner_weights @ np.square(models - target).mean(axis=0)
+                warnings += references.doubts(self.problem.original, squares, reference_error)
         return warnings
 
 

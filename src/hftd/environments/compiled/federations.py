@@ -41,7 +41,7 @@ def simulated_federation(
     parameters = _parameters(walk, options, vary, variation.factors(agents, heterogeneity))
     keys = np.random.SeedSequence(seed).generate_state(2 * agents, np.uint64)
     reference_keys, pool_keys = keys.reshape(agents, 2).T
-    pools = cache(lambda: _walked(walk, parameters, pool_keys, steps)[1])
+    pools = cache(partial(_pools, walk, parameters, pool_keys, steps))
     reference = _reference(simulator, _walked(walk, parameters, reference_keys, steps)[0])
     streams = partial(_streams, walk, parameters, pools)
     return replace(reference, live=live_like(reference.features, agents, streams))
@@ -81,6 +81,13 @@ def _walked(walk: Walk, parameters: Any, keys: Ints, steps: int) -> tuple[Floats
     for agent in range(len(keys)):
         streams.fill_all(agent, rows[agent], states[agent])
     return rows, states
+
+
+def _pools(walk: Walk, parameters: Any, keys: Ints, steps: int) -> Floats:
+    states = _walked(walk, parameters, keys, steps)[1]
+    for own, key in zip(states, keys, strict=True):
+        own[:] = own[np.random.default_rng(key).permutation(steps)]
+    return states
 
 
 def _reference(simulator: Simulator, by_agent: Floats) -> Federation:

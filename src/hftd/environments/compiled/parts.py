@@ -52,29 +52,28 @@ for _method in (Random.random, Random.uniform, Random.integers, Random.normal):
     _offer_method(_method)
 
 
-def put(place: Any, values: Any) -> None:
-    """Copy a number, a tuple or an array into just as many doubles."""
-    if np.size(values) != len(place):
-        raise ValueError(f"it returned {np.size(values)} numbers, and at first {len(place)}")
-    place[:] = np.ravel(values)
+def put(cells: Any, first: int, count: int, values: Any) -> None:
+    """Copy a number, a tuple or an array into just as many cells."""
+    if np.size(values) != count:
+        raise ValueError(f"it returned {np.size(values)} numbers, and at first {count}")
+    cells[first : first + count] = np.ravel(values)
 
 
 @overload(put, jit_options={"forceinline": True})
-def _compiled_put(place, values):  # type: ignore[no-untyped-def]  # Numba compares the signatures.
-    def put_number(place, values):  # type: ignore[no-untyped-def]
-        place[0] = values
+def _compiled_put(cells, first, count, values):  # type: ignore[no-untyped-def]  # Numba compares the signatures.
+    def put_number(cells, first, count, values):  # type: ignore[no-untyped-def]
+        cells[first] = values
 
-    def put_tuple(place, values):  # type: ignore[no-untyped-def]
-        index = 0
+    def put_tuple(cells, first, count, values):  # type: ignore[no-untyped-def]
         for value in literal_unroll(values):
-            place[index] = value
-            index += 1  # noqa: SIM113
+            cells[first] = value
+            first += 1
 
-    def put_sequence(place, values):  # type: ignore[no-untyped-def]
-        if len(values) != len(place):
+    def put_sequence(cells, first, count, values):  # type: ignore[no-untyped-def]
+        if len(values) != count:
             raise ValueError
-        for index in range(len(place)):
-            place[index] = values[index]
+        for index in range(count):
+            cells[first + index] = values[index]
 
     if isinstance(values, types.Number | types.Boolean):
         return put_number

@@ -48,7 +48,7 @@ class CompiledStreams:
         refill = _REFILL(self._walk.refill.address)
         refill(request.ctypes.data, rows.ctypes.data, context.ctypes.data)
         if not request[FILLED]:
-            raise self._failure(stream, request, rows[:1])
+            raise self._failure(stream, rows[0])
         return int(request[FILLED])
 
     def fill_all(self, stream: int, rows: Floats, visited: Floats) -> None:
@@ -56,11 +56,12 @@ class CompiledStreams:
         while done < len(rows):
             done += self.fill(stream, rows[done:], visited[done:])
 
-    def _failure(self, stream: int, request: Ints, row: Floats) -> InputError:
+    def _failure(self, stream: int, row: Floats) -> InputError:
         """The same step in Python tells what went wrong."""
         agent = stream % len(self._parameters)
         walker = self._walkers[stream].copy()
-        own = (self._keys[stream], self._parameters[agent], self._pools[agent])
+        own = (self._keys[stream], self._parameters[agent], self._pools[agent].ravel())
+        request = np.array([stream, 1, 0])
         try:
             with np.errstate(all="ignore"):
                 self._walk.in_python(request, row, walker, *own, visited=[])

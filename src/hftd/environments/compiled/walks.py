@@ -1,7 +1,7 @@
 """The loop that turns a simulator's functions into rows of a stream.
 
 A walker is one stream's place in its environment: a row of doubles that holds the steps of its
-episode so far, all its steps so far, and its state. A step's random numbers depend on the
+episode so far, all its steps so far, and its state, besides room for the step in hand. A step's random numbers depend on the
 stream's key and on that count alone.
 """
 
@@ -13,6 +13,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core.errors import NumbaError
+from numba.extending import register_jitable
 
 from hftd.environments.compiled.parts import Random, at, in_python, jitted, put, scrambled
 from hftd.environments.simulator import FUNCTIONS, Simulator
@@ -22,10 +23,12 @@ from hftd.random_draws import GOLDEN
 from hftd.td.live import ENDS, FILLED, FIRST_FEATURE, REWARD, ROOM, STREAM, TERMINATED
 
 u64 = np.uint64
-AGE, TAKEN, STATE = range(3)
+AGE, TAKEN, COUNTER, STATE = range(4)
 # A context holds the addresses of the first five, and then these counts.
 WALKERS, KEYS, PARAMETERS, POOLS, VISITED, AGENTS, STREAMS, POOL_SIZE = range(8)
 CONTEXT_SIZE = 8
+# A pool is in random order, so neighbours serve as well as states that would each wait for memory.
+DRAWN_TOGETHER = 32
 
 
 class Walk:
@@ -57,7 +60,7 @@ class Walk:
         if not (state.size and self.width):
             raise self.failure(ValueError("a state and its features need at least one number"))
         self.state_size = state.size
-        self.walker_cells = -(-(STATE + state.size) // 8) * 8
+        self.walker_cells = -(-(STATE + 2 * state.size) // 8) * 8
         self.in_python = self._loop(reset, step, features)
         try:
             loop = self._loop(*map(jitted, (reset, step, features)))
@@ -72,52 +75,67 @@ class Walk:
         return InputError(f"The simulator '{self.simulator.name}' fails{described(error)}")
 
     def _loop(self, reset: Any, step: Any, features: Any) -> Callable[..., None]:
-        """With a `pool`, each step starts from one of its states. `visited` may be empty too."""
+        """With a `pool`, each step starts from one of its states. `visited` may be empty too.
+
+        The loop takes no view of an array, since Numba would count references at each step.
+        """
         state_size = self.state_size
         width = self.width
         size = int(self.simulator.size or 0)
         time_limit = int(self.simulator.time_limit)
-        there = FIRST_FEATURE + width
+        row_cells = FIRST_FEATURE + 2 * width
 
         def loop(
             request: Any, rows: Any, walker: Any, key: Any, parameters: Any, pool: Any, visited: Any
         ) -> None:
-            random = Random(np.zeros(1, u64))
-            state = np.empty(state_size)
-            for index in range(len(rows)):
-                row = rows[index]
+            count = request[ROOM]
+            # The walker's spare cells.
+            random = Random(walker[COUNTER : COUNTER + 1].view(u64))
+            state = walker[STATE + state_size : STATE + 2 * state_size]
+            for index in range(count):
+                row = index * row_cells
+                here = row + FIRST_FEATURE
+                there = here + width
                 random.counter[0] = scrambled(key + u64(walker[TAKEN]) * GOLDEN)
                 goes_on = len(pool) == 0 and walker[AGE] > 0
                 if goes_on:
-                    put(state, walker[STATE : STATE + state_size])
+                    for j in range(state_size):
+                        state[j] = walker[STATE + j]
                 elif len(pool):
-                    put(state, pool[random.integers(len(pool))])
+                    chosen = _place_in_pool(key, u64(walker[TAKEN]), len(pool) // state_size)
+                    for j in range(state_size):
+                        state[j] = pool[chosen * state_size + j]
                 else:
-                    put(state, reset(parameters, random))
-                if len(visited):
-                    put(visited[index], state)
+                    put(state, 0, state_size, reset(parameters, random))
+                for j in range(state_size if len(visited) else 0):
+                    visited[index * state_size + j] = state[j]
                 if goes_on and index > 0:
-                    put(row[FIRST_FEATURE:there], rows[index - 1, there:])
+                    for j in range(width):
+                        rows[here + j] = rows[there - row_cells + j]
                 else:
-                    put(row[FIRST_FEATURE:there], features(state))
+                    put(rows, here, width, features(state))
+
                 following, reward, terminated = step(state, parameters, random)
-                put(state, following)
+                put(state, 0, state_size, following)
                 if terminated:
-                    put(row[there:], row[FIRST_FEATURE:there])
+                    for j in range(width):
+                        rows[there + j] = rows[here + j]
                 else:
-                    put(row[there:], features(state))
+                    put(rows, there, width, features(state))
                 ends = terminated or walker[AGE] + 1 >= time_limit
-                row[REWARD] = reward
-                row[TERMINATED] = 1.0 if terminated else 0.0
-                row[ENDS] = 1.0 if ends else 0.0
-                for cell in range(FIRST_FEATURE + 2 * width):
-                    value = row[cell]
+                rows[row + REWARD] = reward
+                rows[row + TERMINATED] = 1.0 if terminated else 0.0
+                rows[row + ENDS] = 1.0 if ends else 0.0
+                for cell in range(row_cells):
+                    value = rows[row + cell]
                     if not math.isfinite(value):
                         raise ValueError("a reward or a feature is NaN or infinity")
-                    is_index = 0 <= value < size and value == int(value)
-                    if size and cell >= FIRST_FEATURE and not is_index:
+                    is_column = size and cell >= FIRST_FEATURE
+                    if is_column and not (0 <= value < size and value == int(value)):
                         raise ValueError("features must return whole indices from 0 to size − 1")
-                put(walker[STATE : STATE + state_size], state)
+
+                for j in range(state_size):
+                    walker[STATE + j] = state[j]
                 walker[AGE] = 0 if ends else walker[AGE] + 1
                 walker[TAKEN] += 1
                 request[FILLED] = index + 1
@@ -136,13 +154,15 @@ class Walk:
             context = carray(at(context_address), CONTEXT_SIZE, np.int64)
             stream = request[STREAM]
             agents = context[AGENTS]
-            rows = carray(at(rows_address), (request[ROOM], row_cells), np.float64)
+            rows = carray(at(rows_address), request[ROOM] * row_cells, np.float64)
             walkers = carray(at(context[WALKERS]), (context[STREAMS], walker_cells), np.float64)
             key = carray(at(context[KEYS]), context[STREAMS], np.uint64)[stream]
             parameters = carray(at(context[PARAMETERS]), agents, record)[stream % agents]
-            pools = carray(at(context[POOLS]), (agents, context[POOL_SIZE], state_size), np.float64)
+            pools = carray(
+                at(context[POOLS]), (agents, context[POOL_SIZE] * state_size), np.float64
+            )
             kept = request[ROOM] if context[VISITED] else 0
-            visited = carray(at(context[VISITED]), (kept, state_size), np.float64)
+            visited = carray(at(context[VISITED]), kept * state_size, np.float64)
             request[FILLED] = 0
             # An error cannot leave a C function. It shows as a stream that gives no more rows.
             try:  # noqa: SIM105
@@ -153,6 +173,14 @@ class Walk:
                 pass
 
         return numba.cfunc(numba.void(*[numba.int64] * 3))(refill)
+
+
+@register_jitable(forceinline=True)
+def _place_in_pool(key: Any, taken: Any, states: int) -> int:
+    together = u64(DRAWN_TOGETHER)
+    bits = scrambled(~key + taken // together * GOLDEN)
+    first = int((bits >> u64(11)) * 2.0**-53 * states)
+    return (first + np.int64(taken % together)) % states
 
 
 @lru_cache(maxsize=16)

@@ -1,0 +1,107 @@
+"""What is measured of each line of a figure, and of each task."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hftd.environments.common_settings import EnvironmentSettings
+from hftd.environments.dissimilarity import kappa2_of
+from hftd.methods.schedule import recorded_rounds
+from hftd.paper.true_values import TrueValues, true_values
+from hftd.simulate.analyze import trained_system
+from hftd.simulate.config import Config
+from hftd.simulate.problem import make_problem
+from hftd.td.federation import Federation
+from hftd.td.linear_system import LinearSystem
+from hftd.td.sums import pooled_system
+from hftd.theory.prediction import NoPredictionError, Prediction
+from hftd.theory.rounds import settling_point
+from hftd.theory.system import AFFORDABLE
+from hftd.types import Bools, Floats, Json
+
+# A few of Mountain Car's tiles are entered about once in a million steps. The reference cannot
+# tell their θ*, and no run of this length learns them.
+RARE_SHARE = 1e-4
+
+
+@dataclass(frozen=True)
+class Yardsticks:
+    """What the runs on one of the paper's federations are measured against."""
+
+    system: LinearSystem
+    truth: TrueValues
+
+    @classmethod
+    def of(cls, environment: EnvironmentSettings, federation: Federation) -> "Yardsticks":
+        return cls(pooled_system(federation), true_values(environment, federation))
+
+    @property
+    def common(self) -> Bools:
+        """The features that are not rare."""
+        return self.system.mean_squares >= RARE_SHARE
+
+    def curves(self, outcome: Json) -> Json:
+        """Against θ*, against it with any rare features too, and against the true values."""
+        models = np.array(outcome["iterates"])
+        squares = np.square(models - self.system.solution)
+        rounds = outcome["curve"]["round"]
+        curves = {
+            "curve": outcome["curve"] | _curve(rounds, squares[..., self.common].sum(axis=-1)),
+            "true_curve": _curve(rounds, self.truth.errors(models)),
+        }
+        if not self.common.all():
+            curves["whole_curve"] = _curve(rounds, squares.sum(axis=-1))
+        return curves
+
+
+def _curve(rounds: list[int], errors: Floats) -> Json:
+    """From the errors by repeat and round."""
+    spread = errors.std(axis=0, ddof=1) / np.sqrt(len(errors))
+    return {"round": rounds, "error": errors.mean(axis=0).tolist(), "error_se": spread.tolist()}
+
+
+def predictions(config: Config, federation: Federation) -> Json:
+    """Where the line settles, and its expected curve. Live agents have no exact model for that."""
+    fields: Json = {"limit_error": None, "prediction": None}
+    if federation.live:
+        return fields
+    problem = make_problem(federation, config.training)
+    system = trained_system(problem)
+    miss = settling_point(system, problem.schedule) - system.target
+    fields["limit_error"] = float(miss @ system.metric @ miss)
+    try:
+        prediction = Prediction(system, problem.schedule, AFFORDABLE / 5)
+    except NoPredictionError:
+        return fields
+    marks = recorded_rounds(problem.schedule.rounds, 80)
+    curve = {"round": marks.tolist(), "error": prediction.errors(marks).tolist()}
+    return fields | {"prediction": curve | {"exact": not prediction.approximations}}
+
+
+def task(environment: EnvironmentSettings, yardsticks: Yardsticks, outcome: Json) -> Json:
+    """A federation's constants, and what had to vary in it. `outcome` is that of any run on it."""
+    system = yardsticks.system
+    found = outcome["found"]
+    A = system.A[np.ix_(yardsticks.common, yardsticks.common)]
+    same_rewards = environment.model_copy(update=found | {"kappa2": None, "reward_spread": 0.0})
+    plain = same_rewards.federation()
+    return {
+        "task": environment.kind,
+        "dissimilarity": found["kappa2"] / 2,
+        "kappa2": found["kappa2"],
+        "lambda": float(np.linalg.eigvalsh(A + A.T)[0]),
+        "heterogeneity": found["heterogeneity"],
+        "reward_spread": found.get("reward_spread", 0.0),
+        "rare_features": int(np.count_nonzero(system.mean_squares[~yardsticks.common])),
+        "discretisation_error": _discretisation_error(yardsticks),
+        "with_equal_rewards": {
+            "kappa2": kappa2_of(plain),
+            "discretisation_error": _discretisation_error(Yardsticks.of(same_rewards, plain)),
+        },
+        "value_map": outcome["value_map"],
+    }
+
+
+def _discretisation_error(yardsticks: Yardsticks) -> float:
+    """How far θ* itself is from the true values."""
+    return round(float(yardsticks.truth.errors(yardsticks.system.solution)), 12)
