@@ -28,7 +28,8 @@ ROOT = Path(__file__).parent.parent
 MADE_BY = "`scripts/write_reference.py`"
 API_ORDER = """
     fit FitResult predict Prediction run RunResult compare Comparison sweep Sweep analyze Analysis
-    plan Plan reproduce Reproduction Method register_method load resume report example
+    plan Plan reproduce Reproduction Method register_method Simulator register_simulator Server
+    Agent Message load resume report example
 """
 
 
@@ -47,11 +48,15 @@ def public_objects() -> Iterator[tuple[str, Any]]:
 
 def _with_members(name: str, value: Any, seen: set[type]) -> Iterator[tuple[str, Any]]:
     yield name, value
-    if not (inspect.isclass(value) and issubclass(value, Result)):
+    if not inspect.isclass(value):
         return
-    for method_name, method in vars(value).items():
-        if inspect.isfunction(method) and not method_name.startswith("_"):
-            yield f"{name}.{method_name}", method
+    for method_name in vars(value):
+        member = inspect.getattr_static(value, method_name)
+        is_method = inspect.isfunction(member) or isinstance(member, classmethod | staticmethod)
+        if is_method and not method_name.startswith("_"):
+            yield f"{name}.{method_name}", getattr(value, method_name)
+    if not issubclass(value, Result):
+        return
     for field in value.model_fields.values():
         for inner in [] if field.exclude else _results_in(field.annotation):
             if inner not in seen:

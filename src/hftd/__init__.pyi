@@ -16,6 +16,9 @@ from .folders import report as report
 from .folders import resume as resume
 from .methods.catalogue import register_method as register_method
 from .methods.method import Method as Method
+from .online.agent import Agent as Agent
+from .online.messages import Message as Message
+from .online.server import Server as Server
 from .paper.reproduce import reproduce as reproduce
 from .paper.results import Reproduction as Reproduction
 from .simulate.analyze import Analysis as Analysis

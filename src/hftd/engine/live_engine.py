@@ -11,6 +11,7 @@ from hftd.engine.engine import Engine, Tick
 from hftd.engine.layout import Array, Source, Table
 from hftd.engine.layout import aligned_zeros as zeros
 from hftd.engine.queues import HEAD_CELLS, Queues
+from hftd.engine.uncompiled import STAGE_FUNCTION
 from hftd.methods.schedule import Schedule
 from hftd.td.federation import Federation
 from hftd.td.live import FILLED, ROOM, STREAM, Demand, Live, Streams
@@ -18,7 +19,6 @@ from hftd.types import Arrays, Floats, Ints
 
 LONGEST_QUEUE = 128
 QUEUED_NUMBERS = 4_000_000
-_REFILL = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 
 
 def open_streams(live: Live, schedule: Schedule, seed: int, repeats: int) -> Streams:
@@ -46,7 +46,7 @@ class LiveEngine(Engine):
         self._heads[:, ROOM] = room
         self._rows = zeros((count, room, live.row_cells))
         self._features = federation.features
-        self._callback = _REFILL(self._refill)
+        self._callback = STAGE_FUNCTION(self._refill)
         self._error: BaseException | None = None
         self._tick: Tick | None = None
         self.source, self.table = self._own_source()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hftd import random_draws
-from hftd.compiler import graph, tracing
+from hftd.compiler import tracing
 from hftd.compiler.emitter import padded
 from hftd.engine import layout, traced_stages
 from hftd.engine.jit import callback
@@ -16,10 +16,8 @@ from hftd.engine.sorting import rank_entries
 from hftd.engine.stage_code import Geometry, TracedStage, machine_code, stage_addresses
 from hftd.engine.traced_stages import Exchange
 from hftd.engine.uncompiled import UncompiledStages
-from hftd.errors import InputError
-from hftd.methods import stages
 from hftd.methods.outline import outline_of
-from hftd.methods.schedule import PERSONAL, Schedule
+from hftd.methods.schedule import Schedule
 from hftd.methods.stages import AgentStages, ServerStages, Stage
 from hftd.mistakes import mistakes_explained
 from hftd.td.features import Features
@@ -94,7 +92,7 @@ class Program:
                 {kind: TracedStage.of(kind, rows, self._trace(one, probing)) for kind, one in own}
             )
         if self.schedule.trace > 0:
-            _require_use_of_trace(exchanges[0][layout.STEP], self.schedule.method.name)
+            traced_stages.require_use_of_trace(exchanges[0][layout.STEP], self.schedule.method.name)
         traced = tuple(stage for own in self._cheapest(exchanges) for stage in own.values())
         if ranking_cells := max(stage.scratch_cells for stage in traced):
             self.scratch_cells = max(self.scratch_cells, ranking_cells)
@@ -136,12 +134,3 @@ def _touches_few_features(schedule: Schedule, features: Features) -> bool:
     touched_by_agent = features.values.shape[1] * float(steps.mean())
     few = padded(features.size) > max(64, 2 * touched_by_agent)
     return few and int(steps.sum()) <= LONGEST_SPARSE_ROUND
-
-
-def _require_use_of_trace(step: TracedStage, method: str) -> None:
-    trace, personal = (graph.given(("agent", name), True) for name in (stages.TRACE, PERSONAL))
-    if trace not in graph.walk(new for old, new in step.changes if old not in (trace, personal)):
-        raise InputError(
-            f"The method '{method}' would ignore 'training.trace'. Step along sample.trace or "
-            "sample.direction(…), in place of sample.features."
-        )

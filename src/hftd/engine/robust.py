@@ -1,6 +1,6 @@
 """The rule of `Aggregation`, on rows whose first cell is a weight and the rest times it."""
 
-from hftd.engine.jit import inlined
+from hftd.engine.jit import inlined, kernel
 from hftd.engine.layout import Array
 from hftd.engine.sorting import sort_order
 
@@ -37,6 +37,12 @@ def combine_robustly(rule: tuple[int, float], sums: Array, messages: int, scratc
                 kept += kept_weight * scratch[group]
             weight_below = weight_so_far
         sums[0, cell] = kept / (highest - lowest) * sums[0, 0]
+
+
+@kernel
+def compiled_robust_total(rule: tuple[int, float], sums: Array, count: int, scratch: Array) -> None:
+    """For a server outside the engine."""
+    combine_robustly(rule, sums, count, scratch)
 
 
 @inlined

@@ -10,7 +10,10 @@ from hftd.compiler.sparse import sparse_changes
 from hftd.compiler.tracing import Changes
 from hftd.engine import layout
 from hftd.engine.stage_code import TracedStage
+from hftd.errors import InputError
+from hftd.methods import stages
 from hftd.methods.outline import SAMPLE
+from hftd.methods.schedule import PERSONAL
 
 _SAMPLE = {name: graph.given(("sample", name), is_vector) for name, is_vector in SAMPLE.items()}
 _FEATURES = (_SAMPLE["features"], _SAMPLE["next_features"])
@@ -91,3 +94,12 @@ def _factor_only(changes: Changes, vector: Node, along: Node) -> Changes | None:
     numbers = {old: new for old, new in changes.items() if old is not vector}
     numbers[_FACTOR] = terms[stand_in]
     return None if any(node.is_vector for node in graph.walk(numbers.values())) else numbers
+
+
+def require_use_of_trace(step: TracedStage, method: str) -> None:
+    trace, personal = (graph.given(("agent", name), True) for name in (stages.TRACE, PERSONAL))
+    if trace not in graph.walk(new for old, new in step.changes if old not in (trace, personal)):
+        raise InputError(
+            f"The method '{method}' would ignore 'training.trace'. Step along sample.trace or "
+            "sample.direction(…), in place of sample.features."
+        )

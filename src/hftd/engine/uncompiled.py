@@ -13,7 +13,7 @@ from hftd.engine.rows import RowLayout
 from hftd.methods.stages import Stage
 from hftd.mistakes import mistakes_explained
 
-_STAGE = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
+STAGE_FUNCTION = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 Views = dict[str, dict[str, Array]]
 
 
@@ -32,16 +32,16 @@ class UncompiledStages:
                 with mistakes_explained(self.method, "fails"), np.errstate(all="ignore"):
                     for views in _each_call(kind, rows, turns, count, context):
                         if self.error is None:
-                            _run(stage, views)
+                            run_on_copies(stage, views)
             except BaseException as error:
                 self.error = error
                 self.control[layout.STOP] = 1
 
-        self._callbacks.append(_STAGE(call))
+        self._callbacks.append(STAGE_FUNCTION(call))
         return int(ctypes.cast(self._callbacks[-1], ctypes.c_void_p).value or 0)
 
 
-def _run(stage: Stage, views: Views) -> None:
+def run_on_copies(stage: Stage, views: Views) -> None:
     """On copies, since a function may keep or change whatever it is given."""
     rows = {
         row: {name: view.copy()[()] for name, view in own.items()} for row, own in views.items()

@@ -83,6 +83,21 @@ def outline_of(schedule: Schedule, features: int) -> Outline:
     return Outline(agent, server, messages, traffic if method.exchanges_in_rounds else 0)
 
 
+def turn_numbers_read(
+    exchange: AgentStages, outline: Outline, features: int
+) -> tuple[set[str], set[str]]:
+    """What the method's functions read of an agent's turn: until its last step, and after it."""
+    rows = {row: _Row(own, features) for row, own in outline.rows().items()}
+    found = []
+    for own_stages in ((exchange.begin, exchange.step), (exchange.message, exchange.receive)):
+        with np.errstate(all="ignore"):
+            for stage in own_stages:
+                stage(rows)
+        found.append(rows["turn"].read & set(stages.TURN_NUMBERS))
+        rows["turn"].read.clear()
+    return found[0], found[1]
+
+
 def row_fields(agent: Fields, server: Fields, message: Fields) -> dict[str, Fields]:
     sums = {stages.TOTAL_WEIGHT: False, **message}
     return {

@@ -106,20 +106,27 @@ class AgentStages:
         return self.method.message(self._agent(rows), self._server_as_in(rows, "seen"))  # type: ignore[no-any-return]
 
     def report(self, rows: Rows) -> None:
-        """Under a robust aggregation, each message has a row `sums` of its own."""
-        sums = rows["sums"]
+        arrived = {name: self._corrupted(rows, value) for name, value in self.send(rows).items()}
+        self.admit(rows, arrived)
+        self._count_own_model(rows)
+
+    def send(self, rows: Rows) -> Message:
+        """The agent's half of its report."""
         message = self.message(rows)
-        if message.keys() != sums.keys() - {TOTAL_WEIGHT}:
-            raise ValueError("a message must always have the same fields.")
         sent = {name: self._compressed(rows, name, value) for name, value in message.items()}
         if self.method.receive:
             rows["sent"].update({name: np.positive(value) for name, value in sent.items()})
-        arrived = {name: self._corrupted(rows, value) for name, value in sent.items()}
+        return sent
+
+    def admit(self, rows: Rows, arrived: Message) -> None:
+        """The server's half. Under a robust aggregation, each message has its own `sums`."""
+        sums = rows["sums"]
+        if arrived.keys() != sums.keys() - {TOTAL_WEIGHT}:
+            raise ValueError("a message must always have the same fields.")
         weight = rows["turn"]["weight"] * self._screened(rows, arrived)
         for name, value in (*arrived.items(), (TOTAL_WEIGHT, 1.0)):
             earlier = np.zeros_like(sums[name]) if self.schedule.aggregation else sums[name]
             sums[name] = earlier + weight * value
-        self._count_own_model(rows)
 
     def receive(self, rows: Rows) -> None:
         if self.method.receive:

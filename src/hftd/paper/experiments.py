@@ -68,7 +68,7 @@ def experiments(job: Json) -> dict[tuple[str, str, str], Config]:
 
 def _line(kind: str, sampling: str, change: Json) -> Json:
     task = {"environment.kind": kind, "training.rounds": TASKS[kind][1]}
-    line = MIDDLE | task | {"training.sampling": sampling} | change
+    line: Json = MIDDLE | task | {"training.sampling": sampling} | change
     if kind == "mountain-car":
         line["environment.reference_steps"] = REFERENCE_STEPS // line["environment.agents"]
     return line

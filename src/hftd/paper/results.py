@@ -11,7 +11,7 @@ class Verdict(Result):
 
     Attributes:
         claim: The claim, in a sentence.
-        holds: Whether it holds in each of the paper's experiments on it, by over two standard errors.
+        holds: Whether it holds in each of its experiments, by over two standard errors.
         evidence: What was measured, in a sentence for each of those.
 
     Examples:

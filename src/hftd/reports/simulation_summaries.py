@@ -150,7 +150,7 @@ def _papers_tasks(tasks: list[Json]) -> list[Block]:
     gridworld, car = (task["with_equal_rewards"] for task in tasks)
     return [
         table,
-        "The paper does not say how it reaches κ² = 1. Winds alone give "
+        "The paper does not say how it reaches κ² = 1. At this heterogeneity, winds give "
         f"{shown(gridworld['kappa2'])}, and gravity {shown(car['kappa2'])}, so we let the agents' "
         "rewards differ too, around the task's own. Claim 6 depends on that choice of ours: with "
         f"equal rewards, Mountain Car's θ* is only {shown(car['discretisation_error'])} from the "

@@ -1,8 +1,8 @@
 """The loop that turns a simulator's functions into rows of a stream.
 
 A walker is one stream's place in its environment: a row of doubles that holds the steps of its
-episode so far, all its steps so far, and its state, besides room for the step in hand. A step's random numbers depend on the
-stream's key and on that count alone.
+episode so far, all its steps so far, and its state, besides room for the step in hand. A step's
+random numbers depend on the stream's key and on that count alone.
 """
 
 import math
@@ -175,12 +175,12 @@ class Walk:
         return numba.cfunc(numba.void(*[numba.int64] * 3))(refill)
 
 
-@register_jitable(forceinline=True)
+@register_jitable(forceinline=True)  # type: ignore[untyped-decorator]
 def _place_in_pool(key: Any, taken: Any, states: int) -> int:
     together = u64(DRAWN_TOGETHER)
     bits = scrambled(~key + taken // together * GOLDEN)
     first = int((bits >> u64(11)) * 2.0**-53 * states)
-    return (first + np.int64(taken % together)) % states
+    return int((first + np.int64(taken % together)) % states)
 
 
 @lru_cache(maxsize=16)
