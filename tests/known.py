@@ -38,6 +38,15 @@ def wait_for(condition, seconds=120):
         time.sleep(0.02)
 
 
+def shorten_reproduction(patch):
+    from hftd.paper import experiments, true_values
+
+    patch.setitem(experiments.TASKS, "mountain-car", ("Mountain Car", 300))
+    patch.setattr(experiments, "SPEED_UP_AGENTS", (1, 16))
+    patch.setattr(experiments, "REFERENCE_STEPS", 50_000)
+    patch.setattr(true_values, "FINE_STEPS", 50_000)
+
+
 def training(**keys):
     return {f"training.{key}": value for key, value in keys.items()}
 

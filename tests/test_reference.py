@@ -9,11 +9,10 @@ from contextlib import ExitStack
 
 import pytest
 import write_reference
-from known import ROOT
+from known import ROOT, shorten_reproduction
 from pydantic import BaseModel
 
 import hftd
-from hftd.paper import reproduce
 
 PUBLIC = dict(write_reference.public_objects())
 WITH_EXAMPLES = [
@@ -36,8 +35,7 @@ def run_examples(name):
 @pytest.fixture(scope="module")
 def short_reproduction():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(reproduce.TASKS, "mountain-car", ("Mountain Car", 300))
-        patch.setattr(reproduce, "SPEED_UP_AGENTS", (1, 4))
+        shorten_reproduction(patch)
         patch.setattr(hftd, "reproduce", functools.cache(hftd.reproduce))
         yield
 

@@ -23,6 +23,7 @@ def stored(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "tests/stored/2", folder / "2")
     shutil.copytree(ROOT / "tests/stored/3", folder / "3")
     shutil.copytree(ROOT / "tests/stored/5", folder / "5")
+    shutil.copytree(ROOT / "tests/stored/6", folder / "6")
     monkeypatch.chdir(folder)
     return folder
 
@@ -84,6 +85,23 @@ def test_a_run_with_parts_and_records_opens_whole_and_resumes(stored):
     assert resumed.seconds > 1000
     for field in ("theta", "iterates", "agent_errors", "agent_models"):
         np.testing.assert_allclose(getattr(resumed, field), getattr(finished, field), rtol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["gymnasium", "compiled"])
+def test_a_live_run_resumes(stored, kind):
+    folder = stored / f"6/interrupted-{kind}"
+    config = json.loads((folder / "manifest.json").read_text())["job"]
+    path = folder / "checkpoints/run.npz"
+    np.savez(path, **dict(np.load(path)) | {"seconds": 1000.0})
+    resumed = hftd.resume(folder)
+    assert resumed.seconds > 1000
+    np.testing.assert_allclose(resumed.theta, hftd.run(config).theta, rtol=1e-6)
+
+
+def test_a_reproduction_of_release_1_opens_whole(stored):
+    written = json.loads((stored / "6/reproduction-of-release-1/result.json").read_text())
+    assert hftd.load("6/reproduction-of-release-1").to_dict() == written
+    assert "Markov sampling is less" in hftd.report("6/reproduction-of-release-1").read_text()
 
 
 def test_a_result_of_release_1_can_do_what_later_ones_can(stored):

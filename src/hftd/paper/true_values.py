@@ -17,7 +17,7 @@ from hftd.td.transitions import transition_matrix
 from hftd.types import Floats, Ints
 
 CELLS_PER_TILE = 16
-# The noise that they leave in the values adds about 2% to a distance from them.
+# Ten times as many change a distance from the true values by under 3%.
 FINE_STEPS = 1_000_000
 
 

@@ -11,7 +11,7 @@ from hftd.types import Floats, Json
 
 ERROR = "parameter error ‖θ − θ*‖²"
 OWN_ERROR = "own error Σ pᵢ‖θᵢ − θᵢ*‖²"
-TRUE_ERROR = "mean squared error against the true values"
+TRUE_ERROR = "squared error against true values"
 COSTS = {
     "round": "round",
     "samples": "transitions, all agents",
@@ -194,11 +194,11 @@ def reproduce(result: Json) -> list[Plot]:
     caption = f"{result['config']['repeats']} repeats. {BANDS}"
     plots = []
     for figure in result["figures"]:
-        curves = partial(_curves, limits=figure["name"] == "averaging")
-        panels = [partial(curves, lines=own, title=name) for name, own in figure["panels"].items()]
         line = next(iter(figure["panels"].values()))[0]
-        rare = " Tiles that are hardly ever entered are left out." * ("whole_curve" in line)
-        plots.append(Plot(figure["name"], figure["title"], panels, caption + rare))
+        measure = "‖θ − θ*‖², without rare tiles" if "whole_curve" in line else ERROR
+        curves = partial(_curves, limits=figure["name"] == "averaging", measure=measure)
+        panels = [partial(curves, lines=own, title=name) for name, own in figure["panels"].items()]
+        plots.append(Plot(figure["name"], figure["title"], panels, caption))
         if "true_curve" in line and not figure["ours"]:
             plots.append(_against_true_values(figure, caption))
     panel = partial(_speed_up, points=result["speed_up"])
