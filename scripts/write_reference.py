@@ -28,7 +28,7 @@ ROOT = Path(__file__).parent.parent
 MADE_BY = "`scripts/write_reference.py`"
 API_ORDER = """
     fit FitResult predict Prediction run RunResult compare Comparison sweep Sweep analyze Analysis
-    plan Plan reproduce Reproduction Method register_method Simulator register_simulator Server
+    plan Plan reproduce Reproduction Method register_method Simulator Server
     Agent Message load resume report example
 """
 

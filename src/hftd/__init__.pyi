@@ -1,6 +1,5 @@
 from . import study as study
 from .environments.simulator import Simulator as Simulator
-from .environments.simulator import register_simulator as register_simulator
 from .errors import DivergenceError as DivergenceError
 from .errors import HftdError as HftdError
 from .errors import InputError as InputError

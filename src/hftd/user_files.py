@@ -57,6 +57,18 @@ def imported_function(role: str, reference: str, folder: str, remedy: str) -> Ca
     return function
 
 
+def reference_to(function: Callable[..., Any]) -> str:
+    """The "module:function" that `imported_function` finds it by."""
+    module = getattr(function, "__module__", "")
+    name = getattr(function, "__name__", "")
+    if getattr(sys.modules.get(module), name, None) is not function:
+        raise InputError(
+            f"A configuration keeps a function by its name, and {function!r:.60} has none to be "
+            "found by. Define it with def, at the top level of a module or script."
+        )
+    return f"{module}:{name}"
+
+
 def module_files(reference: str, folder: str) -> list[Path]:
     """The source of "module:function", if that lies in `folder`."""
     source = Path(folder, *reference.partition(":")[0].split("."))

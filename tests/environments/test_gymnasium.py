@@ -2,7 +2,7 @@
 
 import gymnasium
 import numpy as np
-import own_tasks  # noqa: F401  It registers them.
+import own_tasks
 import pytest
 from known import stationary, training
 
@@ -141,5 +141,7 @@ def test_own_features_take_any_observation_and_a_live_task_need_not_end():
     environment = task("Swing-v0", gamma=0.5, live=True, reference_steps=100)
     with pytest.raises(hftd.InputError, match=r"environment\.features"):
         hftd.run({"environment": environment})
-    result = hftd.run({"environment": environment | {"features": "own_tasks:named_features"}})
+    with pytest.raises(hftd.InputError, match="at the top level"):
+        hftd.run({"environment": environment | {"features": lambda observation: 1}})
+    result = hftd.run({"environment": environment | {"features": own_tasks.named_features}})
     np.testing.assert_allclose([result.target, *result.theta], [[4 / 3, 2 / 3]] * 2)

@@ -123,20 +123,19 @@ def look_up(state):
     ],
 )
 def test_mistakes_name_their_cause(step, features, message):
-    hftd.register_simulator(hftd.Simulator("mine", reset, step, features, size=50))
+    simulator = hftd.Simulator("mine", reset, step, features, size=50)
     with pytest.raises(hftd.InputError, match=message):
-        hftd.run({"environment": {"kind": "simulator", "simulator": "mine"}})
+        hftd.run({"environment": {"kind": "simulator", "simulator": simulator}})
 
 
 def test_a_mistake_that_only_training_reaches_and_mistakes_in_the_settings():
     simulator = hftd.Simulator("mine", reset, counts, lambda s: s[0], size=500, parameters={"a": 1})
-    hftd.register_simulator(simulator)
-    environment = {"kind": "simulator", "simulator": "mine", "reference_steps": 20}
+    environment = {"kind": "simulator", "simulator": simulator, "reference_steps": 20}
     mistakes = {
         "whole indices": {},
         "has no parameter 'b'": {"vary": ["b"]},
         "Varying 'a' has no effect": {"vary": ["a"]},
-        "Did you mean 'mine'": {"simulator": "mein"},
+        "Unknown simulator 'mein'": {"simulator": "mein"},
     }
     for message, change in mistakes.items():
         with pytest.MonkeyPatch.context() as patch, pytest.raises(hftd.InputError, match=message):

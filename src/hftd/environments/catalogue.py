@@ -213,7 +213,8 @@ class Gymnasium(EnvironmentSettings):
 
 class OwnSimulator(EnvironmentSettings):
     simulator: Annotated[
-        str, Option("An `hftd.Simulator`, which is live.", "'file.py:name', or a registered name")
+        str,
+        Option("An `hftd.Simulator`, which is live.", "'file.py:name', or in Python the object"),
     ]
     options: Annotated[
         Json | list[Json],

@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any
 
 from hftd import limits
-from hftd.errors import InputError, suggestion
+from hftd.errors import InputError
 from hftd.user_files import defined_at, file_of
 
 FUNCTIONS = ("reset", "step", "features")
@@ -20,7 +20,7 @@ class Simulator:
     one. `random` has `random()`, `uniform(low, high)`, `normal(loc, scale)` and `integers(high)`.
 
     Attributes:
-        name: What configurations call it, once it is registered.
+        name: What results call it.
         reset: `reset(parameters, random)` returns an episode's first state.
         step: `step(state, parameters, random)` acts by the policy, and returns the next state,
             the reward, and whether that state is terminal.
@@ -40,8 +40,7 @@ class Simulator:
         >>> def features(state):
         ...     return state[0]
         >>> walk = hftd.Simulator("walk", reset, step, features, size=5, parameters={"right": 0.5})
-        >>> hftd.register_simulator(walk)
-        >>> environment = {"kind": "simulator", "simulator": "walk", "gamma": 1.0}
+        >>> environment = {"kind": "simulator", "simulator": walk, "gamma": 1.0}
         >>> round(hftd.run({"environment": environment}).start_value, 1)
         0.5
     """
@@ -73,21 +72,7 @@ _registered: dict[str, Simulator] = {}
 
 
 def register_simulator(simulator: Simulator) -> None:
-    """Make a simulator available by its name in this process, as `environment.simulator`.
-
-    Args:
-        simulator: The simulator. It replaces an earlier one of that name.
-
-    Examples:
-        >>> def coin(state, parameters, random):
-        ...     return state, random.integers(2), True
-        >>> hftd.register_simulator(hftd.Simulator("coin", lambda p, r: 0, coin, lambda s: 1))
-        >>> environment = {"kind": "simulator", "simulator": "coin"}
-        >>> round(hftd.run({"environment": environment}).target_start_value, 2)
-        0.5
-    """
-    if not isinstance(simulator, Simulator):
-        raise InputError(f"register_simulator takes an hftd.Simulator, not {simulator!r}.")
+    """Make it known by its name in this process, in place of any earlier one of that name."""
     _registered[simulator.name] = simulator
 
 
@@ -98,9 +83,8 @@ def simulator_named(reference: str) -> Simulator:
             raise InputError(f"{reference} is a {type(defined).__name__}, not an hftd.Simulator.")
         return defined
     if reference not in _registered:
-        nearest = f" {suggestion(reference, _registered)}" if _registered else ""
         raise InputError(
-            f"Unknown simulator '{reference[:60]}'. Give 'file.py:name', or a name after "
-            f"hftd.register_simulator(simulator).{nearest}"
+            f"Unknown simulator '{reference[:60]}'. Give 'file.py:name', or in Python the "
+            "hftd.Simulator itself. Only the first can be resumed elsewhere, or swept on Ray."
         )
     return _registered[reference]

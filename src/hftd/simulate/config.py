@@ -9,14 +9,16 @@ from pydantic import Field, InstanceOf
 from hftd.environments import array_sources
 from hftd.environments.catalogue import environment_settings
 from hftd.environments.common_settings import EnvironmentSettings
+from hftd.environments.simulator import Simulator, register_simulator
 from hftd.errors import InputError
 from hftd.settings import FROM_ZERO, Option, Seed, Settings, Version, plain, read_toml
 from hftd.simulate.training_settings import Training
 from hftd.types import Json, PathLike
-from hftd.user_files import anchored
+from hftd.user_files import anchored, reference_to
 
 ConfigSource = PathLike | Mapping[str, Any] | None
 _NAME_PYTHON_FILES = ("training.method", "training.step_schedule", "environment.simulator")
+_FUNCTIONS = ("environment.policy", "environment.features")
 _ARRAYS = [f"environment.{name}" for name in (*array_sources.REQUIRED, *array_sources.OPTIONAL)]
 # Setting one of these takes the other out of the configuration that is overridden.
 _ALTERNATIVES = {
@@ -50,7 +52,7 @@ class Config(Settings):
 def config_values(source: ConfigSource, overrides: Mapping[str, Any] | None = None) -> Json:
     """The settings as given, not yet checked, with paths made absolute."""
     if source is None or isinstance(source, Mapping):
-        values = plain(_with_packed_arrays(source or {}))
+        values = plain(_with_objects_named(source or {}))
         folder = Path.cwd()
     else:
         values = read_toml(source)
@@ -78,7 +80,7 @@ def overridden(values: Json, overrides: Mapping[str, Any]) -> Json:
     if isinstance(environment := values.get("environment"), dict):
         for key in overrides.keys() & _ALTERNATIVES.keys():
             environment.pop(_ALTERNATIVES[key], None)
-    for dotted, value in plain(_with_packed_arrays(overrides)).items():
+    for dotted, value in plain(_with_objects_named(overrides)).items():
         *tables, key = dotted.split(".")
         table = values
         for name in tables:
@@ -108,15 +110,21 @@ def checked_config(values: Json) -> Config:
     return Config.checked(rest, environment=environment, training=training)
 
 
-def _with_packed_arrays(values: Mapping[str, Any], prefix: str = "") -> Json:
-    """A copy in which the arrays of an environment have the form that settings keep them in."""
-    packed = dict(values)
+def _with_objects_named(values: Mapping[str, Any], prefix: str = "") -> Json:
+    """A copy with an environment's arrays, functions and simulator in a form that JSON can hold."""
+    named = dict(values)
     for key, value in values.items():
-        if f"{prefix}{key}" in _ARRAYS:
-            packed[key] = array_sources.as_setting(str(key).rpartition(".")[2], value)
-        elif key == "environment" and isinstance(value, Mapping):
-            packed[key] = _with_packed_arrays(value, "environment.")
-    return packed
+        dotted = f"{prefix}{key}"
+        if isinstance(value, Simulator):
+            register_simulator(value)
+            named[key] = value.name
+        elif dotted in _FUNCTIONS and callable(value):
+            named[key] = reference_to(value)
+        elif dotted in _ARRAYS:
+            named[key] = array_sources.as_setting(dotted.rpartition(".")[2], value)
+        elif dotted == "environment" and isinstance(value, Mapping):
+            named[key] = _with_objects_named(value, "environment.")
+    return named
 
 
 def _anchor_paths(values: Json, folder: Path) -> None:

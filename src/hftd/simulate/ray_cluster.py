@@ -1,5 +1,6 @@
 """A Ray cluster: joining or starting one, and waiting for its tasks."""
 
+import copy
 import logging
 import os
 import site
@@ -51,7 +52,8 @@ class Cluster:
             ) from error
         if isinstance(outcome, HftdError):
             raise outcome
-        return outcome
+        # Its arrays would otherwise keep their room in Ray's store.
+        return copy.deepcopy(outcome)
 
 
 def _result_or_refusal(function: Callable[..., Any], *arguments: Any) -> Any:
