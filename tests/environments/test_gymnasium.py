@@ -1,5 +1,7 @@
 """When a task's table is used, what `vary` does, and users' own features."""
 
+import itertools
+
 import gymnasium
 import numpy as np
 import own_tasks
@@ -30,7 +32,7 @@ def lake_chain():
     goes_on = np.zeros((16, 16))
     rewards = np.zeros(16)
     for state, by_action in gymnasium.make("FrozenLake-v1").unwrapped.P.items():
-        for chance, following, reward, ends in sum(by_action.values(), []):
+        for chance, following, reward, ends in itertools.chain(*by_action.values()):
             goes_on[state, following] += chance / 4 * (not ends)
             rewards[state] += chance / 4 * reward
     return goes_on, 1 - goes_on.sum(axis=1), rewards

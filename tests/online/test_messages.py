@@ -217,7 +217,7 @@ def test_misuse_names_the_cause(tmp_path):
         "Give a number": lambda: hftd.Server(2, step_size="auto"),
         "whole number from 1": lambda: hftd.Server(0),
         "keeps no average": lambda: server.averaged_theta,
-        "of a server, not": lambda: hftd.Agent.load(tmp_path / "server"),
+        "of the kind server, not agent": lambda: hftd.Agent.load(tmp_path / "server"),
     }
     for words, mistake in mistakes.items():
         with pytest.raises(hftd.HftdError, match=words):

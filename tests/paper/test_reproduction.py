@@ -90,7 +90,7 @@ def test_mountain_cars_true_values_are_its_mean_returns():
     states = states[generator.integers(len(states), size=2500)]
     values = model[code.features(states).columns[:, 0]]
     steps = np.array([[len(rest_of_episode(state, 70)) for state in states] for _ in range(2)])
-    # The misses of two independent returns have the squared miss of the value as their product's mean.
+    # On average, the product of two independent misses is the squared miss of the value.
     products = np.prod(values + (1 - 0.9**steps) / 0.1, axis=0)
     assert found == pytest.approx(products.mean(), abs=3 * products.std() / 50)
     assert products.std() / 50 < found / 8

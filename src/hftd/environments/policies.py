@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+# Configurations may name the built-in policy here.
+from hftd.environments.mountain_car import push_along_velocity as push_along_velocity
 from hftd.errors import InputError
 from hftd.types import Floats
 from hftd.user_files import imported_function

@@ -37,13 +37,14 @@ def decoded(data: bytes, kinds: Mapping[str, type], what: str) -> Any:
         first_line, _, rest = data[:-CHECKSUM_BYTES].partition(b"\n")
         header = json.loads(first_line)
         require_known_format(what, header["format"], FORMAT)
-        if header["hftd"] not in kinds:
-            raise InputError(f"{what} is of a {header['hftd']!s:.20}, not a {' or '.join(kinds)}.")
+        kind = str(header["hftd"])
+        if kind not in kinds:
+            raise InputError(f"{what} is of the kind {kind:.20}, not {' or '.join(kinds)}.")
         if _checksum(data[:-CHECKSUM_BYTES]) != data[-CHECKSUM_BYTES:]:
             raise ValueError
         text, _, numbers = rest.partition(b"\n")
         content = rejoined(text.decode(), _arrays(numbers, header["shapes"]))
-        return from_message(content, kinds[header["hftd"]], {})
+        return from_message(content, kinds[kind], {})
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
