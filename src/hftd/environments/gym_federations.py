@@ -12,10 +12,12 @@ import numpy as np
 from hftd import limits
 from hftd.environments import variation
 from hftd.environments.encoders import AsTheyAre, Encoder, Tiling, built_in_encoder, check_space
-from hftd.environments.exact_models import exact_federation
+from hftd.environments.exact_models import exact_chain, exact_federation
 from hftd.environments.gym_streams import CHUNK_STEPS, GymStreams
 from hftd.environments.gym_tables import table_of
 from hftd.environments.gym_tasks import Environment, GymTask
+from hftd.environments.policies import load_policy
+from hftd.environments.policy_tables import PolicyTable
 from hftd.environments.recordings import check_recording, recorded_federation
 from hftd.environments.rollouts import Rollout, roll_out, steps_of
 from hftd.environments.tile_codes import TileCode
@@ -54,7 +56,7 @@ class GymAgents:
                 limits.check_transitions(len(self.options) * table.size, "Use fewer agents.")
             tasks = self._tasks(first)
             if table and (made := exact_federation(tasks, plain)):
-                self._require_effects(first, plain, _same_tables)
+                self._require_effects(first, plain, _same_chains)
                 return made
             if table:
                 self._check_recording(first, plain)
@@ -135,9 +137,11 @@ def _joined(rollouts: list[Rollout]) -> Rollout:
     return Rollout(here=np.concatenate(here), **fields)
 
 
-def _same_tables(one: GymTask, other: GymTask) -> bool:
-    with one.environment() as first, other.environment() as second:
-        return table_of(first) == table_of(second)
+def _same_chains(one: GymTask, other: GymTask) -> bool:
+    with one.environment() as environment:
+        policy = PolicyTable(load_policy(one.policy, one.folder), environment.action_space)
+    first, second = (exact_chain(task, policy) for task in (one, other))
+    return bool(first and second and first[1] == second[1])
 
 
 def _same_steps(one: GymTask, other: GymTask) -> bool:

@@ -1,6 +1,7 @@
 """The files of a report: one HTML page that needs nothing else, and the figures."""
 
 import base64
+import re
 from dataclasses import dataclass, replace
 
 from hftd.reports import fit_words
@@ -14,6 +15,7 @@ from hftd.settings import toml_bytes
 from hftd.types import Json
 
 PAGE = "report.html"
+_PACKED_ARRAY = re.compile(r'"npz:[\w+/=]{100,}"')
 TITLES = {
     "run": "Federated TD run",
     "compare": "Comparison of methods",
@@ -63,4 +65,5 @@ def fit_report_files(result: Json, provenance: Provenance) -> dict[str, bytes]:
 
 
 def _settings(result: Json) -> Code:
-    return Code("Settings", toml_bytes(result.get("config") or result["options"]).decode())
+    text = toml_bytes(result.get("config") or result["options"]).decode()
+    return Code("Settings", _PACKED_ARRAY.sub('"(an array; config.toml has it)"', text))
