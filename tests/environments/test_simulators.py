@@ -91,6 +91,16 @@ def test_the_manuals_simulator_learns_the_solution_of_its_chain(ward, sampling):
         assert visits @ np.square(phi @ (model - exact.target)) < 0.6**2
 
 
+def test_parameters_of_any_name_per_agent_and_every_kind_of_draw():
+    def step(state, parameters, random):
+        return state, random.normal(parameters.mean) + random.integers(2, 5), True
+
+    simulator = hftd.Simulator("draws", reset, step, lambda state: 1, parameters={"mean": 0})
+    environment = {"kind": "simulator", "simulator": simulator, "reference_steps": 10_000}
+    analysis = hftd.analyze({"environment": environment | {"options": [{}, {"mean": 5}]}})
+    np.testing.assert_allclose(analysis.local_targets, [[3], [8]], atol=4 * np.sqrt(5 / 3) / 100)
+
+
 def reset(parameters, random):
     return np.zeros(1)
 

@@ -21,6 +21,7 @@ from hftd.errors import InputError
 from hftd.types import Floats
 
 TRIAL_STEPS = 50_000
+TRIAL_RESETS = 2_000
 # A true table fails its trial by chance less often than this.
 FALSE_ALARMS = 1e-6
 _FOLLOW_THEIR_TABLES = tuple(
@@ -109,12 +110,13 @@ def _trial(task: Environment, table: Table, choices: Mapping[int, Floats]) -> di
     """
     generator = np.random.default_rng(0)
     taken = {state: list(itertools.compress(table.actions, own)) for state, own in choices.items()}
-    seen: dict[Any, Counter[Any]] = {None: Counter()}
+    starts = Counter(int(task.reset(seed=seed)[0]) for seed in range(TRIAL_RESETS))
+    seen: dict[Any, Counter[Any]] = {None: starts}
     state = None
-    for step, chosen in enumerate(generator.random(TRIAL_STEPS)):
+    for chosen in generator.random(TRIAL_STEPS):
         if state is None:
-            state = int(task.reset(seed=None if step else 0)[0])
-            seen[None][state] += 1
+            state = int(task.reset()[0])
+            starts[state] += 1
         if state not in taken:
             return {}
         action = taken[state][int(chosen * len(taken[state]))]

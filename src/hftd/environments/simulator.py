@@ -17,7 +17,8 @@ class Simulator:
     """An environment with its policy, which Numba compiles into the training loop.
 
     A `state` is an array of floats. The functions may return a number, a tuple or an array for
-    one. `random` has `random()`, `uniform(low, high)`, `normal(loc, scale)` and `integers(high)`.
+    one. `random` has `random`, `uniform`, `normal` and `integers`, like NumPy's `Generator`, for
+    one number at a time.
 
     Attributes:
         name: What results call it.

@@ -66,7 +66,7 @@ def _parameters(
     walk: Walk, options: Sequence[Json], vary: Sequence[str], factors: Sequence[float]
 ) -> Any:
     """A record per agent."""
-    records = np.zeros(len(options), walk.parameter_type).view(np.recarray)
+    records = np.zeros(len(options), walk.parameter_type)
     for name, default in walk.simulator.parameters.items():
         records[name] = [own.get(name, default) for own in options]
         records[name] *= factors if name in vary else 1.0

@@ -2,8 +2,8 @@
 
 import inspect
 import math
-from collections.abc import Callable
-from types import CodeType
+from collections.abc import Callable, Mapping
+from types import CodeType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numba
@@ -31,8 +31,10 @@ class Random(NamedTuple):
     def uniform(self, low: float = 0.0, high: float = 1.0) -> float:
         return low + (high - low) * self.random()
 
-    def integers(self, high: int) -> int:
-        return int(self.random() * high)
+    def integers(self, low: int, high: int | None = None) -> int:
+        if high is None:
+            return int(self.random() * low)
+        return int(low) + int(self.random() * (high - low))
 
     def normal(self, loc: float = 0.0, scale: float = 1.0) -> float:
         """By the method of Box and Muller."""
@@ -88,6 +90,11 @@ def at(_: Any, address: Any) -> Any:
         return builder.inttoptr(arguments[0], context.get_value_type(types.voidptr))
 
     return types.voidptr(types.int64), emit
+
+
+def as_attributes(parameters: Mapping[str, Any]) -> SimpleNamespace:
+    """For Python, where a record's `mean` or `size` would be NumPy's own."""
+    return SimpleNamespace(**{name: np.float64(value) for name, value in parameters.items()})
 
 
 def in_python(function: Any) -> Any:

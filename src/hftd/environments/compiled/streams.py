@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hftd.environments.compiled import walks
+from hftd.environments.compiled.parts import as_attributes
 from hftd.environments.compiled.walks import Walk
 from hftd.errors import InputError
 from hftd.td.live import FILLED
@@ -60,7 +61,9 @@ class CompiledStreams:
         """The same step in Python tells what went wrong."""
         agent = stream % len(self._parameters)
         walker = self._walkers[stream].copy()
-        own = (self._keys[stream], self._parameters[agent], self._pools[agent].ravel())
+        record = self._parameters[agent]
+        parameters = as_attributes({name: record[name] for name in self._walk.simulator.parameters})
+        own = (self._keys[stream], parameters, self._pools[agent].ravel())
         request = np.array([stream, 1, 0])
         try:
             with np.errstate(all="ignore"):

@@ -15,7 +15,15 @@ import numpy as np
 from numba.core.errors import NumbaError
 from numba.extending import register_jitable
 
-from hftd.environments.compiled.parts import Random, at, in_python, jitted, put, scrambled
+from hftd.environments.compiled.parts import (
+    Random,
+    as_attributes,
+    at,
+    in_python,
+    jitted,
+    put,
+    scrambled,
+)
 from hftd.environments.simulator import FUNCTIONS, Simulator
 from hftd.errors import InputError
 from hftd.mistakes import described
@@ -49,7 +57,7 @@ class Walk:
         names = list(simulator.parameters) or ["_"]
         self.parameter_type = np.dtype([(name, float) for name in names])
         reset, step, features = (in_python(getattr(simulator, name)) for name in FUNCTIONS)
-        first = np.rec.array([tuple(simulator.parameters.values()) or (0,)], self.parameter_type)[0]
+        first = as_attributes(simulator.parameters)
         try:
             with np.errstate(all="ignore"):
                 state = np.array(reset(first, Random(np.zeros(1, u64))), float).ravel()
