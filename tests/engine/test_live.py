@@ -189,8 +189,12 @@ def test_ray_gives_the_result_of_one_process_though_a_worker_is_killed(tmp_path)
     assert np.array_equal(found.theta, expected.theta)
     assert found.curve == expected.curve
     wait_for(lambda: not processes_mentioning(f"HFTD_TEST={tmp_path}"), 15)
+
+
+def test_ray_where_it_cannot_help_gets_a_word():
     with pytest.raises(hftd.InputError, match="only if it steps Gymnasium"):
         hftd.run(ray="local")
+    assert "Ray was not used" in hftd.run({"environment": CAR}, ray="local").warnings[0]
 
 
 def test_a_local_ray_stays_on_loopback_if_it_was_imported_before():

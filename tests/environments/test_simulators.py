@@ -129,7 +129,7 @@ def look_up(state):
         (counts, lambda state: state[0], "whole indices from 0 to size − 1"),
         (counts, look_up, r"test_simulators.py, line \d+: index 9 is out of bounds"),
         (draws_from_numpy, lambda state: 0, "not from np.random"),
-        (uses_a_set, lambda state: 0, "Numba cannot compile.*test_simulators.py"),
+        (uses_a_set, lambda state: 0, r"compile .*\. test_simulators.py, line \d+: Untyped .*'id'"),
     ],
 )
 def test_mistakes_name_their_cause(step, features, message):

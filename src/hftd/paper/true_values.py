@@ -17,8 +17,8 @@ from hftd.td.transitions import transition_matrix
 from hftd.types import Floats, Ints
 
 CELLS_PER_TILE = 16
-# Ten times as many change a distance from the true values by under 3%.
-FINE_STEPS = 1_000_000
+# With so many, a distance from the true values moves by about 3% from seed to seed.
+FINE_STEPS = 4_000_000
 
 
 @dataclass(frozen=True)

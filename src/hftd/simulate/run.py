@@ -48,10 +48,10 @@ def run(
         50000
     """
     settings = checked_config(config_values(config, overrides))
-    if ray and not settings.environment.steps_in_python:
+    if ray and not settings.environment.is_live:
         raise InputError(
-            "Ray speeds up a run only if it steps Gymnasium environments. Set 'environment.live' "
-            "to true for those, and for mountain-car also 'environment.compiled' to false."
+            "Ray speeds up a run only if it steps Gymnasium environments. Leave it out, or set "
+            "'environment.live' to true for those."
         )
     return JOB.start(settings.as_json(), out, Resources(threads, progress, ray))
 
@@ -65,6 +65,11 @@ def _perform(job: Json, resources: Resources) -> RunResult:
     cluster = connected(address, resources.threads) if address else nullcontext()
     with one_blas_thread(), cluster as workers:
         federation = config.environment.federation(workers)
+        if resources.ray and federation.live and not address:
+            federation = federation.warned(
+                "A compiled simulator runs on this machine's cores, so Ray was not used. For "
+                "Gymnasium's own Mountain Car, set 'environment.compiled' to false."
+            )
         checkpoint = resources.checkpoint
         return simulate(config, federation, checkpoint, resources.threads, resources.progress)
 

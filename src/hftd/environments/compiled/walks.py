@@ -6,10 +6,13 @@ random numbers depend on the stream's key and on that count alone.
 """
 
 import math
+import re
 from collections.abc import Callable
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
+import click
 import numba
 import numpy as np
 from numba.core.errors import NumbaError
@@ -166,17 +169,14 @@ class Walk:
             walkers = carray(at(context[WALKERS]), (context[STREAMS], walker_cells), np.float64)
             key = carray(at(context[KEYS]), context[STREAMS], np.uint64)[stream]
             parameters = carray(at(context[PARAMETERS]), agents, record)[stream % agents]
-            pools = carray(
-                at(context[POOLS]), (agents, context[POOL_SIZE] * state_size), np.float64
-            )
+            pool_cells = context[POOL_SIZE] * state_size
+            pool = carray(at(context[POOLS]), (agents, pool_cells), np.float64)[stream % agents]
             kept = request[ROOM] if context[VISITED] else 0
             visited = carray(at(context[VISITED]), kept * state_size, np.float64)
             request[FILLED] = 0
             # An error cannot leave a C function. It shows as a stream that gives no more rows.
             try:  # noqa: SIM105
-                loop(
-                    request, rows, walkers[stream], key, parameters, pools[stream % agents], visited
-                )
+                loop(request, rows, walkers[stream], key, parameters, pool, visited)
             except Exception:
                 pass
 
@@ -204,13 +204,10 @@ def _check_outcome(outcome: Any, state_size: int) -> None:
 
 
 def _reason(error: Exception) -> str:
-    """Of Numba's long report, the first cause and the first place that it names."""
-    lines = [line.strip() for line in str(error).splitlines()]
-    causes = [line for line in lines if line and not line.startswith("Failed in")]
-    places = [line for line in lines if line.startswith("File ")]
-    return (
-        " ".join([*(place.removesuffix(":") + ":" for place in places[:1]), *causes[:1]]).rstrip(
-            "."
-        )
-        + "."
-    )
+    """Of Numba's long and coloured report, the first cause and the first place that it names."""
+    report = click.unstyle(str(error))
+    lines = filter(None, map(str.strip, report.splitlines()))
+    cause = next((line for line in lines if not line.startswith("Failed in")), "")
+    place = re.search(r'File "(.*)", line (\d+)', report)
+    where = f"{Path(place[1]).name}, line {place[2]}: " if place else ""
+    return f"{where}{cause.rstrip('.:')}."
