@@ -11,7 +11,7 @@ from hftd.engine import layout, traced_stages
 from hftd.engine.layout import Array, aligned_zeros
 from hftd.engine.rows import RowLayout
 from hftd.engine.stage_code import Geometry, TracedStage, machine_code, stage_addresses
-from hftd.engine.uncompiled import STAGE_FUNCTION, Views, run_on_copies
+from hftd.engine.uncompiled import STAGE_FUNCTION, Views, copies_of, run_on_copies
 from hftd.methods.outline import Outline
 from hftd.methods.records import Value
 from hftd.methods.schedule import Schedule
@@ -20,9 +20,7 @@ from hftd.mistakes import mistakes_explained
 
 _NOT_COMPILED = "To run it as it stands, slowly, use Agent(name, compiled=False)."
 _TAPE = np.arange(layout.TAPE_LENGTH, dtype=np.uint32)
-_RECORDS = np.zeros(layout.TAPE_LENGTH, layout.RECORD)
-_RECORDS["state"] = 2 * _TAPE
-_RECORDS["next_state"] = 2 * _TAPE + 1
+_RECORDS = layout.paired_records()
 
 
 class AgentRows:
@@ -53,18 +51,18 @@ class AgentRows:
         turn, context = self._addresses
         stage(turn, count, context)
 
-    def views(self) -> Views:
+    def add_pending_drift(self) -> None:
         if self.settle:
             self.call(self.settle, 1)
             self._turn["pending"] = 0
             self.settle = None
+
+    def views(self) -> Views:
+        self.add_pending_drift()
         return self._views
 
     def saved(self) -> dict[str, dict[str, Value]]:
-        return {
-            row: {name: view.copy()[()] for name, view in own.items()}
-            for row, own in self.views().items()
-        }
+        return copies_of(self.views())
 
     def fill(self, rows: Mapping[str, Mapping[str, Value]]) -> None:
         """Set those of these fields that the rows have."""
@@ -127,7 +125,7 @@ class BatchSteps:
         records["alias"] = goes_on - 1
         _, step, settle = self._stages(0 if columns is None else values.shape[1])
         if columns is None:
-            rows.views()
+            rows.add_pending_drift()
             table = np.zeros((len(values), padded(self.size)))
             table[:, : self.size] = values
         else:

@@ -166,6 +166,14 @@ NEXT_RUN = 16
 ROUNDS_DONE = 32
 
 
+def paired_records() -> Array:
+    """A tape's worth of records, of which record t leads from state 2t to state 2t + 1."""
+    records = aligned_zeros(TAPE_LENGTH, RECORD)
+    records["state"] = 2 * np.arange(TAPE_LENGTH)
+    records["next_state"] = records["state"] + 1
+    return records
+
+
 def aligned_zeros(shape: int | tuple[int, ...], dtype: Any = np.float64) -> Array:
     """Zeros on cache lines of their own."""
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize

@@ -1,7 +1,5 @@
 """The engine on live streams."""
 
-import ctypes
-
 import numpy as np
 
 from hftd import limits
@@ -11,7 +9,7 @@ from hftd.engine.engine import Engine, Tick
 from hftd.engine.layout import Array, Source, Table
 from hftd.engine.layout import aligned_zeros as zeros
 from hftd.engine.queues import HEAD_CELLS, Queues
-from hftd.engine.uncompiled import STAGE_FUNCTION
+from hftd.engine.uncompiled import STAGE_FUNCTION, callback_address
 from hftd.methods.schedule import Schedule
 from hftd.td.federation import Federation
 from hftd.td.live import FILLED, ROOM, STREAM, Demand, Live, Streams
@@ -45,7 +43,6 @@ class LiveEngine(Engine):
         self._heads[:, STREAM] = np.arange(count)
         self._heads[:, ROOM] = room
         self._rows = zeros((count, room, live.row_cells))
-        self._features = federation.features
         self._callback = STAGE_FUNCTION(self._refill)
         self._error: BaseException | None = None
         self._tick: Tick | None = None
@@ -62,14 +59,9 @@ class LiveEngine(Engine):
         cells = 2 * layout.TAPE_LENGTH * stride
         remedy = "Traces, and other steps that touch every feature, need them dense. Use fewer."
         limits.check("feature values", cells, limits.STORED_NUMBERS, remedy)
-        is_binary = self.program.sparse and bool((self._features.values == 1).all())
-        values = zeros(0 if is_binary else cells)
+        values = zeros(0 if self.program.binary else cells)
         columns = zeros(cells if self.program.sparse else 0, np.uint32)
-        records = zeros(layout.TAPE_LENGTH, layout.RECORD)
-        records["state"] = 2 * np.arange(layout.TAPE_LENGTH)
-        records["next_state"] = records["state"] + 1
-        callback = int(ctypes.cast(self._callback, ctypes.c_void_p).value or 0)
-        refill, context = self.streams.compiled or (callback, 0)
+        refill, context = self.streams.compiled or (callback_address(self._callback), 0)
         scales, basis = _scales_and_basis(live)
         queues = Queues(
             refill=refill,
@@ -82,7 +74,7 @@ class LiveEngine(Engine):
             width=live.width,
             scales=scales,
             basis=basis,
-            records=records,
+            records=layout.paired_records(),
             values=values,
             columns=columns,
             stride=stride,

@@ -33,6 +33,7 @@ class Program:
         rows: The layout of each row, in the round's main exchange.
         lanes: How many agents step in turns, as a group.
         sparse: Whether the steps read a sparse table.
+        binary: Whether that table holds only ones, so that they read no values.
         shares_model: Whether the stages are those of a `SparseCohort`.
         sort: The address of the sort, if a stage ranks entries.
     """
@@ -50,7 +51,7 @@ class Program:
         keeps_messages = schedule.method.corrects or not schedule.compiled
         self.sent_cells = max(padded(own["sent"].stride) for own in layouts) * keeps_messages
         self.lanes = _lanes(schedule, padded(features.size))
-        self.sparse = self.shares_model = False
+        self.sparse = self.binary = self.shares_model = False
         self.scratch_cells = 2 * schedule.participants if schedule.aggregation else 0
         self.sort = 0
         self.uncompiled = None if schedule.compiled else UncompiledStages(schedule.method.name)
@@ -98,6 +99,7 @@ class Program:
             self.scratch_cells = max(self.scratch_cells, ranking_cells)
             self.sort = callback(rank_entries).address
         geometry = Geometry.of(self.features, self.sparse, self.lanes == 1)
+        self.binary = geometry.binary
         self._code = machine_code(traced, geometry)
         return stage_addresses(self._code, traced)
 

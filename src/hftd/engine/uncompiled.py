@@ -38,14 +38,23 @@ class UncompiledStages:
                 self.control[layout.STOP] = 1
 
         self._callbacks.append(STAGE_FUNCTION(call))
-        return int(ctypes.cast(self._callbacks[-1], ctypes.c_void_p).value or 0)
+        return callback_address(self._callbacks[-1])
+
+
+def callback_address(callback: Any) -> int:
+    """Of a `STAGE_FUNCTION`, for as long as that is kept."""
+    return int(ctypes.cast(callback, ctypes.c_void_p).value or 0)
+
+
+def copies_of(views: Views) -> dict[str, dict[str, Any]]:
+    return {
+        row: {name: view.copy()[()] for name, view in own.items()} for row, own in views.items()
+    }
 
 
 def run_on_copies(stage: Stage, views: Views) -> None:
     """On copies, since a function may keep or change whatever it is given."""
-    rows = {
-        row: {name: view.copy()[()] for name, view in own.items()} for row, own in views.items()
-    }
+    rows = copies_of(views)
     stage(rows)
     for row in views.keys() - {"seen", "total", "sample"}:
         for name, view in views[row].items():

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from hftd.errors import InputError
+from hftd.errors import InputError, listing
 from hftd.td.features import Features
 from hftd.td.federation import Federation, agent_weights
 from hftd.td.transitions import Transitions
@@ -68,6 +68,20 @@ def chain_federation(edges: Edges, features: Features, visits: Floats | None = N
     offsets = np.concatenate([[0], np.cumsum(np.bincount(edges.agent[kept], minlength=agents))])
     weights = agent_weights(None, agents)
     return Federation(features, transitions[kept], offsets, weights, stationary=visits is None)
+
+
+def unvisited_warnings(
+    federation: Federation, remedy: str, terminal: Bools | bool = False
+) -> list[str]:
+    """One, if the chains leave some states for good."""
+    is_visited = np.bincount(federation.transitions.state, minlength=federation.features.states) > 0
+    unvisited = np.flatnonzero(~(is_visited | terminal))
+    if not (len(unvisited) and federation.stationary):
+        return []
+    return [
+        f"In the long run, no agent visits the states {listing(map(str, unvisited))}, so the "
+        f"target and the errors say nothing of them. {remedy}"
+    ]
 
 
 def _recurrent_states(graph: Any, states: int) -> Bools:

@@ -62,12 +62,13 @@ def exact_chain(task: GymTask, policy: PolicyTable) -> tuple[Table, Chain] | Non
             return None
         waiting = list(table.starts)
         chain: Chain = {}
+        choices = {}
         while waiting:
             state = waiting.pop()
             if state not in chain:
-                chain[state] = _steps_from(table, state, policy[state])
+                choices[state] = policy[state]
+                chain[state] = _steps_from(table, state, choices[state])
                 waiting += [following for following, _, _ in chain[state]]
-        choices = {state: policy[state] for state in chain}
         return (table, chain) if is_followed(table, environment, choices) else None
 
 

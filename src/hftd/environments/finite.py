@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hftd import limits
-from hftd.environments.chains import Edges, chain_federation
-from hftd.errors import InputError, listing
+from hftd.environments.chains import Edges, chain_federation, unvisited_warnings
+from hftd.errors import InputError
 from hftd.td.features import Features
 from hftd.td.federation import Federation
 from hftd.types import Bools, Floats
@@ -140,13 +140,7 @@ def _refuse_absorbing_states(P: Floats) -> None:
 
 
 def _unused_parts(federation: Federation, R: Floats, ends: Bools) -> list[str]:
-    warnings = []
-    unvisited = np.flatnonzero((federation.occupancy == 0) & ~ends)
-    if len(unvisited) and federation.stationary:
-        warnings.append(
-            f"In the long run, no agent visits the states {listing(map(str, unvisited))}, so the "
-            "target and the errors say nothing of them. To draw them, give a 'distribution'."
-        )
+    warnings = unvisited_warnings(federation, "To draw them, give a 'distribution'.", ends)
     if R.ndim == 2 and R[:, ends].any():
         warnings.append(
             "A terminal state has a reward, which is never paid, since no step leaves it. For a "

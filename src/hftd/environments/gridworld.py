@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from hftd import limits
-from hftd.environments.chains import Edges, chain_federation
-from hftd.errors import InputError, listing
+from hftd.environments.chains import Edges, chain_federation, unvisited_warnings
+from hftd.errors import InputError
 from hftd.td.features import Features
 from hftd.td.federation import Federation, ValueMap
 from hftd.types import Floats
@@ -38,13 +38,9 @@ def gridworld(winds: Floats) -> Federation:
     features = Features.tabular(states)
     extent = (-0.5, SIDE - 0.5, -0.5, SIDE - 0.5)
     federation = chain_federation(edges, features)
-    if len(unvisited := np.flatnonzero(federation.occupancy == 0)):
-        federation = federation.warned(
-            f"In the long run, no agent visits the states {listing(map(str, unvisited))}, so the "
-            "target and the errors say nothing of them. Use winds that sum to less than 1."
-        )
+    warnings = unvisited_warnings(federation, "Use winds that sum to less than 1.")
     return replace(
-        federation,
+        federation.warned(*warnings),
         start=np.eye(states)[0],
         value_map=ValueMap(features, (SIDE, SIDE), ("x", "y"), extent),
     )

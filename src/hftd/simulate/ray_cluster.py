@@ -115,7 +115,6 @@ def _start(ray: Any, home: Path, threads: int | None) -> None:
 
 
 def _join(ray: Any, address: str) -> None:
-
     try:
         host, _, port = address.removeprefix("ray://").rpartition(":")
         if host and port.isdigit():

@@ -1,9 +1,10 @@
 """`run`: train one method on one federation."""
 
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from hftd.environments.workers import Workers
 from hftd.errors import InputError
 from hftd.settings import toml_bytes
 from hftd.simulate.config import ConfigSource, checked_config, config_values
@@ -57,12 +58,15 @@ def run(
 
 
 def _perform(job: Json, resources: Resources) -> RunResult:
-    from hftd.simulate.ray_cluster import connected
     from hftd.simulate.training import simulate
 
     config = checked_config(job)
     address = resources.ray if config.environment.steps_in_python else None
-    cluster = connected(address, resources.threads) if address else nullcontext()
+    cluster: AbstractContextManager[Workers | None] = nullcontext()
+    if address:
+        from hftd.simulate.ray_cluster import connected
+
+        cluster = connected(address, resources.threads)
     with one_blas_thread(), cluster as workers:
         federation = config.environment.federation(workers)
         if resources.ray and federation.live and not address:

@@ -76,7 +76,7 @@ class Federation:
     def shifted(self, shifts: Floats) -> "Federation":
         """With a number added to each agent's rewards."""
         reward = self.transitions.reward + self._per_transition(shifts)
-        live = self.live and self.live.shifted(shifts)
+        live = self.live and replace(self.live, reward_shifts=self.live.reward_shifts + shifts)
         return replace(self, transitions=replace(self.transitions, reward=reward), live=live)
 
     def warned(self, *warnings: str) -> "Federation":

@@ -6,7 +6,7 @@ are given by their values, and sparse ones by the columns that hold a 1.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -84,16 +84,20 @@ class Live:
 
     def sample(self, rows: Floats, agent: int) -> tuple[Features, Transitions]:
         """Some rows of an agent's stream as transitions of weight 1."""
-        table = rows[:, FIRST_FEATURE:].reshape(-1, self.width)
-        features = Features.binary(table, self.size) if self.sparse else Features.dense(table)  # type: ignore[arg-type]
+        features = features_of(rows, self.size if self.sparse else None)
         state = 2 * np.arange(len(rows))
         reward = rows[:, REWARD] + self.reward_shifts[agent]
         discount = (1 - rows[:, TERMINATED]) * self.discounts[agent]
         transitions = Transitions(state, state + 1, reward, discount, np.ones(len(rows)))
         return features if self.basis is None else features.transformed(self.basis), transitions
 
-    def shifted(self, shifts: Floats) -> "Live":
-        return replace(self, reward_shifts=self.reward_shifts + shifts)
+
+def features_of(rows: Floats, sparse_size: int | None) -> Features:
+    """Row t leads from state 2t to state 2t + 1. Without a size, the features are dense."""
+    table = rows[:, FIRST_FEATURE:].reshape(2 * len(rows), -1)
+    if sparse_size is None:
+        return Features.dense(table)
+    return Features.binary(table.astype(np.int32), int(sparse_size))
 
 
 def live_like(features: Features, agents: int, open_streams: Callable[[Demand], Streams]) -> Live:

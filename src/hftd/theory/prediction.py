@@ -76,14 +76,14 @@ def _not_covered(system: System, schedule: Schedule) -> str | None:
     effective_step = max(1.0, method.server_rate) * schedule.step_size * mean_steps
     too_bold = schedule.hold == math.inf and effective_step * np.linalg.norm(system.A, 2) > 1
     like_hftd_cv = method.tracks and method.divides_by_mean_steps
+    follows_recording = schedule.sampling == "markov" and system.recorded
     gaps = {
         f"with {schedule.beyond_analysis}": schedule.beyond_analysis is not None,
         "for corrections with αK̄‖A‖ above 1": method.corrects and too_bold,
         "with partial participation": schedule.participants < len(system.agents),
         "with traces": schedule.trace > 0,
         "with projection": schedule.radius < math.inf,
-        "for trajectories that are known only by a recording": schedule.sampling == "markov"
-        and system.recorded,
+        "for trajectories that are known only by a recording": follows_recording,
         f"for {method.name}": method.corrects and not like_hftd_cv,
     }
     return next((gap for gap, applies in gaps.items() if applies), None)

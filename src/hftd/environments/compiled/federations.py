@@ -13,9 +13,8 @@ from hftd.environments.compiled.walks import Walk, compiled_walk
 from hftd.environments.recordings import check_recording, recorded_federation
 from hftd.environments.simulator import Simulator
 from hftd.errors import InputError, suggestion
-from hftd.td.features import Features
 from hftd.td.federation import Federation
-from hftd.td.live import ENDS, FIRST_FEATURE, REWARD, TERMINATED, Demand, live_like
+from hftd.td.live import ENDS, FIRST_FEATURE, REWARD, TERMINATED, Demand, features_of, live_like
 from hftd.types import Floats, Ints, Json
 
 
@@ -94,9 +93,7 @@ def _reference(simulator: Simulator, by_agent: Floats) -> Federation:
     agents, steps, cells = by_agent.shape
     by_agent[:, -1, ENDS] = 1
     rows = by_agent.reshape(-1, cells)
-    table = rows[:, FIRST_FEATURE:].reshape(2 * len(rows), -1)
-    size = simulator.size
-    features = Features.dense(table) if size is None else Features.binary(table, int(size))  # type: ignore[arg-type]
+    features = features_of(rows, simulator.size)
     outcomes = (rows[:, REWARD].copy(), rows[:, TERMINATED] != 0, rows[:, ENDS] != 0)
     return recorded_federation(features, 2 * np.arange(len(rows)), *outcomes, [steps] * agents)
 

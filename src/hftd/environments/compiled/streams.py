@@ -1,6 +1,5 @@
 """Live streams from a compiled simulator."""
 
-import ctypes
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,6 @@ from hftd.environments.compiled.walks import Walk
 from hftd.errors import InputError
 from hftd.td.live import FILLED
 from hftd.types import Floats, Ints
-
-_REFILL = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 
 
 class CompiledStreams:
@@ -46,8 +43,7 @@ class CompiledStreams:
         request = np.array([stream, len(rows), 0], np.int64)
         context = self._context.copy()
         context[walks.VISITED] = 0 if visited is None else visited.ctypes.data
-        refill = _REFILL(self._walk.refill.address)
-        refill(request.ctypes.data, rows.ctypes.data, context.ctypes.data)
+        self._walk.refill.ctypes(request.ctypes.data, rows.ctypes.data, context.ctypes.data)
         if not request[FILLED]:
             raise self._failure(stream, rows[0])
         return int(request[FILLED])
