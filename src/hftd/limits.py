@@ -25,6 +25,20 @@ POSSIBLE_COMBINATIONS = 10**18
 GROUP_LEVELS = 200
 TRACED_NUMBERS = 100_000_000
 SITES = 10_000
+LOG_ROWS = 200_000_000
+# Of a cell that names a site, an episode or a level.
+LABEL_CHARACTERS = 131_072
+# A table of more cells than this must have a character for each so many of them.
+SPARSE_CELLS = 20_000_000
+CELLS_PER_CHARACTER = 20
+# A packed file may unpack to so many bytes, or to so many times its size.
+UNPACKED_BYTES = 200_000_000
+PACKING_RATIO = 400
+# Likewise for the memory that a sheet of a workbook takes, but the two add.
+WORKBOOK_BYTES = 500_000_000
+WORKBOOK_RATIO = 100
+# Of JSON and TOML.
+NESTING = 100
 REHEARSED_SITES = 30
 SWEEP_POINTS = 100_000
 SIMULATION_GB = 6.0

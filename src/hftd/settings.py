@@ -17,6 +17,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from hftd.decoding import read_text
 from hftd.errors import InputError, suggestion
+from hftd.nesting import parsed_toml, too_deep
 from hftd.types import Json, PathLike
 
 LONGEST_SHOWN_VALUE = 60
@@ -113,12 +114,15 @@ def plain(values: Mapping[str, Any]) -> Json:
             return list(value)
         return value.tolist() if hasattr(value, "tolist") else str(value)
 
-    return dict(json.loads(json.dumps(dict(values), default=convert)))
+    try:
+        return dict(json.loads(json.dumps(dict(values), default=convert)))
+    except RecursionError:
+        raise too_deep("A setting") from None
 
 
 def read_toml(path: PathLike) -> Json:
     try:
-        return tomllib.loads(read_text(Path(path)))
+        return parsed_toml(str(path), read_text(Path(path)))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
 

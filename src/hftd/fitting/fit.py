@@ -105,4 +105,4 @@ def _perform(job: Json, resources: Resources) -> FitResult:
     return _fit(job["data"], FitOptions.checked(job["options"]), job, resources)
 
 
-JOB = JobKind(stored.KIND, FitResult, _perform, stored.files, stored.fields_in)
+JOB = JobKind(stored.KIND, FitResult, _perform, stored.files, stored.fields_in, stored.Job)

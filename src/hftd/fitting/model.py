@@ -1,6 +1,5 @@
 """A fitted value model: all that is needed to predict from a state's columns."""
 
-import json
 from collections.abc import Collection
 from typing import Literal
 
@@ -12,8 +11,8 @@ from hftd.design.unseen import with_unseen_level
 from hftd.protocol.parts import Scattered
 from hftd.results import Array, IntArray, Result
 from hftd.storage.files import json_bytes, npz_arrays, npz_bytes, require_known_format
-from hftd.storage.folders import Folder
-from hftd.types import Bools, Floats, Json
+from hftd.storage.folders import Folder, damaged
+from hftd.types import Bools, Floats
 
 CONFIDENCE = 0.95
 FORMAT = 3
@@ -138,6 +137,10 @@ class Model(Result):
 
     @classmethod
     def stored_in(cls, folder: Folder) -> "Model":
-        fields: Json = json.loads(folder.read("model.json"))
-        require_known_format(f"The model in {folder.path}", fields["format"], FORMAT)
-        return cls.model_validate(fields | npz_arrays(folder.read("model.npz"), folder.path))
+        fields = folder.read_json("model.json")
+        matrices = npz_arrays(folder.read("model.npz"), folder.path)
+        try:
+            require_known_format(f"The model in {folder.path}", fields["format"], FORMAT)
+            return cls.model_validate(fields | matrices)
+        except (KeyError, TypeError, ValueError) as error:
+            raise damaged(folder.path / "model.json") from error

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from pydantic import BaseModel, Field
+
 from hftd.fitting.model import Model
 from hftd.fitting.results import Findings, GroupResult, SiteResult
 from hftd.results import Result
@@ -12,6 +14,25 @@ from hftd.types import Json
 
 KIND = "fit"
 COEFFICIENT_COLUMNS = ["feature", "coefficient", "standard_error"]
+
+
+class _OwnJob(BaseModel, defer_build=True, strict=True, extra="forbid"):
+    """`data` has each file's path by its name as a site, or None for a data frame."""
+
+    options: Json
+    data: dict[str, str | None] = Field(min_length=1)
+
+
+class _Study(BaseModel, defer_build=True, strict=True):
+    sites: list[str]
+    options: Json
+
+
+class _StudyJob(BaseModel, defer_build=True):
+    study: _Study
+
+
+Job = _OwnJob | _StudyJob
 
 
 def files(result: Findings) -> dict[str, bytes]:

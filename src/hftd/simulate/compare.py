@@ -5,6 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pydantic import BaseModel, Field
+
 from hftd.errors import InputError, TooCostlyError, listing
 from hftd.methods.algorithm import Algorithm
 from hftd.methods.catalogue import BUILT_IN, MADE_FOR_EQUAL_STEPS
@@ -221,4 +223,10 @@ def _files(result: Comparison) -> dict[str, bytes]:
     }
 
 
-JOB = JobKind("compare", Comparison, _perform, _files)
+class _Job(BaseModel, defer_build=True, strict=True):
+    config: Json
+    step_sizes: Json = Field(min_length=1)
+    references: dict[str, str] = {}
+
+
+JOB = JobKind("compare", Comparison, _perform, _files, job_shape=_Job)

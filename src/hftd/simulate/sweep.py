@@ -6,7 +6,9 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
 
 from hftd import limits
 from hftd.errors import InputError, listing
@@ -201,4 +203,9 @@ def _files(result: Sweep) -> dict[str, bytes]:
     return {"config.toml": toml_bytes(result.config), "sweep.parquet": table.getvalue()}
 
 
-JOB = JobKind("sweep", Sweep, _perform, _files)
+class _Job(BaseModel, defer_build=True, strict=True):
+    config: Json
+    grid: dict[str, Annotated[list[Any], Field(min_length=1)]]
+
+
+JOB = JobKind("sweep", Sweep, _perform, _files, job_shape=_Job)

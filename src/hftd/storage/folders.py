@@ -12,8 +12,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
 
 from hftd.errors import DivergenceError, InputError, StorageError, TooCostlyError
+from hftd.nesting import check_json
 from hftd.storage.checkpoints import Checkpoint
 from hftd.storage.files import (
     PARTIAL,
@@ -58,14 +62,14 @@ class Folder:
         if not (path / MANIFEST).is_file():
             raise StorageError(f"{path} is not a folder of hftd results: it has no {MANIFEST}.")
         try:
-            manifest = json.loads((path / MANIFEST).read_bytes())
+            manifest = _parsed(path / MANIFEST, (path / MANIFEST).read_bytes())
             require_known_format(path, manifest["format"], FORMAT)
             files = manifest["files"] and dict(manifest["files"])
             job = dict(manifest["job"])
             origin = Origin(job, manifest.get("date"), str(manifest["versions"]["hftd"]))
             return cls(path, str(manifest["kind"]), job, files, origin if files else None)
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise _damaged(path / MANIFEST) from error
+            raise damaged(path / MANIFEST) from error
 
     @property
     def finished(self) -> bool:
@@ -81,14 +85,24 @@ class Folder:
         try:
             data = (self.path / name).read_bytes()
         except OSError as error:
-            raise _damaged(self.path / name) from error
+            raise damaged(self.path / name) from error
         # Version control and editors change line ends, which does JSON no harm.
         if self.files.get(name) not in (digest(data), digest(data.replace(b"\r\n", b"\n"))):
-            raise _damaged(self.path / name)
+            raise damaged(self.path / name)
         return data
 
+    def read_json(self, name: str) -> Json:
+        return _parsed(self.path / name, self.read(name))
+
     def result(self) -> Json:
-        return dict(json.loads(self.read(RESULT)))
+        return self.read_json(RESULT)
+
+    def require_job(self, shape: Any) -> None:
+        """A manifest has no checksum, so an edit shows only in the type of its job."""
+        try:
+            TypeAdapter(shape).validate_python(self.job)
+        except ValidationError as error:
+            raise damaged(self.path / MANIFEST) from error
 
     def finish(self, result: Json, files: dict[str, bytes], origin: Origin | None = None) -> None:
         """Without an `origin`, the result is today's."""
@@ -117,7 +131,17 @@ class Folder:
         write_atomically(self.path / MANIFEST, json.dumps(manifest, indent=1).encode() + b"\n")
 
 
-def _damaged(path: Path) -> StorageError:
+def _parsed(path: Path, data: bytes) -> Json:
+    try:
+        check_json(str(path), data)
+        return dict(json.loads(data))
+    except InputError as error:
+        raise StorageError(str(error)) from None
+    except (ValueError, TypeError) as error:
+        raise damaged(path) from error
+
+
+def damaged(path: Path) -> StorageError:
     return StorageError(
         f"{path} is missing or damaged. Restore it from a copy, or do the work again in "
         "a new folder."

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
+
+from pydantic import ValidationError
 
 from hftd.errors import InputError
 from hftd.results import Result
 from hftd.storage.checkpoints import Checkpoint
-from hftd.storage.folders import Folder, new_folder
+from hftd.storage.folders import MANIFEST, Folder, damaged, new_folder
 from hftd.types import Json, PathLike, Progress
 
 Outcome = TypeVar("Outcome", bound=Result)
@@ -38,6 +40,7 @@ class JobKind(Generic[Outcome]):
         perform: Does the work that a manifest's job describes.
         files: Gives what is stored beside the result's JSON.
         stored: Reads the result's fields back from a finished folder.
+        job_shape: The type of a job, as far as `perform` does not check it.
     """
 
     name: str
@@ -45,6 +48,7 @@ class JobKind(Generic[Outcome]):
     perform: Callable[[Json, Resources], Outcome]
     files: Callable[[Outcome], dict[str, bytes]]
     stored: Callable[[Folder], Json] = Folder.result
+    job_shape: Any = Json
 
     def start(self, job: Json, out: PathLike | None, resources: Resources) -> Outcome:
         if out is None:
@@ -56,9 +60,15 @@ class JobKind(Generic[Outcome]):
         """The caller holds the folder's lock."""
         if folder.finished:
             return self.load(folder)
+        folder.require_job(self.job_shape)
         outcome = self.perform(folder.job, replace(resources, checkpoint=folder.checkpoint))
         folder.finish(outcome.to_dict(), self.files(outcome))
         return outcome
 
     def load(self, folder: Folder) -> Outcome:
-        return self.result.model_validate(self.stored(folder))
+        folder.require_job(self.job_shape)
+        try:
+            return self.result.model_validate(self.stored(folder))
+        except ValidationError as error:
+            # The files have their checksums, so the manifest names another kind or other files.
+            raise damaged(folder.path / MANIFEST) from error

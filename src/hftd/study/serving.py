@@ -78,6 +78,8 @@ def _is_finished(result: Path, job: Json) -> bool:
         require_unused(result)
         return False
     stored = Folder.open(result)
+    if "study" in stored.job and stored.finished:
+        stored.require_job(JOB.job_shape)
     if "study" not in stored.job or (stored.finished and not _same_study(stored.job, job)):
         raise StorageError(f"{result} holds the results of other settings. Give another --out.")
     return stored.finished
