@@ -22,7 +22,7 @@ from wide_logs import FLEETS, FLIGHTS, FLIGHTS_CONFIG, MARCH, MOUNTAIN_CAR
 import hftd
 from hftd.fitting import occurring
 from hftd.fitting.wide import efforts
-from hftd.logs.cells import as_column
+from hftd.logs.cells.labels import as_column
 from hftd.settings import toml_bytes
 from hftd.td.wide_solver import Effort, WideSolver
 from hftd.td.wide_system import WideSystem

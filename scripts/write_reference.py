@@ -27,8 +27,8 @@ from hftd.study.settings import SiteSettings, StudySettings
 ROOT = Path(__file__).parent.parent
 MADE_BY = "`scripts/write_reference.py`"
 API_ORDER = """
-    fit FitResult predict Prediction run RunResult compare Comparison sweep Sweep analyze Analysis
-    plan Plan reproduce Reproduction Method register_method Simulator Server
+    inspect Inspection fit FitResult predict Prediction run RunResult compare Comparison sweep Sweep
+    analyze Analysis plan Plan reproduce Reproduction Method register_method Simulator Server
     Agent Message load resume report example
 """
 
@@ -168,7 +168,7 @@ def options_page() -> str:
         "## `study.toml`\n\n`hftd study init` writes it, and has flags for `port` to "
         "`time_budget`. See [Studies](studies.md).",
         _options_table(StudySettings, list(StudySettings.declared())),
-        "## `site.toml`\n\nThe first four override the study's. See "
+        "## `site.toml`\n\nThe first six override the study's. See "
         "[What leaves a site](privacy.md).",
         _options_table(SiteSettings, list(SiteSettings.declared())),
     ]

@@ -13,6 +13,8 @@ from .fitting.predict import predict as predict
 from .folders import load as load
 from .folders import report as report
 from .folders import resume as resume
+from .inspection.inspect import inspect as inspect
+from .inspection.results import Inspection as Inspection
 from .methods.catalogue import register_method as register_method
 from .methods.method import Method as Method
 from .online.agent import Agent as Agent

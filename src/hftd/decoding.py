@@ -1,12 +1,23 @@
 """Users' files as bytes, and bytes as text."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import charset_normalizer
 
 from hftd.errors import InputError
 
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# Nearly any bytes are text in it, so it says nothing for a file to be read as that.
+FALLBACK_ENCODING = "Windows-1252"
+# Python's names, and people's.
+ENCODINGS = {
+    "utf_8": "UTF-8",
+    "utf_16": "UTF-16",
+    "utf_16_le": "UTF-16",
+    "utf_16_be": "UTF-16",
+    "utf_32": "UTF-32",
+    "cp1252": FALLBACK_ENCODING,
+}
 # The library's own bound suits prose. Tables of codes and units look far messier to it.
 TOLERATED_MESS = 3.0
 
@@ -20,25 +31,33 @@ def read_bytes(path: Path, most: int = -1) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    return decode(read_bytes(path), str(path))
+    return decode(read_bytes(path), str(path)).text
 
 
-def decode(data: bytes, name: str, encoding: str | None = None) -> str:
+class Decoded(NamedTuple):
+    text: str
+    encoding: str
+
+
+def decode(data: bytes, name: str, encoding: str | None = None) -> Decoded:
     """The text of the file called `name`, with every kind of line end turned into a newline."""
     try:
-        text = data.decode(encoding) if encoding else _likeliest_text(data)
+        text, used = Decoded(data.decode(encoding), encoding) if encoding else _likeliest(data)
     except (LookupError, ValueError) as error:
         tried = encoding or "UTF-8, UTF-16 or Windows-1252"
         raise InputError(
             f"{name} is not text in {tried}. Save it as UTF-8, or name a log's --encoding."
         ) from error
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return Decoded(text.removeprefix("\ufeff"), used)
 
 
-def _likeliest_text(data: bytes) -> str:
+def _likeliest(data: bytes) -> Decoded:
     readings = charset_normalizer.from_bytes(
-        data, cp_isolation=ENCODINGS, threshold=TOLERATED_MESS, preemptive_behaviour=False
+        data, cp_isolation=list(ENCODINGS), threshold=TOLERATED_MESS, preemptive_behaviour=False
     )
     # The library ranks by how natural text looks, and may put "25Â°" before "25°".
     may_be_utf_8 = b"\0" not in data
-    return str(max(readings, key=lambda reading: may_be_utf_8 and reading.encoding == "utf_8"))
+    best = max(readings, key=lambda reading: may_be_utf_8 and reading.encoding == "utf_8")
+    return Decoded(str(best), ENCODINGS[best.encoding])

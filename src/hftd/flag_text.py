@@ -38,6 +38,11 @@ def comma_separated(text: str) -> list[str]:
     return [unquoted(name) for name in separated(text, ",")]
 
 
+def joined(names: Sequence[str], separator: str) -> str:
+    """As they are typed after a flag."""
+    return separator.join(f'"{name}"' if {",", separator} & set(name) else name for name in names)
+
+
 def value_list(text: str) -> list[Any]:
     """Values with commas between them, with or without brackets around them."""
     for spelling in (text, f"[{text}]"):

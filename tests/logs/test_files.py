@@ -6,32 +6,18 @@ import gzip
 import io
 import string
 
-import gymnasium
-import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from known import ROLES, SMALL_FIT, small_log
+from known import ROLES, small_log
+from log_files import CSV, LOG, START, fitted, saved, with_cell
 
 import hftd
 from hftd.decoding import decode
-from hftd.logs.delimited import read_delimited
-
-LOG = small_log()
-CSV = LOG.write_csv()
-START = datetime.datetime(2024, 1, 10, 9)
-
-
-def fitted(data, **options):
-    result = hftd.fit(data, **SMALL_FIT | {"method": "lstd"} | options)
-    return result.start_value, result.coefficients, result.sites, result.warnings
-
-
-def saved(folder, content, name="log.csv"):
-    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return folder / name
+from hftd.logs.formats.delimited import read_delimited
+from hftd.logs.sheets import Wanted
 
 
 def dated(pattern, **each):
@@ -142,7 +128,7 @@ CELLS = ["a", "", '"b,c"', ' "b,c"', '"d" ', '"e""f"', '5" g', 'h"i"', '"j\nk"',
 def test_cells_are_split_as_pythons_own_reader_splits_them(rows):
     text = "id,x,y\n" + "".join(",".join(["1", *cells]) + "\n" for cells in rows)
     expected = list(csv.reader(io.StringIO(text), skipinitialspace=True))[1:]
-    found = read_delimited("log", text, ["id", "x", "y"]).frame.fill_null("").rows()
+    found = read_delimited("log", text, Wanted(["id", "x", "y"])).frame.fill_null("").rows()
     assert [list(row) for row in found] == [[*row, "", ""][:3] for row in expected]
 
 
@@ -152,12 +138,12 @@ def test_cells_are_split_as_pythons_own_reader_splits_them(rows):
 )
 def test_text_full_of_symbols_is_decoded(words, encoding):
     text = "site,episode,ward,reward\n" + "".join(f"north,1,{word},0.5\n" for word in words)
-    assert decode(text.encode(encoding), "log") == text
+    assert decode(text.encode(encoding), "log").text == text
 
 
 @given(st.text(string.punctuation + string.digits + "\n\x1bé", max_size=40))
 def test_valid_utf_8_is_never_taken_for_anything_else(text):
-    assert decode(f"a,b\n{text}".encode(), "log") == f"a,b\n{text}"
+    assert decode(f"a,b\n{text}".encode(), "log").text == f"a,b\n{text}"
 
 
 def test_empty_rows_count_in_the_row_that_a_message_names(tmp_path):
@@ -170,10 +156,6 @@ def test_another_encoding_can_be_named(tmp_path):
     assert "ward=кафе" in fitted(path, encoding="cp1251")[1]
     with pytest.raises(hftd.InputError, match="not text in klingon"):
         fitted(path, encoding="klingon")
-
-
-def with_cell(column, text):
-    return LOG.with_columns(LOG[column].cast(pl.String).scatter(4, text)).write_csv()
 
 
 THOUSANDS = LOG.with_columns(
@@ -210,7 +192,7 @@ THOUSANDS = LOG.with_columns(
         ("", "is empty"),
         (gzip.compress(CSV.encode())[:-30], "damaged or cut short"),
         (b"PAR1 and no more", "damaged or cut short"),
-        (b"PK\x03\x04 and no more", "cannot be read as a spreadsheet"),
+        (b"PK\x03\x04 and no more", "damaged or cut short"),
         (LOG.write_ndjson() + '{"site": ', "is not valid JSON"),
     ],
     ids=range(20),
@@ -273,31 +255,3 @@ def test_interactions_and_bins_in_their_own_units():
         name: round(value, 6) for name, value in result.coefficients.items() if abs(value) > 1e-6
     }
     assert found == {"intercept": 2, "step=[2, inf)": 7, "x:flag": 3, "x:ward=c": -1}
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_a_minari_data_set(tmp_path, monkeypatch):
-    minari = pytest.importorskip("minari")
-    from minari.data_collector import EpisodeBuffer
-
-    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
-    episodes = [
-        EpisodeBuffer(
-            id=index,
-            observations=np.array(seen, np.float32)[:, None],
-            actions=[0],
-            rewards=[reward],
-            terminations=[ended],
-            truncations=[not ended],
-            infos={},
-        )
-        for index, (seen, reward, ended) in enumerate([([0, 1], 1.0, False), ([1, 0], 8.0, True)])
-    ]
-    spaces = {
-        "observation_space": gymnasium.spaces.Box(0, 1, (1,)),
-        "action_space": gymnasium.spaces.Discrete(1),
-    }
-    minari.create_dataset_from_buffers("tiny-v0", episodes, **spaces)
-    roles = {"episode": "episode", "order": "step", "reward": "reward", "terminal": "terminal"}
-    result = hftd.fit(tmp_path / "tiny-v0", **roles, features=["obs_0"], gamma=0.5, method="lstd")
-    assert result.coefficients == pytest.approx({"intercept": 5, "obs_0": 3})

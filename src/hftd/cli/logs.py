@@ -15,7 +15,7 @@ data = click.argument(
     "data",
     nargs=-1,
     type=PATH,
-    help="CSV, TSV, Parquet, JSON Lines or Excel files, or Minari folders.",
+    help="CSV, Parquet, Excel, JSON, Arrow, Stata, SPSS or SAS files; Parquet or Minari folders.",
 )
 config = click.option("--config", type=PATH, metavar="FILE", help="A TOML file with these options.")
 
@@ -31,6 +31,26 @@ def _reading_options() -> Declarations:
 
     # A table of states has no dates to be read.
     return [(ReadingOptions, key) for key in ReadingOptions.declared() if key != "date_format"]
+
+
+def _inspection_options() -> Declarations:
+    from hftd.logs.options import EpisodeOptions, ReadingOptions
+
+    roles = [(EpisodeOptions, key) for key in ("site", "episode", "order")]
+    return [*roles, *((ReadingOptions, key) for key in ReadingOptions.declared())]
+
+
+@click.command(cls=CommandWithOptions, declared=_inspection_options)
+@data
+@config
+@flags.as_json
+def inspect(
+    data: tuple[Path, ...], config: Path | None, as_json: bool, options: flags.Keywords
+) -> None:
+    """Show how files are read, and suggest the options of a fit."""
+    with working("Reading"):
+        result = hftd.inspect(data or None, config=config, **options)
+    show("inspect", result, as_json)
 
 
 @click.command(cls=CommandWithOptions, declared=fit_options)
@@ -102,4 +122,4 @@ def predict(
         warn(["This model has no intervals."])
 
 
-COMMANDS = (fit, predict)
+COMMANDS = (inspect, fit, predict)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from hftd.errors import InputError
-from hftd.flag_text import assignments, comma_separated, toml_value
+from hftd.flag_text import assignments, comma_separated, separated, toml_value, unquoted
 from hftd.settings import Option, Settings
 from hftd.types import Json
 
@@ -32,11 +32,19 @@ class Tiles(Settings):
 
 
 def _factors(text: str) -> list[str]:
-    return [name.strip() for name in text.split(":")]
+    return [unquoted(name) for name in separated(text, ":")]
 
 
 def _interactions(text: str) -> list[list[str]]:
-    return [_factors(product) for product in comma_separated(text)]
+    """A product has a colon, so a comma beside a part without one belongs to a column's name."""
+    products: list[str] = []
+    for part in separated(text, ","):
+        is_piece = products and min(len(_factors(products[-1])), len(_factors(part))) < 2
+        if is_piece and f", {part}" in text:
+            products[-1] += f", {part}"
+        else:
+            products.append(part)
+    return [_factors(product) for product in products]
 
 
 def _bins(texts: list[str]) -> Json:

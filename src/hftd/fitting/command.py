@@ -7,6 +7,7 @@ from typing import Any
 
 from hftd.errors import InputError
 from hftd.fitting.options import FitOptions
+from hftd.flag_text import joined
 from hftd.reports.fit_words import Provenance
 from hftd.storage.folders import Origin
 from hftd.types import Json
@@ -29,7 +30,7 @@ def provenance(origin: Origin, options: Json) -> Provenance:
 
 
 def _flags(options: Json) -> list[str]:
-    """Where flags cannot say it all, as with a comma in a name, the stored file does."""
+    """Where flags cannot say it all, as with the bounds of tiles, the stored file does."""
     checked = FitOptions.checked(options)
     flags = []
     changes = checked.changes()
@@ -59,9 +60,11 @@ def _flags(options: Json) -> list[str]:
 def _texts(key: str, value: Any) -> Iterator[str]:
     """What follows each use of an option's flag."""
     if key == "tiles":
-        yield from (f"{':'.join(own.columns)}={own.tiles}x{own.tilings}" for own in value)
+        yield from (f"{joined(own.columns, ':')}={own.tiles}x{own.tilings}" for own in value)
     elif key == "interactions":
-        yield ",".join(map(":".join, value))
+        yield ",".join(joined(factors, ":") for factors in value)
+    elif key in ("features", "categorical", "missing_values"):
+        yield joined(value, ",")
     elif key == "by":
         yield from value
     elif isinstance(value, dict):

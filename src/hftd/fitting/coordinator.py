@@ -4,6 +4,7 @@ import numpy as np
 
 from hftd.design.coding import base_levels, level_shares
 from hftd.fitting import remarks
+from hftd.fitting.agreement import column_sentences
 from hftd.fitting.coefficients import Coefficients
 from hftd.fitting.comparisons import group_rows
 from hftd.fitting.doubts import doubts
@@ -14,7 +15,7 @@ from hftd.fitting.model import Model, SiteChange
 from hftd.fitting.narrow import solve_narrow
 from hftd.fitting.options import FitOptions
 from hftd.fitting.pooling import Pooled, pool
-from hftd.fitting.results import Findings, HoldoutResult, SiteResult
+from hftd.fitting.results import Findings, HoldoutResult, Reading, SiteResult
 from hftd.fitting.sharing import OwnResults
 from hftd.fitting.wide.solving import solve_wide
 from hftd.protocol.sites import Sites
@@ -84,9 +85,18 @@ def coordinate(
             *doubts(pooled, estimates),
         ],
         notes=list(remarks.notes(pooled, solution, estimates, sites.bytes_sent)),
+        reading=_reading(pooled),
         options=options.as_json(),
         deployment=None,
         model=model,
+    )
+
+
+def _reading(pooled: Pooled) -> Reading:
+    written = pooled.description.written_levels
+    return Reading(
+        files=["Each site read its own file, and showed its operator how."],
+        columns=list(column_sentences(pooled.design, written, pooled.setup.level_names)),
     )
 
 
@@ -133,4 +143,7 @@ def _model(pooled: Pooled, estimates: Estimates, results: dict[str, OwnResults])
         site_column=pooled.options.site,
         personalized={name: own for name, own in personalized.items() if own is not None},
         site_changes=changes,
+        decimal_marks=pooled.description.writing.decimal_marks,
+        missing_values=pooled.options.missing_values,
+        time_unit=pooled.options.time_unit,
     )

@@ -8,13 +8,14 @@ import numpy as np
 
 from hftd.design.building import Spread, build_design, numeric_products
 from hftd.errors import InputError
+from hftd.fitting.agreement import WritingSums, level_names
 from hftd.fitting.options import FitOptions
 from hftd.fitting.setup import Setup
 from hftd.fitting.site import Site
 from hftd.fitting.timing import TimeSums, clock_for, grid_for
 from hftd.logs.columns import Labels, mixed_kinds
 from hftd.protocol.fields import Count, Exact, Names
-from hftd.protocol.parts import Part
+from hftd.protocol.parts import Part, added
 from hftd.protocol.query import Query
 from hftd.protocol.sites import Sites
 from hftd.storage.files import digest
@@ -64,6 +65,7 @@ class Description(Part):
         transitions: As they are recorded: a period counts once, however it is cut later.
         empty_sites: Those without transitions.
         levels: The names that occur in each categorical column.
+        writing: What else the sites' cells show.
         numbers: The sums of each numeric column.
         products: The sums of each interaction's numeric product, by its position.
         checksum: Changes with any value that the fit uses, if it was asked for.
@@ -77,6 +79,7 @@ class Description(Part):
     times: TimeSums
     empty_sites: Names
     levels: dict[str, Names]
+    writing: WritingSums
     numbers: dict[str, NumberSums]
     products: dict[str, NumberSums]
     checksum: Count
@@ -85,6 +88,11 @@ class Description(Part):
     def needs_sums_by_step(self) -> bool:
         """Without censoring, a mean return is a plain mean."""
         return self.censored_episodes > 0
+
+    @property
+    def written_levels(self) -> dict[str, Names]:
+        """Of features and of groups, before the sites have agreed on their names."""
+        return dict(added(self.levels, self.writing.group_levels))
 
     def has_numbers(self, column: str) -> bool:
         return self.numbers.get(column, NumberSums()).count > 0
@@ -116,6 +124,7 @@ class Describe(Query[Description]):
             times=TimeSums.of(log),
             empty_sites=frozenset() if log.transitions else frozenset([site.name]),
             levels=levels,
+            writing=WritingSums.of(site),
             numbers=numbers,
             products={str(index): NumberSums.of(own) for index, own in enumerate(products)},
             checksum=int(checksum, 16),
@@ -144,8 +153,13 @@ def describe(sites: Sites, options: FitOptions, with_checksum: bool) -> tuple[De
     products = [description.products.get(position, NumberSums()).spread for position in positions]
     grid = grid_for(options, description.times, description.episodes)
     clock = clock_for(options, description.times, grid)
-    design = build_design(options, description.levels, spreads, products, clock)
-    return description, Setup(options, design, grid=grid)
+    names = level_names(description.written_levels, description.writing.kept_apart)
+    levels = {
+        column: {names[column].get(level, level) for level in own} if column in names else own
+        for column, own in description.levels.items()
+    }
+    design = build_design(options, levels, spreads, products, clock)
+    return description, Setup(options, design, grid=grid, level_names=names)
 
 
 def _require_transitions(description: Description) -> None:

@@ -1,5 +1,6 @@
 """Sets of episodes: all, one site's, or a group. Each has a start value and a mean return."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from hftd.fitting.mean_return import EpisodeSteps, Sensitivities, StepSums
 from hftd.fitting.scores import ByCluster, Influence, Powers, SiteScores
 from hftd.fitting.setup import PerOwnFeature
 from hftd.fitting.site import Site
+from hftd.logs.columns import Labels
 from hftd.protocol.fields import Count
 from hftd.protocol.parts import Part, Scattered
 from hftd.types import Floats, Ints
@@ -22,6 +24,12 @@ def group_members(site: Site, column: str) -> Iterator[tuple[str, Ints]]:
     for level, members in zip(labels.levels, by_level, strict=False):
         if len(members) >= site.smallest_cell:
             yield level, members
+
+
+def reported_levels(labels: Labels, smallest_cell: int) -> list[str]:
+    """Those of a column of groups that are not withheld."""
+    sizes = np.bincount(labels.codes, minlength=len(labels.levels))
+    return list(itertools.compress(labels.levels, sizes >= smallest_cell))
 
 
 def start_features(site: Site, members: Ints) -> Scattered:

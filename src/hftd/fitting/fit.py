@@ -12,10 +12,11 @@ from threadpoolctl import threadpool_limits
 from hftd.errors import InputError, StorageError
 from hftd.fitting import stored
 from hftd.fitting.coordinator import coordinate
-from hftd.fitting.fit_result import FitResult, fit_result
+from hftd.fitting.fit_result import FitResult, fit_result, with_account
 from hftd.fitting.keywords import FitKeywords
 from hftd.fitting.options import FitOptions, fit_options
 from hftd.fitting.site import Site
+from hftd.fitting.whole_names import with_whole_names
 from hftd.logs.reading import read_logs
 from hftd.logs.roles import LogFormat
 from hftd.logs.sources import Data, Source, is_path, named_sources
@@ -86,7 +87,9 @@ def log_format(options: FitOptions) -> LogFormat:
 def _fit(
     sources: dict[str, Source], options: FitOptions, job: Json, resources: Resources
 ) -> FitResult:
-    logs, warnings = read_logs(sources, log_format(options))
+    options, (logs, account) = with_whole_names(
+        options, lambda own: read_logs(sources, log_format(own))
+    )
     threads = resources.threads or available_threads()
     if sum(log.rows for log in logs) <= ROWS_WORTH_THREADS * len(logs):
         threads = 1
@@ -94,7 +97,7 @@ def _fit(
     # One BLAS thread keeps every sum in one order, whatever the number of cores.
     with threadpool_limits(1):
         findings = coordinate(sites, options, resources.checkpoint, resources.progress)
-    return fit_result(findings, job, warnings=warnings + findings.warnings)
+    return fit_result(findings, job, **with_account(findings, account))
 
 
 def _perform(job: Json, resources: Resources) -> FitResult:

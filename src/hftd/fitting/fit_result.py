@@ -1,14 +1,17 @@
 """`FitResult`: a fit's findings, and what can be done with them in a script or a notebook."""
 
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 from pydantic import Field, InstanceOf
 
+from hftd.fitting.agreement import AT_A_SITE
 from hftd.fitting.predict import Prediction, predict
-from hftd.fitting.results import Findings, GroupResult, SiteResult
+from hftd.fitting.results import Findings, GroupResult, Reading, SiteResult
 from hftd.fitting.stored import COEFFICIENT_COLUMNS, KIND, coefficient_rows, files
 from hftd.fitting.valuation import Unseen
+from hftd.logs.account import Account
 from hftd.logs.sources import Source
 from hftd.reports import fit_summary
 from hftd.reports.blocks import with_error
@@ -54,6 +57,7 @@ class FitResult(Findings):
         calibration: Predicted values against realised returns.
         warnings: What may make these figures mislead, and what to do about it.
         notes: What to keep in mind when reading them.
+        reading: How the data were read.
         options: The options, with their defaults filled in.
         deployment: For a study, the seconds and bytes of a typical round.
         model: What `predict` uses. It is not part of `to_dict()`.
@@ -149,7 +153,7 @@ class FitResult(Findings):
         time: str | None = None,
         personalized: bool = False,
         site: str | None = None,
-        **reading: str | None,
+        **reading: Any,
     ) -> Prediction:
         """Give each row of a table its value, as `hftd.predict` does.
 
@@ -159,7 +163,7 @@ class FitResult(Findings):
             time: With a horizon, the column with the time since the episode's start.
             personalized: Whether each row gets its own site's model.
             site: The site whose personalised model all rows get.
-            **reading: `decimal`, `sheet` or `encoding`, if the file cannot tell.
+            **reading: `decimal`, `sheet`, `encoding`, `missing_values` or `time_unit`.
 
         Returns:
             The values, with standard errors and intervals unless they are personalised.
@@ -196,6 +200,17 @@ class FitResult(Findings):
 def fit_result(findings: Findings, job: Json, **changes: object) -> FitResult:
     """The result of a job that has just been done."""
     return FitResult.model_validate({**dict(findings), **changes, "origin": Origin(job)})
+
+
+def with_account(findings: Findings, account: Account) -> Json:
+    """The fields that change where the files were read by the one who shows the result."""
+    assert findings.reading is not None
+    files = account.sentences(findings.options.get("order"))
+    others = [text for text in findings.warnings if not text.startswith(AT_A_SITE)]
+    return {
+        "warnings": account.warnings + others,
+        "reading": Reading(files=files, columns=findings.reading.columns),
+    }
 
 
 def _frame(rows: list[SiteResult] | list[GroupResult], kind: type[Result]) -> pl.DataFrame:

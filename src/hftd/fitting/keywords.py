@@ -46,3 +46,5 @@ class FitKeywords(TypedDict, total=False):
     date_format: str | None
     sheet: str | None
     encoding: str | None
+    missing_values: Sequence[str] | None
+    time_unit: str | None

@@ -15,7 +15,7 @@ from hftd.storage.folders import Folder, damaged
 from hftd.types import Bools, Floats
 
 CONFIDENCE = 0.95
-FORMAT = 3
+FORMAT = 4
 
 
 def interval_factor(degrees_of_freedom: float) -> float:
@@ -73,9 +73,12 @@ class Model(Result):
         site_column: The column that named the sites, if one did.
         personalized: Each site's own model, if those were fitted.
         site_changes: In a wide model, how each of those differs from the shared one.
+        decimal_marks: Those of the files that it was fitted on. Formats 1 to 3 have none.
+        missing_values: The fit's option, which predictions follow. Likewise from format 4.
+        time_unit: Likewise.
     """
 
-    format: Literal[1, 2, 3] = 3
+    format: Literal[1, 2, 3, 4] = 4
     design: Design = Field(validation_alias="encoding", serialization_alias="encoding")
     theta: Array
     covariance: Array | None = None
@@ -89,6 +92,9 @@ class Model(Result):
     site_column: str | None
     personalized: dict[str, Array]
     site_changes: dict[str, SiteChange] = {}
+    decimal_marks: list[str] = []
+    missing_values: list[str] | None = None
+    time_unit: str | None = None
 
     @property
     def encoding(self) -> Design:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from hftd.fitting import bounds
+from hftd.fitting.agreement import SiteWriting
 from hftd.fitting.episode_sets import SetSums, group_members, start_features
 from hftd.fitting.mean_return import EpisodeSteps
 from hftd.fitting.setup import BlockMatrix, PerFeature, PerOwnFeature, Setup
@@ -173,6 +174,7 @@ class SiteCounts:
     episodes: Count
     transitions: Count
     start_features: PerOwnFeature
+    writing: SiteWriting
 
 
 @dataclass(frozen=True)
@@ -182,4 +184,4 @@ class Census(Query[SiteCounts]):
     def answer(self, site: Site) -> SiteCounts:
         log = site.recorded
         features = start_features(site, np.arange(log.episodes))
-        return SiteCounts(log.episodes, log.transitions, features)
+        return SiteCounts(log.episodes, log.transitions, features, SiteWriting.of(site))

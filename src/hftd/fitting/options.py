@@ -14,7 +14,7 @@ from hftd.logs.options import EpisodeOptions, ReadingOptions
 from hftd.methods import choice
 from hftd.methods.algorithm import Algorithm
 from hftd.settings import FROM_ONE, Option, Settings, Version, read_toml
-from hftd.types import PathLike
+from hftd.types import Json, PathLike
 
 OF_ROUNDS = ("rounds", "tolerance", "step_size", "local_steps")
 
@@ -189,13 +189,21 @@ class FitOptions(ReadingOptions, WordingOptions, TrainingOptions, DesignOptions,
         return list(dict.fromkeys([*roles, *self.feature_columns]))
 
 
+def configured(config: PathLike | None) -> tuple[Json, list[Path]]:
+    """The options in a fit's TOML file, not yet checked, and the data that it names."""
+    written = read_toml(config) if config else {}
+    values = {key.replace("-", "_"): value for key, value in written.items()}
+    data = values.pop("data", [])
+    folder = Path(config or ".").parent
+    paths = data if isinstance(data, list) else [data]
+    return values, [folder / Path(str(path)).expanduser() for path in paths]
+
+
 def fit_options(
     config: PathLike | None, keywords: Mapping[str, Any]
 ) -> tuple[FitOptions, list[Path]]:
     """The checked options, and the data that the file names. Keywords override the file."""
-    written = read_toml(config) if config else {}
-    values = {key.replace("-", "_"): value for key, value in written.items()}
-    data = values.pop("data", [])
+    values, paths = configured(config)
     if keywords.get("ends") or keywords.get("terminal"):
         # These are two ways to say one thing, so either overrides both.
         values.pop("ends", None)
@@ -212,6 +220,4 @@ def fit_options(
             f"'{options.method}' is a baseline for simulations. On logs, lstd gives the pooled "
             "solution, and --holdout compares it with each site's own."
         )
-    folder = Path(config or ".").parent
-    paths = data if isinstance(data, list) else [data]
-    return options, [folder / Path(str(path)).expanduser() for path in paths]
+    return options, paths

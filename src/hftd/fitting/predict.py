@@ -1,6 +1,7 @@
 """`predict`: the value of each row of a table, under a fitted model."""
 
 import typing
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -88,6 +89,8 @@ def predict(
     decimal: str | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
+    missing_values: Sequence[str] | None = None,
+    time_unit: str | None = None,
 ) -> Prediction:
     """Give each row of a table its value under a fitted model.
 
@@ -102,9 +105,11 @@ def predict(
         personalized: Whether each row gets its own site's model. The fit must have had
             `personalize` or a `holdout`.
         site: The site whose personalised model all rows get.
-        decimal: The decimal mark, "." or ",", if the file cannot tell.
+        decimal: The decimal mark, "." or ",", if neither the file nor the fit's files tell.
         sheet: The Excel sheet, if several fit.
         encoding: The encoding of a text file that is not UTF-8, UTF-16 or Windows-1252.
+        missing_values: The cells that mean "missing", if they are not the fit's.
+        time_unit: What durations are counted in, if the fit did not say.
 
     Returns:
         The values, with standard errors and intervals unless they are personalised.
@@ -122,7 +127,15 @@ def predict(
         array([3.])
     """
     fitted = model.model if isinstance(model, Findings) else _stored_model(Path(model))
-    reading = ReadingOptions.checked({"decimal": decimal, "sheet": sheet, "encoding": encoding})
+    reading = ReadingOptions.checked(
+        {
+            "decimal": decimal,
+            "sheet": sheet,
+            "encoding": encoding,
+            "missing_values": fitted.missing_values if missing_values is None else missing_values,
+            "time_unit": time_unit or fitted.time_unit,
+        }
+    )
     if unseen not in typing.get_args(Unseen):
         raise InputError(f"'unseen' is {unseen!r}, but it must be 'error', 'empty' or 'average'.")
     personalized = personalized or site is not None
@@ -142,6 +155,8 @@ def predict(
         site=site_column,
         time=time_column(fitted, time),
         time_required=time is not None,
+        site_names=fitted.personalized_sites,
+        decimal_marks=fitted.decimal_marks,
     )
     states = read_states(data, reading, wanted)
     if site is not None:
@@ -157,7 +172,7 @@ def predict(
         standard_errors=errors,
         low=None if errors is None else valued.values - fitted.interval_factor * errors,
         high=None if errors is None else valued.values + fitted.interval_factor * errors,
-        warnings=valued.warnings,
+        warnings=[*(doubt.text for doubt in states.sheet.account.doubts), *valued.warnings],
         sheet=states.sheet,
     )
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from hftd.errors import listing
+from hftd.fitting import agreement
 from hftd.fitting.estimates import Estimates
 from hftd.fitting.pooling import Pooled
 from hftd.fitting.results import HoldoutResult
@@ -15,6 +16,9 @@ from hftd.fitting.wide.solving import MOST_SOLVED_SETS
 def data_warnings(pooled: Pooled) -> Iterator[str]:
     description = pooled.description
     options = pooled.options
+    writing = {name: own.writing for name, own in pooled.census.items()}
+    rows = {name: own.transitions for name, own in pooled.census.items()}
+    yield from agreement.warnings(writing, rows, pooled.setup.level_names)
     if description.empty_sites:
         names = listing(sorted(description.empty_sites), 20)
         yield f"These sites have no transitions, and take no part in training: {names}."

@@ -183,6 +183,22 @@ class CalibrationBin(Result):
     realised: float
 
 
+class Reading(Result):
+    """How the data were read, in sentences. `hftd.inspect` shows more.
+
+    Attributes:
+        files: Their formats, the order of their rows, and what counted as missing.
+        columns: Which features are numbers and which categories, and the spellings of one level.
+
+    Examples:
+        >>> hftd.fit(config=hftd.example() / "flights.toml").reading.files[0]
+        'flights.csv.gz: CSV, UTF-8, in gzip, decimal points; 71,123 rows.'
+    """
+
+    files: list[str]
+    columns: list[str]
+
+
 class Findings(Result):
     """The fields of a `FitResult`, which describes them. Those with defaults came later."""
 
@@ -213,6 +229,7 @@ class Findings(Result):
     calibration: list[CalibrationBin] = Field(repr=False)
     warnings: list[str]
     notes: list[str]
+    reading: Reading | None = None
     options: Json
     deployment: Json | None = None
     model: Model = Field(exclude=True, repr=False)

@@ -1,6 +1,6 @@
 """What the coordinator has announced to the sites, and the axes that it defines."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from hftd.design.design import Design
@@ -23,7 +23,8 @@ class Setup:
     """Periods are cut on `grid`. Training runs on the design's features times `basis`.
 
     A vector is a diagonal basis. After training, `basis` is that of the scores. A wide fit has a
-    `block`: the only features whose products with each other are sent.
+    `block`: the only features whose products with each other are sent. `level_names` has, by
+    column, the agreed name of each level that some site spells in another way.
     """
 
     options: FitOptions
@@ -31,6 +32,7 @@ class Setup:
     basis: Annotated[Floats, Shape()] | None = None
     grid: Grid | None = None
     block: Positions | None = None
+    level_names: dict[str, dict[str, str]] = field(default_factory=dict)
 
     @property
     def chosen_design(self) -> Design:

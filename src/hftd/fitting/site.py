@@ -53,7 +53,7 @@ class Site:
         self.memory: Memory | None = None
         self._read_log = read_log
         self._row_cache = row_cache
-        self._grid: object = None
+        self._steps_and_names: object = None
         self._block: object = None
         self._local_systems: dict[Subset, LocalSystem] = {}
         self._worked_out: dict[object, Any] = {}
@@ -64,8 +64,8 @@ class Site:
 
     def adopt(self, setup: Setup) -> None:
         """A later setup has the same options, and may have another design, grid or basis."""
-        if setup.grid != self._grid:
-            self._grid = setup.grid
+        if (setup.grid, setup.level_names) != self._steps_and_names:
+            self._steps_and_names = (setup.grid, setup.level_names)
             self._forget("log", "transitions")
         if setup.block is not self._block:
             self._block = setup.block
@@ -108,8 +108,9 @@ class Site:
 
     @cached_property
     def log(self) -> SiteLog:
-        """The log with one row for each step."""
-        return as_steps(self.recorded, self.options.gamma, self.setup.grid)
+        """The log with one row for each step, and with the levels' agreed names."""
+        respelled = self.recorded.respelled(self.setup.level_names)
+        return as_steps(respelled, self.options.gamma, self.setup.grid)
 
     @cached_property
     def features(self) -> Features:

@@ -1,6 +1,7 @@
 """Typed columns: what leaves this package in place of cells."""
 
 import itertools
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -30,6 +31,15 @@ class Labels:
         occurs = np.bincount(codes, minlength=len(self.levels)) > 0
         renumbered = np.cumsum(occurs, dtype=np.int32) - 1
         return Labels(renumbered[codes], list(itertools.compress(self.levels, occurs)))
+
+    def renamed(self, names: Mapping[str, str]) -> "Labels":
+        """With some levels under other `names`. Those that then share one become one."""
+        if not names or names.keys().isdisjoint(self.levels):
+            return self
+        new_names = [names.get(level, level) for level in self.levels]
+        levels = sorted(set(new_names))
+        code_of = {level: code for code, level in enumerate(levels)}
+        return Labels(np.array([code_of[name] for name in new_names], np.int32)[self.codes], levels)
 
 
 # By name. A missing number is NaN.

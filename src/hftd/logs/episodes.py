@@ -7,7 +7,8 @@ import polars as pl
 
 from hftd import limits
 from hftd.errors import InputError
-from hftd.logs.cells import as_column, as_labels
+from hftd.logs.account import Account, quoted
+from hftd.logs.cells.labels import as_column, as_labels
 from hftd.logs.columns import Labels
 from hftd.logs.options import EpisodeOptions
 from hftd.logs.roles import LogFormat
@@ -17,10 +18,10 @@ from hftd.logs.timing import timed
 from hftd.types import Bools, Floats
 
 
-def site_log(name: str, table: pl.DataFrame, files: list[str], log_format: LogFormat) -> SiteLog:
+def site_log(name: str, table: pl.DataFrame, account: Account, log_format: LogFormat) -> SiteLog:
     """`table` is sorted by episode and order."""
     options = log_format.episodes
-    rows = Rows(name, table, files)
+    rows = Rows(table, account)
     first = _first_rows(rows, options)
     last = np.roll(first, -1)
     episode = np.cumsum(first) - 1
@@ -32,7 +33,7 @@ def site_log(name: str, table: pl.DataFrame, files: list[str], log_format: LogFo
     if spoiled.any():
         kept = ~spoiled[episode]
         table = table.filter(kept)
-        rows = Rows(name, table, files)
+        rows = Rows(table, account)
         first = first[kept]
         complete = complete[~spoiled]
 
@@ -44,7 +45,7 @@ def site_log(name: str, table: pl.DataFrame, files: list[str], log_format: LogFo
         duration=_durations(rows, options.duration) if options.duration else None,
         starts=np.flatnonzero(first),
         complete=complete,
-        held=_held_episodes(rows, first, options),
+        held=_held_episodes(name, rows, first, options),
         clusters=as_labels(table["cluster"]) if options.cluster else None,
         dropped_episodes=int(spoiled.sum()),
         groups=_groups(table, first, log_format),
@@ -64,12 +65,7 @@ def _first_rows(rows: Rows, options: EpisodeOptions) -> Bools:
     if options.order:
         repeated = ~rows.changes("order") & (~first | (not options.episode))
         if repeated.any():
-            earlier = rows.file_and_row(np.roll(repeated, -1))
-            remedy = "Remove the duplicate" if options.episode else "Give --episode"
-            raise InputError(
-                f"{rows.place(repeated)}: this '{options.order}' is repeated, first seen at "
-                f"{earlier}. {remedy}, or choose another --order."
-            )
+            raise _repeated(rows, repeated, options)
     followed = ~np.roll(first, -1)
     if options.stop:
         # A period without a stop has no place in the order. It is dealt with as a gap.
@@ -78,9 +74,23 @@ def _first_rows(rows: Rows, options: EpisodeOptions) -> Bools:
         if (early := rows.flag(role) & followed).any():
             raise InputError(
                 f"{rows.place(early)}: '{getattr(options, role)}' marks the end, but the episode "
-                "has rows after it. Remove them, or give them another episode."
+                f"has rows after it. Remove them, or give them another episode.{_of_sites(options)}"
             )
     return first
+
+
+def _repeated(rows: Rows, repeated: Bools, options: EpisodeOptions) -> InputError:
+    earlier = rows.file_and_row(np.roll(repeated, -1))
+    remedy = "Remove the duplicate" if options.episode else "Give --episode"
+    return InputError(
+        f"{rows.place(repeated)}: this '{options.order}' is repeated, first seen at {earlier}. "
+        f"{remedy}, or choose another --order.{_of_sites(options)}"
+    )
+
+
+def _of_sites(options: EpisodeOptions) -> str:
+    """Sites may number their episodes alike, so that is what a forgotten --site leads to."""
+    return "" if options.site else " If the rows are of several sites, name their column in --site."
 
 
 def _terminated(rows: Rows, options: EpisodeOptions) -> Bools:
@@ -116,9 +126,13 @@ def _rows_with_gaps(rows: Rows, first: Bools, censored: Bools, log_format: LogFo
         gaps |= rows.table[role].is_null().to_numpy() & where
         if gaps.any() and options.missing != "drop-episodes":
             imputing = " or --missing impute" if role in imputable else ""
+            markers = sorted(rows.account.missing_markers.get(column, ()))
+            read_as = f" ({quoted(markers)} counts as that)" if markers else ""
+            as_level = markers and rows.table[role].dtype == pl.String
             raise InputError(
-                f"{rows.place(gaps)}, column '{column}': the value is missing. Fill it in, or "
-                f"choose --missing drop-episodes{imputing}."
+                f"{rows.place(gaps)}, column '{column}': the value is missing{read_as}. Fill it "
+                f"in, or choose --missing drop-episodes{imputing}."
+                + (" If it is a level, give --missing-values ''." if as_level else "")
             )
     return gaps
 
@@ -144,9 +158,9 @@ def _groups(table: pl.DataFrame, first: Bools, log_format: LogFormat) -> dict[st
     return groups
 
 
-def _held_episodes(rows: Rows, first: Bools, options: EpisodeOptions) -> Bools:
+def _held_episodes(site: str, rows: Rows, first: Bools, options: EpisodeOptions) -> Bools:
     if not isinstance(options.holdout, float):
         return rows.flag("held")[first]
     episodes = int(first.sum())
-    generator = np.random.default_rng([options.seed, zlib.crc32(rows.site.encode())])
+    generator = np.random.default_rng([options.seed, zlib.crc32(site.encode())])
     return generator.permutation(episodes) < round(options.holdout * episodes)

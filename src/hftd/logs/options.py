@@ -5,10 +5,16 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from hftd.flag_text import toml_value
+from hftd.flag_text import comma_separated, toml_value
 from hftd.settings import FROM_ZERO, Option, Seed, Settings
 
 _HOLDOUT_RULE = re.compile(r"\s*(.+?)\s*(>=|<=|!=|==|=|>|<)\s*(.+?)\s*")
+
+
+def _as_cells(given: object) -> object:
+    if isinstance(given, list):
+        return [str(cell) if type(cell) in (int, float) else cell for cell in given]
+    return comma_separated(given) if isinstance(given, str) else given
 
 
 class ReadingOptions(Settings):
@@ -35,6 +41,23 @@ class ReadingOptions(Settings):
             "The encoding of a text file that is not UTF-8, UTF-16 or Windows-1252.",
             "a name such as 'cp1251'",
             "NAME",
+        ),
+    ] = None
+    missing_values: Annotated[
+        list[str] | None,
+        BeforeValidator(_as_cells),
+        Option(
+            "The cells that mean 'missing', like NA,-99. Among levels, no others then do.",
+            "a list of cells",
+            "A,B",
+            comma_separated,
+        ),
+    ] = None
+    time_unit: Annotated[
+        Literal["seconds", "minutes", "hours", "days", "weeks"] | None,
+        Option(
+            "What durations like '2 days' are counted in: seconds, minutes, hours, days or weeks.",
+            metavar="UNIT",
         ),
     ] = None
 

@@ -1,69 +1,105 @@
 """From users' files to one checked log per site."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
 import polars as pl
 
 from hftd import limits
+from hftd.errors import InputError
+from hftd.logs.account import Account, Doubt
+from hftd.logs.agreement import levels_kept_apart, with_agreed_keys
+from hftd.logs.cells.dates import Positions
 from hftd.logs.columns import mixed_kinds
 from hftd.logs.episodes import site_log
 from hftd.logs.identifiers import check_identifiers
-from hftd.logs.roles import LogFormat, TypedFile, typed_file
+from hftd.logs.roles import LogFormat, TypedFile, typed_files
+from hftd.logs.sequence import sequence_doubts
 from hftd.logs.sheets import comparable
-from hftd.logs.site_log import SiteLog
-from hftd.logs.sources import Source
+from hftd.logs.site_log import SiteLog, Writing
+from hftd.logs.sources import Source, no_rows
 
 SORTED_BY = ("site", "episode", "order", "stop", "start")
+# Of the warnings that may explain an error, so many are shown with it.
+SHOWN_WITH_AN_ERROR = 3
 
 
 def read_logs(
     sources: Mapping[str, Source], log_format: LogFormat
-) -> tuple[list[SiteLog], list[str]]:
-    """The sites in the order of their names, and warnings about the files."""
-    files = (typed_file(name, source, log_format) for name, source in sources.items())
-    return site_logs(files, log_format)
+) -> tuple[list[SiteLog], Account]:
+    """The sites in the order of their names, and how their files were read."""
+    account = Account()
+    return site_logs(typed_files(sources, log_format), log_format, account), account
 
 
-def site_logs(files: Iterable[TypedFile], log_format: LogFormat) -> tuple[list[SiteLog], list[str]]:
-    """As `read_logs`, from files that are typed already."""
-    table, file_names, warnings = _one_table(files, log_format)
+def site_logs(files: Iterable[TypedFile], log_format: LogFormat, account: Account) -> list[SiteLog]:
+    """As `read_logs`, from files that are typed already. The `account` is filled in."""
+    table = _sorted_table(files, log_format, account)
+    writing = Writing(account.decimal_marks, levels_kept_apart(table, log_format, account))
+    account.doubts += check_identifiers(table, log_format)
+    logs = []
+    start = 0
+    for rows, site in table["site"].rle().struct.unnest().iter_rows():
+        try:
+            log = site_log(str(site), table.slice(start, rows), account, log_format)
+        except InputError as error:
+            causes = [f"Note: {text}" for text in account.warnings[:SHOWN_WITH_AN_ERROR]]
+            raise InputError("\n".join([str(error), *causes])) from None
+        logs.append(replace(log, writing=writing))
+        start += rows
+    logs.sort(key=lambda log: log.name)
+    account.doubts += _look_alike_sites([log.name for log in logs], log_format.episodes.site)
+    return logs
+
+
+def _sorted_table(
+    files: Iterable[TypedFile], log_format: LogFormat, account: Account
+) -> pl.DataFrame:
+    """All rows, by site, episode and order. Their column `file` points into the `account`."""
+    table, orders = _one_table(files, log_format, account)
+    table = with_agreed_keys(table, log_format, account)
     limits.check("sites", table["site"].n_unique(), limits.SITES, "Is --site the right column?")
     sort_keys = [role for role in SORTED_BY if role in table.columns]
     order = table.select(pl.arg_sort_by(sort_keys, maintain_order=True)).to_series()
     for column in table.columns:
         # One column at a time, so that the table is never in memory twice.
         table = table.with_columns(table[column].gather(order).rechunk())
-    warnings += check_identifiers(table, log_format)
-    logs = []
-    start = 0
-    for rows, site in table["site"].rle().struct.unnest().iter_rows():
-        logs.append(site_log(str(site), table.slice(start, rows), file_names, log_format))
-        start += rows
-    logs.sort(key=lambda log: log.name)
-    return logs, [*warnings, *_look_alike_sites([log.name for log in logs])]
+    account.doubts += sequence_doubts(table, log_format.episodes, orders, account)
+    return table
 
 
 def _one_table(
-    files: Iterable[TypedFile], log_format: LogFormat
-) -> tuple[pl.DataFrame, list[str], list[str]]:
-    """All rows, the names behind their column `file`, and the files' warnings."""
-    tables = []
-    names: list[str] = []
-    warnings = []
+    files: Iterable[TypedFile], log_format: LogFormat, account: Account
+) -> tuple[pl.DataFrame, dict[int, Positions]]:
+    """With how each file's order column was read."""
+    tables = {}
+    orders = {}
+    nothing_read = None
     for file in files:
-        tables.append(file.table.with_columns(file=pl.lit(len(names), pl.UInt32)))
-        names.append(file.sheet.name)
-        warnings += file.sheet.warnings
+        number = len(account.files)
+        account.files.append(file.sheet.account)
+        if file.order:
+            orders[number] = file.order._replace(values=file.order.values.clear())
+        if file.table.is_empty():
+            nothing_read = nothing_read or no_rows(file.sheet)
+            # An export by parts leaves empty ones, which have a header.
+            if not (log_format.episodes.site and file.sheet.header):
+                file.sheet.account.doubt(None, "it has no rows. If that is right, leave it out.")
+        else:
+            tables[number] = file.table.with_columns(file=pl.lit(number, pl.UInt32))
         del file  # Its cells need not stay in memory while the next is read.
+    if nothing_read and not tables:
+        raise nothing_read
     for column, role in log_format.state_roles.items():
-        kinds = {table[role].dtype: name for table, name in zip(tables, names, strict=True)}
+        kinds = {table[role].dtype: account.files[number].name for number, table in tables.items()}
         if pl.String in kinds and pl.Float64 in kinds:
             raise mixed_kinds(column, kinds[pl.Float64()], kinds[pl.String()])
-    return pl.concat(tables, how="vertical_relaxed"), names, warnings
+    return pl.concat(tables.values(), how="vertical_relaxed"), orders
 
 
-def _look_alike_sites(names: list[str]) -> Iterator[str]:
+def _look_alike_sites(names: list[str], column: str | None) -> Iterator[Doubt]:
     seen: dict[str, str] = {}
     for name in names:
         if (twin := seen.setdefault(comparable(name).rstrip(".,;"), name)) != name:
-            yield f"'{twin}' and '{name}' count as two sites. If they are one, spell them alike."
+            text = f"'{twin}' and '{name}' count as two sites. If they are one, spell them alike."
+            yield Doubt(text, column)

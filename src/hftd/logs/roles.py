@@ -1,26 +1,39 @@
 """One file's cells as typed columns, each under the name of its role."""
 
-import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 import polars as pl
 
 from hftd.errors import InputError
-from hftd.logs import cells, times
+from hftd.logs import forgotten_site
+from hftd.logs.cells import features, keys, labels, numbers, times
+from hftd.logs.cells.dates import Positions
+from hftd.logs.cells.text import first, stripped
 from hftd.logs.columns import MISSING_LEVEL, Kind
-from hftd.logs.options import EpisodeOptions, HoldoutRule, ReadingOptions
-from hftd.logs.sheets import Sheet
-from hftd.logs.sources import Source, read_sheet
+from hftd.logs.holdout_rule import held_out
+from hftd.logs.options import EpisodeOptions, ReadingOptions
+from hftd.logs.sheets import Sheet, Wanted
+from hftd.logs.sources import Source, read_sheets
 
-COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
-NEVER_MISSING = ("site", "episode", "cluster", "order")
+KEYS = ("site", "episode", "cluster")
+NEVER_MISSING = (*KEYS, "order")
 
 Reader = Callable[[Sheet, str], pl.Series]
 STATE_READERS: dict[Kind, Reader] = {
-    "numbers": cells.numbers,
-    "labels": cells.labels,
-    "either": cells.numbers_or_labels,
+    "numbers": numbers.measurements,
+    "labels": labels.labels,
+    "either": features.numbers_or_labels,
+}
+ROLE_READERS: dict[str, Reader] = {
+    "reward": numbers.measurements,
+    **dict.fromkeys(KEYS, keys.keys),
+    "terminal": numbers.flags,
+    "truncated": numbers.flags,
+    "duration": numbers.lengths_of_time,
+    "start": numbers.lengths_of_time,
+    "stop": numbers.lengths_of_time,
+    "rate_column": numbers.measurements,
 }
 
 
@@ -29,12 +42,14 @@ class LogFormat:
     """All that is needed to read a log. `states` names the columns that describe a state.
 
     If the model `shrinks_levels`, a column in which nearly every level is rare does less harm.
+    If a file is `one_site` for certain, as in a study, no other column is looked at for a site.
     """
 
     episodes: EpisodeOptions
     states: Mapping[str, Kind]
     reading: ReadingOptions
     shrinks_levels: bool = False
+    one_site: bool = False
 
     @property
     def columns(self) -> list[str]:
@@ -50,80 +65,88 @@ class LogFormat:
         """Likewise, for the columns that put episodes into groups."""
         return {column: f"group {index}" for index, column in enumerate(self.episodes.by)}
 
+    @property
+    def number_columns(self) -> list[str]:
+        """Those that may hold numbers, and so show a file's decimal mark."""
+        options = self.episodes
+        roles = [options.reward, options.duration, options.order, options.start, options.stop]
+        states = [column for column, kind in self.states.items() if kind != "labels"]
+        return [column for column in (*roles, options.rate_column, *states) if column]
+
 
 @dataclass(frozen=True)
 class TypedFile:
-    """A file as it is written, and its typed table, row for row."""
+    """A file as it is written, and its typed table, row for row. A file without rows has none.
+
+    `order` says how the order column was read.
+    """
 
     sheet: Sheet
     table: pl.DataFrame
+    order: Positions | None = None
 
 
-def typed_file(name: str, source: Source, log_format: LogFormat) -> TypedFile:
-    """Without a site column, all rows belong to the site called `name`."""
+def typed_files(sources: Mapping[str, Source], log_format: LogFormat) -> Iterator[TypedFile]:
+    """Without a site column, all rows of a source belong to the site that has its name."""
+    seeks_site = not (log_format.episodes.site or log_format.one_site)
+    wanted = Wanted(log_format.columns, forgotten_site.USUAL_NAMES if seeks_site else ())
+    for name, source in sources.items():
+        for sheet in read_sheets(source, wanted, log_format.reading):
+            if not sheet.frame.height:
+                yield TypedFile(sheet, pl.DataFrame())
+                continue
+            file = typed_file(name, sheet, log_format)
+            if seeks_site:
+                forgotten_site.check(sheet, file.table, log_format.columns, len(sources) > 1)
+            yield file
+            del file, sheet  # Its cells need not stay in memory while the next is read.
+
+
+def typed_file(name: str, sheet: Sheet, log_format: LogFormat) -> TypedFile:
+    """`name` is that of the site, unless a column names it."""
     options = log_format.episodes
-    sheet = read_sheet(source, log_format.columns, log_format.reading)
     sheet.site = options.site
-    may_hold_numbers = [options.reward, options.duration, options.order, *log_format.states]
-    may_hold_numbers += [options.start, options.stop, options.rate_column]
-    cells.settle_decimal_mark(sheet, filter(None, may_hold_numbers), log_format.reading.decimal)
+    sheet.episode = options.episode
+    sheet.number_columns = log_format.number_columns
 
-    columns = {"row": sheet.rows, **_role_columns(sheet, options, log_format.reading.date_format)}
+    columns = {"row": sheet.rows}
+    for role, reader in ROLE_READERS.items():
+        if column := getattr(options, role):
+            columns[role] = reader(sheet, column)
+    order = times.positions(sheet, options.order) if options.order else None
+    if order:
+        columns["order"] = order.values
+        sheet.account.order = order.description
+    for role in NEVER_MISSING:
+        if role in columns and columns[role].has_nulls():
+            raise _missing_role(sheet, role, getattr(options, role), columns[role])
+    if options.holdout_rule:
+        columns["held"] = held_out(sheet, options.holdout_rule)
+    table = pl.DataFrame(columns | _states_and_groups(sheet, log_format))
+    return TypedFile(sheet, table if options.site else table.with_columns(site=pl.lit(name)), order)
+
+
+def _states_and_groups(sheet: Sheet, log_format: LogFormat) -> dict[str, pl.Series]:
     readers = [
         (column, role, STATE_READERS[log_format.states[column]])
         for column, role in log_format.state_roles.items()
     ]
-    readers += [(column, role, cells.labels) for column, role in log_format.group_roles.items()]
+    readers += [(column, role, labels.labels) for column, role in log_format.group_roles.items()]
+    columns = {}
     for column, role, reader in readers:
         values = reader(sheet, column)
-        if values.dtype == pl.String and options.missing == "impute":
+        if values.dtype == pl.String and log_format.episodes.missing == "impute":
             values = values.fill_null(MISSING_LEVEL)
         # A column without values has no kind, and takes that of the other files.
-        columns[role] = values if values.count() else pl.Series([None] * len(values))
-    table = pl.DataFrame(columns)
-    return TypedFile(sheet, table if options.site else table.with_columns(site=pl.lit(name)))
-
-
-def _role_columns(
-    sheet: Sheet, options: EpisodeOptions, date_format: str | None
-) -> dict[str, pl.Series]:
-    readers: dict[str, Reader] = {
-        "reward": cells.numbers,
-        "site": cells.keys,
-        "episode": cells.keys,
-        "cluster": cells.keys,
-        "order": lambda sheet, column: times.positions(sheet, column, date_format),
-        "terminal": cells.flags,
-        "truncated": cells.flags,
-        "duration": cells.numbers,
-        "start": cells.numbers,
-        "stop": cells.numbers,
-        "rate_column": cells.numbers,
-    }
-    columns = {}
-    for role, reader in readers.items():
-        if not (column := getattr(options, role)):
-            continue
-        columns[role] = reader(sheet, column)
-        if role in NEVER_MISSING and columns[role].has_nulls():
-            place = sheet.place(cells.first(columns[role].is_null()), column)
-            raise InputError(f"{place}: the value is missing, and every row needs its {role}.")
-    if options.holdout_rule:
-        columns["held"] = _held_out(sheet, options.holdout_rule, date_format)
+        columns[role] = values if values.count() else pl.Series(dtype=pl.Null).clear(len(values))
     return columns
 
 
-def _held_out(sheet: Sheet, rule: HoldoutRule, date_format: str | None) -> pl.Series:
-    if not rule.comparison:
-        return cells.flags(sheet, rule.column)
-    if rule.comparison not in COMPARISONS:
-        listed = [part.strip() for part in rule.value.split(",")]
-        among = cells.labels(sheet, rule.column).is_in(listed)
-        return ~among if rule.comparison == "!=" else among
-    if (bound := times.position_of(rule.value, date_format)) is None:
-        raise InputError(
-            f"In --holdout, '{rule.value}' is neither a number nor a date like 2024-03-31."
-        )
-    positions = times.positions(sheet, rule.column, date_format)
-    held: pl.Series = COMPARISONS[rule.comparison](positions, bound)
-    return held
+def _missing_role(sheet: Sheet, role: str, column: str, values: pl.Series) -> InputError:
+    at = first(values.is_null())
+    cell = stripped(sheet, column)[at]
+    is_name = cell and role in KEYS
+    return InputError(
+        f"{sheet.place(at, column)}: the value is missing, and every row needs its {role}."
+        + (f" If '{cell}' is a name, give --missing-values ''." if is_name else "")
+    )

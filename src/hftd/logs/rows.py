@@ -1,18 +1,20 @@
-"""One site's typed rows, which can say where in the files a faulty one is."""
+"""Typed rows, which can say where in the files a faulty one is."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
+from hftd.logs.account import Account
 from hftd.types import Bools
 
 
 @dataclass(frozen=True)
 class Rows:
-    site: str
+    """`account` is that of the files, to which the column `file` points."""
+
     table: pl.DataFrame
-    files: list[str]
+    account: Account
 
     def flag(self, role: str) -> Bools:
         if role not in self.table.columns:
@@ -25,10 +27,9 @@ class Rows:
     def file_and_row(self, flags: Bools) -> str:
         """Where the first flagged row is."""
         row = self.table.row(int(np.argmax(flags)), named=True)
-        return f"{self.files[row['file']]}, row {row['row']}"
+        return f"{self.account.files[row['file']].name}, row {row['row']}"
 
     def place(self, flags: Bools) -> str:
-        place = f"{self.file_and_row(flags)}, site '{self.site}'"
-        if "episode" in self.table.columns:
-            place += f", episode '{self.table['episode'][int(np.argmax(flags))]}'"
-        return place
+        row = self.table.row(int(np.argmax(flags)), named=True)
+        episode = f", episode '{row['episode']}'" if "episode" in row else ""
+        return f"{self.file_and_row(flags)}, site '{row['site']}'{episode}"

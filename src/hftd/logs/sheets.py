@@ -1,14 +1,26 @@
 """A table as it stands in a user's file, and the search for its header."""
 
+import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 import polars as pl
 
+from hftd import limits
 from hftd.errors import InputError, suggestion
+from hftd.logs.account import FileAccount
+from hftd.logs.options import ReadingOptions
 
 HEADER_SEARCH_ROWS = 60
+WORDS_OF_NO_TITLE = 5
+
+
+class MissingColumnError(InputError):
+    """With the `header` in which the column was sought."""
+
+    header: Sequence[str] = ()
 
 
 def comparable(name: object) -> str:
@@ -17,43 +29,88 @@ def comparable(name: object) -> str:
     return " ".join(text.casefold().split())
 
 
+@dataclass(frozen=True)
+class Wanted:
+    """The columns to read: all `names`, and any of the `optional` ones.
+
+    A table that is read `whole` keeps its other columns too, and its empty rows where its format
+    stores them, so that predictions line up with it.
+    """
+
+    names: Sequence[str] = ()
+    optional: Sequence[str] = ()
+    whole: bool = False
+
+    def includes(self, name: object) -> bool:
+        """Whether it is asked for by name."""
+        return comparable(name) in map(comparable, [*self.names, *self.optional])
+
+    def adds(self, index_name: object) -> bool:
+        """Whether an index is to be a column: if it is asked for, or if no column is."""
+        return self.includes(index_name) or not self.names
+
+    def positions(self, source: str, header: Sequence[str]) -> list[int]:
+        for name in self.names:
+            find_column(source, header, name)
+        return [index for index, name in enumerate(header) if self.whole or self.includes(name)]
+
+
 @dataclass
 class Sheet:
-    """`rows` holds each row's number in the file. `site` is the column that names a row's site."""
+    """Cells in columns, and all that bears on their meaning.
 
-    name: str
+    Attributes:
+        account: The file's name, and how it has been read so far.
+        header: The names of the frame's columns, as they are written.
+        frame: The cells, as text or in the types that the file gives them.
+        rows: Each row's number in the file.
+        delimiter: That of a text file.
+        assumed_encoding: Whether text was taken for Windows-1252, which nearly any bytes are.
+        categories: The columns that the file declares to be categories, by their written names.
+            Each has the labels of its codes, if those have any.
+        reading: What the user has said about the file.
+        earlier_marks: The decimal marks of the files that a model was fitted on.
+        number_columns: Those whose cells may show the file's decimal mark.
+        site: The column that names a row's site.
+        episode: The column that names a row's episode.
+    """
+
+    account: FileAccount
     header: list[str]
     frame: pl.DataFrame
     rows: pl.Series
     delimiter: str | None = None
+    assumed_encoding: bool = False
+    categories: Mapping[str, Mapping[float, str]] = field(default_factory=dict)
+    reading: ReadingOptions = field(default_factory=ReadingOptions)
+    earlier_marks: Sequence[str] = ()
+    number_columns: Sequence[str] = ()
     site: str | None = None
-    decimal: str | None = None
-    warnings: list[str] = field(default_factory=list)
+    episode: str | None = None
 
     @classmethod
     def of(
-        cls,
-        name: str,
-        header: Sequence[str],
-        frame: pl.DataFrame,
-        first_row: int,
-        delimiter: str | None = None,
-    ) -> "Sheet":
-        """Leaves out rows that are empty throughout."""
+        cls, name: str, style: str, header: Sequence[str], frame: pl.DataFrame, first_row: int = 1
+    ) -> Self:
         frame = frame.rename({old: str(index) for index, old in enumerate(frame.columns)})
         rows = pl.int_range(first_row, first_row + frame.height, dtype=pl.UInt32, eager=True)
-        blank = pl.repeat(True, frame.height, eager=True)
-        for column in frame.iter_columns():
-            if not blank.any():
-                break
-            blank &= _empty(column)
-        if blank.any():
-            frame = frame.filter(~blank)
-            rows = rows.filter(~blank)
-        return cls(name, list(header), frame, rows, delimiter)
+        return cls(FileAccount(name, [style]), list(header), frame, rows)
+
+    @property
+    def name(self) -> str:
+        return self.account.name
+
+    def drop(self, rows: pl.Series) -> None:
+        if rows.any():
+            self.frame = self.frame.filter(~rows)
+            self.rows = self.rows.filter(~rows)
 
     def column(self, name: str) -> pl.Series:
         return self.frame.to_series(find_column(self.name, self.header, name))
+
+    def value_labels(self, name: str) -> Mapping[float, str] | None:
+        """None unless the file declares the column a category."""
+        return self.categories.get(self.header[find_column(self.name, self.header, name)])
 
     def has_column(self, name: str) -> bool:
         return comparable(name) in map(comparable, self.header)
@@ -67,8 +124,18 @@ class Sheet:
     def place(self, index: int, column: str) -> str:
         """Where a cell is, for a message."""
         site = self.column(self.site)[index] if self.site else None
-        at_site = "" if site is None else f", site '{str(site).strip()}'"
+        at_site = "" if site is None else f", site '{str(site).strip()[:60]}'"
         return f"{self.name}, row {self.rows[index]}{at_site}, column '{column}'"
+
+
+def empty_rows(frame: pl.DataFrame) -> pl.Series:
+    """Whether each row is empty throughout."""
+    blank = pl.repeat(True, frame.height, eager=True)
+    for column in frame.iter_columns():
+        if not blank.any():
+            break
+        blank &= _empty(column)
+    return blank
 
 
 def _empty(column: pl.Series) -> pl.Series:
@@ -77,20 +144,46 @@ def _empty(column: pl.Series) -> pl.Series:
     return column.is_nan().fill_null(True) if column.dtype.is_float() else column.is_null()
 
 
+def check_filled(name: str, rows: int, columns: int, characters: int) -> None:
+    """Refuse a vast table with next to nothing in it, since an empty cell takes memory too."""
+    cells = rows * columns
+    if cells > max(limits.SPARSE_CELLS, limits.CELLS_PER_CHARACTER * characters):
+        raise InputError(
+            f"{name} has {rows:,} rows, nearly all of them blank. Their {cells:,} cells are more "
+            f"than the limit of {limits.SPARSE_CELLS:,} for so empty a table. Remove them."
+        )
+
+
 def find_column(source: str, header: Sequence[str], name: str) -> int:
     found = [index for index, own in enumerate(header) if own.strip() == name]
     if not found:
         found = [index for index, own in enumerate(header) if comparable(own) == comparable(name)]
+    if not found and header and comparable(header[0]) == comparable(f"# {name}"):
+        found = [0]  # NumPy writes its header as a comment.
     if not found:
-        known = [own.strip() for own in header if own.strip()]
-        raise InputError(f"{source} has no column '{name}'. {suggestion(name, known)}")
+        raise _missing_column(source, header, name)
     if len(found) > 1:
         raise InputError(f"{source} has {len(found)} columns called '{name}'. Rename all but one.")
     return found[0]
 
 
+def _missing_column(source: str, header: Sequence[str], name: str) -> MissingColumnError:
+    known = [own.strip()[:200] for own in header if own.strip()]
+    advice = suggestion(name, known)
+    if split := [own for own in known if name in own and {",", ":"} & set(own)]:
+        advice = f"""If you mean '{split[0]}', put it in double quotes: '"{split[0]}"'."""
+    error = MissingColumnError(f"{source} has no column '{name}'. {advice}")
+    error.header = header
+    return error
+
+
 def header_score(cells: Sequence[object], wanted: Sequence[str]) -> tuple[int, int]:
-    """A header holds the wanted names. Of two such rows, the fuller one is no title."""
+    """A header holds the wanted names. Of two such rows, the fuller one is no title.
+
+    If none is wanted or found, it is the first row with enough words, or else with the most.
+    """
     names = {comparable(cell) for cell in cells if cell is not None} - {""}
-    hits = len(names & {comparable(name) for name in wanted})
-    return hits, len(names) if hits else min(len(names), 3)
+    if hits := len(names & {comparable(name) for name in wanted}):
+        return hits, len(names)
+    words = [name for name in names if not re.search(r"^[\d\W]+$|[;|]", name)]
+    return 0, min(len(words), WORDS_OF_NO_TITLE)

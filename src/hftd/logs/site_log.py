@@ -1,12 +1,29 @@
 """One site's log in the order of time. A row is a state, with the reward for leaving it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from hftd.logs.columns import Columns, Labels
+from hftd.logs.spellings import by_value, plain
 from hftd.types import Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Writing:
+    """What a site's files show about their cells, as far as it bears on other sites' or a model.
+
+    Attributes:
+        decimal_marks: Those that its numbers were read with.
+        kept_apart: The columns in which one file has two levels that would count as one.
+        doubted: The columns with a warning that only the site's operator has seen.
+    """
+
+    decimal_marks: frozenset[str] = frozenset()
+    kept_apart: frozenset[str] = frozenset()
+    doubted: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -29,6 +46,7 @@ class SiteLog:
         written_time: What the file has in the column that may hold that time.
         periods: Whether rows are periods. Each then has its reward at its end, and counts even
             as the last of a censored episode.
+        writing: What its files show about their cells.
     """
 
     name: str
@@ -45,6 +63,7 @@ class SiteLog:
     time: Floats | None = None
     written_time: Floats | None = None
     periods: bool = False
+    writing: Writing = field(default_factory=Writing)
 
     @property
     def rows(self) -> int:
@@ -109,9 +128,33 @@ class SiteLog:
             written_time=taken(self.written_time),
         )
 
+    def respelled(self, names: Mapping[str, Mapping[str, str]]) -> "SiteLog":
+        """With the `names` that the sites have agreed on for some levels, by column.
+
+        Clusters' names are too many to agree on, so each site gives numbers their shortest.
+        """
+        columns = {
+            column: values.renamed(names.get(column, {})) if isinstance(values, Labels) else values
+            for column, values in self.columns.items()
+        }
+        groups = {column: own.renamed(names.get(column, {})) for column, own in self.groups.items()}
+        clusters = self.clusters and _by_value(self.clusters)
+        return replace(self, columns=columns, groups=groups, clusters=clusters)
+
     def content(self) -> list[object]:
         """All that training uses, as arrays and plain values, whatever file it came from."""
         content: list[object] = [self.name, self.starts, self.complete, self.held]
         for values in (self.reward, self.duration, self.clusters, *self.columns.values()):
-            content += [values.codes, values.levels] if isinstance(values, Labels) else [values]
+            if isinstance(values, Labels):
+                content += [values.codes, [plain(level) for level in values.levels]]
+            else:
+                content.append(values)
         return content + [values for values in (self.rate, self.time) if values is not None]
+
+
+def _by_value(labels: Labels) -> Labels:
+    """Unless that would join two of them."""
+    values = {level: by_value(level) for level in labels.levels}
+    if len(set(values.values())) < len(values):
+        return labels
+    return labels.renamed({level: value for level, value in values.items() if value != level})

@@ -1,30 +1,39 @@
-"""Files and data frames as sheets. A file's kind is told by its content, not by its name."""
+"""Files, folders and frames as sheets. A file's kind is told by its content, not by its name."""
 
-import gzip
-import io
-import json
 import os
 import re
-import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from hftd.decoding import decode, read_bytes
-from hftd.errors import InputError, listing, suggestion
-from hftd.logs.delimited import read_delimited
+from hftd.decoding import FALLBACK_ENCODING, decode, read_bytes
+from hftd.errors import InputError
+from hftd.logs.formats import columnar, json_rows, minari_source, statistical, unpacking
+from hftd.logs.formats.columnar import Partition
+from hftd.logs.formats.delimited import read_delimited
+from hftd.logs.formats.frames import read_frame
+from hftd.logs.formats.parts import parts_of
 from hftd.logs.options import ReadingOptions
-from hftd.logs.sheets import HEADER_SEARCH_ROWS, Sheet, find_column, header_score
+from hftd.logs.sheets import MissingColumnError, Sheet, Wanted
 
 # A path, or a Polars or pandas data frame.
 Source = Any
 Data = Source | Sequence[Source] | Mapping[str, Source]
 
-_EXTENSION = "csv|tsv|txt|tab|parquet|pq|jsonl|ndjson|json|xlsx?|xlsm|ods|gz"
-_EXTENSIONS = re.compile(rf"(\.({_EXTENSION}))+$", re.IGNORECASE)
-_STRING_OR_BARE = re.compile(r'("(?:[^"\\]|\\.)*")|NaN|-?Infinity')
+_EXTENSIONS = re.compile(rf"(\.({unpacking.TABLE_EXTENSIONS}))+$", re.IGNORECASE)
+_WORKBOOKS = (unpacking.ZIP, b"\xd0\xcf\x11\xe0")
+_OTHER_FORMATS = {
+    rb"\x80[\x02-\x05]": "a pickle, which can run code",
+    rb"RD[AX]\d\n|X\n\0\0\0": "in R's own format",
+    rb"SQLite format 3\0": "an SQLite database",
+    rb"\x89HDF": "an HDF5 file",
+    rb"\x28\xb5\x2f\xfd": "packed with Zstandard",
+    rb"(?s).{257}ustar": "a tar archive",
+}
+_DAMAGE = (OSError, EOFError, *unpacking.ERRORS, pl.exceptions.PolarsError)
 
 
 def is_path(source: Source) -> bool:
@@ -53,136 +62,111 @@ def named_sources(data: Data) -> dict[str, Source]:
     return named
 
 
-def read_sheet(
-    source: Source, wanted: Sequence[str], reading: ReadingOptions, whole: bool = False
-) -> Sheet:
-    """The wanted columns are checked to exist. Unless `whole`, others may be left unread."""
-    if is_path(source):
-        found = _read_file(Path(source), wanted, reading, whole)
-    else:
-        found = _from_frame(source, wanted, whole)
-    for name in wanted:
-        found.column(name)
-    if found.frame.height == 0:
-        raise InputError(f"{found.name} has a header but no rows.")
-    return found
+def read_sheets(source: Source, wanted: Wanted, reading: ReadingOptions) -> Iterator[Sheet]:
+    """One sheet, or one for each part of a folder. Those with rows have the wanted columns."""
+    for sheet in _sheets(source, wanted, reading):
+        sheet.reading = reading
+        sheet.account.rows = sheet.frame.height
+        if sheet.frame.height:
+            _require_columns(sheet, wanted)
+        yield sheet
 
 
-def _read_file(path: Path, wanted: Sequence[str], reading: ReadingOptions, whole: bool) -> Sheet:
-    name = str(path)
-    if path.is_dir():
-        from hftd.logs.minari_source import read_minari
-
-        frame = read_minari(path)
-        return Sheet.of(name, frame.columns, frame, 1)
+def read_sheet(source: Source, wanted: Wanted, reading: ReadingOptions) -> Sheet:
+    """All rows as one sheet. Those of a folder's parts are numbered through."""
+    first, *others = require_rows(read_sheets(source, wanted, reading))
+    if not others:
+        return first
     try:
-        data = None if path.is_file() and read_bytes(path, 4) == b"PAR1" else read_bytes(path)
-        if data is not None and data.startswith(b"\x1f\x8b"):
-            data = gzip.decompress(data)
-        if data is None or data.startswith(b"PAR1"):
-            table = pl.scan_parquet(data or path, glob=False)
-            header = table.collect_schema().names()
-            chosen = _chosen(name, header, wanted, whole)
-            frame = table.select(pl.nth(chosen)).collect()
-            return Sheet.of(name, [header[i] for i in chosen], frame, 1)
-        if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-            return _read_excel(name, data, wanted, reading.sheet)
-        text = decode(data, name, reading.encoding)
-        del data
-        if re.match(r'\s*(\[\s*)?\{\s*"', text):
-            return _read_json(name, text)
-        return read_delimited(name, text, wanted)
-    except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
+        frame = pl.concat(map(_named_frame, [first, *others]), how="diagonal_relaxed")
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"The parts of {source} differ in their columns' types.") from error
+    whole = Sheet.of(str(source), "parts", frame.columns, frame)
+    return replace(whole, categories=first.categories, delimiter=first.delimiter, reading=reading)
+
+
+def _named_frame(sheet: Sheet) -> pl.DataFrame:
+    return sheet.frame.rename(dict(zip(sheet.frame.columns, sheet.header, strict=True)))
+
+
+def require_rows(sheets: Iterable[Sheet]) -> list[Sheet]:
+    """Those that have any."""
+    sheets = list(sheets)
+    if filled := [sheet for sheet in sheets if sheet.frame.height]:
+        return filled
+    raise no_rows(sheets[0])
+
+
+def no_rows(sheet: Sheet) -> InputError:
+    return InputError(f"{sheet.name} {'has a header but no rows' if sheet.header else 'is empty'}.")
+
+
+def _require_columns(sheet: Sheet, wanted: Wanted) -> None:
+    try:
+        wanted.positions(sheet.name, sheet.header)
+    except MissingColumnError as error:
+        if sheet.assumed_encoding and not "".join(sheet.header).isascii():
+            error.args = (f"{error} If the names look garbled, give --encoding.",)
+        raise
+
+
+def _sheets(source: Source, wanted: Wanted, reading: ReadingOptions) -> Iterator[Sheet]:
+    if not is_path(source):
+        yield read_frame(source, wanted)
+    elif not (path := Path(source)).is_dir():
+        yield _read_file(path, wanted, reading, {})
+    elif data := minari_source.data_folder(path):
+        yield minari_source.read_minari(str(path), data)
+    else:
+        for part, partition in parts_of(path).items():
+            yield _read_file(part, wanted, reading, partition)
+
+
+def _read_file(path: Path, wanted: Wanted, reading: ReadingOptions, partition: Partition) -> Sheet:
+    name = str(path)
+    try:
+        if path.is_file() and read_bytes(path, 4) == columnar.PARQUET:
+            return columnar.read_parquet(name, path, wanted, partition)
+        data, layers = unpacking.unpacked(name, read_bytes(path))
+        sheet = _read_binary(name, data, wanted, reading, partition)
+        if sheet is None:
+            text, encoding = decode(data, name, reading.encoding)
+            del data
+            read = json_rows.read_json if re.match(json_rows.BEGINNING, text) else read_delimited
+            sheet = read(name, text, wanted)
+            sheet.account.style.insert(1, encoding)
+            sheet.assumed_encoding = encoding == FALLBACK_ENCODING and not reading.encoding
+            _add_partition(sheet, partition)
+    except _DAMAGE as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"{name} is damaged or cut short: {reason}") from error
+    sheet.account.style += [f"in {layer}" for layer in reversed(layers)]
+    return sheet
 
 
-def _chosen(name: str, header: list[str], wanted: Sequence[str], whole: bool) -> list[int]:
-    found = sorted({find_column(name, header, column) for column in wanted})
-    return list(range(len(header))) if whole else found
+def _read_binary(
+    name: str, data: bytes, wanted: Wanted, reading: ReadingOptions, partition: Partition
+) -> Sheet | None:
+    """None if the data may be text."""
+    if data.startswith(columnar.PARQUET):
+        return columnar.read_parquet(name, data, wanted, partition)
+    if data.startswith((columnar.ARROW, columnar.ARROW_STREAM)):
+        return columnar.read_arrow(name, data, wanted, partition)
+    if data.startswith(_WORKBOOKS):
+        from hftd.logs.formats.workbooks import read_workbook
+
+        return read_workbook(name, data, wanted, reading.sheet)
+    if program := statistical.program_of(data):
+        return statistical.read_statistical(name, data, program, wanted, reading.encoding)
+    for signature, what in _OTHER_FORMATS.items():
+        if re.match(signature, data):
+            raise InputError(f"{name} is {what}. Save the table as CSV or Parquet.")
+    return None
 
 
-def _read_json(name: str, text: str) -> Sheet:
-    """JSON Lines, or one array of objects."""
-    try:
-        if text.lstrip().startswith("["):
-            frame = pl.read_json(io.StringIO(text), infer_schema_length=None)
-        else:
-            lines = re.sub(r"(?m)^[ \t]*$", "{}", text.rstrip())
-            if "NaN" in lines or "Infinity" in lines:
-                # Python writes these bare, which is not JSON. As text, they count as any cell.
-                lines = _STRING_OR_BARE.sub(lambda match: match[1] or f'"{match[0]}"', lines)
-            frame = pl.read_ndjson(io.StringIO(lines), infer_schema_length=None)
-    except pl.exceptions.PolarsError:
-        for number, line in enumerate([] if text.lstrip().startswith("[") else text.split("\n"), 1):
-            try:
-                json.loads(line.strip() or "{}")
-            except ValueError:
-                raise InputError(f"{name}, row {number} is not valid JSON.") from None
-        raise
-    return Sheet.of(name, frame.columns, frame, 1)
-
-
-def _read_excel(name: str, data: bytes, wanted: Sequence[str], chosen: str | None) -> Sheet:
-    import fastexcel
-
-    try:
-        book = fastexcel.read_excel(data)
-        if chosen is not None and chosen not in book.sheet_names:
-            raise InputError(
-                f"{name} has no sheet '{chosen}'. {suggestion(chosen, book.sheet_names)}"
-            )
-        headers = []
-        for title in [chosen] if chosen else book.sheet_names:
-            top = book.load_sheet(
-                title, header_row=None, skip_rows=0, n_rows=HEADER_SEARCH_ROWS, dtypes="string"
-            )
-            rows = top.to_polars().rows() if top.width else []
-            headers += [(header_score(row, wanted), title, at, row) for at, row in enumerate(rows)]
-        if not headers:
-            raise InputError(f"{name} is empty.")
-        (hits, _), title, at, header = max(headers, key=lambda candidate: candidate[0])
-        rivals = list(dict.fromkeys(other for (own, _), other, *_ in headers if own == hits > 0))
-        if len(rivals) > 1:
-            raise InputError(
-                f"In {name}, the sheets {listing(rivals)} all have these columns. Choose one "
-                "with --sheet."
-            )
-        body = book.load_sheet(title, header_row=None, skip_rows=at + 1, schema_sample_rows=None)
-        return Sheet.of(name, [cell or "" for cell in header], body.to_polars(), at + 2)
-    except fastexcel.FastExcelError as error:
-        reason = str(error).partition("\n")[0]
-        raise InputError(f"{name} cannot be read as a spreadsheet: {reason}") from error
-
-
-def _from_frame(frame: Any, wanted: Sequence[str], whole: bool) -> Sheet:
-    name = "The data frame"
-    if isinstance(frame, pl.LazyFrame):
-        frame = frame.collect()
-    if not (isinstance(frame, pl.DataFrame) or hasattr(frame, "iloc")):
-        raise InputError(
-            f"Data must be paths, Polars frames or pandas frames, not {type(frame).__name__}."
-        )
-    header = [str(column) for column in frame.columns]
-    chosen = _chosen(name, header, wanted, whole)
-    if isinstance(frame, pl.DataFrame):
-        columns = {str(i): frame.to_series(i) for i in chosen}
-    else:
-        columns = {str(i): _from_pandas(frame.iloc[:, i]) for i in chosen}
-    # Rows of a frame are all kept, so that predictions line up with them.
-    rows = pl.int_range(1, len(frame) + 1, eager=True)
-    return Sheet(name, [header[i] for i in chosen], pl.DataFrame(columns), rows)
-
-
-def _from_pandas(column: Any) -> pl.Series:
-    """Through NumPy, so that PyArrow is not needed."""
-    if getattr(column.dtype, "tz", None) is not None:
-        column = column.dt.tz_convert(None)
-    values = column.to_numpy()
-    if values.dtype.kind in "Mm":
-        return pl.Series(values.astype(f"{values.dtype.kind}8[ns]"))
-    if values.dtype.kind in "biuf":
-        return pl.Series(values, nan_to_null=True)
-    pairs = zip(values, column.isna(), strict=True)
-    cells = [None if missing else str(value) for value, missing in pairs]
-    return pl.Series(cells, dtype=pl.String)
+def _add_partition(sheet: Sheet, partition: Partition) -> None:
+    for column, value in partition.items():
+        if sheet.header and not sheet.has_column(column):
+            added = pl.lit(value, pl.String).alias(str(len(sheet.header)))
+            sheet.frame = sheet.frame.with_columns(added)
+            sheet.header.append(column)

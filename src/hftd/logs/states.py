@@ -1,15 +1,16 @@
 """A table of states to predict for: rows without episodes, in columns of known kinds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
 from hftd.errors import InputError, suggestion
-from hftd.logs import cells
+from hftd.logs.cells import labels, numbers
+from hftd.logs.cells.text import first
 from hftd.logs.columns import MISSING_LEVEL, UNSEEN_LEVEL, Columns, Labels
 from hftd.logs.options import ReadingOptions
-from hftd.logs.sheets import Sheet
+from hftd.logs.sheets import Sheet, Wanted
 from hftd.logs.sources import Source, read_sheet
 from hftd.types import Floats
 
@@ -26,6 +27,8 @@ class StateFormat:
         site: The column with each row's site, if that is wanted.
         time: The column with each row's time, if that is wanted.
         time_required: Whether the table must have that column.
+        site_names: The sites that the model knows.
+        decimal_marks: Those of the files that it was fitted on.
     """
 
     numbers: Sequence[str]
@@ -35,6 +38,8 @@ class StateFormat:
     site: str | None
     time: str | None
     time_required: bool
+    site_names: Collection[str] = ()
+    decimal_marks: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -55,15 +60,18 @@ class States:
 def read_states(source: Source, reading: ReadingOptions, wanted: StateFormat) -> States:
     others = [wanted.site, wanted.time if wanted.time_required else None]
     names = [*wanted.numbers, *wanted.levels, *filter(None, others)]
-    sheet = read_sheet(source, names, reading, whole=True)
+    sheet = read_sheet(
+        source, Wanted(names, list(filter(None, [wanted.time])), whole=True), reading
+    )
     time = wanted.time if wanted.time and sheet.has_column(wanted.time) else None
-    cells.settle_decimal_mark(sheet, [*wanted.numbers, *filter(None, [time])], reading.decimal)
+    sheet.number_columns = [*wanted.numbers, *filter(None, [time])]
+    sheet.earlier_marks = wanted.decimal_marks
     columns: Columns = {}
     for name in wanted.numbers:
-        values = cells.numbers(sheet, name)
+        values = numbers.measurements(sheet, name)
         if not wanted.gaps_allowed:
             _require_values(sheet, name, values)
-        columns[name] = cells.as_column(values)
+        columns[name] = labels.as_column(values)
     unseen: dict[str, list[str]] = {}
     for name in wanted.levels:
         columns[name], new_levels = _known_labels(sheet, name, wanted)
@@ -71,8 +79,8 @@ def read_states(source: Source, reading: ReadingOptions, wanted: StateFormat) ->
     return States(
         sheet=sheet,
         columns=columns,
-        sites=_sites(sheet, wanted.site) if wanted.site else None,
-        time=cells.numbers(sheet, time).to_numpy() if time else None,
+        sites=_sites(sheet, wanted.site, wanted.site_names) if wanted.site else None,
+        time=numbers.lengths_of_time(sheet, time).to_numpy() if time else None,
         unseen=unseen,
     )
 
@@ -80,28 +88,28 @@ def read_states(source: Source, reading: ReadingOptions, wanted: StateFormat) ->
 def _known_labels(sheet: Sheet, name: str, wanted: StateFormat) -> tuple[Labels, list[str]]:
     """With the levels that are not known."""
     known = wanted.levels[name]
-    values = cells.labels(sheet, name)
+    values = labels.as_known(sheet, name, labels.labels(sheet, name, known), known)
     if wanted.gaps_allowed:
         values = values.fill_null(MISSING_LEVEL)
     _require_values(sheet, name, values)
     unknown = ~values.is_in(known)
     if unknown.any() and not wanted.unseen_allowed:
-        at = cells.first(unknown)
+        at = first(unknown)
         raise InputError(
             f"{sheet.place(at, name)}: the level '{values[at]}' was not seen in training. "
             f"{suggestion(values[at], known)} To go on, give --unseen empty or --unseen average."
         )
     new_levels = values.filter(unknown).unique().sort().to_list()
-    return cells.as_labels(values.set(unknown, UNSEEN_LEVEL)), new_levels
+    return labels.as_labels(values.set(unknown, UNSEEN_LEVEL)), new_levels
 
 
-def _sites(sheet: Sheet, name: str) -> Labels:
-    sites = cells.labels(sheet, name)
+def _sites(sheet: Sheet, name: str, known: Collection[str]) -> Labels:
+    sites = labels.as_known(sheet, name, labels.labels(sheet, name, known), known)
     _require_values(sheet, name, sites)
-    return cells.as_labels(sites)
+    return labels.as_labels(sites)
 
 
 def _require_values(sheet: Sheet, name: str, values: pl.Series) -> None:
     if values.has_nulls():
-        place = sheet.place(cells.first(values.is_null()), name)
+        place = sheet.place(first(values.is_null()), name)
         raise InputError(f"{place}: the value is missing.")

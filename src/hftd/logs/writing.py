@@ -1,13 +1,15 @@
 """Users' rows written out again, as they stood in their files."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import polars as pl
 
-from hftd.logs.roles import TypedFile
+from hftd.logs.cells import labels
+from hftd.logs.roles import LogFormat, TypedFile
 from hftd.logs.sheets import Sheet
+from hftd.logs.spellings import known_spellings
 from hftd.text import FORMULA_START, PLAIN_NUMBER, csv_bytes
 from hftd.types import Floats
 
@@ -34,24 +36,37 @@ def _as_text(cell: object) -> str | None:
     return None if cell is None else json.dumps(cell, default=str).strip('"')
 
 
-@dataclass(frozen=True)
+@dataclass
 class SiteRows:
-    """One site's rows as they are written, and the decimal mark that their whole file shows."""
+    """One site's rows as they are written, a table for each file, and their decimal marks."""
 
-    rows: pl.DataFrame
-    decimal: str | None
+    parts: list[pl.DataFrame] = field(default_factory=list)
+    decimal_marks: set[str] = field(default_factory=set)
 
 
-def rows_by_site(files: Iterable[TypedFile], columns: Sequence[str]) -> dict[str, SiteRows]:
-    parts: dict[str, list[pl.DataFrame]] = {}
-    marks: dict[str, str | None] = {}
+def rows_by_site(
+    files: Sequence[TypedFile], log_format: LogFormat, sites: Collection[str]
+) -> dict[str, SiteRows]:
+    """`sites` are their names, which a file may spell in another way."""
+    rows = {site: SiteRows() for site in sites}
     for file in files:
-        written = pl.DataFrame({column: file.sheet.column(column) for column in columns})
-        sites = file.table["site"].cast(pl.String)
-        for site in sites.unique():
-            parts.setdefault(site, []).append(written.filter(sites == site))
-            marks[site] = file.sheet.decimal if file.sheet.decimal in (".", ",") else None
-    return {
-        site: SiteRows(pl.concat(own, how="vertical_relaxed"), marks[site])
-        for site, own in parts.items()
-    }
+        if file.table.is_empty():
+            continue
+        written = pl.DataFrame({own: _written(file, own, log_format) for own in log_format.columns})
+        names = file.table["site"].cast(pl.String)
+        respelled = known_spellings(names.unique(), sites)
+        for name in names.unique():
+            own = rows[respelled.get(name, name)]
+            own.parts.append(written.filter(names == name))
+            own.decimal_marks |= file.sheet.account.decimal_marks
+    return rows
+
+
+def _written(file: TypedFile, column: str, log_format: LogFormat) -> pl.Series:
+    """A category stays one, though the site's own share of its levels may all be numbers."""
+    role = log_format.state_roles.get(column) or log_format.group_roles.get(column)
+    is_category = role is not None and file.table[role].dtype == pl.String
+    options = log_format.episodes.model_copy(update={"by": [], "site": None, "holdout": None})
+    if is_category and column not in options.role_columns:
+        return labels.labels(file.sheet, column).cast(pl.Categorical)
+    return file.sheet.column(column)

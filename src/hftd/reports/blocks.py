@@ -26,7 +26,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Points:
-    """Sentences in a list. Only pages have them."""
+    """Sentences in a list."""
 
     title: str
     points: Sequence[str]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hftd.reports.blocks import Block, Table, interval, rounded, shown
+from hftd.reports.blocks import Block, Points, Table, interval, rounded, shown
 from hftd.reports.fit_words import Words, compares_sites, difference_factor, took_rounds
 from hftd.types import Json
 
@@ -35,6 +35,8 @@ def fit(result: Json) -> list[Block]:
         blocks.append(_coefficients(result))
     if result["holdout"]:
         blocks.append(_holdout(result))
+    if reading := result.get("reading"):
+        blocks.append(Points("How the data were read", [*reading["files"], *reading["columns"]]))
     return blocks + list(result["notes"])
 
 

@@ -4,7 +4,7 @@ import io
 from collections.abc import Sequence
 from typing import Any, Self
 
-from hftd.reports.blocks import Block, Table
+from hftd.reports.blocks import Block, Points, Table
 from hftd.text import printable
 
 WIDTH_WITHOUT_TERMINAL = 120
@@ -44,6 +44,9 @@ def print_blocks(blocks: Sequence[Block], file: Any) -> None:
     for block in blocks:
         if isinstance(block, Table):
             _print_table(block, file)
+        elif isinstance(block, Points):
+            lines = [block.title, *(f" {point}" for point in block.points), ""]
+            print(printable("\n".join(lines)), file=file)
         else:
             print(printable(str(block)), file=file)
 

@@ -80,7 +80,8 @@ def join(
 
 def _settings(place: Path, data: PathLike | None, key: PathLike | None) -> SiteSettings:
     """With absolute paths, and checked as far as that can be done alone."""
-    from hftd.logs.sources import read_sheet
+    from hftd.logs.sheets import Wanted
+    from hftd.logs.sources import read_sheets, require_rows
     from hftd.study.keys import check_private_key
 
     settings = SiteSettings.checked(read_toml(place / SITE_FILE))
@@ -88,7 +89,7 @@ def _settings(place: Path, data: PathLike | None, key: PathLike | None) -> SiteS
         raise InputError(f"Name the site's log: give its path, or set data in {SITE_FILE}.")
     log = Path(data).resolve() if data else place / str(settings.data)
     private = Path(key).resolve() if key else place / settings.key
-    read_sheet(log, settings.columns, settings)
+    require_rows(read_sheets(log, Wanted(settings.columns), settings))
     read_bytes(place / "ca.crt")
     check_private_key(str(private), read_bytes(private))
     if private.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):

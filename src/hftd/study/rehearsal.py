@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from hftd import limits
 from hftd.errors import HftdError
-from hftd.fitting.fit_result import FitResult
+from hftd.fitting.fit_result import FitResult, with_account
 from hftd.fitting.keywords import FitKeywords
 from hftd.fitting.options import FitOptions, fit_options
+from hftd.logs.account import Account
 from hftd.settings import read_toml, toml_bytes
 from hftd.storage.files import write_atomically
 from hftd.storage.folders import require_new
@@ -65,7 +66,7 @@ def rehearse(
     settings, configured = fit_options(config, options)
     if out is not None:
         require_new(Path(out))
-    rows, warnings = _rows_by_site(configured if data is None else data, settings)
+    settings, rows, account = _rows_by_site(configured if data is None else data, settings)
     names = sorted(rows)
     remedy = "Each takes three processes."
     limits.check("sites to rehearse", len(names), limits.REHEARSED_SITES, remedy)
@@ -79,34 +80,42 @@ def rehearse(
         for name, folder in folders.items():
             _hand_out(rows[name], folder)
         result = _serve_with_sites(study, folders, progress, tell)
-    result = result.model_copy(update={"warnings": warnings + result.warnings})
+    result = result.model_copy(update=with_account(result, account))
     if out is not None:
         result.save(out)
     return result
 
 
-def _rows_by_site(data: Any, options: FitOptions) -> tuple[dict[str, "SiteRows"], list[str]]:
-    """With the warnings about the files."""
+def _rows_by_site(
+    data: Any, options: FitOptions
+) -> tuple[FitOptions, dict[str, "SiteRows"], Account]:
+    """With the options, in which columns have their whole names, and how the files were read."""
     from hftd.fitting.fit import log_format
+    from hftd.fitting.whole_names import with_whole_names
     from hftd.logs.reading import site_logs
-    from hftd.logs.roles import typed_file
+    from hftd.logs.roles import typed_files
     from hftd.logs.sources import named_sources
     from hftd.logs.writing import rows_by_site
 
-    own_format = log_format(options)
-    files = [typed_file(name, source, own_format) for name, source in named_sources(data).items()]
+    sources = named_sources(data)
+    options, files = with_whole_names(
+        options, lambda own: list(typed_files(sources, log_format(own)))
+    )
     # Here, a mistake in the data can be shown in full. A site would keep the details to itself.
-    _, warnings = site_logs(files, own_format)
-    return rows_by_site(files, own_format.columns), warnings
+    account = Account()
+    logs = site_logs(files, log_format(options), account)
+    return options, rows_by_site(files, log_format(options), [log.name for log in logs]), account
 
 
 def _hand_out(own: "SiteRows", folder: Path) -> None:
-    """Give a site a file with its own rows, and settings that allow everything."""
-    own.rows.write_parquet(folder / "log.parquet")
+    """Give a site a folder with its own rows, and settings that allow everything."""
+    (folder / "log").mkdir()
+    for number, part in enumerate(own.parts):
+        part.write_parquet(folder / "log" / f"{number:06}.parquet")
     settings = read_toml(folder / SITE_FILE)
-    settings |= {"data": "log.parquet", "min_episodes": 1, "cluster_sums": True}
-    if own.decimal:
-        settings["decimal"] = own.decimal
+    settings |= {"data": "log", "min_episodes": 1, "cluster_sums": True}
+    if len(own.decimal_marks) == 1:
+        (settings["decimal"],) = own.decimal_marks
     write_atomically(folder / SITE_FILE, toml_bytes(settings))
 
 

@@ -3,6 +3,7 @@
 import datetime
 import json
 import os
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ from hftd.study.envelopes import PROTOCOL, Reply, Request
 from hftd.study.site_state import SiteState
 
 RECORD = "sent.jsonl"
-RECORD_VERSION = 4
+RECORD_VERSION = 5
 NOT_UNDERSTOOD = "it does not know this query; the versions of hftd may differ"
 
 
@@ -89,8 +90,10 @@ class Responder:
             raise Refusal("its settings do not allow sums by cluster")
 
     def _site(self, setup: Setup, setup_key: str) -> Site:
-        file = Path(self.settings.data or "").stat()
-        rows_key = digest(setup_key, self.settings.as_json(), file.st_size, file.st_mtime_ns)
+        data = Path(self.settings.data or "")
+        files = [path.stat() for path in [data, *sorted(data.rglob("*"))]]
+        versions = [(file.st_size, file.st_mtime_ns) for file in files]
+        rows_key = digest(setup_key, self.settings.as_json(), versions)
         site = Site(
             self.settings.name,
             read_log=partial(self._read_log, setup.options),
@@ -110,10 +113,14 @@ class Responder:
             states=options.state_columns,
             reading=options.model_copy(update=own),
             shrinks_levels=bool(options.ridge),
+            one_site=True,
         )
-        (log,), warnings = read_logs({self.settings.name: self.settings.data}, log_format)
-        if warnings:
-            self.state.post_notice("Warning: " + " ".join(warnings))
+        (log,), account = read_logs({self.settings.name: self.settings.data}, log_format)
+        warnings = [f"Warning: {text}" for text in account.warnings]
+        self.state.post_notice("\n".join([*account.sentences(options.order), *warnings]))
+        # The warnings may quote a cell, so only their columns leave the site.
+        doubted = frozenset(doubt.column or "" for doubt in account.all_doubts)
+        log = replace(log, writing=replace(log.writing, doubted=doubted))
         least = self.settings.min_episodes
         held = int(log.held.sum())
         if log.episodes < least:

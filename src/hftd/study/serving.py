@@ -10,6 +10,7 @@ from hftd import errors
 from hftd.errors import HftdError, StorageError
 from hftd.fitting.fit_result import FitResult
 from hftd.fitting.options import fit_options
+from hftd.fitting.stored import Job
 from hftd.storage.files import json_bytes, locked, require_unused, write_atomically
 from hftd.storage.folders import MANIFEST, Folder
 from hftd.study.flower.processes import require_flower
@@ -79,7 +80,7 @@ def _is_finished(result: Path, job: Json) -> bool:
         return False
     stored = Folder.open(result)
     if "study" in stored.job and stored.finished:
-        stored.require_job(JOB.job_shape)
+        stored.require_job(Job)
     if "study" not in stored.job or (stored.finished and not _same_study(stored.job, job)):
         raise StorageError(f"{result} holds the results of other settings. Give another --out.")
     return stored.finished

@@ -65,6 +65,7 @@ class SuperNode:
         node += ["--isolation", "process", "--host", LOOPBACK, "--port", str(port)]
         runner = ["flower-superexec", "--runtime-api-address", f"{LOOPBACK}:{port}", "--insecure"]
         finished = self.state.finished
+        last_notice = None
         with Child(node, self.log, self.environment) as supernode:
             if not self._connects(supernode):
                 return False
@@ -73,8 +74,10 @@ class SuperNode:
             with Child(runner, self.state.path / "superexec.log", self.environment) as superexec:
                 while supernode.running and superexec.running and not finished.exists():
                     time.sleep(POLL_SECONDS)
-                    if notice := self.state.take_notice():
+                    # The file is read for each exchange, and says the same each time.
+                    if (notice := self.state.take_notice()) and notice != last_notice:
                         self.tell(notice)
+                        last_notice = notice
                 if finished.exists():
                     time.sleep(LAST_REPLY_SECONDS)
                 else:

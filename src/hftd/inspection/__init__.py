@@ -1,0 +1,1 @@
+"""`inspect`: how files are read, before anything is fitted."""

@@ -1,0 +1,115 @@
+"""How files were read: each choice that was made on the way, and each doubt."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import NamedTuple
+
+from hftd.errors import listing
+
+DECIMAL_MARKS = {".": "decimal points", ",": "decimal commas"}
+
+
+class Doubt(NamedTuple):
+    """A warning about a column, or about a whole file. Its text may quote a cell."""
+
+    text: str
+    column: str | None = None
+
+
+@dataclass
+class FileAccount:
+    """It is filled in while the file is read.
+
+    Attributes:
+        name: The file's name in messages.
+        style: Its format, and what else had to be found out to split it into cells.
+        rows: Those that are not empty.
+        decimal_marks: Those that its numbers were read with.
+        order: What its order column holds, in words.
+        missing_markers: By column, the cells other than empty ones that were read as missing.
+        doubts: What may have been misread.
+        hints: What the user may want to do otherwise, though no number is wrong for it.
+    """
+
+    name: str
+    style: list[str]
+    rows: int = 0
+    decimal_marks: set[str] = field(default_factory=set)
+    order: str | None = None
+    missing_markers: dict[str, set[str]] = field(default_factory=dict)
+    doubts: list[Doubt] = field(default_factory=list)
+    hints: list[str] = field(default_factory=list)
+
+    def doubt(self, column: str | None, text: str) -> None:
+        """`text` follows the file's name and the column's."""
+        where = f"{self.name}, column '{column}'" if column else self.name
+        self.doubts.append(Doubt(f"{where}: {text}", column))
+
+    @property
+    def description(self) -> str:
+        marks = [DECIMAL_MARKS[mark] for mark in sorted(self.decimal_marks)]
+        return ", ".join([*self.style, *marks]) if self.rows else "no rows"
+
+
+@dataclass
+class Account:
+    """Of all files. `doubts` and `remarks` are about the files taken together."""
+
+    files: list[FileAccount] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+
+    @property
+    def all_doubts(self) -> list[Doubt]:
+        of_files = [doubt for file in self.files for doubt in file.doubts]
+        return list(dict.fromkeys([*of_files, *self.doubts]))
+
+    @property
+    def warnings(self) -> list[str]:
+        return [doubt.text for doubt in self.all_doubts]
+
+    @property
+    def decimal_marks(self) -> frozenset[str]:
+        return frozenset(mark for file in self.files for mark in file.decimal_marks)
+
+    @property
+    def missing_markers(self) -> dict[str, set[str]]:
+        markers: dict[str, set[str]] = {}
+        for file in self.files:
+            for column, own in file.missing_markers.items():
+                markers.setdefault(column, set()).update(own)
+        return markers
+
+    def sentences(self, order: str | None) -> list[str]:
+        """For a summary. `order` is the column that puts rows in order."""
+        hints = dict.fromkeys(hint for file in self.files for hint in file.hints)
+        about_cells = [self._about_order(order), *self._about_gaps()]
+        return [*self._about_files(), *about_cells, *self.remarks, *hints]
+
+    def _about_files(self) -> Iterator[str]:
+        alike: dict[str, list[FileAccount]] = {}
+        for file in self.files:
+            alike.setdefault(file.description, []).append(file)
+        for description, files in alike.items():
+            # A report travels, and the files' folders are private.
+            names = listing(dict.fromkeys(PurePath(file.name).name for file in files), 3)
+            names += f" ({len(files):,} files)" * (len(files) > 1)
+            rows = sum(file.rows for file in files)
+            counted = f"; {rows:,} row{'s' * (rows != 1)}" if rows else ""
+            yield f"{names}: {description}{counted}."
+
+    def _about_order(self, order: str | None) -> str:
+        kinds = sorted({file.order for file in self.files if file.order})
+        return f"Order: by '{order}', as {' and as '.join(kinds)}." if kinds else "Order: as given."
+
+    def _about_gaps(self) -> Iterator[str]:
+        markers = self.missing_markers
+        found = [f"{quoted(sorted(own))} in '{column}'" for column, own in markers.items()]
+        if found:
+            yield f"Read as missing: {listing(found)}."
+
+
+def quoted(cells: list[str], most: int = 4) -> str:
+    """Some cells, for a message."""
+    return listing((f"'{cell[:40]}'" for cell in cells), most)

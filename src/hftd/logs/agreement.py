@@ -1,0 +1,109 @@
+"""Files that spell an ID or a level in different ways, brought into one table."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import polars as pl
+
+from hftd.logs import spellings
+from hftd.logs.account import Account, Doubt, quoted
+from hftd.logs.cells.keys import whole_if_possible
+from hftd.logs.roles import KEYS, LogFormat
+
+
+class _Clash(NamedTuple):
+    """Spellings of one value that stand side by side, in one site's rows of one file."""
+
+    file: int
+    site: str
+    spellings: list[str]
+
+
+def with_agreed_keys(table: pl.DataFrame, log_format: LogFormat, account: Account) -> pl.DataFrame:
+    """An ID that is `1` in one file and `001` in another is one ID. Within a file they are two."""
+    for role in KEYS:
+        column = getattr(log_format.episodes, role)
+        if not column or table[role].dtype != pl.String:
+            continue
+        distinct = table[role].unique()
+        numbers = distinct.filter(distinct.str.contains(spellings.NUMBER))
+        values = {key: spellings.by_value(key) for key in numbers.to_list()}
+        if clash := next(_clashes(table, role, values), None):
+            account.doubts.append(_kept_apart(clash, column, "IDs", account))
+        elif spellings.twins(values):
+            table = table.with_columns(
+                whole_if_possible(table[role].replace(spellings.agreed_names(values)))
+            )
+            account.remarks.append(f"In '{column}', IDs are compared by value: {_example(values)}.")
+        if role == "episode" and len(account.files) > 1:
+            account.doubts += _look_alike_episodes(table, column, account)
+    return table
+
+
+def levels_kept_apart(
+    table: pl.DataFrame, log_format: LogFormat, account: Account
+) -> frozenset[str]:
+    """The columns whose levels are not compared by value, since a file tells twins apart."""
+    kept_apart = set()
+    for column, role in (log_format.state_roles | log_format.group_roles).items():
+        if table[role].dtype != pl.String:
+            continue
+        meanings = spellings.meanings(table[role].drop_nulls().unique().to_list())
+        clashes = list(_clashes(table, role, meanings))
+        # A program that appends to a file may write 1.0 where it wrote 1 before.
+        real = [
+            own for own in clashes if len({level.removesuffix(".0") for level in own.spellings}) > 1
+        ]
+        if real:
+            kept_apart.add(column)
+            account.doubts.append(_kept_apart(real[0], column, "levels", account))
+        elif clashes:
+            remedy = "count as one level. If they differ, give them other names."
+            account.doubts.append(_doubt(clashes[0], column, remedy, account))
+    return frozenset(kept_apart)
+
+
+def _clashes(table: pl.DataFrame, role: str, meanings: dict[str, str]) -> Iterator[_Clash]:
+    twins = {level: meanings[level] for own in spellings.twins(meanings) for level in own}
+    if not twins:
+        return
+    site = pl.lit("") if role == "site" else pl.col("site").cast(pl.String)
+    found = table.select("file", site=site, spelling=role).filter(
+        pl.col("spelling").is_in(list(twins))
+    )
+    found = found.unique().with_columns(meaning=pl.col("spelling").replace_strict(twins))
+    sets = found.group_by("file", "site", "meaning").agg(pl.col("spelling").sort())
+    sets = sets.filter(pl.col("spelling").list.len() > 1).sort("file", "site", "meaning")
+    yield from map(_Clash._make, sets.drop("meaning").iter_rows())
+
+
+def _kept_apart(clash: _Clash, column: str, what: str, account: Account) -> Doubt:
+    remedy = f"count as different {what}. If they are the same, spell them alike."
+    return _doubt(clash, column, remedy, account)
+
+
+def _doubt(clash: _Clash, column: str, remedy: str, account: Account) -> Doubt:
+    at_site = f", site '{clash.site}'" if clash.site else ""
+    place = f"{account.files[clash.file].name}{at_site}, column '{column}'"
+    return Doubt(f"{place}: {quoted(clash.spellings)} {remedy}", column)
+
+
+def _example(values: dict[str, str]) -> str:
+    first, second, *_ = spellings.twins(values)[0]
+    return f"'{first}' is '{second}'"
+
+
+def _look_alike_episodes(table: pl.DataFrame, column: str, account: Account) -> Iterator[Doubt]:
+    """Such as P1 in one file and p001 in another."""
+    episodes = table.select("site", "file", pl.col("episode").cast(pl.String)).unique()
+    gist = pl.col("episode").str.to_lowercase().str.replace_all(r"(^|\D)0+(\d)", "${1}${2}")
+    sets = episodes.group_by("site", gist=gist).agg(pl.col("episode", "file").unique().sort())
+    sets = sets.filter(pl.col("episode").list.len() > 1, pl.col("file").list.len() > 1)
+    sets = sets.sort("site", "gist")
+    for site, _, names, files in sets.head(1).iter_rows():
+        file_names = " and ".join(account.files[file].name for file in files[:2])
+        yield Doubt(
+            f"{file_names}, site '{site}', column '{column}': {quoted(names)} count as different "
+            "episodes. If they are the same, spell them alike.",
+            column,
+        )

@@ -1,0 +1,51 @@
+"""Lengths of time that have a unit: a type of their own, or text as pandas and R write them."""
+
+import polars as pl
+
+from hftd.logs.cells import missing
+from hftd.logs.cells.text import faulty_cell, stripped
+from hftd.logs.sheets import Sheet
+
+SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}
+_UNITS = {unit[:3]: seconds for unit, seconds in SECONDS.items()}
+_COUNT = r"(?<count>-?\d+(?:\.\d+)?) ?(?<unit>sec|min|hou|day|wee)(?:ond|ute|r|k)?s?"
+_CLOCK = r"\+?(?<hours>\d+):(?<minutes>\d\d):(?<seconds>\d\d(?:\.\d+)?)"
+_DURATION = rf"^(?:{_COUNT})?,? ?(?:{_CLOCK})?$"
+_SAMPLE = 1000
+
+
+def are_written_out(column: pl.Series, with_unit: bool = False) -> bool:
+    """Whether cells are like `2 days` or `2 days 03:00:00`, or unless `with_unit`, `03:00:00`."""
+    if column.dtype not in (pl.String, pl.Time):
+        return False
+    sample = column.drop_nulls().head(_SAMPLE).cast(pl.String).str.strip_chars()
+    sample = sample.filter(sample.str.contains(r"\d"))
+    parts = sample.str.extract_groups(_DURATION).struct
+    found = (
+        parts.field("unit") if with_unit else parts.field("unit").fill_null(parts.field("hours"))
+    )
+    return found.count() * 2 > len(sample) or (with_unit and found.count() > 0)
+
+
+def from_text(sheet: Sheet, name: str) -> pl.Series:
+    text = missing.among_numbers(sheet, name, stripped(sheet, name))
+    if (unreadable := ~text.str.contains(_DURATION)).any():
+        raise faulty_cell(sheet, name, unreadable, "is not a duration like the others. Correct it.")
+    parts = text.str.extract_groups(_DURATION).struct.unnest()
+    counted = pl.col("count").cast(pl.Float64) * pl.col("unit").replace_strict(_UNITS, default=None)
+    clock = [
+        pl.col(unit).cast(pl.Float64) * SECONDS[unit] for unit in ("hours", "minutes", "seconds")
+    ]
+    seconds = parts.select(pl.sum_horizontal(counted, *clock)).to_series()
+    return (seconds * 1e6).round().set(text.is_null(), None).cast(pl.Int64).cast(pl.Duration("us"))
+
+
+def in_unit(sheet: Sheet, name: str, column: pl.Series) -> pl.Series:
+    """A column of the type `Duration` as numbers."""
+    if sheet.reading.time_unit is None:
+        sheet.account.doubt(
+            name,
+            "its durations are counted in seconds, so gamma, a rate and a horizon are per second. "
+            "Say which unit you mean, as with --time-unit days.",
+        )
+    return column.dt.total_seconds(fractional=True) / SECONDS[sheet.reading.time_unit or "seconds"]

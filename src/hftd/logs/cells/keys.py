@@ -1,0 +1,90 @@
+"""The IDs of sites, episodes and clusters. Two that were rounded alike would count as one."""
+
+import polars as pl
+
+from hftd.logs import spellings
+from hftd.logs.cells import labels, missing
+from hftd.logs.cells.text import faulty_cell, respelled, unstripped
+from hftd.logs.sheets import Sheet
+
+# Up to here, a float holds every whole number.
+_EXACT_UP_TO: dict[object, int] = {pl.Float16: 2**11, pl.Float32: 2**24, pl.Float64: 2**53}
+_SPREADSHEET_DIGITS = 15
+# A spreadsheet shows numbers from here on with an exponent, and saves what it shows.
+_SPREADSHEET_EXPONENT = 11
+# R writes 1e+05 to save characters, and would not with so many digits.
+_TOO_LONG_TO_BE_SHORTER = 5
+
+
+def keys(sheet: Sheet, name: str) -> pl.Series:
+    """Labels, as whole numbers where they all are: those sort fast, and in their natural order."""
+    column = sheet.column(name)
+    if column.dtype.is_float():
+        _doubt_rounded_floats(sheet, name, column)
+    elif not sheet.value_labels(name) and (whole := _whole(sheet, name)) is not None:
+        _doubt_lost_digits(sheet, name, whole)
+        return whole
+    text = labels.written(sheet, name)
+    distinct = text.drop_nulls().unique()
+    tidy = missing.among_keys(sheet, name, labels.tidied(sheet, name, distinct))
+    if tidy.str.to_lowercase().is_in(["true", "false"]).all():
+        tidy = tidy.str.to_lowercase()
+    with_exponent = tidy.filter(tidy.str.contains(spellings.EXPONENT_FORM))
+    if len(with_exponent):
+        if not column.dtype.is_float():
+            _refuse_rounded_text(sheet, name, with_exponent)
+        tidy = tidy.replace({cell: spellings.by_value(cell) for cell in with_exponent})
+    tidy = tidy.str.replace(spellings.ZERO_DECIMALS, "${1}")
+    return whole_if_possible(respelled(text, distinct, tidy))
+
+
+def whole_if_possible(text: pl.Series) -> pl.Series:
+    whole = text.cast(pl.Int64, strict=False)
+    return whole if whole.cast(pl.String).equals(text) else text
+
+
+def _whole(sheet: Sheet, name: str) -> pl.Series | None:
+    """The column, if it holds whole numbers of 64 bits in their shortest spelling."""
+    column = sheet.column(name)
+    if column.dtype.is_integer():
+        whole = column.cast(pl.Int64, strict=False)
+        return whole if whole.null_count() == column.null_count() else None
+    whole = whole_if_possible(unstripped(sheet, name))
+    return whole if whole.dtype == pl.Int64 else None
+
+
+def _doubt_rounded_floats(sheet: Sheet, name: str, column: pl.Series) -> None:
+    exact = min(_EXACT_UP_TO[column.dtype], 10**_SPREADSHEET_DIGITS)
+    if (column.cast(pl.Float64).fill_nan(None).abs() >= exact).any():
+        _doubt(sheet, name, "are stored as floating-point numbers, and too long for that")
+
+
+def _doubt_lost_digits(sheet: Sheet, name: str, whole: pl.Series) -> None:
+    """A spreadsheet keeps fifteen digits of a number, and writes zeros for the rest."""
+    long = whole.filter(whole >= 10**_SPREADSHEET_DIGITS).unique().cast(pl.String)
+    if len(long) > 1 and long.str.contains(rf"^\d{{{_SPREADSHEET_DIGITS}}}0+$").all():
+        _doubt(sheet, name, f"all end in zeros after their {_SPREADSHEET_DIGITS}th digit")
+
+
+def _doubt(sheet: Sheet, name: str, sign: str) -> None:
+    sheet.account.doubt(
+        name,
+        f"the IDs {sign}. If they were rounded, different ones count as one. Export them again "
+        "from their source, as text.",
+    )
+
+
+def _refuse_rounded_text(sheet: Sheet, name: str, cells: pl.Series) -> None:
+    digits = cells.str.replace_all(r"[eE].*|\D", "").str.len_chars()
+    exponent = cells.str.extract(r"[eE](.*)").cast(pl.Int64)
+    is_long = (exponent >= _SPREADSHEET_EXPONENT) | (digits >= _TOO_LONG_TO_BE_SHORTER)
+    is_rounded = is_long & ((digits <= exponent) | (exponent >= _SPREADSHEET_DIGITS + 1))
+    if is_rounded.any():
+        rounded = (
+            unstripped(sheet, name).str.strip_chars().is_in(cells.filter(is_rounded).implode())
+        )
+        fault = (
+            "is an ID that has been rounded, as a spreadsheet does with long numbers, so different "
+            "ones would count as one. Export the IDs again from their source, as text."
+        )
+        raise faulty_cell(sheet, name, rounded, fault)

@@ -1,0 +1,108 @@
+"""The names of levels, as they are written. `spellings` tells which of them mean the same."""
+
+from collections.abc import Collection, Iterable
+
+import numpy as np
+import polars as pl
+
+from hftd import limits
+from hftd.logs import spellings
+from hftd.logs.account import quoted
+from hftd.logs.cells import marks, missing
+from hftd.logs.cells.text import faulty_cell, respelled, unstripped
+from hftd.logs.columns import Labels
+from hftd.logs.sheets import Sheet
+from hftd.types import Floats
+
+# Western words have few accents in a row. Cyrillic, Greek and Chinese read as such have many.
+_GARBLED = r"[^\x00-\x7f]{4}|^[^\x00-\x7f]{2,}$"
+
+
+def labels(sheet: Sheet, name: str, known: Collection[str] = ()) -> pl.Series:
+    """`known` are a model's levels, if the rows are to be predicted."""
+    text = written(sheet, name)
+    distinct = text.drop_nulls().unique()
+    levels = missing.among_levels(sheet, name, tidied(sheet, name, distinct), known)
+    if levels.str.to_lowercase().drop_nulls().is_in(["true", "false"]).all():
+        levels = levels.str.to_lowercase()
+    return respelled(text, distinct, levels)
+
+
+def written(sheet: Sheet, name: str) -> pl.Series:
+    """A number that is stored as one has no spelling, and gets its label or its shortest."""
+    column = sheet.column(name)
+    if value_labels := sheet.value_labels(name):
+        codes = pl.Series(list(value_labels), dtype=pl.Float64, strict=False)
+        return column.cast(pl.Float64).replace_strict(codes, list(value_labels.values()))
+    if column.dtype.is_float():
+        column = column.fill_nan(None)
+    elif not column.dtype.is_decimal():
+        return unstripped(sheet, name)
+    distinct = column.drop_nulls().unique()
+    shortest = distinct.cast(pl.String).str.replace(r"^(-?\d+)(?:\.0+|(\.\d*[1-9])0*)$", "${1}${2}")
+    return column.replace_strict(distinct, shortest, default=None, return_dtype=pl.String)
+
+
+def tidied(sheet: Sheet, name: str, distinct: pl.Series) -> pl.Series:
+    """A column's distinct cells: stripped, with accents composed, and a point for decimals."""
+    if (distinct.str.len_chars() > limits.LABEL_CHARACTERS).any():
+        too_long = unstripped(sheet, name).str.len_chars() > limits.LABEL_CHARACTERS
+        fault = f"is longer than the limit of {limits.LABEL_CHARACTERS:,} characters. Shorten it."
+        raise faulty_cell(sheet, name, too_long, fault)
+    tidy = distinct.str.strip_chars().str.normalize("NFC")
+    if sheet.assumed_encoding and len(garbled := tidy.filter(tidy.str.contains(_GARBLED))):
+        sheet.account.doubt(
+            name,
+            f"text like {quoted([min(garbled)])} was read as Windows-1252, and looks garbled. "
+            "Name the file's --encoding, such as cp1251.",
+        )
+    has_commas = tidy.str.contains(r"^-?\d+,\d+$").any()
+    has_groups = tidy.str.contains(r"^[1-9]\d{0,2}(\.\d{3})+$").any()
+    if sheet.column(name).dtype == pl.String and (has_commas or has_groups):
+        return _with_points(tidy) if _has_decimal_commas(sheet) else tidy
+    return tidy
+
+
+def _has_decimal_commas(sheet: Sheet) -> bool:
+    mark = sheet.reading.decimal or marks.mark_of_file(sheet)
+    return mark == "," or (mark is None and list(sheet.earlier_marks) == [","])
+
+
+def _with_points(levels: pl.Series) -> pl.Series:
+    """Points mark thousands only if no code like 250.1 stands beside them."""
+    with_points = levels.filter(levels.str.contains(r"\d\.\d"))
+    if with_points.str.contains(marks.WRITTEN_WITH[","]).all():
+        levels = levels.str.replace_all(r"\.(\d{3})", "${1}")
+    return levels.str.replace(r"^(-?\d+),(\d+)$", "${1}.${2}")
+
+
+def as_known(sheet: Sheet, name: str, values: pl.Series, known: Collection[str]) -> pl.Series:
+    """With each label spelled as the known level that it means, if there is one."""
+    found = spellings.known_spellings(values.drop_nulls().unique(), known)
+    if doubtful := sorted(pair for pair in found.items() if spellings.differ_in_words(pair)):
+        level, meant = doubtful[0]
+        sheet.account.doubt(
+            name, f"'{level}' is taken to be '{meant}'. If they differ, give it another name."
+        )
+    return values.replace(found) if found else values
+
+
+def among(values: pl.Series, listed: Iterable[str]) -> pl.Series:
+    """Whether each label is one of those listed, as it is written or by its value."""
+    wanted = {spellings.by_value(level) for level in listed}
+    levels = values.drop_nulls().unique()
+    return values.is_in([level for level in levels if spellings.by_value(level) in wanted])
+
+
+def as_column(values: pl.Series) -> Floats | Labels:
+    """Missing numbers become NaN."""
+    return as_labels(values) if values.dtype == pl.String else values.cast(pl.Float64).to_numpy()
+
+
+def as_labels(values: pl.Series) -> Labels:
+    levels = values.unique().sort()
+    if values.dtype == pl.String and not values.has_nulls():
+        codes = values.cast(pl.Enum(levels)).to_physical()
+    else:
+        codes = levels.search_sorted(values)
+    return Labels(codes.to_numpy().astype(np.int32), levels.cast(pl.String).to_list())

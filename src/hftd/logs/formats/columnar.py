@@ -1,0 +1,101 @@
+"""Parquet and Arrow files. Only the wanted columns are read."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from pydantic import BaseModel, ValidationError
+
+from hftd import limits
+from hftd.logs.sheets import Sheet, Wanted, empty_rows
+
+PARQUET = b"PAR1"
+ARROW = b"ARROW1"
+ARROW_STREAM = b"\xff\xff\xff\xff"
+# Columns that a file's path gives it, each with one value.
+Partition = Mapping[str, str | None]
+
+_SCHEMA_BYTES = 2**22
+
+
+class _PandasColumn(BaseModel, defer_build=True):
+    field_name: str | None
+    pandas_type: str
+
+
+class _PandasRange(BaseModel, defer_build=True):
+    """An index that counts the rows. It is not stored as a column."""
+
+    name: str | None
+    start: int
+    step: int
+
+
+class _PandasNotes(BaseModel, defer_build=True):
+    """What pandas records of a frame, beyond the types that Polars shows."""
+
+    columns: list[_PandasColumn] = []
+    index_columns: list[str | _PandasRange] = []
+
+
+def read_parquet(name: str, source: Path | bytes, wanted: Wanted, partition: Partition) -> Sheet:
+    table = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+    notes = pl.read_parquet_metadata(source).get("pandas", "{}")
+    return _sheet(name, "Parquet", table, _pandas_notes(notes), wanted, partition)
+
+
+def read_arrow(name: str, data: bytes, wanted: Wanted, partition: Partition) -> Sheet:
+    table = pl.scan_ipc(data) if data.startswith(ARROW) else pl.read_ipc_stream(data).lazy()
+    # Polars has no call for an Arrow file's metadata. It stands in the schema, ended by a zero.
+    notes = re.search(rb'\{"index_columns":[^\0]*', data[:_SCHEMA_BYTES])
+    return _sheet(
+        name, "Arrow", table, _pandas_notes(notes[0] if notes else "{}"), wanted, partition
+    )
+
+
+def _pandas_notes(text: str | bytes) -> _PandasNotes:
+    try:
+        return _PandasNotes.model_validate_json(text)
+    except ValidationError:
+        return _PandasNotes()
+
+
+def _sheet(
+    name: str,
+    style: str,
+    stored: pl.LazyFrame,
+    notes: _PandasNotes,
+    wanted: Wanted,
+    partition: Partition,
+) -> Sheet:
+    rows = stored.select(pl.len()).collect().item()
+    limits.check(f"rows in {name}", rows, limits.LOG_ROWS, "Use a sample of its episodes.")
+    stored_names = stored.collect_schema().names()
+    implied = _implied_columns(notes, wanted, partition)
+    table = stored.with_columns(**{own: implied[own] for own in implied if own not in stored_names})
+    header = table.collect_schema().names()
+    chosen = wanted.positions(name, header)
+    frame = table.select(pl.nth(chosen)).collect()
+    frame = pl.DataFrame([_plain(column) for column in frame])
+    sheet = Sheet.of(name, style, [header[position] for position in chosen], frame)
+    declared = [own.field_name for own in notes.columns if own.pandas_type == "categorical"]
+    sheet.categories = {column: {} for column in declared if column}
+    if not wanted.whole and empty_rows(frame.select(pl.exclude(list(implied)))).any():
+        # A row is empty only if the unread columns are too.
+        sheet.drop(empty_rows(stored.collect()))
+    return sheet
+
+
+def _implied_columns(notes: _PandasNotes, wanted: Wanted, partition: Partition) -> dict[str, Any]:
+    columns = {column: pl.lit(value, pl.String) for column, value in partition.items()}
+    for index in notes.index_columns:
+        if isinstance(index, _PandasRange) and index.name and wanted.adds(index.name):
+            columns[index.name] = index.start + index.step * pl.int_range(pl.len())
+    return columns
+
+
+def _plain(column: pl.Series) -> pl.Series:
+    """Without a type that some other program has laid over its values."""
+    return column.ext.storage() if isinstance(column.dtype, pl.BaseExtension) else column

@@ -1,0 +1,74 @@
+"""JSON Lines, or one array of objects."""
+
+import io
+import json
+import re
+from typing import Any
+
+import polars as pl
+
+from hftd import nesting
+from hftd.errors import InputError
+from hftd.logs.sheets import Sheet, Wanted, check_filled, empty_rows
+
+BEGINNING = r'\s*(\[\s*)?\{\s*"'
+
+
+def read_json(name: str, text: str, wanted: Wanted) -> Sheet:
+    text = text.rstrip()
+    nesting.check_json(name, text.encode())
+    is_array = text.lstrip().startswith("[")
+    frame = _from_array(name, text) if is_array else _from_lines(name, text)
+    sheet = Sheet.of(name, "JSON" if is_array else "JSON Lines", frame.columns, frame)
+    if not is_array:
+        sheet.rows = _line_numbers(text, frame.height)
+    if not wanted.whole:
+        sheet.drop(empty_rows(sheet.frame))
+    return sheet
+
+
+def _from_array(name: str, text: str) -> pl.DataFrame:
+    try:
+        return pl.read_json(io.StringIO(text), infer_schema_length=None)
+    except pl.exceptions.PolarsError:
+        return _as_text(name, _parsed(name, text))
+
+
+def _from_lines(name: str, text: str) -> pl.DataFrame:
+    lines = text.count("\n") + 1
+    check_filled(name, lines, 1, len(text) - lines)
+    try:
+        return pl.read_ndjson(io.StringIO(text), infer_schema_length=None)
+    except pl.exceptions.PolarsError:
+        numbered = enumerate(io.StringIO(text), 1)
+        rows = [_parsed(f"{name}, row {row}", line) for row, line in numbered if line.strip()]
+        return _as_text(name, rows)
+
+
+def _line_numbers(text: str, rows: int) -> pl.Series:
+    """Blank lines count, though they are no rows."""
+    if text.count("\n") + 1 == rows:
+        return pl.int_range(1, rows + 1, dtype=pl.UInt32, eager=True)
+    lines = enumerate(io.StringIO(text), 1)
+    return pl.Series([row for row, line in lines if re.search(r"\S", line)], dtype=pl.UInt32)
+
+
+def _parsed(place: str, text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        raise InputError(f"{place} is not valid JSON.") from None
+
+
+def _as_text(name: str, rows: list[Any]) -> pl.DataFrame:
+    """For what Polars refuses: Python's bare NaN, vast integers, and keys of several types."""
+    if not all(isinstance(row, dict) for row in rows):
+        raise InputError(f"{name} must hold one JSON object for each row, and nothing else.")
+    keys = dict.fromkeys(key for row in rows for key in row)
+    check_filled(name, len(rows), len(keys), sum(map(len, rows)))
+    columns = {key: [_cell(row.get(key)) for row in rows] for key in keys}
+    return pl.DataFrame(columns, dict.fromkeys(keys, pl.String))
+
+
+def _cell(value: Any) -> str | None:
+    return value if value is None or isinstance(value, str) else json.dumps(value)

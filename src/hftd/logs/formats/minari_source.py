@@ -1,0 +1,100 @@
+"""A Minari data set as a log: episode, step, reward, terminal, and the observation's parts."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from hftd import nesting
+from hftd.decoding import read_bytes
+from hftd.errors import HftdError, InputError, missing_extra
+from hftd.logs.sheets import Sheet
+
+METADATA = "metadata.json"
+SPACES = ("observation_space", "action_space")
+# Minari checks a data set by assertions, and lets the errors of its own libraries through.
+_FAULTS = (OSError, LookupError, ValueError, TypeError, ImportError, AssertionError, RuntimeError)
+
+
+class _Part(NamedTuple):
+    """One column of the observations."""
+
+    name: str
+    values: Any
+    is_discrete: bool
+
+
+def data_folder(folder: Path) -> Path | None:
+    """Where the data set in this folder is, if there is one."""
+    return next((own for own in (folder / "data", folder) if (own / METADATA).is_file()), None)
+
+
+def read_minari(name: str, data: Path) -> Sheet:
+    """An episode that did not terminate gets its last observation as a row without a reward."""
+    try:
+        import minari
+    except ImportError:
+        raise missing_extra("minari", "Reading a Minari data set") from None
+    frames = []
+    try:
+        _require_spaces(data / METADATA)
+        dataset = minari.MinariDataset(data)
+        for episode in dataset.iterate_episodes():
+            parts = list(_parts("obs", episode.observations, dataset.observation_space))
+            frames.append(_rows(episode, parts))
+    except HftdError:
+        raise
+    except _FAULTS as error:
+        raise InputError(f"Minari cannot read {name}: {error!r}") from error
+    if not frames:
+        raise InputError(f"{name} holds no episodes.")
+    frame = pl.concat(frames, how="vertical_relaxed")
+    sheet = Sheet.of(name, "Minari", frame.columns, frame)
+    sheet.categories = {part.name: {} for part in parts if part.is_discrete}
+    return sheet
+
+
+def _require_spaces(path: Path) -> None:
+    """Without them, Minari would import and call the entry point that the file names."""
+    text = read_bytes(path)
+    nesting.check_json(str(path), text)
+    metadata = dict(json.loads(text))
+    for space in SPACES:
+        if not isinstance(metadata.get(space), str):
+            raise InputError(
+                f"{path} lacks its {space}. Minari would run the environment that it names to "
+                "find that, and reading data never runs code. Save the data set with its spaces."
+            )
+
+
+def _rows(episode: Any, parts: list[_Part]) -> pl.DataFrame:
+    terminated = bool(episode.terminations[-1])
+    rows = len(episode.rewards) + (not terminated)
+    columns = {
+        "episode": np.full(rows, episode.id),
+        "step": np.arange(rows),
+        "reward": np.append(episode.rewards, np.nan)[:rows],
+        "terminal": (np.arange(rows) == rows - 1) & terminated,
+        **{part.name: part.values[:rows] for part in parts},
+    }
+    return pl.DataFrame(columns)
+
+
+def _parts(name: str, observations: Any, space: Any) -> Iterator[_Part]:
+    from gymnasium.spaces import Discrete, MultiDiscrete
+
+    if isinstance(observations, dict | tuple):
+        items = observations.items() if isinstance(observations, dict) else enumerate(observations)
+        for key, part in items:
+            yield from _parts(f"{name}_{key}", part, space[key])
+        return
+    is_discrete = isinstance(space, Discrete | MultiDiscrete)
+    values = np.asarray(observations)
+    if values.ndim == 1:
+        yield _Part(name, values, is_discrete)
+        return
+    for index, own in enumerate(values.reshape(len(values), -1).T):
+        yield _Part(f"{name}_{index}", own, is_discrete)

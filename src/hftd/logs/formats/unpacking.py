@@ -1,0 +1,87 @@
+"""Compressed files and zip archives. What they unpack to is limited as it comes."""
+
+import bz2
+import gzip
+import io
+import lzma
+import re
+import zipfile
+import zlib
+from collections.abc import Callable
+from pathlib import PurePosixPath
+from typing import Any
+
+from hftd import limits
+from hftd.errors import InputError, listing
+
+ZIP = b"PK\x03\x04"
+ERRORS = (zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+TABLE_EXTENSIONS = (
+    "csv|tsv|txt|tab|parquet|pq|jsonl|ndjson|json|xlsx?|xlsm|ods|gz|"
+    "bz2|xz|zip|arrow|feather|ipc|dta|z?sav|sas7bdat|xpt"
+)
+_COMPRESSIONS: dict[str, tuple[bytes, Callable[[io.BytesIO], Any]]] = {
+    "gzip": (rb"\x1f\x8b", gzip.open),
+    "bzip2": (rb"BZh\d(1AY&SY|\x17rE8P)", bz2.open),
+    "xz": (rb"\xfd7zXZ\0", lzma.open),
+}
+_PARTS_OF_WORKBOOKS = {"[Content_Types].xml", "xl/workbook.xml", "mimetype"}
+_PIECE_BYTES = 2**24
+_MOST_LAYERS = 3
+
+
+def unpacked(name: str, data: bytes) -> tuple[bytes, list[str]]:
+    """The content, and the names of the layers that were around it. A workbook stays as it is."""
+    layers: list[str] = []
+    while True:
+        packed = io.BytesIO(data)
+        if not (layer := _outer_layer(name, data, packed)):
+            return data, layers
+        layers.append(layer[0])
+        limits.check(f"layers of packing in {name}", len(layers), _MOST_LAYERS, "Unpack it.")
+        with layer[1] as content:
+            data = _read_within_limit(name, content, packed)
+
+
+def _outer_layer(name: str, data: bytes, packed: io.BytesIO) -> tuple[str, Any] | None:
+    for compression, (signature, opened) in _COMPRESSIONS.items():
+        if re.match(signature, data):
+            return compression, opened(packed)
+    if not data.startswith(ZIP):
+        return None
+    archive = zipfile.ZipFile(packed)
+    if _PARTS_OF_WORKBOOKS & set(archive.namelist()):
+        return None
+    try:
+        return "zip", archive.open(_only_table(name, archive))
+    except RuntimeError as error:
+        raise InputError(
+            f"{name} has a password, or a compression that cannot be read. Unpack it first."
+        ) from error
+
+
+def _only_table(name: str, archive: zipfile.ZipFile) -> str:
+    files = [own.filename for own in archive.infolist() if not own.is_dir()]
+    files = [own for own in files if not PurePosixPath(own).name.startswith(".")]
+    tables = [own for own in files if re.search(rf"(?i)\.({TABLE_EXTENSIONS})$", own)]
+    without_notes = [own for own in tables if not own.lower().endswith(".txt")]
+    candidates = without_notes or tables or files
+    if len(candidates) != 1:
+        raise InputError(
+            f"{name} holds {len(candidates):,} files, not one table: {listing(candidates)}. "
+            "Unpack it, and name the files."
+        )
+    return candidates[0]
+
+
+def _read_within_limit(name: str, content: Any, packed: io.BytesIO) -> bytes:
+    start = packed.tell()
+    unpacked = io.BytesIO()
+    while unpacked.write(content.read(_PIECE_BYTES)):
+        allowed = limits.PACKING_RATIO * (packed.tell() - start)
+        if unpacked.tell() > max(limits.UNPACKED_BYTES, allowed):
+            raise InputError(
+                f"{name} unpacks to more than the limit of {limits.UNPACKED_BYTES // 10**6} MB, or "
+                f"{limits.PACKING_RATIO} times its size. If it is a real log, unpack it first."
+            )
+    return unpacked.getvalue()

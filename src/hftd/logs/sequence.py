@@ -1,0 +1,136 @@
+"""Whether a column's order can be trusted: across files, and against the files' own order."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import polars as pl
+
+from hftd.errors import InputError
+from hftd.logs.account import Account, Doubt
+from hftd.logs.cells.dates import CLOCK, DAY, Positions
+from hftd.logs.options import EpisodeOptions
+from hftd.logs.rows import Rows
+from hftd.types import Bools, Ints
+
+# In shuffled rows, half of all steps go forward. A file in sequence has at least this share.
+IN_SEQUENCE = 0.6
+# That share must also lie so many standard deviations above a half.
+BEYOND_CHANCE = 3.0
+_SAMPLED_ROWS = 200_000
+
+
+def sequence_doubts(
+    table: pl.DataFrame, options: EpisodeOptions, orders: Mapping[int, Positions], account: Account
+) -> Iterator[Doubt]:
+    """`table` is sorted. `orders` says how each file's order column was read."""
+    if options.stop and not options.order:
+        return
+    rows = Rows(table, account)
+    goes_on = ~rows.changes("site")
+    if options.episode:
+        goes_on &= ~rows.changes("episode")
+    in_one_file = goes_on & ~rows.changes("file")
+    if not options.order:
+        yield from _episodes_in_pieces(rows, in_one_file, options)
+        return
+    jumps = table["row"].cast(pl.Int32).diff().fill_null(0).to_numpy()
+    yield from _across_files(rows, goes_on & ~in_one_file, orders, options.order)
+    is_clock = any(own.scale == CLOCK for own in orders.values())
+    if is_clock and (doubt := _past_midnight(rows, in_one_file, jumps, options.order)):
+        yield doubt
+    elif (odd := _against_the_file(table, goes_on, in_one_file, jumps)) is not None:
+        of_sites = "" if options.site else ", a forgotten --site,"
+        yield Doubt(
+            f"{rows.place(odd)}: the rows are mostly in sequence, but '{options.order}' puts this "
+            f"one elsewhere. If the file's order is right, look for a clock change{of_sites} or "
+            "dates that need --date-format, or leave out --order. If not, sort the file.",
+            options.order,
+        )
+
+
+def _across_files(
+    rows: Rows, crosses: Bools, orders: Mapping[int, Positions], column: str
+) -> Iterator[Doubt]:
+    """Where an episode goes on in another file, both must count time alike."""
+    files = rows.table["file"].to_numpy()
+    at = np.flatnonzero(crosses)
+    pairs = np.unique(np.sort([files[at - 1], files[at]], axis=0), axis=1).T.tolist()
+    doubts = []
+    for pair in pairs:
+        one, other = (orders[file] for file in pair)
+        name, other_name = (rows.account.files[file].name for file in pair)
+        both = (
+            f"Episodes go on from {name} in {other_name}, and '{column}' is read as "
+            f"{one.description} in the one and as {other.description} in the other."
+        )
+        if one.scale != other.scale:
+            raise InputError(f"{both} Write it alike, or give --date-format.")
+        if one.zoned != other.zoned:
+            doubts.append(f"{both} Times without a time zone are taken for UTC. Give all one.")
+        elif not (one.certain and other.certain):
+            doubts.append(f"{both} Another reading fits too. Give --date-format, to be sure.")
+    yield from (Doubt(text, column) for text in doubts[:1])
+
+
+def _past_midnight(rows: Rows, in_one_file: Bools, jumps: Ints, column: str) -> Doubt | None:
+    """A gap of over half a day, which the file's own order does not bear out."""
+    gaps = rows.table["order"].diff().fill_null(0).to_numpy()
+    wraps = in_one_file & (gaps > DAY // 2) & (jumps < 0)
+    if not wraps.any():
+        return None
+    return Doubt(
+        f"{rows.place(wraps)}: '{column}' has times without dates, and the episode seems to pass "
+        "midnight, which puts it out of order. Add the dates, or leave out --order.",
+        column,
+    )
+
+
+def _against_the_file(
+    table: pl.DataFrame, goes_on: Bools, in_one_file: Bools, jumps: Ints
+) -> Bools | None:
+    """The rows that the order moves, if the files are otherwise in sequence, either way round."""
+    back = in_one_file & (jumps < 0)
+    forward = in_one_file & ~back
+    if not (back.any() and forward.any()):
+        return None
+    starts = np.flatnonzero(~goes_on)
+    lengths = np.diff(starts, append=len(goes_on))
+    has_back = np.logical_or.reduceat(back, starts)
+    has_forward = np.logical_or.reduceat(forward, starts)
+    mixed = np.repeat(has_back & has_forward, lengths)
+    backward_steps = (back & ~mixed).sum() + _share_going_back(table, mixed, goes_on) * (
+        in_one_file & mixed
+    ).sum()
+
+    steps = in_one_file.sum()
+    # The variance of the number of descents in a shuffled sequence of n is (n + 1) / 12.
+    deviation = math.sqrt((lengths[lengths > 1] + 1).sum() / 12)
+    excess = abs(backward_steps - steps / 2)
+    if excess < max(BEYOND_CHANCE * deviation, (IN_SEQUENCE - 0.5) * steps):
+        return None
+    return back if backward_steps < steps / 2 else forward
+
+
+def _share_going_back(table: pl.DataFrame, chosen: Bools, goes_on: Bools) -> float:
+    """Of the steps from row to row within the chosen episodes, as the files have them."""
+    at = np.flatnonzero(chosen)[:_SAMPLED_ROWS]
+    sample = table.select("file", "row")[at].with_columns(episode=np.cumsum(~goes_on[at]), rank=at)
+    steps = pl.col("rank").diff().over("episode", "file", order_by="row")
+    return float(sample.select((steps < 0).mean()).item() or 0.0)
+
+
+def _episodes_in_pieces(rows: Rows, in_one_file: Bools, options: EpisodeOptions) -> Iterator[Doubt]:
+    """Without an order, nothing else would show that two sites' episodes have been joined."""
+    if options.site or not options.episode:
+        return
+    # Empty rows are jumped over too, so the rows are numbered anew.
+    written = rows.table.select(pl.struct("file", "row").rank("ordinal")).to_series().to_numpy()
+    resumes = in_one_file & (np.diff(written.astype(np.int64), prepend=0) > 1)
+    if 0 < 2 * resumes.sum() < in_one_file.sum():
+        yield Doubt(
+            f"{rows.place(resumes)}: an episode goes on after others, though most have their rows "
+            "together. If the rows are of several sites, name their column in --site. If it is one "
+            "episode, give --order.",
+            options.episode,
+        )

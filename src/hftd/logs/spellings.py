@@ -1,0 +1,99 @@
+"""Levels that are spelled differently but mean the same, like `1` and `001`, or `Y` and `Yes`.
+
+It needs only the levels' names, so a coordinator can compare sites whose files it never sees.
+"""
+
+import re
+from collections.abc import Collection, Iterable
+from decimal import Decimal
+
+from hftd.logs.columns import MISSING_LEVEL
+
+NUMBER = r"^[+-]?(\d+[.,]?\d*|\.\d+|[1-9]\d{0,2}(,\d{3})+(\.\d*)?)([eE][+-]\d{1,2})?$"
+# Three zeros may follow a thousands mark.
+ZERO_DECIMALS = r"^(-?\d+)[.,](?:0{1,2}|0{4,})$"
+EXPONENT_FORM = r"^[+-]?\d[.,]?\d*[eE][+-]\d{1,2}$"
+YES_AND_NO = dict.fromkeys(["1", "y", "yes", "t", "true"], "1")
+YES_AND_NO |= dict.fromkeys(["0", "n", "no", "f", "false"], "0")
+
+_NUMBER = re.compile(NUMBER, re.ASCII)
+_WITH_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", re.ASCII)
+_MIDNIGHT = re.compile(r"(\d{4}-\d\d-\d\d)[ T]00:00:00(\.0+)?", re.ASCII)
+_DIGITS_OF_A_DOUBLE = 17
+
+
+def is_number(level: str) -> bool:
+    return bool(_NUMBER.match(level))
+
+
+def by_value(level: str) -> str:
+    """A number or a date in its one shortest spelling. Any other level stays as it is."""
+    if level.isascii() and level.isdigit():
+        return level.lstrip("0") or "0"
+    if not is_number(level):
+        return date[1] if (date := _MIDNIGHT.fullmatch(level)) else level
+    digits = level.replace(",", "" if _WITH_THOUSANDS.fullmatch(level) else ".")
+    value = Decimal(digits)
+    is_whole = value == value.to_integral_value()
+    if not is_whole and len(value.as_tuple().digits) >= _DIGITS_OF_A_DOUBLE:
+        # These are the last digits of a binary fraction, as in 1.000000000000000056e-01.
+        value = Decimal(repr(float(value)))
+    text = f"{value:zf}"
+    return text.rstrip("0").removesuffix(".") if "." in text else text
+
+
+def plain(level: str) -> str:
+    """Without what a program adds to a number. A code like `007` or `1.50` keeps its zeros."""
+    if not level[-1:].isdigit() or level.isdigit():
+        return level
+    if re.match(EXPONENT_FORM, level):
+        return by_value(level)
+    return re.sub(ZERO_DECIMALS, r"\1", level)
+
+
+def meanings(levels: Iterable[str]) -> dict[str, str]:
+    """For each level, a text that it shares with the other spellings of the same thing."""
+    folded = {level: " ".join(by_value(level).casefold().split()) for level in levels}
+    if is_yes_or_no(folded.values()):
+        return {level: YES_AND_NO.get(own, own) for level, own in folded.items()}
+    return folded
+
+
+def is_yes_or_no(folded: Iterable[str]) -> bool:
+    return all(level in YES_AND_NO or level == MISSING_LEVEL for level in folded)
+
+
+def twins(meaning_of: dict[str, str]) -> list[list[str]]:
+    """The sets of two or more levels that have one meaning."""
+    if len(set(meaning_of.values())) == len(meaning_of):
+        return []
+    spellings: dict[str, list[str]] = {}
+    for level, meaning in sorted(meaning_of.items()):
+        spellings.setdefault(meaning, []).append(level)
+    return [own for own in spellings.values() if len(own) > 1]
+
+
+def agreed_names(meaning_of: dict[str, str]) -> dict[str, str]:
+    """The name of each level that is to go by another: the shortest plain one of its twins."""
+    names = {level: plain(level) for level in meaning_of}
+    for spellings in twins(meaning_of):
+        shortest = min((names[level] for level in spellings), key=lambda name: (len(name), name))
+        names |= dict.fromkeys(spellings, shortest)
+    return {level: name for level, name in names.items() if name != level}
+
+
+def differ_in_words(spellings: Collection[str]) -> bool:
+    """Whether twins are alike only without regard to letter case, which may matter: mM and MM."""
+    values = {by_value(level) for level in spellings}
+    return len(values) > 1 and not is_yes_or_no(value.casefold() for value in values)
+
+
+def known_spellings(levels: Iterable[str], known: Collection[str]) -> dict[str, str]:
+    """For the levels that are not known as they are written, the one known level that they mean."""
+    strangers = set(levels).difference(known)
+    if not strangers:
+        return {}
+    meaning_of = meanings([*known, *strangers])
+    ambiguous = {level for own in twins({own: meaning_of[own] for own in known}) for level in own}
+    candidates = {meaning_of[level]: level for level in known if level not in ambiguous}
+    return {own: candidates[meaning_of[own]] for own in strangers if meaning_of[own] in candidates}

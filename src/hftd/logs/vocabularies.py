@@ -1,0 +1,141 @@
+"""Sites that may mean the same by different levels, judged from the levels' names alone."""
+
+import itertools
+import re
+import unicodedata
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from hftd.errors import listing
+from hftd.logs import spellings
+from hftd.logs.account import quoted
+from hftd.logs.columns import MISSING_LEVEL
+
+# A column with more levels at a site, such as destinations, is bound to differ between sites.
+FEW_LEVELS = 12
+# With fewer rows for each of its levels, a site may lack others by chance.
+ROWS_PER_LEVEL = 5
+# Where more sites have levels of their own, as with doctors, that is no slip.
+MOST_VOCABULARIES = 3
+_MOST_COMPARED = 50
+_REMEDY = "They count as different levels. If they mean the same, spell them alike."
+
+Levels = frozenset[str]
+
+
+@dataclass(frozen=True)
+class Vocabularies:
+    """One column's levels at each site.
+
+    Attributes:
+        column: Its name.
+        written: By site, its levels as they are written there, or the first so many.
+        rows: By site, how many rows it has.
+        names: The agreed name of each level that goes by another.
+    """
+
+    column: str
+    written: Mapping[str, Collection[str]]
+    rows: Mapping[str, int]
+    names: Mapping[str, str]
+
+    @cached_property
+    def _sites_by_levels(self) -> dict[Levels, list[str]]:
+        sites: dict[Levels, list[str]] = {}
+        for site, levels in self.written.items():
+            agreed = frozenset(self.names.get(level, level) for level in levels) - {MISSING_LEVEL}
+            sites.setdefault(agreed, []).append(site)
+        return sites
+
+    def warnings(self) -> Iterator[str]:
+        yield from self._joined_words()
+        if pair := self._codes_and_labels() or self._look_alikes() or self._own_vocabularies():
+            one, other = (f"{quoted(sorted(own))} at {self._sites_with(own)}" for own in pair)
+            yield f"'{self.column}' has {one}, but {other}. {_REMEDY}"
+
+    def _joined_words(self) -> Iterator[str]:
+        pairs = sorted(pair for pair in self.names.items() if spellings.differ_in_words(pair))
+        if pairs:
+            one, other = (f"'{level}' at {self._sites_writing(level)}" for level in pairs[0])
+            more = f", and likewise {len(pairs) - 1:,} more" if len(pairs) > 1 else ""
+            yield (
+                f"In '{self.column}', {one} and {other} count as one level{more}. If they differ, "
+                "give them other names. If not, spell them alike."
+            )
+
+    def _codes_and_labels(self) -> tuple[Levels, Levels] | None:
+        several = [levels for levels in self._sites_by_levels if len(levels) > 1]
+        codes = [levels for levels in several if all(map(spellings.is_number, levels))]
+        words = [own for own in self._sites_by_levels if own and not re.search(r"\d", "".join(own))]
+        mixed = [own for own in several if own not in codes and own not in words]
+        if codes and words and not any(max(words, key=len) <= own for own in mixed):
+            return max(codes, key=len), max(words, key=len)
+        return None
+
+    def _look_alikes(self) -> tuple[Levels, Levels] | None:
+        """Such as Zürich and Zurich, or non-smoker and nonsmoker, which no site tells apart."""
+        levels = frozenset().union(*self._sites_by_levels)
+        for one, other, *_ in spellings.twins({level: _gist(level) for level in levels}):
+            if not any({one, other} <= own for own in self._sites_by_levels):
+                return frozenset([one]), frozenset([other])
+        return None
+
+    def _own_vocabularies(self) -> tuple[Levels, Levels] | None:
+        """What two sites have in place of each other's levels, like M and F for male and female."""
+        if len(self._sites_by_levels) > _MOST_COMPARED:
+            return None
+        everyone = list(self._sites_by_levels)
+        fullest = [own for own in everyone if not any(own < other for other in everyone)]
+        judged = [own for own in fullest if self._can_be_judged(own)]
+        for one, other in itertools.combinations(judged, 2):
+            are_apart = len(fullest) <= MOST_VOCABULARIES and _mostly_apart(one, other)
+            if are_apart or _abbreviates(one - other, other - one) or _shifted(one, other):
+                return one - other, other - one
+        return None
+
+    def _can_be_judged(self, levels: Levels) -> bool:
+        rows = sum(self.rows[site] for site in self._sites_by_levels[levels])
+        return len(levels) <= FEW_LEVELS and rows >= ROWS_PER_LEVEL * len(levels)
+
+    def _sites_with(self, levels: Levels) -> str:
+        having = (own for all_own, own in self._sites_by_levels.items() if levels <= all_own)
+        return _site_names(sorted(itertools.chain.from_iterable(having)))
+
+    def _sites_writing(self, level: str) -> str:
+        return _site_names([site for site, levels in self.written.items() if level in levels])
+
+
+def _site_names(sites: list[str]) -> str:
+    names = listing((f"'{site}'" for site in sites), 3)
+    return f"site{'s' * (len(sites) > 1)} {names}" if sites else "some sites"
+
+
+def _gist(level: str) -> str:
+    """Without accents, and without what parts words."""
+    letters = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", level.casefold()))
+    return re.sub(r"(?<=[^\W\d_])[\s_.-]+(?=[^\W\d_]|$)(?<!-$)", "", letters)
+
+
+def _mostly_apart(one: Levels, other: Levels) -> bool:
+    shared = len(one & other)
+    own = min(len(one), len(other)) - shared
+    return own >= 2 and (not shared or (shared < own and len(one) == len(other)))
+
+
+def _abbreviates(one: Levels, other: Levels) -> bool:
+    """Whether each level of the smaller set begins or continues a word of the other."""
+
+    def alike(level: str, rival: str) -> bool:
+        short, long = sorted([level.casefold().rstrip("."), rival.casefold()], key=len)
+        return short.isalpha() and long.startswith(short) and long[len(short) :][:1].isalpha()
+
+    smaller, larger = sorted([one, other], key=len)
+    return all(any(alike(level, rival) for rival in larger) for level in smaller)
+
+
+def _shifted(one: Levels, other: Levels) -> bool:
+    """Whether one site counts its codes from 0, and the other from 1."""
+    from_zero = frozenset(map(str, range(len(one))))
+    from_one = frozenset(map(str, range(1, len(one) + 1)))
+    return len(one) > 1 and {one, other} == {from_zero, from_one}

@@ -1,0 +1,170 @@
+"""Dates, zones, times of day and durations, and orders that contradict their file."""
+
+import datetime
+from zoneinfo import ZoneInfo
+
+import pandas as pd
+import polars as pl
+import pytest
+from log_files import LOG, assert_same, fit, new_warnings, saved
+
+import hftd
+
+CLEAN = fit(LOG)
+ENDS = {"terminal": None, "ends": "terminal"}
+NEW_YEAR = datetime.datetime(2023, 11, 30)
+# Europe's and America's clocks go back soon after.
+AUTUMN = {
+    "Europe/Berlin": datetime.datetime(2024, 10, 27, 0, 10, tzinfo=datetime.UTC),
+    "America/Chicago": datetime.datetime(2024, 11, 3, 6, 10, tzinfo=datetime.UTC),
+    "Europe/Dublin": datetime.datetime(2024, 10, 27, 0, 10, tzinfo=datetime.UTC),
+}
+
+
+def moments(start=NEW_YEAR, zone=None, **each):
+    times = [start + step * datetime.timedelta(**each or {"days": 19}) for step in LOG["step"]]
+    return [time.astimezone(ZoneInfo(zone)) for time in times] if zone else times
+
+
+def written(times, pattern):
+    return LOG.with_columns(step=pl.Series([time.strftime(pattern) for time in times]))
+
+
+def shuffled(log):
+    return log.sample(fraction=1, shuffle=True, seed=0)
+
+
+def test_years_of_two_digits():
+    assert_same(fit(written(moments(), "%d/%m/%y")), CLEAN)
+    year_first = written(moments(), "%y-%m-%d")
+    assert_same(fit(year_first), CLEAN, "the year is taken to come first")
+    assert "taken to come last" in fit(shuffled(year_first), **ENDS).warnings[0]
+    assert_same(fit(shuffled(year_first), date_format="%y-%m-%d"), CLEAN)
+    sixties = shuffled(written(moments(datetime.datetime(1969, 11, 30)), "%d-%b-%y"))
+    assert "between 1970 and 2069" in fit(sixties, **ENDS).warnings[0]
+
+
+@pytest.mark.parametrize("pattern", ["%m%d%Y", "%d%m%Y", "%d%m%y"])
+@pytest.mark.parametrize("stored_as", [pl.Int64, pl.Float64, pl.String])
+def test_dates_stored_as_numbers(pattern, stored_as):
+    log = shuffled(written(moments(), pattern)).with_columns(
+        pl.col("step").cast(int).cast(stored_as)
+    )
+    assert_same(fit(log, date_format=pattern), CLEAN)
+    assert "look like dates" in fit(log, **ENDS).warnings[0]
+
+
+def test_a_date_format_leaves_a_counter_alone():
+    log = LOG.with_columns(day=pl.format("{}/01/2024", pl.col("episode") + 1))
+    result = fit(log, date_format="%d/%m/%Y", holdout="day>2024-01-08")
+    assert result.holdout == fit(LOG, holdout="episode>7").holdout
+    with pytest.raises(hftd.InputError, match="cannot be compared with 'episode', which holds num"):
+        fit(log, holdout="episode>2024-01-08")
+    assert "another reading fits too" in fit(log, holdout="day>2024-01-08").warnings[0]
+
+
+@pytest.mark.parametrize("pattern", ["%d%b%Y", "%d%b%Y:%H:%M:%S", "%Y%m%d"])
+def test_the_dates_of_sas_and_stata(pattern):
+    log = written(moments(), pattern).with_columns(pl.col("step").str.to_uppercase())
+    assert_same(fit(shuffled(log)), CLEAN)
+
+
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "America/Chicago"])
+@pytest.mark.parametrize(
+    ("pattern", "given"),
+    [("%Y-%m-%d %H:%M:%S %Z", False), ("%a %b %d %H:%M:%S %Z %Y", True), ("%FT%T%z[ZONE]", False)],
+)
+def test_zones_put_a_clock_change_in_order(zone, pattern, given):
+    log = shuffled(written(moments(AUTUMN[zone], zone, minutes=25), pattern.replace("ZONE", zone)))
+    assert_same(fit(log, date_format=pattern if given else None), CLEAN)
+
+
+def test_zones_that_cannot_be_told():
+    zone = "Europe/Dublin"
+    times = moments(AUTUMN[zone], zone, minutes=25)
+    with pytest.raises(hftd.InputError, match="time zone, 'IST', whose offset cannot be told"):
+        fit(written(times, "%F %T %Z"))
+    with pytest.raises(hftd.InputError, match="the clocks changed then"):
+        fit(written(times, f"%F %T {zone}"))
+    assert_same(fit(shuffled(written(moments(), "%F %T IST"))), CLEAN)
+    assert_same(fit(shuffled(written(moments(), f"%F %T {zone}"))), CLEAN)
+
+
+def test_a_clock_change_without_zones_contradicts_the_file():
+    zone = "Europe/Berlin"
+    log = written(moments(AUTUMN[zone], zone, minutes=25), "%F %T")
+    assert "'step' puts this one elsewhere" in fit(log, **ENDS).warnings[0]
+    with pytest.raises(hftd.InputError, match=r"(?s)has rows after it.*clock change"):
+        fit(log)
+
+
+@pytest.mark.parametrize("arranged", [lambda log: log, shuffled])
+def test_times_of_day_that_pass_midnight(arranged):
+    times = moments(datetime.datetime(2024, 1, 1, 22, 30), hours=1)
+    typed = LOG.with_columns(step=pl.Series(times).dt.time())
+    for log in (written(times, "%H:%M"), written(times, "%I:%M %p"), typed):
+        assert "seems to pass midnight" in fit(arranged(log), **ENDS).warnings[0]
+
+
+@pytest.mark.parametrize("newest_first", [False, True])
+def test_one_row_out_of_sequence_is_named(newest_first):
+    row = int((LOG["step"] == 2).arg_true()[0])
+    log = LOG.with_columns(LOG["step"].scatter(row, -1))
+    warning = fit(log.reverse() if newest_first else log, **ENDS).warnings[0]
+    assert f"episode '{LOG['episode'][row]}': the rows are mostly in sequence" in warning
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        LOG.reverse(),
+        LOG.sort("step"),
+        shuffled(LOG),
+        shuffled(LOG).sort("site", "episode", maintain_order=True),
+    ],
+)
+def test_rows_in_no_particular_order_get_no_warning(log):
+    assert_same(fit(log), CLEAN)
+
+
+def test_files_that_count_time_differently():
+    def split(early, late):
+        return {"jan": early.filter(LOG["step"] < 2), "feb": late.filter(LOG["step"] >= 2)}
+
+    dates = LOG.with_columns(step=pl.Series(moments()))
+    assert_same(fit(split(written(moments(), "%d.%m.%Y"), dates)), CLEAN)
+    with pytest.raises(hftd.InputError, match=r"as dates in the one and as numbers in the other"):
+        fit(split(dates, written(moments(), "%Y%m%d")))
+    zoned = dates.with_columns(pl.col("step").dt.replace_time_zone("Asia/Tokyo"))
+    assert_same(fit(split(dates, zoned)), CLEAN, "without a time zone are taken for UTC")
+    elapsed = [
+        LOG.with_columns(step=pl.duration(days="step", time_unit=unit)) for unit in ("ns", "ms")
+    ]
+    assert_same(fit(split(*elapsed)), CLEAN)
+
+
+DAYS = LOG.with_columns(days=pl.col("flag") + 0.5)
+SPANS = DAYS.with_columns(days=pl.duration(hours=pl.col("days") * 24))
+PANDAS = pd.DataFrame(SPANS.to_dict(as_series=False))
+
+
+@pytest.mark.parametrize("kind", ["Polars", "pandas", "Excel", "CSV of pandas", "CSV of R"])
+def test_durations_are_counted_in_the_given_unit(tmp_path, kind):
+    data = {"Polars": SPANS, "pandas": PANDAS}.get(kind, tmp_path / "log")
+    if kind == "Excel":
+        DAYS.write_excel(data := tmp_path / "log.xlsx", column_formats={"days": "[h]:mm"})
+    elif kind == "CSV of pandas":
+        PANDAS.to_csv(data)
+    elif kind == "CSV of R":
+        saved(tmp_path, DAYS.with_columns(days=pl.format("{} days", "days")).write_csv(), "log")
+    assert_same(fit(data, duration="days", time_unit="days"), fit(DAYS, duration="days"))
+    if kind.startswith("CSV"):
+        with pytest.raises(hftd.InputError, match="--time-unit"):
+            fit(data, duration="days")
+    else:
+        assert "counted in seconds" in new_warnings(fit(data, duration="days"), CLEAN)
+
+
+def test_predictions_count_durations_as_the_fit_did():
+    result = fit(SPANS, features=["days"], time_unit="days")
+    assert list(result.predict(SPANS).values) == list(result.predict(DAYS).values)
