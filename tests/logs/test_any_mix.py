@@ -61,7 +61,7 @@ UNCERTAIN = {
         lambda step: int(at(step, "%m%d%Y")),
         lambda step: at(step, "%H:%M"),
     ],
-    "x": [lambda x: f"{x:,.0f}".replace(",", "."), "{:,.0f}".format],
+    "x": ["{:,.0f}".format, lambda x: f"{x:,.2f}".translate(str.maketrans(",.", ".,"))],
     "flag": [("absent", "present").__getitem__, lambda flag: flag + 1],
     "ward": [str.title, ["café", "mild", "severe"].index, lambda ward: ward[0].upper()],
     "dose": ["{} mg".format],
@@ -70,8 +70,9 @@ MARKERS = ["", "NA", ".", ".a", r"\N", "NULL", "nan", "#NULL!"]
 
 
 def as_text(table, path, chance):
-    separator = chance.choice(",;\t|")
-    german = separator == ";" and table["x"].dtype != pl.String
+    may_be_german = pl.String not in (table["x"].dtype, table["reward"].dtype)
+    separator = chance.choice(",;\t|" if may_be_german else ",\t|")
+    german = separator == ";"
     text = table.write_csv(
         separator=separator, decimal_comma=german, null_value=chance.choice(MARKERS)
     )
@@ -127,6 +128,8 @@ def test_any_mix_of_formats_and_spellings(tmp_path, seed):
         assert f"'{doubtful}'" in str(error)
         return
     if result.start_value != pytest.approx(plain_start_value(), rel=1e-9):
-        assert f"'{doubtful}'" in " ".join(result.warnings)
+        # One column's decimal commas put another's points in doubt.
+        named = "--decimal" if doubtful == "x" else f"'{doubtful}'"
+        assert named in " ".join(result.warnings), result.warnings
     if doubtful is None:
         assert len(result.warnings) == len(fit(LOG, **OPTIONS).warnings), result.warnings

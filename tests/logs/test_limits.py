@@ -109,5 +109,5 @@ def test_an_edited_manifest_is_an_error_of_ours(tmp_path, monkeypatch, name):
     assert refused >= {"format", "kind", "job", "files", *manifest["job"]}
 
 
-def stop(*_):
+def stop(*_, **__):
     raise StopIteration

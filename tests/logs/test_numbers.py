@@ -50,12 +50,12 @@ def test_decimals_that_look_like_thousands_get_a_warning(tmp_path, mark, separat
     assert "If it marks thousands, give --decimal" in fit(path).warnings[0]
 
 
-@pytest.mark.parametrize("separator", [",", "\t"])
-def test_three_fixed_decimals_are_ordinary(tmp_path, separator):
+def test_three_fixed_decimals_are_ordinary_where_anything_bears_them_out(tmp_path):
     log = LARGE.with_columns(pl.col("x") / 100)
-    assert_same(
-        fit(saved(tmp_path, log.write_csv(separator=separator, float_precision=3))), fit(log)
-    )
+    assert_same(fit(saved(tmp_path, log.write_csv(float_precision=3))), fit(log))
+    tabs = {"separator": "\t", "float_precision": 3}
+    assert_same(fit(saved(tmp_path, log.with_columns(share=0.5).write_csv(**tabs))), fit(log))
+    assert_same(fit(saved(tmp_path, log.write_csv(**tabs))), fit(log), "If it marks thousands")
 
 
 def test_an_unused_column_may_bear_out_the_delimiter(tmp_path):
@@ -82,7 +82,7 @@ def test_predictions_follow_the_decimal_mark_of_the_fit(tmp_path):
         predicted = hftd.predict(tmp_path / "model", saved(tmp_path, text, "new.csv"))
         assert predicted.values == pytest.approx(expected)
     with pytest.raises(hftd.InputError, match="is ambiguous"):
-        hftd.predict(tmp_path / "model", saved(tmp_path, "x,flag,ward\n1.250,0,1.5\n", "new.csv"))
+        hftd.predict(tmp_path / "model", saved(tmp_path, 'x,flag,ward\n1.250,0,"1,5"\n', "new.csv"))
 
 
 def test_one_column_with_decimal_commas(tmp_path):

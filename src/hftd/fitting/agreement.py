@@ -9,14 +9,13 @@ from hftd.fitting.episode_sets import reported_levels
 from hftd.fitting.site import Site
 from hftd.logs import spellings
 from hftd.logs.columns import Labels
-from hftd.logs.vocabularies import Vocabularies
+from hftd.logs.vocabularies import COMPARED_LEVELS, Vocabularies
 from hftd.protocol.fields import Count, Names
 from hftd.protocol.parts import Part
 
 # By column, the name of each level that goes by another.
 LevelNames = dict[str, dict[str, str]]
 
-SHOWN_LEVELS = 200
 AT_A_SITE = "A site's file may have been misread"
 
 
@@ -71,7 +70,7 @@ class SiteWriting:
     """What the warnings need in order to name a site. The model does not depend on it.
 
     Attributes:
-        levels: Its first `SHOWN_LEVELS` of each column.
+        levels: Its first `COMPARED_LEVELS` of each column.
         doubted: The columns with a warning that only its operator has seen.
     """
 
@@ -85,7 +84,7 @@ class SiteWriting:
             name: own.levels for name, own in log.columns.items() if isinstance(own, Labels)
         }
         written = _group_levels(site) | features
-        levels = {column: frozenset(own[:SHOWN_LEVELS]) for column, own in written.items()}
+        levels = {column: frozenset(own[:COMPARED_LEVELS]) for column, own in written.items()}
         return cls(levels, log.writing.doubted)
 
 

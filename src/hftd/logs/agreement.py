@@ -9,6 +9,7 @@ from hftd.logs import spellings
 from hftd.logs.account import Account, Doubt, quoted
 from hftd.logs.cells.keys import whole_if_possible
 from hftd.logs.roles import KEYS, LogFormat
+from hftd.logs.vocabularies import COMPARED_LEVELS, Vocabularies
 
 
 class _Clash(NamedTuple):
@@ -60,7 +61,26 @@ def levels_kept_apart(
         elif clashes:
             remedy = "count as one level. If they differ, give them other names."
             account.doubts.append(_doubt(clashes[0], column, remedy, account))
+        if len(account.files) > 1:
+            names = {} if real else spellings.agreed_names(meanings)
+            account.doubts += _files_of_one_site(table, column, role, names, account)
     return frozenset(kept_apart)
+
+
+def _files_of_one_site(
+    table: pl.DataFrame, column: str, role: str, names: dict[str, str], account: Account
+) -> Iterator[Doubt]:
+    """The coordinator compares the sites, but sees all of a site's files as one."""
+    levels = pl.col(role).drop_nulls().unique().sort().head(COMPARED_LEVELS)
+    files = table.group_by("site", "file").agg(levels=levels, rows=pl.len())
+    files = files.filter(pl.len().over("site") > 1).sort("site", "file")
+    for own in files.partition_by("site"):
+        file_names = [account.files[file].name for file in own["file"]]
+        written = dict(zip(file_names, own["levels"].to_list(), strict=True))
+        rows = dict(zip(file_names, own["rows"], strict=True))
+        for warning in Vocabularies(column, written, rows, names, "in the file").unlike_levels():
+            yield Doubt(warning, column)
+            return
 
 
 def _clashes(table: pl.DataFrame, role: str, meanings: dict[str, str]) -> Iterator[_Clash]:

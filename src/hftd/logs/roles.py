@@ -14,7 +14,7 @@ from hftd.logs.columns import MISSING_LEVEL, Kind
 from hftd.logs.holdout_rule import held_out
 from hftd.logs.options import EpisodeOptions, ReadingOptions
 from hftd.logs.sheets import Sheet, Wanted
-from hftd.logs.sources import Source, read_sheets
+from hftd.logs.sources import Source, is_path, read_sheets
 
 KEYS = ("site", "episode", "cluster")
 NEVER_MISSING = (*KEYS, "order")
@@ -92,6 +92,8 @@ def typed_files(sources: Mapping[str, Source], log_format: LogFormat) -> Iterato
     wanted = Wanted(log_format.columns, forgotten_site.USUAL_NAMES if seeks_site else ())
     for name, source in sources.items():
         for sheet in read_sheets(source, wanted, log_format.reading):
+            if len(sources) > 1 and not is_path(source):
+                sheet.account.name = f"The data frame '{name}'"
             if not sheet.frame.height:
                 yield TypedFile(sheet, pl.DataFrame())
                 continue

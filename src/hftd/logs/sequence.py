@@ -39,7 +39,7 @@ def sequence_doubts(
     is_clock = any(own.scale == CLOCK for own in orders.values())
     if is_clock and (doubt := _past_midnight(rows, in_one_file, jumps, options.order)):
         yield doubt
-    elif (odd := _against_the_file(table, goes_on, in_one_file, jumps)) is not None:
+    elif (odd := _against_its_file(rows, goes_on, in_one_file, jumps)) is not None:
         of_sites = "" if options.site else ", a forgotten --site,"
         yield Doubt(
             f"{rows.place(odd)}: the rows are mostly in sequence, but '{options.order}' puts this "
@@ -86,38 +86,37 @@ def _past_midnight(rows: Rows, in_one_file: Bools, jumps: Ints, column: str) -> 
     )
 
 
-def _against_the_file(
-    table: pl.DataFrame, goes_on: Bools, in_one_file: Bools, jumps: Ints
-) -> Bools | None:
-    """The rows that the order moves, if the files are otherwise in sequence, either way round."""
+def _against_its_file(rows: Rows, goes_on: Bools, in_one_file: Bools, jumps: Ints) -> Bools | None:
+    """The rows that the order moves, in a file that is otherwise in sequence either way round."""
+    files = rows.table["file"].to_numpy()
     back = in_one_file & (jumps < 0)
+    if not back.any():
+        return None
     forward = in_one_file & ~back
-    if not (back.any() and forward.any()):
-        return None
-    starts = np.flatnonzero(~goes_on)
-    lengths = np.diff(starts, append=len(goes_on))
-    has_back = np.logical_or.reduceat(back, starts)
-    has_forward = np.logical_or.reduceat(forward, starts)
-    mixed = np.repeat(has_back & has_forward, lengths)
-    backward_steps = (back & ~mixed).sum() + _share_going_back(table, mixed, goes_on) * (
-        in_one_file & mixed
-    ).sum()
-
-    steps = in_one_file.sum()
-    # The variance of the number of descents in a shuffled sequence of n is (n + 1) / 12.
-    deviation = math.sqrt((lengths[lengths > 1] + 1).sum() / 12)
-    excess = abs(backward_steps - steps / 2)
-    if excess < max(BEYOND_CHANCE * deviation, (IN_SEQUENCE - 0.5) * steps):
-        return None
-    return back if backward_steps < steps / 2 else forward
+    steps = np.bincount(files, in_one_file)
+    moved = np.bincount(files, back)
+    episode = np.cumsum(~goes_on)
+    by_file = np.split(np.argsort(files, kind="stable"), np.cumsum(np.bincount(files)))
+    for file in np.flatnonzero((moved > 0) & (moved < steps)):
+        sample = by_file[file][:_SAMPLED_ROWS]
+        excess = _excess_of_forward_steps(episode[sample], rows.table["row"][sample])
+        if excess:
+            return (back if excess > 0 else forward) & (files == file)
+    return None
 
 
-def _share_going_back(table: pl.DataFrame, chosen: Bools, goes_on: Bools) -> float:
-    """Of the steps from row to row within the chosen episodes, as the files have them."""
-    at = np.flatnonzero(chosen)[:_SAMPLED_ROWS]
-    sample = table.select("file", "row")[at].with_columns(episode=np.cumsum(~goes_on[at]), rank=at)
-    steps = pl.col("rank").diff().over("episode", "file", order_by="row")
-    return float(sample.select((steps < 0).mean()).item() or 0.0)
+def _excess_of_forward_steps(episode: Ints, row: pl.Series) -> float:
+    """Over half of all steps, or 0 if that is slight or may be chance. The rows are in order."""
+    written = pl.DataFrame({"episode": episode, "row": row}).with_row_index("rank")
+    written = written.sort("episode", "row")
+    is_step = written["episode"].diff() == 0
+    steps = is_step.sum()
+    excess = (is_step & (written["rank"].cast(pl.Int64).diff() > 0)).sum() - steps / 2
+    # Among n shuffled rows, the number of forward steps has the variance (n + 1) / 12.
+    episodes = written["episode"].filter(is_step).n_unique()
+    deviation = math.sqrt((steps + 2 * episodes) / 12)
+    is_clear = abs(excess) >= max(BEYOND_CHANCE * deviation, (IN_SEQUENCE - 0.5) * steps)
+    return float(excess) if is_clear else 0.0
 
 
 def _episodes_in_pieces(rows: Rows, in_one_file: Bools, options: EpisodeOptions) -> Iterator[Doubt]:

@@ -1,4 +1,4 @@
-"""Sites that may mean the same by different levels, judged from the levels' names alone."""
+"""Sites or files that may mean the same by different levels, judged from the levels' names alone."""
 
 import itertools
 import re
@@ -12,6 +12,8 @@ from hftd.logs import spellings
 from hftd.logs.account import quoted
 from hftd.logs.columns import MISSING_LEVEL
 
+# Of a site's levels, the first so many are looked at.
+COMPARED_LEVELS = 200
 # A column with more levels at a site, such as destinations, is bound to differ between sites.
 FEW_LEVELS = 12
 # With fewer rows for each of its levels, a site may lack others by chance.
@@ -26,19 +28,21 @@ Levels = frozenset[str]
 
 @dataclass(frozen=True)
 class Vocabularies:
-    """One column's levels at each site.
+    """One column's levels at each site, or in each file.
 
     Attributes:
         column: Its name.
         written: By site, its levels as they are written there, or the first so many.
         rows: By site, how many rows it has.
         names: The agreed name of each level that goes by another.
+        place: What the sites are called in a warning, if they are files.
     """
 
     column: str
     written: Mapping[str, Collection[str]]
     rows: Mapping[str, int]
     names: Mapping[str, str]
+    place: str = "at site"
 
     @cached_property
     def _sites_by_levels(self) -> dict[Levels, list[str]]:
@@ -50,14 +54,17 @@ class Vocabularies:
 
     def warnings(self) -> Iterator[str]:
         yield from self._joined_words()
+        yield from self.unlike_levels()
+
+    def unlike_levels(self) -> Iterator[str]:
         if pair := self._codes_and_labels() or self._look_alikes() or self._own_vocabularies():
-            one, other = (f"{quoted(sorted(own))} at {self._sites_with(own)}" for own in pair)
+            one, other = (f"{quoted(sorted(own))} {self._sites_with(own)}" for own in pair)
             yield f"'{self.column}' has {one}, but {other}. {_REMEDY}"
 
     def _joined_words(self) -> Iterator[str]:
         pairs = sorted(pair for pair in self.names.items() if spellings.differ_in_words(pair))
         if pairs:
-            one, other = (f"'{level}' at {self._sites_writing(level)}" for level in pairs[0])
+            one, other = (f"'{level}' {self._sites_writing(level)}" for level in pairs[0])
             more = f", and likewise {len(pairs) - 1:,} more" if len(pairs) > 1 else ""
             yield (
                 f"In '{self.column}', {one} and {other} count as one level{more}. If they differ, "
@@ -65,12 +72,14 @@ class Vocabularies:
             )
 
     def _codes_and_labels(self) -> tuple[Levels, Levels] | None:
-        several = [levels for levels in self._sites_by_levels if len(levels) > 1]
-        codes = [levels for levels in several if all(map(spellings.is_number, levels))]
-        words = [own for own in self._sites_by_levels if own and not re.search(r"\d", "".join(own))]
-        mixed = [own for own in several if own not in codes and own not in words]
-        if codes and words and not any(max(words, key=len) <= own for own in mixed):
-            return max(codes, key=len), max(words, key=len)
+        everyone = [levels for levels in self._sites_by_levels if levels]
+        codes = [levels for levels in everyone if all(map(spellings.is_number, levels))]
+        labels = [levels for levels in everyone if not any(map(spellings.is_number, levels))]
+        for pair in itertools.product(codes[:_MOST_COMPARED], labels[:_MOST_COMPARED]):
+            # A site with both shows that they are one vocabulary, like 1, 2 and "3 or more".
+            is_mixed = any(own & pair[0] and own & pair[1] for own in everyone)
+            if max(map(len, pair)) > 1 and not is_mixed:
+                return pair
         return None
 
     def _look_alikes(self) -> tuple[Levels, Levels] | None:
@@ -87,11 +96,16 @@ class Vocabularies:
             return None
         everyone = list(self._sites_by_levels)
         fullest = [own for own in everyone if not any(own < other for other in everyone)]
-        judged = [own for own in fullest if self._can_be_judged(own)]
-        for one, other in itertools.combinations(judged, 2):
+        for one, other in itertools.combinations(fullest, 2):
+            own = one - other
+            others = other - one
+            is_judged = self._can_be_judged(one) and self._can_be_judged(other)
+            # Two levels do not both abbreviate another site's by chance.
+            if _abbreviates(own, others) and (is_judged or min(len(own), len(others)) > 1):
+                return own, others
             are_apart = len(fullest) <= MOST_VOCABULARIES and _mostly_apart(one, other)
-            if are_apart or _abbreviates(one - other, other - one) or _shifted(one, other):
-                return one - other, other - one
+            if is_judged and (are_apart or _shifted(one, other)):
+                return own, others
         return None
 
     def _can_be_judged(self, levels: Levels) -> bool:
@@ -100,15 +114,14 @@ class Vocabularies:
 
     def _sites_with(self, levels: Levels) -> str:
         having = (own for all_own, own in self._sites_by_levels.items() if levels <= all_own)
-        return _site_names(sorted(itertools.chain.from_iterable(having)))
+        return self._site_names(sorted(itertools.chain.from_iterable(having)))
 
     def _sites_writing(self, level: str) -> str:
-        return _site_names([site for site, levels in self.written.items() if level in levels])
+        return self._site_names([site for site, levels in self.written.items() if level in levels])
 
-
-def _site_names(sites: list[str]) -> str:
-    names = listing((f"'{site}'" for site in sites), 3)
-    return f"site{'s' * (len(sites) > 1)} {names}" if sites else "some sites"
+    def _site_names(self, sites: list[str]) -> str:
+        names = listing((f"'{site}'" for site in sites), 3)
+        return f"{self.place}{'s' * (len(sites) > 1)} {names}" if sites else "elsewhere"
 
 
 def _gist(level: str) -> str:
@@ -127,7 +140,7 @@ def _abbreviates(one: Levels, other: Levels) -> bool:
     """Whether each level of the smaller set begins or continues a word of the other."""
 
     def alike(level: str, rival: str) -> bool:
-        short, long = sorted([level.casefold().rstrip("."), rival.casefold()], key=len)
+        short, long = sorted((own.casefold().rstrip(".") for own in (level, rival)), key=len)
         return short.isalpha() and long.startswith(short) and long[len(short) :][:1].isalpha()
 
     smaller, larger = sorted([one, other], key=len)

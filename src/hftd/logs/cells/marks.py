@@ -38,18 +38,44 @@ def decimal_mark(sheet: Sheet, name: str) -> str | None:
     if unclear.is_empty():
         return None
     written = "," if unclear.str.contains(",").any() else "."
-    return sheet.reading.decimal or mark_of_file(sheet) or _presumed_mark(sheet, name, written)
+    if sheet.reading.decimal:
+        return sheet.reading.decimal
+    signs = {mark} if (mark := mark_of_file(sheet)) else _signs(sheet)
+    # Without any sign, a point is taken for the decimal mark.
+    presumed, *others = signs or {"."}
+    if others or (presumed != written and not (mark or sheet.earlier_marks)):
+        raise _ambiguous(sheet, name, written)
+    if presumed == written:
+        is_doubtful = not signs or _looks_grouped(sheet, name, unclear)
+    else:
+        # Another column's decimal commas are weak grounds to read every 5.709 as 5709.
+        is_doubtful = presumed not in _signs(sheet) and written == "."
+        is_doubtful &= not _has_small_numbers(sheet, name)
+    if is_doubtful:
+        sheet.account.doubt(
+            name,
+            f"'{written}' always has three digits after it, and is taken to mark "
+            f"{'decimals' if presumed == written else 'thousands'}. If it marks "
+            f"{'thousands' if presumed == written else 'decimals'}, give --decimal "
+            f"{OTHER_MARK[presumed]} and if not, --decimal {presumed}",
+        )
+    return presumed
+
+
+def _signs(sheet: Sheet) -> set[str]:
+    """The marks that the delimiter goes with, and that a model's own files had."""
+    return {*sheet.earlier_marks, *_USUAL_WITH.get(sheet.delimiter or "", "")}
 
 
 def mark_of_file(sheet: Sheet) -> str | None:
     """The one that the file's numbers prove.
 
-    Unused columns count only if they bear the delimiter out, since they may hold codes like 2.1.
+    Unused columns count only if they bear out the likelier mark: they may hold codes like 2.1.
     """
     proven = {_proven_mark(_telling_cells(sheet, name)) for name in sheet.number_columns} - {None}
     if proven:
         return proven.pop() if len(proven) == 1 else None
-    usual = _USUAL_WITH.get(sheet.delimiter or "")
+    usual = _USUAL_WITH.get(sheet.delimiter or "") or min(sheet.earlier_marks, default=".")
     samples = (own.head(_SAMPLE) for own in sheet.frame if own.dtype == pl.String)
     return usual if any(_proven_mark(_marked(own)) == usual for own in samples) else None
 
@@ -74,28 +100,15 @@ def _proven_mark(cells: pl.Series) -> str | None:
     return max(proofs, key=lambda mark: proofs[mark]) if any(proofs.values()) else None
 
 
-def _presumed_mark(sheet: Sheet, name: str, written: str) -> str:
-    """For a column in which every mark is the `written` one, with three digits after it."""
-    usual = _USUAL_WITH.get(sheet.delimiter or "")
-    # Without any sign, a point marks decimals.
-    signs = {*sheet.earlier_marks, usual} - {None} or {"."}
-    is_borne_out = signs == {written} or (len(signs) == 1 and bool(sheet.earlier_marks))
-    if not is_borne_out:
-        raise _ambiguous(sheet, name, written)
-    if signs == {written} and _looks_grouped(tidied(unstripped(sheet, name).unique())):
-        sheet.account.doubt(
-            name,
-            f"'{written}' is taken to mark decimals, but it always has three digits after it, and "
-            f"some numbers have none. If it marks thousands, give --decimal {OTHER_MARK[written]}",
-        )
-    return str(signs.pop())
-
-
-def _looks_grouped(cells: pl.Series) -> bool:
+def _looks_grouped(sheet: Sheet, name: str, unclear: pl.Series) -> bool:
     """A program that writes 1.250 for a fraction would write 534.000, not 534."""
-    marked = cells.filter(cells.str.contains(r"\d[.,]\d"))
-    is_padded = marked.str.ends_with("0").any() or len(marked) >= _TOO_MANY_FOR_CHANCE
-    return is_padded and cells.str.contains(r"^[+-]?[1-9]\d{0,2}$").any()
+    is_padded = unclear.str.ends_with("0").any() or len(unclear) >= _TOO_MANY_FOR_CHANCE
+    return is_padded and _has_small_numbers(sheet, name)
+
+
+def _has_small_numbers(sheet: Sheet, name: str) -> bool:
+    """Whole ones, which would need no thousands mark."""
+    return unstripped(sheet, name).str.contains(r"^\s*[+-]?[1-9]\d{0,2}\s*$").any()
 
 
 def _ambiguous(sheet: Sheet, name: str, written: str) -> InputError:

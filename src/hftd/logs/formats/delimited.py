@@ -43,6 +43,11 @@ class _Header(NamedTuple):
 def read_delimited(name: str, text: str, wanted: Wanted) -> Sheet:
     lines = text[:HEADER_SEARCH_CHARACTERS].split("\n", HEADER_SEARCH_ROWS)[:HEADER_SEARCH_ROWS]
     header = _likeliest_header(lines, wanted)
+    if header is None and re.search(r'[^\s,;|"]', text):
+        raise InputError(
+            f"{name} has no header within the limit of its first {HEADER_SEARCH_ROWS} rows. They "
+            "are blank, or too long for one."
+        )
     if header is None:
         return Sheet.of(name, "text", [], pl.DataFrame())
     width = len(header.names)
