@@ -28,7 +28,7 @@ def test_a_stray_cell_far_out_in_a_workbook(tmp_path, cell):
     assert_same(fit(tmp_path / "log.xlsx", sheet="Data"), fit(LOG))
 
 
-@pytest.mark.parametrize("blank", ["\n", ",,,,,,,\n"])
+@pytest.mark.parametrize("blank", ["\n", " \r\n", ",,,,,,,\n"])
 def test_millions_of_blank_rows(tmp_path, blank):
     with pytest.raises(hftd.InputError, match="nearly all of them blank"):
         fit(saved(tmp_path, f"{HEADER}\n{blank * 3_000_000}{ROWS}"))

@@ -6,9 +6,12 @@ from zoneinfo import ZoneInfo
 import pandas as pd
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from log_files import LOG, assert_same, fit, new_warnings, saved
 
 import hftd
+from hftd.logs.sorting import sorting_order
 
 CLEAN = fit(LOG)
 ENDS = {"terminal": None, "ends": "terminal"}
@@ -71,12 +74,12 @@ def test_the_dates_of_sas_and_stata(pattern):
 
 @pytest.mark.parametrize("zone", ["Europe/Berlin", "America/Chicago"])
 @pytest.mark.parametrize(
-    ("pattern", "given"),
+    ("pattern", "is_given"),
     [("%Y-%m-%d %H:%M:%S %Z", False), ("%a %b %d %H:%M:%S %Z %Y", True), ("%FT%T%z[ZONE]", False)],
 )
-def test_zones_put_a_clock_change_in_order(zone, pattern, given):
+def test_zones_put_a_clock_change_in_order(zone, pattern, is_given):
     log = shuffled(written(moments(AUTUMN[zone], zone, minutes=25), pattern.replace("ZONE", zone)))
-    assert_same(fit(log, date_format=pattern if given else None), CLEAN)
+    assert_same(fit(log, date_format=pattern if is_given else None), CLEAN)
 
 
 def test_zones_that_cannot_be_told():
@@ -168,3 +171,18 @@ def test_durations_are_counted_in_the_given_unit(tmp_path, kind):
 def test_predictions_count_durations_as_the_fit_did():
     result = fit(SPANS, features=["days"], time_unit="days")
     assert list(result.predict(SPANS).values) == list(result.predict(DAYS).values)
+
+
+KEYS = {
+    "site": st.sampled_from([["b", "a", "é"], [3, -1, 2**40]]),
+    "episode": st.sampled_from([[2, 1], [-(2**63), 0, 2**63 - 1], ["10", "9"]]),
+    "order": st.sampled_from([[5, 1, 3], [0.5, -2.0], [2**70, 2**70 + 1], [0, 2**45]]),
+    "stop": st.just([1.5, None, 0.5]),
+}
+
+
+@given(st.fixed_dictionaries(KEYS), st.randoms())
+def test_rows_are_sorted_as_polars_sorts_them(values, random):
+    table = pl.DataFrame({role: random.choices(values[role], k=40) for role in KEYS})
+    expected = table.with_row_index().sort(*KEYS, maintain_order=True)["index"]
+    assert list(sorting_order(table)) == list(expected)

@@ -17,9 +17,9 @@ from hftd.logs.roles import LogFormat, TypedFile, typed_files
 from hftd.logs.sequence import sequence_doubts
 from hftd.logs.sheets import comparable
 from hftd.logs.site_log import SiteLog, Writing
+from hftd.logs.sorting import sorting_order
 from hftd.logs.sources import Source, no_rows
 
-SORTED_BY = ("site", "episode", "order", "stop", "start")
 # Of the warnings that may explain an error, so many are shown with it.
 SHOWN_WITH_AN_ERROR = 3
 
@@ -59,8 +59,7 @@ def _sorted_table(
     table, orders = _one_table(files, log_format, account)
     table = with_agreed_keys(table, log_format, account)
     limits.check("sites", table["site"].n_unique(), limits.SITES, "Is --site the right column?")
-    sort_keys = [role for role in SORTED_BY if role in table.columns]
-    order = table.select(pl.arg_sort_by(sort_keys, maintain_order=True)).to_series()
+    order = pl.Series(sorting_order(table), dtype=pl.UInt32)
     for column in table.columns:
         # One column at a time, so that the table is never in memory twice.
         table = table.with_columns(table[column].gather(order).rechunk())

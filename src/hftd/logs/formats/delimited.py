@@ -52,7 +52,9 @@ def read_delimited(name: str, text: str, wanted: Wanted) -> Sheet:
         return Sheet.of(name, "text", [], pl.DataFrame())
     width = len(header.names)
     body_start = sum(len(line) + 1 for line in lines[: header.end])
-    body = text[body_start:].rstrip("\n ")
+    body = text[body_start:]
+    if not body.endswith("\n") or body[-2:].isspace():
+        body = body.rstrip("\n ")  # Blank lines at the end are no rows.
     _check_filled(name, body, header)
 
     # Rows may end in more delimiters than the header, as long as those cells are empty.
@@ -129,13 +131,19 @@ def _split(lines: list[str], delimiter: str) -> tuple[list[str], int]:
     return names, reader.line_num
 
 
+def _lines(body: str) -> int:
+    return body.count("\n") + (not body.endswith("\n"))
+
+
 def _check_filled(name: str, body: str, header: _Header) -> None:
     width = len(header.names)
     if len(body) * width <= limits.SPARSE_CELLS:
         return
-    rows = body.count("\n") + 1
-    if len(body) < 2 * rows * width:
-        check_filled(name, rows, width, len(body) - rows - body.count(header.delimiter))
+    rows = _lines(body)
+    # An empty cell takes three characters at most, with its quotes.
+    if len(body) <= 3 * rows * width:
+        blanks = sum(map(body.count, {header.delimiter, " ", '"'}))
+        check_filled(name, rows, width, len(body) - rows - blanks)
 
 
 def _surplus_empty_cells(line: str, header: _Header) -> int:
@@ -147,7 +155,7 @@ def _cells(name: str, body: str, header: _Header, columns: int) -> tuple[pl.Data
     """With whether some quotes had to be taken as characters, lest they swallow rows."""
     delimiter = header.delimiter
     frame = _split_by_polars(with_regular_quotes(body, delimiter), delimiter, columns)
-    if frame is not None and ('"' not in body or frame.height > body.count("\n")):
+    if frame is not None and ('"' not in body or frame.height >= _lines(body)):
         return frame, False
     widths = range(len(header.names), columns + 1)
     has_stray_quotes = '"' in body and every_line_is_a_row(body, delimiter, widths)

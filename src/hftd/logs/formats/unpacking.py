@@ -26,7 +26,7 @@ _COMPRESSIONS: dict[str, tuple[bytes, Callable[[io.BytesIO], Any]]] = {
     "xz": (rb"\xfd7zXZ\0", lzma.open),
 }
 _PARTS_OF_WORKBOOKS = {"[Content_Types].xml", "xl/workbook.xml", "mimetype"}
-_PIECE_BYTES = 2**24
+_PIECE_BYTES = 2**16
 _MOST_LAYERS = 3
 
 
@@ -52,8 +52,10 @@ def _outer_layer(name: str, data: bytes, packed: io.BytesIO) -> tuple[str, Any] 
     archive = zipfile.ZipFile(packed)
     if _PARTS_OF_WORKBOOKS & set(archive.namelist()):
         return None
+    table = archive.getinfo(_only_table(name, archive))
+    _check_size(name, table.file_size, table.compress_size)
     try:
-        return "zip", archive.open(_only_table(name, archive))
+        return "zip", archive.open(table)
     except RuntimeError as error:
         raise InputError(
             f"{name} has a password, or a compression that cannot be read. Unpack it first."
@@ -78,10 +80,13 @@ def _read_within_limit(name: str, content: Any, packed: io.BytesIO) -> bytes:
     start = packed.tell()
     unpacked = io.BytesIO()
     while unpacked.write(content.read(_PIECE_BYTES)):
-        allowed = limits.PACKING_RATIO * (packed.tell() - start)
-        if unpacked.tell() > max(limits.UNPACKED_BYTES, allowed):
-            raise InputError(
-                f"{name} unpacks to more than the limit of {limits.UNPACKED_BYTES // 10**6} MB, or "
-                f"{limits.PACKING_RATIO} times its size. If it is a real log, unpack it first."
-            )
+        _check_size(name, unpacked.tell(), packed.tell() - start)
     return unpacked.getvalue()
+
+
+def _check_size(name: str, unpacked_bytes: int, packed_bytes: int) -> None:
+    if unpacked_bytes > max(limits.UNPACKED_BYTES, limits.PACKING_RATIO * packed_bytes):
+        raise InputError(
+            f"{name} unpacks to more than the limit of {limits.UNPACKED_BYTES // 10**6} MB, or "
+            f"{limits.PACKING_RATIO} times its size. If it is a real log, unpack it first."
+        )

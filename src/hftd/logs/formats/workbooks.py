@@ -48,7 +48,7 @@ def _require_fitting(name: str, data: bytes, title: str | None) -> None:
     trial = subprocess.run(command, input=data, capture_output=True, check=False)
     if trial.returncode:
         begun = trial.stdout.decode().splitlines()
-        what = f"{name}, sheet '{begun[-1]}'" if begun else name
+        what = f"In {name}, the sheet '{begun[-1]}'" if begun else name
         raise InputError(
             f"{what} is too large: its cells would take more than the limit of "
             f"{allowed // 10**6:,} MB. Is there a stray cell far from the table? Ctrl+End finds "

@@ -1,0 +1,148 @@
+"""Reading ten million rows against release 1, and what refusing a hostile file takes.
+
+Release 1 is taken from the repository's history. Each measurement is a process of its own.
+"""
+
+import gzip
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+import zipfile
+from pathlib import Path
+
+from scale import REFUSED, measured
+
+ROOT = Path(__file__).parent.parent
+RELEASE_1 = "9849f649e8184d6fa2a75090de695088f4ad1a23"
+ROWS = 10**7
+TURNS = 2
+ROLES = {"site": "site", "episode": "episode", "order": "step", "reward": "reward"}
+FEATURES = ["x0", "x1", "x2", "x3", "ward"]
+OPTIONS = {**ROLES, "features": FEATURES, "gamma": 0.9, "ends": "terminal"}
+FORMS = ["Parquet", "CSV", "CSV, shuffled", "CSV with decimal commas", "CSV as R writes it"]
+
+
+def write_log(path: Path, form: str) -> None:
+    import numpy as np
+    import polars as pl
+
+    generator = np.random.default_rng(0)
+    episode, step = np.divmod(np.arange(ROWS), 10)
+    numbers = {name: generator.normal(size=ROWS).round(4) for name in [*FEATURES[:-1], "reward"]}
+    log = pl.DataFrame({"site": episode % 100, "episode": episode, "step": step, **numbers})
+    log = log.with_columns(ward=pl.format("ward {}", pl.col("episode") % 7))
+    if form == "Parquet":
+        log.write_parquet(path)
+    elif form == "CSV with decimal commas":
+        log.write_csv(path, separator=";", decimal_comma=True)
+    elif form == "CSV as R writes it":
+        moment = pl.datetime(2024, 1, 1) + pl.duration(hours="step", minutes=pl.col("episode"))
+        log = log.with_columns(episode=pl.format("P{}", "episode"), step=moment)
+        log.write_csv(path, quote_style="non_numeric", datetime_format="%F %T")
+    else:
+        log.sample(fraction=1, shuffle=form == "CSV, shuffled", seed=0).write_csv(path)
+
+
+def read(path: str, release: str) -> None:
+    """From the file to each site's checked log. Prints the seconds."""
+    from hftd.logs.reading import read_logs
+
+    if release == "1":
+        from hftd.logs.options import FitOptions
+
+        how = FitOptions.checked(OPTIONS)
+    else:
+        from hftd.fitting.fit import log_format
+        from hftd.fitting.options import FitOptions
+
+        how = log_format(FitOptions.checked(OPTIONS))
+    began = time.perf_counter()
+    logs, _ = read_logs({"log": path}, how)
+    assert sum(len(log.reward) for log in logs) == ROWS
+    print(json.dumps({"seconds": time.perf_counter() - began}))
+
+
+def speed(folder: Path) -> None:
+    archive = subprocess.run(
+        ["git", "archive", RELEASE_1, "src"], cwd=ROOT, check=True, capture_output=True
+    )
+    subprocess.run(["tar", "x"], cwd=folder, input=archive.stdout, check=True)
+    paths = {"1": str(folder / "src"), "now": str(ROOT / "src")}
+    program = [sys.executable, __file__]
+    for form in FORMS:
+        subprocess.run([*program, "write", folder / "log", form], check=True)
+        runs: dict[str, list[tuple[float, float]]] = {release: [] for release in paths}
+        for release in [*paths] * TURNS:
+            os.environ["PYTHONPATH"] = paths[release]
+            fields, _, memory = measured("read", folder / "log", release, "--json", program=program)
+            runs[release].append((fields["seconds"], memory))
+        (then, memory_then), (now, memory) = map(min, runs.values())
+        print(
+            f"{form}: {now:.1f} s against {then:.1f} s, {now / then:.2f} times; "
+            f"{memory:,.0f} MB against {memory_then:,.0f} MB",
+            flush=True,
+        )
+    del os.environ["PYTHONPATH"]
+
+
+def write_hostile(folder: Path) -> None:
+    import xlsxwriter
+
+    header = b"site,episode,step,reward,x0,x1,x2,x3,ward\n"
+    row = b"1,1,1,1,1,1,1,1,a\n"
+    for cell in ("XFD1048576", "Z1048576"):
+        with xlsxwriter.Workbook(folder / f"a cell at {cell}.xlsx") as book:
+            sheet = book.add_worksheet()
+            sheet.write_row(0, 0, header.decode().strip().split(","))
+            sheet.write(cell, 1)
+    blank = b"\n" * 50_000_000
+    (folder / "50 MB of blank lines.gz").write_bytes(gzip.compress(header + blank + row))
+    (folder / "190 MB of commas.gz").write_bytes(
+        gzip.compress(header + b",,,,,,,,\n" * 21_000_000 + row)
+    )
+    with (
+        zipfile.ZipFile(folder / "2 GB of blank lines.zip", "w", zipfile.ZIP_DEFLATED) as archive,
+        archive.open("log.csv", "w", force_zip64=True) as member,
+    ):
+        for _ in range(40):
+            member.write(blank)
+    (folder / "1 GB of blank lines.gz").write_bytes(gzip.compress(blank) * 20)
+    lists = "[" * 10**6 + "]" * 10**6
+    (folder / "a million levels.json").write_text(f'{{"x0": {lists}}}')
+    (folder / "a million levels.toml").write_text(f"features = {lists}")
+    (folder / "a million dots.toml").write_text("a." * 10**6 + "a = 1")
+    (folder / "a 200 KB level.csv").write_bytes(header + row[:-1] + b"a" * 200_000)
+    edited = shutil.copytree(ROOT / "tests/stored/1/interrupted-fit", folder / "an edited manifest")
+    manifest = json.loads((edited / "manifest.json").read_text())
+    (edited / "manifest.json").write_text(json.dumps(manifest | {"job": {}}))
+    (folder / "Minari without spaces").mkdir()
+    (folder / "Minari without spaces/metadata.json").write_text('{"env_spec": "{}"}')
+
+
+def refusals(folder: Path) -> None:
+    subprocess.run([sys.executable, __file__, "hostile", folder], check=True)
+    flags = [f"--{key}={value}" for key, value in (OPTIONS | {"features": "x0,ward"}).items()]
+    for path in sorted(folder.iterdir()):
+        arguments = ["fit", "--config", path] if path.suffix == ".toml" else ["fit", path, *flags]
+        if "manifest" in path.name:
+            arguments = ["resume", path]
+        _, seconds, memory = measured(*arguments, exit_code=REFUSED)
+        print(f"{path.name}: refused in {seconds:.1f} s and {memory:,.0f} MB", flush=True)
+
+
+if __name__ == "__main__":
+    match sys.argv[1:]:
+        case ["write", path, form]:
+            write_log(Path(path), form)
+        case ["read", path, release, _]:
+            read(path, release)
+        case ["hostile", path]:
+            write_hostile(Path(path))
+        case parts:
+            for part in parts or ("refusals", "speed"):
+                with tempfile.TemporaryDirectory() as scratch:
+                    {"refusals": refusals, "speed": speed}[part](Path(scratch))
