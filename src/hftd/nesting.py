@@ -48,12 +48,16 @@ def check_json(name: str, data: bytes) -> None:
 
 
 def parsed_toml(name: str, text: str) -> Json:
-    """Raises `TOMLDecodeError` for anything else than too much nesting."""
+    """Raises `TOMLDecodeError` for text that is not TOML."""
     if _LONG_DOTTED_KEY.search(text):
         raise too_deep(name)
     try:
         values = tomllib.loads(text)
     except RecursionError:
         raise too_deep(name) from None
+    except tomllib.TOMLDecodeError:
+        raise
+    except ValueError:
+        raise InputError(f"{name} has a number with thousands of digits. Correct it.") from None
     check_values(name, values)
     return values

@@ -55,6 +55,19 @@ def test_levels_groups_and_clusters_are_compared_by_value(tmp_path, spelling):
     assert predicted == pytest.approx(clean.predict(CODED.filter(site="south")).values)
 
 
+def test_a_date_is_the_same_id_as_its_midnight():
+    day = pl.date(2024, 1, pl.col("episode") + 1)
+    early = LOG.filter(pl.col("step") < 2).with_columns(episode=day)
+    late = LOG.filter(pl.col("step") >= 2).with_columns(episode=day.cast(pl.Datetime))
+    assert_same(fit([early, late]), fit(LOG))
+
+
+def test_a_sites_own_files_are_compared_too():
+    late = CODED.filter(pl.col("step") >= 2)
+    result = fit({"jan": LOG.filter(pl.col("step") < 2), "feb": late}, **AS_CATEGORY)
+    assert all(word in result.warnings[0] for word in ("'ward' has '0'", "'jan'", "'feb'"))
+
+
 def test_codes_keep_their_zeros_if_all_sites_write_them():
     result = fit(CODED.with_columns(named("007", "010", "1.50")), **AS_CATEGORY)
     assert {"ward=010", "ward=1.50"} < result.coefficients.keys()

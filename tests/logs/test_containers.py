@@ -64,6 +64,15 @@ WRITERS = {
     "R with spaces": lambda path: path.write_text(as_r_writes(" ")),
     "R with commas": lambda path: path.write_text(as_r_writes(",")),
     "ditto marks": lambda path: path.write_text(with_notes('"', '"')),
+    "ditto marks side by side": lambda path: path.write_text(
+        LOG.select(pl.lit('"').alias("a"), pl.lit('"').alias("b"), pl.all()).write_csv(
+            separator="\t", quote_style="never"
+        )
+    ),
+    "ditto marks in ragged rows": lambda path: path.write_text(
+        with_notes('"', '"').replace("\tok", "")
+    ),
+    "a note over two lines": lambda path: path.write_text(with_notes('"a\nb"')),
     "three stray quotes": lambda path: path.write_text(with_notes('"so', 'to say"', '"')),
     "stray quotes between commas": lambda path: path.write_text(
         with_notes('"a', 'b"', separator=",")
@@ -188,6 +197,13 @@ def test_a_declared_category_of_numbers_is_a_category(tmp_path, form):
     result = fit(data)
     assert_same(result, CLEAN)
     assert {"ward=2", "ward=café"} & result.coefficients.keys()
+
+
+def test_the_floats_of_stata_are_known_as_such(tmp_path):
+    doses = CODED.with_columns(pl.col("ward") / 10)
+    pandas(doses.filter(site="west")).astype({"ward": "f4"}).to_stata(tmp_path / "west")
+    result = fit([doses.filter(pl.col("site") != "west"), tmp_path / "west"], categorical=["ward"])
+    assert_same(result, CLEAN)
 
 
 def test_an_index_holds_columns(tmp_path):

@@ -3,7 +3,7 @@
 import pandas as pd
 import polars as pl
 import pytest
-from log_files import CODED, LOG, assert_same, fit, saved, with_cell
+from log_files import CODED, LOG, assert_same, by_site, fit, saved, with_cell
 
 import hftd
 
@@ -47,6 +47,13 @@ def test_the_summary_says_what_counted_as_missing(tmp_path):
     result = fit(saved(tmp_path, with_cell("ward", r"\N")), missing="impute")
     assert r"Read as missing: '\N' in 'ward'." in result.reading.files
     assert "ward=(missing)" in {*result.coefficients, f"ward={result.base_levels['ward']}"}
+
+
+@pytest.mark.parametrize("categorical", [[], ["ward"]])
+def test_a_file_without_any_level_in_a_column(tmp_path, categorical):
+    files = by_site(tmp_path, south=pl.lit("NA").alias("ward"))
+    unknown = LOG.with_columns(ward=pl.when(site="south").then(pl.lit("?")).otherwise("ward"))
+    assert_same(fit(files, missing="impute", categorical=categorical), fit(unknown))
 
 
 def test_levels_that_only_look_missing():

@@ -130,6 +130,14 @@ def test_rows_in_no_particular_order_get_no_warning(log):
     assert_same(fit(log), CLEAN)
 
 
+@pytest.mark.parametrize("pattern", ["{}:00:00", "{} days 01:00:00", " 17000000000000000{} "])
+def test_elapsed_times_as_text(pattern):
+    log = LOG.with_columns(
+        step=pl.format(pattern, (pl.col("step") * 9).cast(pl.String).str.zfill(2))
+    )
+    assert_same(fit(shuffled(log)), CLEAN)
+
+
 def test_files_that_count_time_differently():
     def split(early, late):
         return {"jan": early.filter(LOG["step"] < 2), "feb": late.filter(LOG["step"] >= 2)}

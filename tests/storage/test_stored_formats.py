@@ -24,6 +24,7 @@ def stored(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "tests/stored/3", folder / "3")
     shutil.copytree(ROOT / "tests/stored/5", folder / "5")
     shutil.copytree(ROOT / "tests/stored/6", folder / "6")
+    shutil.copytree(ROOT / "tests/stored/7", folder / "7")
     monkeypatch.chdir(folder)
     return folder
 
@@ -55,6 +56,15 @@ def test_a_model_with_a_horizon_opens_whole(stored):
     np.testing.assert_allclose(
         [predicted.values, predicted.low], [then["value"], then["value_low"]]
     )
+
+
+def test_a_model_remembers_how_its_files_were_written(stored):
+    written = json.loads((stored / "7/fit/result.json").read_text())
+    assert hftd.load("7/fit").to_dict() == written
+    then = np.loadtxt("7/predictions.csv")
+    np.testing.assert_allclose(hftd.predict("7/fit", "7/new.csv").values, then)
+    clean = pl.DataFrame({"x": [1250, None], "flag": 0, "ward": "b"})
+    np.testing.assert_allclose(hftd.predict("7/fit", clean).values, then)
 
 
 def test_a_wide_model_opens_whole(stored):
@@ -207,6 +217,17 @@ def test_equal_sites_start_afresh_only_from_a_checkpoint_of_the_old_weights(stor
 def test_a_fit_resumes_on_the_same_rows_saved_another_way(stored):
     pl.read_csv("log.csv").reverse().write_csv("log.csv", separator=";", decimal_comma=True)
     assert hftd.resume("2/interrupted-fit").converged
+
+
+def test_a_checkpoint_is_not_used_once_levels_are_joined_that_it_kept_apart(stored, monkeypatch):
+    shouting = pl.when(site="south").then(pl.col("ward").str.to_uppercase()).otherwise("ward")
+    pl.read_csv("log.csv").with_columns(ward=shouting).write_csv("log.csv")
+    with monkeypatch.context() as earlier, pytest.raises(KeyboardInterrupt):
+        earlier.setattr(Checkpoint, "due", True)
+        earlier.setattr("hftd.fitting.describe.level_names", lambda *_: {})
+        hftd.fit("log.csv", config="fit/config.toml", out="old", progress=interrupt_after(2))
+    with pytest.raises(hftd.StorageError, match="have changed since the checkpoint"):
+        hftd.resume("old")
 
 
 def test_a_sweep_does_not_mix_points_from_two_files(tmp_path):

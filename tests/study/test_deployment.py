@@ -8,6 +8,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
+import polars as pl
 import pytest
 from known import HFTD, SMALL_FIT, command, processes_mentioning, small_log, wait_for
 
@@ -98,7 +99,9 @@ def test_two_sites_get_the_in_process_model_and_strangers_are_refused(tmp_path, 
 
 
 def test_a_rehearsal_prints_what_fit_would_and_cleans_up(tmp_path):
-    LOG.write_csv(tmp_path / "log.csv", separator=";", decimal_comma=True)
+    shouting = pl.when(site="south").then(pl.col("ward").str.to_uppercase()).otherwise("ward")
+    log = LOG.with_columns(ward=shouting)
+    log.write_csv(tmp_path / "log.csv", separator=";", decimal_comma=True)
     (tmp_path / "fit.toml").write_bytes(
         toml_bytes(SMALL_FIT | {"method": "lstd", "cluster": "episode"})
     )
@@ -109,6 +112,7 @@ def test_a_rehearsal_prints_what_fit_would_and_cleans_up(tmp_path):
     rehearsed = json.loads(done.stdout)
     fitted = json.loads(command("fit", *arguments).stdout)
     assert list(rehearsed) == list(fitted)
+    assert (rehearsed["reading"], rehearsed["warnings"]) == (fitted["reading"], fitted["warnings"])
     for name in ("start_value", "start_value_se", "coefficients", "transitions", "bytes_sent"):
         assert rehearsed[name] == pytest.approx(fitted[name], rel=1e-9)
     wait_for(lambda: not processes_mentioning(str(scratch)), 10)

@@ -103,6 +103,13 @@ def beyond_an_undisturbed_fit(result):
     return [warning for warning in result.warnings if warning[:20] not in usual]
 
 
+def findings(result):
+    """All but the account of the files, which in a study stays at the sites."""
+    fields = result.to_dict()
+    del fields["reading"]["files"]
+    return fields
+
+
 def record(folder):
     return [json.loads(line) for line in (folder / "sent.jsonl").read_text().splitlines()]
 
@@ -110,8 +117,8 @@ def record(folder):
 @pytest.mark.parametrize("method", ["hftd-cv", "hftd", "fedtd", "scafflsa", "fedhsa", "lstd"])
 def test_every_method_gives_the_in_process_model(study, method):
     options = {"method": method, "rounds": 4, "personalize": True}
-    deployed = study(**options).fit().to_dict()
-    local = hftd.fit(LOG, **SMALL_FIT | options).to_dict()
+    deployed = findings(study(**options).fit())
+    local = findings(hftd.fit(LOG, **SMALL_FIT | options))
     # Deployed sites withhold their small calibration bins.
     assert min(one["rows"] for one in deployed.pop("calibration")) >= 10
     assert min(one["rows"] for one in local.pop("calibration")) < 10
@@ -133,7 +140,7 @@ def test_time_groups_and_traces_work_as_in_one_process(study, tmp_path):
     for name in NAMES:
         state = SiteState(tmp_path / name)
         state.begin(state.settings().model_copy(update={"min_episodes": 1}))
-    assert deployed.fit().to_dict() == hftd.fit(periods(30), **SMALL_FIT | options).to_dict()
+    assert findings(deployed.fit()) == findings(hftd.fit(periods(30), **SMALL_FIT | options))
 
 
 def test_small_groups_and_steps_stay_at_their_site(study, tmp_path):
@@ -243,16 +250,17 @@ def test_a_checkpoint_of_release_1_hands_each_site_its_correction(study, tmp_pat
 
 def test_a_record_of_earlier_studies_is_kept_whole(study, tmp_path):
     remote = study(method="lstd")
-    shutil.copy(ROOT / "tests/stored/4/sent.jsonl", tmp_path / "west")
+    shutil.copy(ROOT / "tests/stored/7/sent.jsonl", tmp_path / "west")
     earlier = record(tmp_path / "west")
     remote.fit()
     entries = record(tmp_path / "west")
-    assert [entry["version"] for entry in earlier] == [1, 2, 3, 4]
+    assert [entry["version"] for entry in earlier] == [1, 2, 3, 4, 5]
+    assert earlier[:4] == record(ROOT / "tests/stored/4")
     assert earlier[:3] == record(ROOT / "tests/stored/3")
     assert earlier[:2] == record(ROOT / "tests/stored/2")
-    assert entries[:4] == earlier
-    assert entries[4]["sent"].keys() == earlier[2]["sent"].keys()
-    assert entries[4].keys() == earlier[0].keys()
+    assert entries[:5] == earlier
+    assert entries[5]["sent"].keys() == earlier[4]["sent"].keys()
+    assert entries[5].keys() == earlier[0].keys()
 
 
 def test_a_late_site_is_taken_in(study, monkeypatch):
@@ -302,6 +310,57 @@ def test_numbers_at_one_site_and_text_at_another_are_named(study):
         study(log=LOG.with_columns(ward=coded)).fit()
 
 
+def at_west(log, **columns):
+    changed = log.filter(site="west").with_columns(**columns)
+    return pl.concat([log.filter(pl.col("site") != "west"), changed], how="vertical_relaxed")
+
+
+def test_sites_that_never_meet_agree_on_their_levels(study, tmp_path):
+    options = {"method": "lstd", "categorical": ["step"], "by": ["flag"], "cluster": "episode"}
+    log = small_log(episodes=40)
+    spelled = at_west(
+        log,
+        step=pl.format("0{}", "step"),
+        flag=pl.col("flag").replace_strict({0: "No", 1: "Yes"}),
+        episode=pl.format("00{}", "episode"),
+    )
+    deployed = study(log=spelled, **options)
+    for name in NAMES:
+        state = SiteState(tmp_path / name)
+        state.begin(state.settings().model_copy(update={"cluster_sums": True}))
+    result = deployed.fit()
+    clean = hftd.fit(log, **SMALL_FIT | options)
+    assert result.coefficients == pytest.approx(clean.coefficients)
+    assert result.start_value_se == pytest.approx(clean.start_value_se)
+    assert [group.episodes for group in result.groups] == [own.episodes for own in clean.groups]
+    assert (result.exchanges, result.warnings) == (clean.exchanges, clean.warnings)
+
+
+def test_levels_that_may_be_the_same_are_named_with_their_sites(study):
+    coded = at_west(LOG, ward=pl.col("ward").rank("dense"))
+    warning = study(log=coded, method="lstd", categorical=["ward"]).fit().warnings[0]
+    assert warning.startswith("'ward' has '1', '2', '3' at site 'west', but 'b', 'c', 'café' at")
+
+
+def test_a_sites_doubt_reaches_the_result_without_its_cells(study, tmp_path):
+    result = study(log=at_west(LOG, episode=pl.format("71.{}", "episode")), method="lstd").fit()
+    assert "may have been misread: column 'episode' at site 'west'" in result.warnings[0]
+    notice = (tmp_path / "west/state/notice.txt").read_text()
+    assert "log.csv: CSV, UTF-8" in notice
+    assert "'71.1', '71.10'" in notice
+    assert '"71.1' not in (tmp_path / "west/sent.jsonl").read_text()
+
+
+def test_a_rare_group_is_not_named_to_agree_on_it(study, tmp_path):
+    log = LOG.with_columns(
+        group=pl.when(site="west", episode=0).then(pl.lit("rare")).otherwise(pl.lit("usual"))
+    )
+    study(log=log, method="lstd", by=["group"], west={"columns": log.columns}, quorum=1).fit()
+    sent = (tmp_path / "west/sent.jsonl").read_text()
+    assert "usual" in sent
+    assert "rare" not in sent
+
+
 def test_a_bad_cell_is_shown_at_its_site_alone(study, tmp_path):
     spoiled = LOG.with_columns(LOG["x"].cast(pl.String).scatter(len(LOG) - 1, "private"))
     result = study(log=spoiled).fit()
@@ -331,11 +390,11 @@ def wide_study(study, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("method", ["hftd-wide", "lstd"])
-def test_a_ridge_is_chosen_and_fitted_as_in_one_process(wide_study, method):
+def test_a_ridge_is_chosen_and_fitted_as_in_one_process(wide_study, method, tmp_path):
     options = WIDE | {"method": method, "ridge": "auto", "holdout": 0.3, "by": ["flag"]}
     deployed = wide_study(**options).fit()
-    local = hftd.fit(LOG, **SMALL_FIT | options)
-    assert deployed.to_dict() == local.to_dict()
+    local = hftd.fit([tmp_path / name / "log.csv" for name in NAMES], **SMALL_FIT | options)
+    assert findings(deployed) == findings(local)
     assert deployed.model.to_dict() == local.model.to_dict()
 
 

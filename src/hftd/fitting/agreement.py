@@ -65,6 +65,11 @@ def level_names(levels: Mapping[str, Names], kept_apart: Names) -> LevelNames:
     return {column: dict(sorted(own.items())) for column, own in names.items() if own}
 
 
+def joins_levels(names: Mapping[str, str]) -> bool:
+    """Whether a column's agreed names do more than drop the `.0` of a float."""
+    return any(name != spellings.plain(level) for level, name in names.items())
+
+
 @dataclass(frozen=True)
 class SiteWriting:
     """What the warnings need in order to name a site. The model does not depend on it.

@@ -1,14 +1,14 @@
 """The first exchange: how much data there is, and what its columns are like."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
 
 from hftd.design.building import Spread, build_design, numeric_products
 from hftd.errors import InputError
-from hftd.fitting.agreement import WritingSums, level_names
+from hftd.fitting.agreement import WritingSums, joins_levels, level_names
 from hftd.fitting.options import FitOptions
 from hftd.fitting.setup import Setup
 from hftd.fitting.site import Site
@@ -158,6 +158,9 @@ def describe(sites: Sites, options: FitOptions, with_checksum: bool) -> tuple[De
         column: {names[column].get(level, level) for level in own} if column in names else own
         for column, own in description.levels.items()
     }
+    if with_checksum and any(map(joins_levels, names.values())):
+        # A checkpoint from before such levels were joined may be one of another model.
+        description = replace(description, checksum=description.checksum + 1)
     design = build_design(options, levels, spreads, products, clock)
     return description, Setup(options, design, grid=grid, level_names=names)
 

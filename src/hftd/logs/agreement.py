@@ -27,8 +27,8 @@ def with_agreed_keys(table: pl.DataFrame, log_format: LogFormat, account: Accoun
         if not column or table[role].dtype != pl.String:
             continue
         distinct = table[role].unique()
-        numbers = distinct.filter(distinct.str.contains(spellings.NUMBER))
-        values = {key: spellings.by_value(key) for key in numbers.to_list()}
+        have_value = distinct.str.contains(f"{spellings.NUMBER}|{spellings.DATE}")
+        values = {key: spellings.by_value(key) for key in distinct.filter(have_value).to_list()}
         if clash := next(_clashes(table, role, values), None):
             account.doubts.append(_kept_apart(clash, column, "IDs", account))
         elif spellings.twins(values):

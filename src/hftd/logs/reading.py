@@ -10,10 +10,10 @@ from hftd.errors import InputError
 from hftd.logs.account import Account, Doubt
 from hftd.logs.agreement import levels_kept_apart, with_agreed_keys
 from hftd.logs.cells.dates import Positions
-from hftd.logs.columns import mixed_kinds
+from hftd.logs.columns import MISSING_LEVEL, mixed_kinds
 from hftd.logs.episodes import site_log
 from hftd.logs.identifiers import check_identifiers
-from hftd.logs.roles import LogFormat, TypedFile, typed_files
+from hftd.logs.roles import KEYS, LogFormat, TypedFile, typed_files
 from hftd.logs.sequence import sequence_doubts
 from hftd.logs.sheets import comparable
 from hftd.logs.site_log import SiteLog, Writing
@@ -93,7 +93,13 @@ def _one_table(
         kinds = {table[role].dtype: account.files[number].name for number, table in tables.items()}
         if pl.String in kinds and pl.Float64 in kinds:
             raise mixed_kinds(column, kinds[pl.Float64()], kinds[pl.String()])
-    return pl.concat(tables.values(), how="vertical_relaxed"), orders
+    table = pl.concat(tables.values(), how="vertical_relaxed")
+    if log_format.episodes.missing == "impute":
+        levels = [
+            role for role in table.columns if role not in KEYS and table[role].dtype == pl.String
+        ]
+        table = table.with_columns(pl.col(levels).fill_null(MISSING_LEVEL))
+    return table, orders
 
 
 def _look_alike_sites(names: list[str], column: str | None) -> Iterator[Doubt]:

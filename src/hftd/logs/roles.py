@@ -10,7 +10,7 @@ from hftd.logs import forgotten_site
 from hftd.logs.cells import features, keys, labels, numbers, times
 from hftd.logs.cells.dates import Positions
 from hftd.logs.cells.text import first, stripped
-from hftd.logs.columns import MISSING_LEVEL, Kind
+from hftd.logs.columns import Kind
 from hftd.logs.holdout_rule import held_out
 from hftd.logs.options import EpisodeOptions, ReadingOptions
 from hftd.logs.sheets import Sheet, Wanted
@@ -137,10 +137,9 @@ def _states_and_groups(sheet: Sheet, log_format: LogFormat) -> dict[str, pl.Seri
     columns = {}
     for column, role, reader in readers:
         values = reader(sheet, column)
-        if values.dtype == pl.String and log_format.episodes.missing == "impute":
-            values = values.fill_null(MISSING_LEVEL)
-        # A column without values has no kind, and takes that of the other files.
-        columns[role] = values if values.count() else pl.Series(dtype=pl.Null).clear(len(values))
+        # Unless it was to be levels, a column without values takes the kind of the other files.
+        has_kind = values.count() or reader is labels.labels
+        columns[role] = values if has_kind else pl.Series(dtype=pl.Null).clear(len(values))
     return columns
 
 

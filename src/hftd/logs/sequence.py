@@ -95,13 +95,13 @@ def _against_its_file(rows: Rows, goes_on: Bools, in_one_file: Bools, jumps: Int
     forward = in_one_file & ~back
     steps = np.bincount(files, in_one_file)
     moved = np.bincount(files, back)
-    episode = np.cumsum(~goes_on)
+    episode = np.cumsum(~goes_on, dtype=np.int64)
     by_file = np.split(np.argsort(files, kind="stable"), np.cumsum(np.bincount(files)))
     for file in np.flatnonzero((moved > 0) & (moved < steps)):
         sample = by_file[file][:_SAMPLED_ROWS]
         excess = _excess_of_forward_steps(episode[sample], rows.table["row"][sample])
         if excess:
-            return (back if excess > 0 else forward) & (files == file)
+            return np.asarray((back if excess > 0 else forward) & (files == file))
     return None
 
 
@@ -110,8 +110,9 @@ def _excess_of_forward_steps(episode: Ints, row: pl.Series) -> float:
     written = pl.DataFrame({"episode": episode, "row": row}).with_row_index("rank")
     written = written.sort("episode", "row")
     is_step = written["episode"].diff() == 0
-    steps = is_step.sum()
-    excess = (is_step & (written["rank"].cast(pl.Int64).diff() > 0)).sum() - steps / 2
+    steps = int(is_step.sum())
+    is_forward = is_step & (written["rank"].cast(pl.Int64).diff() > 0)
+    excess = int(is_forward.sum()) - steps / 2
     # Among n shuffled rows, the number of forward steps has the variance (n + 1) / 12.
     episodes = written["episode"].filter(is_step).n_unique()
     deviation = math.sqrt((steps + 2 * episodes) / 12)

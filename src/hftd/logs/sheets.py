@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from typing import Self
 
 import polars as pl
@@ -23,7 +24,8 @@ class MissingColumnError(InputError):
     header: Sequence[str] = ()
 
 
-def comparable(name: object) -> str:
+@lru_cache(maxsize=2**16)
+def comparable(name: Hashable) -> str:
     """A header without regard to letter case or stray spaces."""
     text = unicodedata.normalize("NFKC", str(name)).replace("\ufeff", "")
     return " ".join(text.casefold().split())
@@ -41,11 +43,15 @@ class Wanted:
     optional: Sequence[str] = ()
     whole: bool = False
 
-    def includes(self, name: object) -> bool:
+    def includes(self, name: Hashable) -> bool:
         """Whether it is asked for by name."""
-        return comparable(name) in map(comparable, [*self.names, *self.optional])
+        return comparable(name) in self._comparable_names
 
-    def adds(self, index_name: object) -> bool:
+    @cached_property
+    def _comparable_names(self) -> set[str]:
+        return {comparable(name) for name in [*self.names, *self.optional]}
+
+    def adds(self, index_name: Hashable) -> bool:
         """Whether an index is to be a column: if it is asked for, or if no column is."""
         return self.includes(index_name) or not self.names
 
@@ -71,6 +77,7 @@ class Sheet:
         reading: What the user has said about the file.
         earlier_marks: The decimal marks of the files that a model was fitted on.
         number_columns: Those whose cells may show the file's decimal mark.
+        proven_marks: The decimal marks that those cells prove, once that has been asked.
         site: The column that names a row's site.
         episode: The column that names a row's episode.
     """
@@ -85,8 +92,10 @@ class Sheet:
     reading: ReadingOptions = field(default_factory=ReadingOptions)
     earlier_marks: Sequence[str] = ()
     number_columns: Sequence[str] = ()
+    proven_marks: set[str] | None = None
     site: str | None = None
     episode: str | None = None
+    _positions: dict[str, int] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(
@@ -106,11 +115,16 @@ class Sheet:
             self.rows = self.rows.filter(~rows)
 
     def column(self, name: str) -> pl.Series:
-        return self.frame.to_series(find_column(self.name, self.header, name))
+        return self.frame.to_series(self._position(name))
+
+    def _position(self, name: str) -> int:
+        if name not in self._positions:
+            self._positions[name] = find_column(self.name, self.header, name)
+        return self._positions[name]
 
     def value_labels(self, name: str) -> Mapping[float, str] | None:
         """None unless the file declares the column a category."""
-        return self.categories.get(self.header[find_column(self.name, self.header, name)])
+        return self.categories.get(self.header[self._position(name)])
 
     def has_column(self, name: str) -> bool:
         return comparable(name) in map(comparable, self.header)
@@ -177,12 +191,12 @@ def _missing_column(source: str, header: Sequence[str], name: str) -> MissingCol
     return error
 
 
-def header_score(cells: Sequence[object], wanted: Sequence[str]) -> tuple[int, int]:
+def header_score(cells: Sequence[str], wanted: Sequence[str]) -> tuple[int, int]:
     """A header holds the wanted names. Of two such rows, the fuller one is no title.
 
     If none is wanted or found, it is the first row with enough words, or else with the most.
     """
-    names = {comparable(cell) for cell in cells if cell is not None} - {""}
+    names = {comparable(cell) for cell in cells} - {""}
     if hits := len(names & {comparable(name) for name in wanted}):
         return hits, len(names)
     words = [name for name in names if not re.search(r"^[\d\W]+$|[;|]", name)]

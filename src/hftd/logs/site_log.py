@@ -144,12 +144,20 @@ class SiteLog:
     def content(self) -> list[object]:
         """All that training uses, as arrays and plain values, whatever file it came from."""
         content: list[object] = [self.name, self.starts, self.complete, self.held]
-        for values in (self.reward, self.duration, self.clusters, *self.columns.values()):
-            if isinstance(values, Labels):
-                content += [values.codes, [plain(level) for level in values.levels]]
-            else:
-                content.append(values)
+        columns = [
+            own if column in self.writing.kept_apart else _plain(own)
+            for column, own in self.columns.items()
+        ]
+        for values in (self.reward, self.duration, self.clusters, *columns):
+            content += [values.codes, values.levels] if isinstance(values, Labels) else [values]
         return content + [values for values in (self.rate, self.time) if values is not None]
+
+
+def _plain(values: Floats | Labels) -> Floats | Labels:
+    """A level that was saved as `1.0` is the same content as `1`."""
+    if not isinstance(values, Labels):
+        return values
+    return values.renamed({own: plain(own) for own in values.levels if plain(own) != own})
 
 
 def _by_value(labels: Labels) -> Labels:

@@ -10,6 +10,8 @@ from decimal import Decimal
 from hftd.logs.columns import MISSING_LEVEL
 
 NUMBER = r"^[+-]?(\d+[.,]?\d*|\.\d+|[1-9]\d{0,2}(,\d{3})+(\.\d*)?)([eE][+-]\d{1,2})?$"
+# A spreadsheet stores a date as its midnight.
+DATE = r"^(\d{4}-\d\d-\d\d)([ T]00:00:00(\.0+)?)?$"
 # Three zeros may follow a thousands mark.
 ZERO_DECIMALS = r"^(-?\d+)[.,](?:0{1,2}|0{4,})$"
 EXPONENT_FORM = r"^[+-]?\d[.,]?\d*[eE][+-]\d{1,2}$"
@@ -18,7 +20,7 @@ YES_AND_NO |= dict.fromkeys(["0", "n", "no", "f", "false"], "0")
 
 _NUMBER = re.compile(NUMBER, re.ASCII)
 _WITH_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", re.ASCII)
-_MIDNIGHT = re.compile(r"(\d{4}-\d\d-\d\d)[ T]00:00:00(\.0+)?", re.ASCII)
+_DATE = re.compile(DATE, re.ASCII)
 _DIGITS_OF_A_DOUBLE = 17
 
 
@@ -31,7 +33,7 @@ def by_value(level: str) -> str:
     if level.isascii() and level.isdigit():
         return level.lstrip("0") or "0"
     if not is_number(level):
-        return date[1] if (date := _MIDNIGHT.fullmatch(level)) else level
+        return date[1] if (date := _DATE.match(level)) else level
     digits = level.replace(",", "" if _WITH_THOUSANDS.fullmatch(level) else ".")
     value = Decimal(digits)
     is_whole = value == value.to_integral_value()

@@ -60,7 +60,7 @@ def _as_key(sheet: Sheet, name: str) -> Surveyed:
 
 def _by_its_cells(sheet: Sheet, name: str) -> Surveyed:
     column = sheet.column(name)
-    if column.dtype == pl.Duration or durations.are_written_out(column, with_unit=True):
+    if column.dtype == pl.Duration or durations.are_written_out(column, for_certain=True):
         values = numbers.lengths_of_time(sheet, name)
         unit = sheet.reading.time_unit or "seconds"
         return Surveyed("durations", f"durations in {unit}", values, values)

@@ -1,4 +1,4 @@
-"""Sites or files that may mean the same by different levels, judged from the levels' names alone."""
+"""Sites or files that may mean the same by different levels, judged from their names alone."""
 
 import itertools
 import re

@@ -14,17 +14,17 @@ _DURATION = rf"^(?:{_COUNT})?,? ?(?:{_CLOCK})?$"
 _SAMPLE = 1000
 
 
-def are_written_out(column: pl.Series, with_unit: bool = False) -> bool:
-    """Whether cells are like `2 days` or `2 days 03:00:00`, or unless `with_unit`, `03:00:00`."""
+def are_written_out(column: pl.Series, for_certain: bool = False) -> bool:
+    """Whether cells are like `2 days` or `27:00:00`. `03:00:00` may be a time of day instead."""
     if column.dtype not in (pl.String, pl.Time):
         return False
     sample = column.drop_nulls().head(_SAMPLE).cast(pl.String).str.strip_chars()
-    sample = sample.filter(sample.str.contains(r"\d"))
     parts = sample.str.extract_groups(_DURATION).struct
-    found = (
-        parts.field("unit") if with_unit else parts.field("unit").fill_null(parts.field("hours"))
+    least_hours = 25 if for_certain else 0
+    return (
+        parts.field("unit").count() > 0
+        or (parts.field("hours").cast(pl.Float64) >= least_hours).any()
     )
-    return found.count() * 2 > len(sample) or (with_unit and found.count() > 0)
 
 
 def from_text(sheet: Sheet, name: str) -> pl.Series:

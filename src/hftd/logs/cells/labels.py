@@ -14,32 +14,34 @@ from hftd.logs.columns import Labels
 from hftd.logs.sheets import Sheet
 from hftd.types import Floats
 
-# Western words have few accents in a row. Cyrillic, Greek and Chinese read as such have many.
-_GARBLED = r"[^\x00-\x7f]{4}|^[^\x00-\x7f]{2,}$"
+# Western words have few accents in a row. Cyrillic, Greek and Chinese read as such have many,
+# and UTF-8 read as such has pairs like Ã©.
+_GARBLED = r"[^\x00-\x7f]{4}|Ã[^\x00-\x7f]|^[^\x00-\x7f]{2,}$"
 
 
 def labels(sheet: Sheet, name: str, known: Collection[str] = ()) -> pl.Series:
     """`known` are a model's levels, if the rows are to be predicted."""
     text = written(sheet, name)
     distinct = text.drop_nulls().unique()
-    levels = missing.among_levels(sheet, name, tidied(sheet, name, distinct), known)
+    levels = tidied(sheet, name, distinct)
+    if known:
+        levels = distinct.zip_with(distinct.is_in(list(known)), levels)
+    levels = missing.among_levels(sheet, name, levels, known)
     if levels.str.to_lowercase().drop_nulls().is_in(["true", "false"]).all():
         levels = levels.str.to_lowercase()
     return respelled(text, distinct, levels)
 
 
 def written(sheet: Sheet, name: str) -> pl.Series:
-    """A number that is stored as one has no spelling, and gets its label or its shortest."""
+    """A code gets its label, if it has one. A float has no spelling, and gets its shortest."""
     column = sheet.column(name)
     if value_labels := sheet.value_labels(name):
         codes = pl.Series(list(value_labels), dtype=pl.Float64, strict=False)
         return column.cast(pl.Float64).replace_strict(codes, list(value_labels.values()))
-    if column.dtype.is_float():
-        column = column.fill_nan(None)
-    elif not column.dtype.is_decimal():
+    if not column.dtype.is_float():
         return unstripped(sheet, name)
-    distinct = column.drop_nulls().unique()
-    shortest = distinct.cast(pl.String).str.replace(r"^(-?\d+)(?:\.0+|(\.\d*[1-9])0*)$", "${1}${2}")
+    distinct = column.fill_nan(None).drop_nulls().unique()
+    shortest = distinct.cast(pl.String).str.strip_suffix(".0")
     return column.replace_strict(distinct, shortest, default=None, return_dtype=pl.String)
 
 

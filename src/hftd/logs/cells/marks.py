@@ -68,16 +68,18 @@ def _signs(sheet: Sheet) -> set[str]:
 
 
 def mark_of_file(sheet: Sheet) -> str | None:
-    """The one that the file's numbers prove.
+    """The one that the file's numbers prove, unless they prove both."""
+    if sheet.proven_marks is None:
+        proven = (_proven_mark(_telling_cells(sheet, name)) for name in sheet.number_columns)
+        sheet.proven_marks = set(filter(None, proven)) or _borne_out_by_any_column(sheet)
+    return min(sheet.proven_marks) if len(sheet.proven_marks) == 1 else None
 
-    Unused columns count only if they bear out the likelier mark: they may hold codes like 2.1.
-    """
-    proven = {_proven_mark(_telling_cells(sheet, name)) for name in sheet.number_columns} - {None}
-    if proven:
-        return proven.pop() if len(proven) == 1 else None
-    usual = _USUAL_WITH.get(sheet.delimiter or "") or min(sheet.earlier_marks, default=".")
+
+def _borne_out_by_any_column(sheet: Sheet) -> set[str]:
+    """Unused columns count only for the likelier mark, since they may hold codes like 2.1."""
+    likelier = _USUAL_WITH.get(sheet.delimiter or "") or min(sheet.earlier_marks, default=".")
     samples = (own.head(_SAMPLE) for own in sheet.frame if own.dtype == pl.String)
-    return usual if any(_proven_mark(_marked(own)) == usual for own in samples) else None
+    return {likelier} if any(_proven_mark(_marked(own)) == likelier for own in samples) else set()
 
 
 def _telling_cells(sheet: Sheet, name: str) -> pl.Series:

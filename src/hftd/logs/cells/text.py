@@ -13,7 +13,9 @@ def first(flags: pl.Series) -> int:
 def unstripped(sheet: Sheet, name: str) -> pl.Series:
     column = sheet.column(name)
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
-        raise InputError(f"{sheet.name}, column '{name}' holds {column.dtype}, not single values.")
+        raise InputError(
+            f"{sheet.name}, column '{name}' holds {column.dtype.base_type()}, not single values."
+        )
     if column.dtype == pl.Duration:
         column = column.dt.total_seconds(fractional=True)
     return column.cast(pl.String)

@@ -25,7 +25,7 @@ _DAY_ZERO = datetime.date(1899, 12, 31)
 
 def positions(sheet: Sheet, name: str) -> Positions:
     column = sheet.column(name)
-    if durations.are_written_out(column, with_unit=True):
+    if durations.are_written_out(column, for_certain=True):
         column = durations.from_text(sheet, name)
     if column.dtype.is_temporal():
         return _from_temporal(column)
@@ -81,10 +81,11 @@ def _exact_numbers(sheet: Sheet, name: str) -> pl.Series:
     """Whole numbers stay whole, since a float would round the nanoseconds of a time stamp."""
     column = sheet.column(name)
     if column.dtype.is_integer() or column.dtype == pl.String:
-        for whole_type in (pl.Int64, pl.Int128):
-            whole = column.cast(whole_type, strict=False)
-            if whole.null_count() == column.null_count():
-                return whole
+        whole = column.cast(pl.Int64, strict=False)
+        if whole.null_count() > column.null_count():
+            whole = stripped(sheet, name).cast(pl.Int128, strict=False)
+        if whole.null_count() == column.null_count():
+            return whole
     return numbers(sheet, name)
 
 

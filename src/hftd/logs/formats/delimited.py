@@ -4,14 +4,14 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import polars as pl
 
 from hftd import limits
 from hftd.errors import InputError
-from hftd.logs.formats.quotes import every_line_is_a_row, with_regular_quotes
+from hftd.logs.formats.quotes import count_lines, has_stray_quotes, with_regular_quotes
 from hftd.logs.sheets import (
     HEADER_SEARCH_ROWS,
     Sheet,
@@ -40,13 +40,24 @@ class _Header(NamedTuple):
     delimiter: str
 
 
+@contextmanager
+def _cells_of_any_length() -> Iterator[None]:
+    """Python's own reader, which finds the header and faulty rows, would stop at a long cell."""
+    usual_limit = csv.field_size_limit(2**31 - 1)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(usual_limit)
+
+
+@_cells_of_any_length()
 def read_delimited(name: str, text: str, wanted: Wanted) -> Sheet:
     lines = text[:HEADER_SEARCH_CHARACTERS].split("\n", HEADER_SEARCH_ROWS)[:HEADER_SEARCH_ROWS]
     header = _likeliest_header(lines, wanted)
     if header is None and re.search(r'[^\s,;|"]', text):
         raise InputError(
-            f"{name} has no header within the limit of its first {HEADER_SEARCH_ROWS} rows. They "
-            "are blank, or too long for one."
+            f"{name} has no header within the limit of its first {HEADER_SEARCH_ROWS} rows. Remove "
+            "the blank ones."
         )
     if header is None:
         return Sheet.of(name, "text", [], pl.DataFrame())
@@ -59,7 +70,7 @@ def read_delimited(name: str, text: str, wanted: Wanted) -> Sheet:
 
     # Rows may end in more delimiters than the header, as long as those cells are empty.
     spare = 1 + max(_surplus_empty_cells(line, header) for line in lines[header.start :])
-    frame, has_stray_quotes = _cells(name, body, header, width + spare)
+    frame, with_stray_quotes = _cells(name, body, header, width + spare)
     surplus = [column.str.contains(r"\S").any() for column in frame[:, width:]]
     quoted_header = lines[header.start].startswith('"')
     # Unquoted decimal commas also give rows a cell more than the header.
@@ -78,7 +89,7 @@ def read_delimited(name: str, text: str, wanted: Wanted) -> Sheet:
         _note_row_names(sheet, quoted_header)
     if width > 1:
         sheet.drop(empty_rows(sheet.frame))
-    if has_stray_quotes:
+    if with_stray_quotes:
         _require_closed_quotes(sheet, wanted)
     if header.delimiter == " ":
         _require_no_gaps(sheet)
@@ -131,15 +142,11 @@ def _split(lines: list[str], delimiter: str) -> tuple[list[str], int]:
     return names, reader.line_num
 
 
-def _lines(body: str) -> int:
-    return body.count("\n") + (not body.endswith("\n"))
-
-
 def _check_filled(name: str, body: str, header: _Header) -> None:
     width = len(header.names)
     if len(body) * width <= limits.SPARSE_CELLS:
         return
-    rows = _lines(body)
+    rows = count_lines(body)
     # An empty cell takes three characters at most, with its quotes.
     if len(body) <= 3 * rows * width:
         blanks = sum(map(body.count, {header.delimiter, " ", '"'}))
@@ -155,15 +162,13 @@ def _cells(name: str, body: str, header: _Header, columns: int) -> tuple[pl.Data
     """With whether some quotes had to be taken as characters, lest they swallow rows."""
     delimiter = header.delimiter
     frame = _split_by_polars(with_regular_quotes(body, delimiter), delimiter, columns)
-    if frame is not None and ('"' not in body or frame.height >= _lines(body)):
-        return frame, False
-    widths = range(len(header.names), columns + 1)
-    has_stray_quotes = '"' in body and every_line_is_a_row(body, delimiter, widths)
-    if has_stray_quotes:
-        frame = _split_by_polars(with_regular_quotes(body, delimiter, False), delimiter, columns)
+    are_stray = has_stray_quotes(body, delimiter, range(len(header.names), columns + 1), frame)
+    if are_stray:
+        literal = with_regular_quotes(body, delimiter, may_be_stray=True)
+        frame = _split_by_polars(literal, delimiter, columns)
     if frame is None:
         raise _irregular_row(name, body, header)
-    return frame, has_stray_quotes
+    return frame, are_stray
 
 
 def _split_by_polars(body: str, delimiter: str, columns: int) -> pl.DataFrame | None:
@@ -215,16 +220,11 @@ def _irregular_row(name: str, body: str, header: _Header) -> InputError:
     width = len(header.names)
     row = header.start + 1
     widest = (width, row)
-    usual_limit = csv.field_size_limit(2**31 - 1)
-    try:
-        lines = io.StringIO(body)
-        for cells in csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True):
-            row += 1
-            if any(cell.strip() for cell in cells[width:]):
-                return _too_many_cells(name, row, len(cells), header)
-            widest = max(widest, (len(cells), row))
-    finally:
-        csv.field_size_limit(usual_limit)
+    for cells in csv.reader(io.StringIO(body), delimiter=header.delimiter, skipinitialspace=True):
+        row += 1
+        if any(cell.strip() for cell in cells[width:]):
+            return _too_many_cells(name, row, len(cells), header)
+        widest = max(widest, (len(cells), row))
     if body.count('"') % 2:
         return _open_quote(name, row)
     if widest[0] > width:

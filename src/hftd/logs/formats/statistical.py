@@ -51,6 +51,9 @@ def read_statistical(
             f"{name} cannot be read as a file of {program.name}: {error}. If its text is at "
             "fault, give --encoding."
         ) from error
+    # As doubles, Stata's floats would turn 0.1 into 0.10000000149, and hide rounded IDs.
+    floats = [own for own in header if notes.readstat_variable_types[own] == "float"]
+    frame = frame.cast({own: pl.Float32 for own in floats if frame[own].dtype == pl.Float64})
     sheet = Sheet.of(name, program.name, frame.columns, frame)
     sheet.categories = {
         column: labels
