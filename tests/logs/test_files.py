@@ -54,6 +54,7 @@ TEXTS = {
     "whole numbers as 1.0": LOG.with_columns(
         pl.col("episode", "step", "done").cast(pl.Float64)
     ).write_csv(),
+    "invisible characters": CSV.replace("north", "north\0", 1).replace(",b,", ",\u200bb,", 1),
     "decomposed accents": CSV.replace("é", "e\u0301"),
     "true and false": spelled("TRUE", "false"),
     "yes and no": spelled("Yes", "no"),
@@ -219,11 +220,10 @@ def test_an_id_is_caught(values, message):
         fitted(small_log(episodes=40).with_columns(patient_id=values), features=["x", "patient_id"])
 
 
-def test_sites_that_look_alike_are_named(tmp_path):
-    assert (
-        "'North' and 'north' count as two"
-        in fitted(saved(tmp_path, with_cell("site", "North")))[-1][0]
-    )
+@pytest.mark.parametrize("slip", ["North", "<b>north</b>"])
+def test_sites_that_look_alike_are_named(tmp_path, slip):
+    warning = fitted(saved(tmp_path, with_cell("site", slip)))[-1][0]
+    assert all(words in warning for words in (f"'{slip}'", "'north'", "count as two sites"))
 
 
 def test_limits_refuse_at_once():

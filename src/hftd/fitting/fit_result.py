@@ -205,7 +205,7 @@ def fit_result(findings: Findings, job: Json, **changes: object) -> FitResult:
 def with_account(findings: Findings, account: Account) -> Json:
     """The fields that change where the files were read by the one who shows the result."""
     assert findings.reading is not None
-    files = account.sentences(findings.options.get("order"))
+    files = account.sentences(findings.options.get("order") or findings.options.get("stop"))
     others = [text for text in findings.warnings if not text.startswith(AT_A_SITE)]
     return {
         "warnings": account.warnings + others,

@@ -101,7 +101,8 @@ class Account:
 
     def _about_order(self, order: str | None) -> str:
         kinds = sorted({file.order for file in self.files if file.order})
-        return f"Order: by '{order}', as {' and as '.join(kinds)}." if kinds else "Order: as given."
+        read_as = f", as {' and as '.join(kinds)}" if kinds else ""
+        return f"Order: by '{order}'{read_as}." if order else "Order: as in the files."
 
     def _about_gaps(self) -> Iterator[str]:
         markers = self.missing_markers

@@ -1,6 +1,7 @@
 """Files that spell an ID or a level in different ways, brought into one table."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import polars as pl
@@ -9,6 +10,7 @@ from hftd.logs import spellings
 from hftd.logs.account import Account, Doubt, quoted
 from hftd.logs.cells.keys import whole_if_possible
 from hftd.logs.roles import KEYS, LogFormat
+from hftd.logs.sheets import comparable
 from hftd.logs.vocabularies import COMPARED_LEVELS, Vocabularies
 
 
@@ -127,3 +129,17 @@ def _look_alike_episodes(table: pl.DataFrame, column: str, account: Account) -> 
             "episodes. If they are the same, spell them alike.",
             column,
         )
+
+
+def look_alike_sites(episodes: Mapping[str, int], column: str | None) -> Iterator[Doubt]:
+    """`episodes` are each site's. One with a single episode may be a slip in another's name."""
+    seen: dict[str, str] = {}
+    pairs = [(seen.setdefault(comparable(name).rstrip(".,;"), name), name) for name in episodes]
+    larger = {comparable(name): name for name, count in episodes.items() if count > 1}
+    for name in (name for name, count in episodes.items() if count == 1 and column):
+        words = re.findall(r"\w+", comparable(name))
+        pairs += [(larger[word], name) for word in words if word in larger]
+    for twin, name in dict.fromkeys(pairs):
+        if twin != name:
+            text = f"'{twin}' and '{name}' count as two sites. If they are one, spell them alike."
+            yield Doubt(text, column)

@@ -1,21 +1,20 @@
 """From users' files to one checked log per site."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import polars as pl
 
 from hftd import limits
 from hftd.errors import InputError
-from hftd.logs.account import Account, Doubt
-from hftd.logs.agreement import levels_kept_apart, with_agreed_keys
+from hftd.logs.account import Account
+from hftd.logs.agreement import levels_kept_apart, look_alike_sites, with_agreed_keys
 from hftd.logs.cells.dates import Positions
 from hftd.logs.columns import MISSING_LEVEL, mixed_kinds
 from hftd.logs.episodes import site_log
 from hftd.logs.identifiers import check_identifiers
 from hftd.logs.roles import KEYS, LogFormat, TypedFile, typed_files
 from hftd.logs.sequence import sequence_doubts
-from hftd.logs.sheets import comparable
 from hftd.logs.site_log import SiteLog, Writing
 from hftd.logs.sorting import sorting_order
 from hftd.logs.sources import Source, no_rows
@@ -48,7 +47,9 @@ def site_logs(files: Iterable[TypedFile], log_format: LogFormat, account: Accoun
         logs.append(replace(log, writing=writing))
         start += rows
     logs.sort(key=lambda log: log.name)
-    account.doubts += _look_alike_sites([log.name for log in logs], log_format.episodes.site)
+    account.doubts += look_alike_sites(
+        {log.name: log.episodes for log in logs}, log_format.episodes.site
+    )
     return logs
 
 
@@ -100,11 +101,3 @@ def _one_table(
         ]
         table = table.with_columns(pl.col(levels).fill_null(MISSING_LEVEL))
     return table, orders
-
-
-def _look_alike_sites(names: list[str], column: str | None) -> Iterator[Doubt]:
-    seen: dict[str, str] = {}
-    for name in names:
-        if (twin := seen.setdefault(comparable(name).rstrip(".,;"), name)) != name:
-            text = f"'{twin}' and '{name}' count as two sites. If they are one, spell them alike."
-            yield Doubt(text, column)

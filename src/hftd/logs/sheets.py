@@ -184,7 +184,7 @@ def find_column(source: str, header: Sequence[str], name: str) -> int:
 def _missing_column(source: str, header: Sequence[str], name: str) -> MissingColumnError:
     known = [own.strip()[:200] for own in header if own.strip()]
     advice = suggestion(name, known)
-    if split := [own for own in known if name in own and {",", ":"} & set(own)]:
+    if split := [own for own in known if name in map(str.strip, re.split("[,:]", own))]:
         advice = f"""If you mean '{split[0]}', put it in double quotes: '"{split[0]}"'."""
     error = MissingColumnError(f"{source} has no column '{name}'. {advice}")
     error.header = header

@@ -117,7 +117,9 @@ class Responder:
         )
         (log,), account = read_logs({self.settings.name: self.settings.data}, log_format)
         warnings = [f"Warning: {text}" for text in account.warnings]
-        self.state.post_notice("\n".join([*account.sentences(options.order), *warnings]))
+        self.state.post_notice(
+            "\n".join([*account.sentences(options.order or options.stop), *warnings])
+        )
         # The warnings may quote a cell, so only their columns leave the site.
         doubted = frozenset(doubt.column or "" for doubt in account.all_doubts)
         log = replace(log, writing=replace(log.writing, doubted=doubted))

@@ -14,6 +14,8 @@ from hftd.logs.columns import Labels
 from hftd.logs.sheets import Sheet
 from hftd.types import Floats
 
+# Padding, spaces without width, and a terminal's colours.
+_INVISIBLE = r"[\x00\u200b\ufeff]|\x1b\[[0-9;]*m"
 # Western words have few accents in a row. Cyrillic, Greek and Chinese read as such have many,
 # and UTF-8 read as such has pairs like Ã©.
 _GARBLED = r"[^\x00-\x7f]{4}|Ã[^\x00-\x7f]|^[^\x00-\x7f]{2,}$"
@@ -51,7 +53,7 @@ def tidied(sheet: Sheet, name: str, distinct: pl.Series) -> pl.Series:
         too_long = unstripped(sheet, name).str.len_chars() > limits.LABEL_CHARACTERS
         fault = f"is longer than the limit of {limits.LABEL_CHARACTERS:,} characters. Shorten it."
         raise faulty_cell(sheet, name, too_long, fault)
-    tidy = distinct.str.strip_chars().str.normalize("NFC")
+    tidy = distinct.str.replace_all(_INVISIBLE, "").str.strip_chars().str.normalize("NFC")
     if sheet.assumed_encoding and len(garbled := tidy.filter(tidy.str.contains(_GARBLED))):
         sheet.account.doubt(
             name,
