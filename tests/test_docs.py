@@ -14,7 +14,15 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/logs.md", "docs/tutorial.md", "docs/simulations.md", "docs/live.md"]
+    "page",
+    [
+        "README.md",
+        "docs/logs.md",
+        "docs/files.md",
+        "docs/tutorial.md",
+        "docs/simulations.md",
+        "docs/live.md",
+    ],
 )
 def test_python_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)

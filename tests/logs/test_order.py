@@ -1,6 +1,7 @@
 """Dates, zones, times of day and durations, and orders that contradict their file."""
 
 import datetime
+import re
 from zoneinfo import ZoneInfo
 
 import pandas as pd
@@ -114,7 +115,8 @@ def test_one_row_out_of_sequence_is_named(newest_first):
     row = int((LOG["step"] == 2).arg_true()[0])
     log = LOG.with_columns(LOG["step"].scatter(row, -1))
     warning = fit(log.reverse() if newest_first else log, **ENDS).warnings[0]
-    assert f"episode '{LOG['episode'][row]}': the rows are mostly in sequence" in warning
+    named = int(re.search(r"row (\d+): the rows are mostly in sequence", warning)[1])
+    assert (len(LOG) - named if newest_first else named - 1) in range(row - 2, row + 1)
 
 
 @pytest.mark.parametrize(
@@ -174,6 +176,14 @@ def test_durations_are_counted_in_the_given_unit(tmp_path, kind):
             fit(data, duration="days")
     else:
         assert "counted in seconds" in new_warnings(fit(data, duration="days"), CLEAN)
+
+
+def test_durations_in_text_as_a_feature():
+    written = DAYS.with_columns(days=pl.format("{} days", "days"))
+    assert "a --time-unit would make numbers" in fit(written, features=["days"]).warnings[0]
+    result = fit(written, features=["days"], time_unit="days")
+    assert result.coefficients == fit(DAYS, features=["days"]).coefficients
+    assert list(result.predict(written).values) == list(result.predict(DAYS).values)
 
 
 def test_predictions_count_durations_as_the_fit_did():

@@ -21,7 +21,7 @@ NEVER_MISSING = (*KEYS, "order")
 
 Reader = Callable[[Sheet, str], pl.Series]
 STATE_READERS: dict[Kind, Reader] = {
-    "numbers": numbers.measurements,
+    "numbers": numbers.lengths_of_time,
     "labels": labels.labels,
     "either": features.numbers_or_labels,
 }

@@ -1,4 +1,7 @@
-"""Whether a column's order can be trusted: across files, and against the files' own order."""
+"""Whether a column's order can be trusted: across files, and against the files' own order.
+
+Warnings go into reports, which travel, so they name a row and not its episode.
+"""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -42,9 +45,10 @@ def sequence_doubts(
     elif (odd := _against_its_file(rows, goes_on, in_one_file, jumps)) is not None:
         of_sites = "" if options.site else ", a forgotten --site,"
         yield Doubt(
-            f"{rows.place(odd)}: the rows are mostly in sequence, but '{options.order}' puts this "
-            f"one elsewhere. If the file's order is right, look for a clock change{of_sites} or "
-            "dates that need --date-format, or leave out --order. If not, sort the file.",
+            f"{rows.file_and_row(odd)}: the rows are mostly in sequence, but "
+            f"'{options.order}' puts this one elsewhere. If the file's order is right, look for a "
+            f"clock change{of_sites} or dates that need --date-format, or leave out --order. If "
+            "not, sort the file.",
             options.order,
         )
 
@@ -80,8 +84,9 @@ def _past_midnight(rows: Rows, in_one_file: Bools, jumps: Ints, column: str) -> 
     if not wraps.any():
         return None
     return Doubt(
-        f"{rows.place(wraps)}: '{column}' has times without dates, and the episode seems to pass "
-        "midnight, which puts it out of order. Add the dates, or leave out --order.",
+        f"{rows.file_and_row(wraps)}: '{column}' has times without dates, and this row's "
+        "episode seems to pass midnight, which puts it out of order. Add the dates, or leave out "
+        "--order.",
         column,
     )
 
@@ -129,8 +134,8 @@ def _episodes_in_pieces(rows: Rows, in_one_file: Bools, options: EpisodeOptions)
     resumes = in_one_file & (np.diff(written.astype(np.int64), prepend=0) > 1)
     if 0 < 2 * resumes.sum() < in_one_file.sum():
         yield Doubt(
-            f"{rows.place(resumes)}: an episode goes on after others, though most have their rows "
-            "together. If the rows are of several sites, name their column in --site. If it is one "
-            "episode, give --order.",
+            f"{rows.file_and_row(resumes)}: an episode goes on after others, though most have "
+            "their rows together. If the rows are of several sites, name their column in --site. "
+            "If it is one episode, give --order.",
             options.episode,
         )

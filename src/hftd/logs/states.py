@@ -68,7 +68,7 @@ def read_states(source: Source, reading: ReadingOptions, wanted: StateFormat) ->
     sheet.earlier_marks = wanted.decimal_marks
     columns: Columns = {}
     for name in wanted.numbers:
-        values = numbers.measurements(sheet, name)
+        values = numbers.lengths_of_time(sheet, name)
         if not wanted.gaps_allowed:
             _require_values(sheet, name, values)
         columns[name] = labels.as_column(values)

@@ -35,9 +35,10 @@ def fit(result: Json) -> list[Block]:
         blocks.append(_coefficients(result))
     if result["holdout"]:
         blocks.append(_holdout(result))
+    blocks += result["notes"]
     if reading := result.get("reading"):
         blocks.append(Points("How the data were read", [*reading["files"], *reading["columns"]]))
-    return blocks + list(result["notes"])
+    return blocks
 
 
 def _headline(result: Json) -> Table:

@@ -15,16 +15,16 @@ _SAMPLE = 1000
 
 
 def are_written_out(column: pl.Series, for_certain: bool = False) -> bool:
-    """Whether cells are like `2 days` or `27:00:00`. `03:00:00` may be a time of day instead."""
+    """Whether most cells are like `2 days` or `27:00:00`. `03:00:00` may be a time of day too."""
     if column.dtype not in (pl.String, pl.Time):
         return False
     sample = column.drop_nulls().head(_SAMPLE).cast(pl.String).str.strip_chars()
+    sample = sample.filter(~sample.is_in(["", *missing.MARKERS]))
+    if 2 * sample.str.contains(_DURATION).sum() <= len(sample):
+        return False
     parts = sample.str.extract_groups(_DURATION).struct
-    least_hours = 25 if for_certain else 0
-    return (
-        parts.field("unit").count() > 0
-        or (parts.field("hours").cast(pl.Float64) >= least_hours).any()
-    )
+    is_beyond_a_day = parts.field("hours").cast(pl.Float64) > 24
+    return not for_certain or parts.field("unit").count() > 0 or is_beyond_a_day.any()
 
 
 def from_text(sheet: Sheet, name: str) -> pl.Series:

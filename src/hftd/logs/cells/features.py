@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from hftd.logs.cells import missing
+from hftd.logs.cells import durations, missing
 from hftd.logs.cells.labels import labels
-from hftd.logs.cells.numbers import WORDS, not_a_number, parsed
+from hftd.logs.cells.numbers import WORDS, lengths_of_time, not_a_number, parsed
 from hftd.logs.cells.text import unstripped
 from hftd.logs.sheets import Sheet
 
@@ -18,6 +18,9 @@ def numbers_or_labels(sheet: Sheet, name: str) -> pl.Series:
         or sheet.value_labels(name) is not None
     ):
         return labels(sheet, name)
+    are_durations = durations.are_written_out(sheet.column(name), for_certain=True)
+    if are_durations and sheet.reading.time_unit:
+        return lengths_of_time(sheet, name)
     values, unreadable = parsed(sheet, name)
     if not unreadable.any():
         return missing.without_codes(sheet, name, values)
@@ -34,6 +37,7 @@ def numbers_or_labels(sheet: Sheet, name: str) -> pl.Series:
     sheet.account.missing_markers.pop(name, None)
     doubts = {
         "it mixes text and numbers": count > 0,
+        "it holds durations, which a --time-unit would make numbers": are_durations,
         "it is mostly yes and no": words.str.to_lowercase().unique().is_in(list(WORDS)).sum() >= 2,
     }
     for doubt in (doubt for doubt, holds in doubts.items() if holds):

@@ -7,11 +7,13 @@ from hftd.logs.cells.text import faulty_cell, unstripped
 from hftd.logs.sheets import Sheet
 
 OTHER_MARK = {".": ",", ",": "."}
-# Groups of three digits, or India's groups of two before the last three.
-_NUMBER = r"^[+-]?((\d+(D\d*)?|D\d+)(e[+-]?\d+)?|[1-9](\d{0,2}(G\d{3})+|\d?(G\d\d)+G\d{3})(D\d*)?)$"
+# D stands for the decimal mark, and G for the mark between groups of digits.
+_UNGROUPED = r"(\d+(D\d*)?|D\d+)(e[+-]?\d+)?"
+_IN_THREES = r"[1-9]\d{0,2}(G\d{3})+(D\d*)?"
+_AS_IN_INDIA = r"[1-9]\d?(G\d\d)+G\d{3}(D\d*)?"
 WRITTEN_WITH = {
-    ".": _NUMBER.replace("G", ",").replace("D", r"\."),
-    ",": _NUMBER.replace("G", r"\.").replace("D", ",").replace(r"|\d?(\.\d\d)+\.\d{3}", ""),
+    ".": f"^[+-]?({_UNGROUPED}|{_IN_THREES}|{_AS_IN_INDIA})$".replace("G", ",").replace("D", r"\."),
+    ",": f"^[+-]?({_UNGROUPED}|{_IN_THREES})$".replace("G", r"\.").replace("D", ","),
 }
 # Spreadsheets delimit by semicolons where decimals have a comma.
 _USUAL_WITH = {",": ".", ";": ","}
@@ -37,27 +39,31 @@ def decimal_mark(sheet: Sheet, name: str) -> str | None:
     unclear = cells.filter(cells.str.contains(WRITTEN_WITH["."]))
     if unclear.is_empty():
         return None
+    return sheet.reading.decimal or _presumed_mark(sheet, name, unclear)
+
+
+def _presumed_mark(sheet: Sheet, name: str, unclear: pl.Series) -> str:
+    """For a column in which every mark has three digits after it, as the `unclear` cells do."""
     written = "," if unclear.str.contains(",").any() else "."
-    if sheet.reading.decimal:
-        return sheet.reading.decimal
-    signs = {mark} if (mark := mark_of_file(sheet)) else _signs(sheet)
+    proven = mark_of_file(sheet)
+    signs = {proven} if proven else _signs(sheet)
     # Without any sign, a point is taken for the decimal mark.
     presumed, *others = signs or {"."}
-    if others or (presumed != written and not (mark or sheet.earlier_marks)):
+    marks_thousands = presumed != written
+    if others or (marks_thousands and not (proven or sheet.earlier_marks)):
         raise _ambiguous(sheet, name, written)
-    if presumed == written:
-        is_doubtful = not signs or _looks_grouped(sheet, name, unclear)
+
+    if marks_thousands:
+        # Another column's decimal commas alone are weak grounds to read every 5.709 as 5709.
+        is_borne_out = written == "," or "," in _signs(sheet) or _has_small_numbers(sheet, name)
     else:
-        # Another column's decimal commas are weak grounds to read every 5.709 as 5709.
-        is_doubtful = presumed not in _signs(sheet) and written == "."
-        is_doubtful &= not _has_small_numbers(sheet, name)
-    if is_doubtful:
+        is_borne_out = bool(signs) and not _looks_grouped(sheet, name, unclear)
+    if not is_borne_out:
+        taken, other = ("thousands", "decimals") if marks_thousands else ("decimals", "thousands")
         sheet.account.doubt(
             name,
-            f"'{written}' always has three digits after it, and is taken to mark "
-            f"{'decimals' if presumed == written else 'thousands'}. If it marks "
-            f"{'thousands' if presumed == written else 'decimals'}, give --decimal "
-            f"{OTHER_MARK[presumed]} and if not, --decimal {presumed}",
+            f"'{written}' always has three digits after it, and is taken to mark {taken}. If it "
+            f"marks {other}, give --decimal '{OTHER_MARK[presumed]}'. If not, give '{presumed}'.",
         )
     return presumed
 

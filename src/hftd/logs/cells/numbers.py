@@ -72,19 +72,13 @@ def _from_text(sheet: Sheet, name: str) -> Parsed:
     odd = text.filter(is_odd)
     distinct = odd.unique()
     cells = marks.tidied(missing.among_numbers(sheet, name, distinct.str.strip_chars()))
-    if (
-        cells.drop_nulls().is_in([*WORDS, "0", "1"]).all()
-        and values.drop_nulls().is_in([0.0, 1.0]).all()
-    ):
+    are_words = cells.drop_nulls().is_in([*WORDS, "0", "1"]).all()
+    if are_words and values.drop_nulls().is_in([0.0, 1.0]).all():
         cells = cells.replace(WORDS)
     read = _as_people_write(cells, mark or ".")
     values = values.scatter(is_odd.arg_true(), odd.replace_strict(distinct, read))
-    return Parsed(
-        values,
-        text.is_in(distinct.filter(read.is_null() & cells.is_not_null()).implode()).fill_null(
-            False
-        ),
-    )
+    unreadable = distinct.filter(read.is_null() & cells.is_not_null())
+    return Parsed(values, text.is_in(unreadable.implode()).fill_null(False))
 
 
 def _with_a_point(text: pl.Series, mark: str | None) -> pl.Series:
