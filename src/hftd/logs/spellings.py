@@ -30,6 +30,8 @@ def is_number(level: str) -> bool:
 
 def by_value(level: str) -> str:
     """A number or a date in its one shortest spelling. Any other level stays as it is."""
+    if level[:1].isalpha():
+        return level
     if level.isascii() and level.isdigit():
         return level.lstrip("0") or "0"
     if not is_number(level):
@@ -46,7 +48,7 @@ def by_value(level: str) -> str:
 
 def plain(level: str) -> str:
     """Without what a program adds to a number. A code like `007` or `1.50` keeps its zeros."""
-    if not level[-1:].isdigit() or level.isdigit():
+    if level[:1].isalpha() or level.isdigit():
         return level
     if re.match(EXPONENT_FORM, level):
         return by_value(level)

@@ -1,6 +1,7 @@
 """Blocks as text for a terminal, and as HTML for a page or a notebook."""
 
 import io
+import itertools
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -41,7 +42,9 @@ def as_html(template: str, **content: Any) -> str:
 
 
 def print_blocks(blocks: Sequence[Block], file: Any) -> None:
-    for block in blocks:
+    for previous, block in itertools.pairwise([None, *blocks]):
+        if isinstance(previous, str) and not isinstance(block, str):
+            print(file=file)
         if isinstance(block, Table):
             _print_table(block, file)
         elif isinstance(block, Points):

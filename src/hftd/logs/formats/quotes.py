@@ -18,6 +18,10 @@ def with_regular_quotes(body: str, delimiter: str, may_be_stray: bool = False) -
     regular_cells = rf'(?:[^"]*+(?<![^{ends}])"{inside}"(?![^{ends}]))*+(?:[^"]*[{ends}])?'
     next_cell = rf' *+(?:"(?P<quoted>{inside})")?(?P<bare>[^{ends}]*+)'
 
+    regular = re.match(regular_cells, body)
+    if regular and body.find('"', regular.end()) < 0:
+        return body  # A copy would take as much memory again.
+
     def requoted(match: re.Match[str]) -> str:
         first_quote = match["bare"].find('"')
         never_closes = first_quote == 0 and not may_be_stray
