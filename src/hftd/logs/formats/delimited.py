@@ -54,7 +54,7 @@ def _cells_of_any_length() -> Iterator[None]:
 def read_delimited(name: str, text: str, wanted: Wanted) -> Sheet:
     lines = text[:HEADER_SEARCH_CHARACTERS].split("\n", HEADER_SEARCH_ROWS)[:HEADER_SEARCH_ROWS]
     header = _likeliest_header(lines, wanted)
-    if header is None and re.search(r'[^\s,;|"]', text):
+    if header is None and text.strip('\n\t ,;|"'):
         raise InputError(
             f"{name} has no header within the limit of its first {HEADER_SEARCH_ROWS} rows. Remove "
             "the blank ones."

@@ -11,7 +11,7 @@ from hftd import nesting
 from hftd.errors import InputError
 from hftd.logs.sheets import Sheet, Wanted, check_filled, empty_rows
 
-BEGINNING = r'\s*(\[\s*)?\{\s*"|\s*\[\s*\['
+BEGINNING = r'\s*+(\[\s*+\[|(\[\s*+)?\{\s*+")'
 
 
 def read_json(name: str, text: str, wanted: Wanted) -> Sheet:
