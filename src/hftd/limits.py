@@ -77,6 +77,10 @@ def _allowed_gigabytes() -> float:
         raise InputError(f"{MEMORY_VARIABLE} must be a number, such as 16, not '{text}'.") from None
 
 
+def check_sites(count: int) -> None:
+    check("sites", count, SITES, "Is --site the right column?")
+
+
 def check_groups(column: str, levels: int) -> None:
     remedy = "--by takes a column with a few levels. Merge them, or cut a number into classes."
     check(f"levels of '{column}'", levels, GROUP_LEVELS, remedy)

@@ -9,12 +9,10 @@ from hftd.fitting.episode_sets import reported_levels
 from hftd.fitting.site import Site
 from hftd.logs import spellings
 from hftd.logs.columns import Labels
+from hftd.logs.spellings import LevelNames
 from hftd.logs.vocabularies import COMPARED_LEVELS, Vocabularies
 from hftd.protocol.fields import Count, Names
 from hftd.protocol.parts import Part
-
-# By column, the name of each level that goes by another.
-LevelNames = dict[str, dict[str, str]]
 
 AT_A_SITE = "A site's file may have been misread"
 
@@ -53,16 +51,6 @@ class WritingSums(Part):
     @property
     def decimal_marks(self) -> list[str]:
         return ["."] * bool(self.decimal_points) + [","] * bool(self.decimal_commas)
-
-
-def level_names(levels: Mapping[str, Names], kept_apart: Names) -> LevelNames:
-    """`levels` are those of all sites, as they are written."""
-    names = {
-        column: spellings.agreed_names(spellings.meanings(own))
-        for column, own in levels.items()
-        if column not in kept_apart
-    }
-    return {column: dict(sorted(own.items())) for column, own in names.items() if own}
 
 
 def joins_levels(names: Mapping[str, str]) -> bool:

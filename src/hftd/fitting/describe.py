@@ -8,12 +8,13 @@ import numpy as np
 
 from hftd.design.building import Spread, build_design, numeric_products
 from hftd.errors import InputError
-from hftd.fitting.agreement import WritingSums, joins_levels, level_names
+from hftd.fitting.agreement import WritingSums, joins_levels
 from hftd.fitting.options import FitOptions
 from hftd.fitting.setup import Setup
 from hftd.fitting.site import Site
 from hftd.fitting.timing import TimeSums, clock_for, grid_for
 from hftd.logs.columns import Labels, mixed_kinds
+from hftd.logs.spellings import level_names
 from hftd.protocol.fields import Count, Exact, Names
 from hftd.protocol.parts import Part, added
 from hftd.protocol.query import Query

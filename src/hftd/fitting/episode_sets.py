@@ -17,17 +17,18 @@ from hftd.types import Floats, Ints
 
 
 def group_members(site: Site, column: str) -> Iterator[tuple[str, Ints]]:
-    """Each level with its episodes. A level with fewer than the smallest cell is withheld."""
+    """Each level that is reported, with its episodes."""
     labels = site.log.groups[column]
     sizes = np.bincount(labels.codes, minlength=len(labels.levels))
     by_level = np.split(np.argsort(labels.codes, kind="stable"), np.cumsum(sizes))
+    reported = set(reported_levels(labels, site.smallest_cell))
     for level, members in zip(labels.levels, by_level, strict=False):
-        if len(members) >= site.smallest_cell:
+        if level in reported:
             yield level, members
 
 
 def reported_levels(labels: Labels, smallest_cell: int) -> list[str]:
-    """Those of a column of groups that are not withheld."""
+    """Of a column of groups. A level with fewer episodes than the smallest cell is withheld."""
     sizes = np.bincount(labels.codes, minlength=len(labels.levels))
     return list(itertools.compress(labels.levels, sizes >= smallest_cell))
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from hftd.design.design import Design
 from hftd.fitting.options import FitOptions
 from hftd.logs.periods import Grid
+from hftd.logs.spellings import LevelNames
 from hftd.protocol.fields import Lengths, Positions, Shape, SomeRows, Square
 from hftd.protocol.parts import Scattered
 from hftd.types import Floats, Ints
@@ -32,7 +33,7 @@ class Setup:
     basis: Annotated[Floats, Shape()] | None = None
     grid: Grid | None = None
     block: Positions | None = None
-    level_names: dict[str, dict[str, str]] = field(default_factory=dict)
+    level_names: LevelNames = field(default_factory=dict)
 
     @property
     def chosen_design(self) -> Design:

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from hftd.errors import InputError, listing
 from hftd.inspection.columns import Column
-from hftd.logs import spellings
 from hftd.logs.account import Account
 from hftd.logs.columns import Kind
 from hftd.logs.options import EpisodeOptions, ReadingOptions
 from hftd.logs.reading import site_logs
 from hftd.logs.roles import LogFormat, typed_file
 from hftd.logs.sheets import Sheet
+from hftd.logs.spellings import level_names
 from hftd.logs.vocabularies import Vocabularies
 from hftd.types import Json
 
@@ -49,6 +49,5 @@ def warnings(
     for name in categories if logs else ():
         written = {log.name: getattr(log.columns[name], "levels", []) for log in logs}
         everywhere = {level for levels in written.values() for level in levels}
-        is_kept_apart = name in logs[0].writing.kept_apart
-        names = {} if is_kept_apart else spellings.agreed_names(spellings.meanings(everywhere))
-        yield from Vocabularies(name, written, rows, names).warnings()
+        names = level_names({name: everywhere}, logs[0].writing.kept_apart)
+        yield from Vocabularies(name, written, rows, names.get(name, {})).warnings()

@@ -125,5 +125,5 @@ def _sites(source: str, sheet: Sheet) -> pl.Series:
     if sheet.site is None:
         return pl.repeat(source, sheet.frame.height, eager=True)
     sites = survey.surveyed(sheet, sheet.site, is_key=True).values.fill_null(NO_SITE)
-    limits.check("sites", sites.n_unique(), limits.SITES, "Is --site the right column?")
+    limits.check_sites(sites.n_unique())
     return sites

@@ -38,7 +38,7 @@ def with_agreed_keys(table: pl.DataFrame, log_format: LogFormat, account: Accoun
                 whole_if_possible(table[role].replace(spellings.agreed_names(values)))
             )
             account.remarks.append(f"In '{column}', IDs are compared by value: {_example(values)}.")
-        if role == "episode" and len(account.files) > 1:
+        if role == "episode" and _a_site_has_several_files(table, account):
             account.doubts += _look_alike_episodes(table, column, account)
     return table
 
@@ -48,6 +48,7 @@ def levels_kept_apart(
 ) -> frozenset[str]:
     """The columns whose levels are not compared by value, since a file tells twins apart."""
     kept_apart = set()
+    compares_files = _a_site_has_several_files(table, account)
     for column, role in (log_format.state_roles | log_format.group_roles).items():
         if table[role].dtype != pl.String:
             continue
@@ -63,10 +64,14 @@ def levels_kept_apart(
         elif clashes:
             remedy = "count as one level. If they differ, give them other names."
             account.doubts.append(_doubt(clashes[0], column, remedy, account))
-        if len(account.files) > 1:
+        if compares_files:
             names = {} if real else spellings.agreed_names(meanings)
             account.doubts += _files_of_one_site(table, column, role, names, account)
     return frozenset(kept_apart)
+
+
+def _a_site_has_several_files(table: pl.DataFrame, account: Account) -> bool:
+    return len(account.files) > 1 and table.n_unique(["site", "file"]) > table["site"].n_unique()
 
 
 def _files_of_one_site(

@@ -59,7 +59,7 @@ def _sorted_table(
     """All rows, by site, episode and order. Their column `file` points into the `account`."""
     table, orders = _one_table(files, log_format, account)
     table = with_agreed_keys(table, log_format, account)
-    limits.check("sites", table["site"].n_unique(), limits.SITES, "Is --site the right column?")
+    limits.check_sites(table["site"].n_unique())
     order = pl.Series(sorting_order(table), dtype=pl.UInt32)
     for column in table.columns:
         # One column at a time, so that the table is never in memory twice.

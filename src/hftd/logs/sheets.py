@@ -126,6 +126,10 @@ class Sheet:
         """None unless the file declares the column a category."""
         return self.categories.get(self.header[self._position(name)])
 
+    def declares_category(self, name: str) -> bool:
+        is_typed = self.column(name).dtype in (pl.Categorical, pl.Enum)
+        return is_typed or self.value_labels(name) is not None
+
     def has_column(self, name: str) -> bool:
         return comparable(name) in map(comparable, self.header)
 

@@ -4,10 +4,13 @@ It needs only the levels' names, so a coordinator can compare sites whose files 
 """
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
 
 from hftd.logs.columns import MISSING_LEVEL
+
+# By column, the name of each level that goes by another.
+LevelNames = dict[str, dict[str, str]]
 
 NUMBER = r"^[+-]?(\d+[.,]?\d*|\.\d+|[1-9]\d{0,2}(,\d{3})+(\.\d*)?)([eE][+-]\d{1,2})?$"
 # A spreadsheet stores a date as its midnight.
@@ -84,6 +87,16 @@ def agreed_names(meaning_of: dict[str, str]) -> dict[str, str]:
         shortest = min((names[level] for level in spellings), key=lambda name: (len(name), name))
         names |= dict.fromkeys(spellings, shortest)
     return {level: name for level, name in names.items() if name != level}
+
+
+def level_names(levels: Mapping[str, Iterable[str]], kept_apart: Collection[str]) -> LevelNames:
+    """`levels` are those of all sites by column, as they are written."""
+    names = {
+        column: agreed_names(meanings(own))
+        for column, own in levels.items()
+        if column not in kept_apart
+    }
+    return {column: dict(sorted(own.items())) for column, own in names.items() if own}
 
 
 def differ_in_words(spellings: Collection[str]) -> bool:

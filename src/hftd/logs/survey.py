@@ -71,12 +71,8 @@ def _by_its_cells(sheet: Sheet, name: str) -> Surveyed:
             return Surveyed("times", positions.description, positions.values, stripped(sheet, name))
     values = features.numbers_or_labels(sheet, name)
     if values.dtype == pl.String:
-        is_declared = (
-            column.dtype in (pl.Categorical, pl.Enum) or sheet.value_labels(name) is not None
-        )
-        return Surveyed(
-            "levels", "declared category" if is_declared else "category", values, values
-        )
+        description = "declared category" if sheet.declares_category(name) else "category"
+        return Surveyed("levels", description, values, values)
     if values.drop_nulls().is_in([0.0, 1.0]).all():
         return Surveyed("flags", "flags, as 0 and 1", values, values)
     if sample.str.contains(_LEADING_ZERO).any():

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from hftd.logs.cells import labels
 from hftd.logs.roles import LogFormat, TypedFile
 from hftd.logs.sheets import Sheet
 from hftd.logs.spellings import known_spellings
@@ -65,8 +64,7 @@ def rows_by_site(
 def _written(file: TypedFile, column: str, log_format: LogFormat) -> pl.Series:
     """A category stays one, though the site's own share of its levels may all be numbers."""
     role = log_format.state_roles.get(column) or log_format.group_roles.get(column)
-    is_category = role is not None and file.table[role].dtype == pl.String
     options = log_format.episodes.model_copy(update={"by": [], "site": None, "holdout": None})
-    if is_category and column not in options.role_columns:
-        return labels.labels(file.sheet, column).cast(pl.Categorical)
+    if role and file.table[role].dtype == pl.String and column not in options.role_columns:
+        return file.table[role].cast(pl.Categorical)
     return file.sheet.column(column)

@@ -13,10 +13,7 @@ _WITH_UNIT = r"^[+-]?[$€£¥][+-]?[\d.,]+$|^[+-]?[\d.,]+[%$€£¥]$"
 
 def numbers_or_labels(sheet: Sheet, name: str) -> pl.Series:
     """It is a category if it is declared one or is text, and never because of a few bad cells."""
-    if (
-        sheet.column(name).dtype in (pl.Categorical, pl.Enum)
-        or sheet.value_labels(name) is not None
-    ):
+    if sheet.declares_category(name):
         return labels(sheet, name)
     are_durations = durations.are_written_out(sheet.column(name), for_certain=True)
     if are_durations and sheet.reading.time_unit:

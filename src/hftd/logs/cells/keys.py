@@ -7,9 +7,13 @@ from hftd.logs.cells import labels, missing
 from hftd.logs.cells.text import faulty_cell, respelled, unstripped
 from hftd.logs.sheets import Sheet
 
-# Up to here, a float holds every whole number.
-_EXACT_UP_TO: dict[object, int] = {pl.Float16: 2**11, pl.Float32: 2**24, pl.Float64: 2**53}
 _SPREADSHEET_DIGITS = 15
+# Up to here, a float holds every whole number. A double may have been through a spreadsheet.
+_EXACT_UP_TO: dict[object, int] = {
+    pl.Float16: 2**11,
+    pl.Float32: 2**24,
+    pl.Float64: 10**_SPREADSHEET_DIGITS,
+}
 # A spreadsheet shows numbers from here on with an exponent, and saves what it shows.
 _SPREADSHEET_EXPONENT = 11
 # R writes 1e+05 to save characters, and would not with so many digits.
@@ -27,8 +31,7 @@ def keys(sheet: Sheet, name: str) -> pl.Series:
     text = labels.written(sheet, name)
     distinct = text.drop_nulls().unique()
     tidy = missing.among_keys(sheet, name, labels.tidied(sheet, name, distinct))
-    if tidy.str.to_lowercase().is_in(["true", "false"]).all():
-        tidy = tidy.str.to_lowercase()
+    tidy = labels.with_plain_booleans(tidy)
     with_exponent = tidy.filter(tidy.str.contains(spellings.EXPONENT_FORM))
     if len(with_exponent):
         if not column.dtype.is_float():
@@ -54,8 +57,7 @@ def _whole(sheet: Sheet, name: str) -> pl.Series | None:
 
 
 def _doubt_rounded_floats(sheet: Sheet, name: str, column: pl.Series) -> None:
-    exact = min(_EXACT_UP_TO[column.dtype], 10**_SPREADSHEET_DIGITS)
-    if (column.cast(pl.Float64).fill_nan(None).abs() >= exact).any():
+    if (column.cast(pl.Float64).fill_nan(None).abs() >= _EXACT_UP_TO[column.dtype]).any():
         _doubt(sheet, name, "are stored as floating-point numbers, and too long for that")
 
 

@@ -29,9 +29,13 @@ def labels(sheet: Sheet, name: str, known: Collection[str] = ()) -> pl.Series:
     if known:
         levels = distinct.zip_with(distinct.is_in(list(known)), levels)
     levels = missing.among_levels(sheet, name, levels, known)
-    if levels.str.to_lowercase().drop_nulls().is_in(["true", "false"]).all():
-        levels = levels.str.to_lowercase()
-    return respelled(text, distinct, levels)
+    return respelled(text, distinct, with_plain_booleans(levels))
+
+
+def with_plain_booleans(levels: pl.Series) -> pl.Series:
+    """In lower case, if they are nothing but true and false."""
+    lowered = levels.str.to_lowercase()
+    return lowered if lowered.drop_nulls().is_in(["true", "false"]).all() else levels
 
 
 def written(sheet: Sheet, name: str) -> pl.Series:

@@ -9,6 +9,7 @@ import polars as pl
 
 from hftd import nesting
 from hftd.errors import InputError
+from hftd.logs.formats.quotes import count_lines
 from hftd.logs.sheets import Sheet, Wanted, check_filled, empty_rows
 
 BEGINNING = r'\s*+(\[\s*+\[|(\[\s*+)?\{\s*+")'
@@ -20,8 +21,8 @@ def read_json(name: str, text: str, wanted: Wanted) -> Sheet:
     is_array = text.lstrip().startswith("[")
     frame = _from_array(name, text) if is_array else _from_lines(name, text)
     sheet = Sheet.of(name, "JSON" if is_array else "JSON Lines", frame.columns, frame)
-    if not is_array:
-        sheet.rows = _line_numbers(text, frame.height)
+    if not is_array and count_lines(text) > frame.height:
+        sheet.rows = _filled_lines(text)
     if not wanted.whole:
         sheet.drop(empty_rows(sheet.frame))
     return sheet
@@ -35,7 +36,7 @@ def _from_array(name: str, text: str) -> pl.DataFrame:
 
 
 def _from_lines(name: str, text: str) -> pl.DataFrame:
-    lines = text.count("\n") + 1
+    lines = count_lines(text)
     check_filled(name, lines, 1, len(text) - lines)
     try:
         return pl.read_ndjson(io.StringIO(text), infer_schema_length=None)
@@ -45,10 +46,8 @@ def _from_lines(name: str, text: str) -> pl.DataFrame:
         return _as_text(name, rows)
 
 
-def _line_numbers(text: str, rows: int) -> pl.Series:
-    """Blank lines count, though they are no rows."""
-    if text.count("\n") + 1 == rows:
-        return pl.int_range(1, rows + 1, dtype=pl.UInt32, eager=True)
+def _filled_lines(text: str) -> pl.Series:
+    """Their numbers, in which blank lines count."""
     lines = enumerate(io.StringIO(text), 1)
     return pl.Series([row for row, line in lines if re.search(r"\S", line)], dtype=pl.UInt32)
 
