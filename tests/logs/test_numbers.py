@@ -71,6 +71,12 @@ def test_ids_and_orders_with_thousands_marks(tmp_path):
     assert_same(fit([german, log.filter(pl.col("step") >= 1001)]), fit(LOG))
 
 
+def test_a_code_keeps_its_point_beside_decimal_commas(tmp_path):
+    log = LOG.with_columns(pl.col("ward").replace({"b": "E.100", "c": "E100", "café": "1,5"}))
+    path = saved(tmp_path, log.write_csv(separator=";", decimal_comma=True))
+    assert fit(path, categorical=["ward"]).model.design.levels["ward"] == ["1.5", "E.100", "E100"]
+
+
 def test_predictions_follow_the_decimal_mark_of_the_fit(tmp_path):
     doses = CODED.with_columns(pl.col("ward") + 0.5)
     path = saved(tmp_path, doses.write_csv(separator=";", decimal_comma=True))

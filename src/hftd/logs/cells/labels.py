@@ -78,9 +78,9 @@ def _has_decimal_commas(sheet: Sheet) -> bool:
 
 def _with_points(levels: pl.Series) -> pl.Series:
     """Points mark thousands only if no code like 250.1 stands beside them."""
-    with_points = levels.filter(levels.str.contains(r"\d\.\d"))
-    if with_points.str.contains(marks.WRITTEN_WITH[","]).all():
-        levels = levels.str.replace_all(r"\.(\d{3})", "${1}")
+    has_point = levels.str.contains(r"\d\.\d")
+    if levels.filter(has_point).str.contains(marks.WRITTEN_WITH[","]).all():
+        levels = levels.str.replace_all(".", "", literal=True).zip_with(has_point, levels)
     return levels.str.replace(r"^(-?\d+),(\d+)$", "${1}.${2}")
 
 
