@@ -23,6 +23,11 @@ SOLVED_FEATURES = 5_000
 # Each has a 64-bit code, whether it occurs or not.
 POSSIBLE_COMBINATIONS = 10**18
 GROUP_LEVELS = 200
+CANDIDATES = 50
+ACTIONS = 1_000
+# Propensities are estimated for so many actions, and with so many features times actions.
+ESTIMATED_ACTIONS = 100
+PROPENSITY_COEFFICIENTS = 10_000_000
 TRACED_NUMBERS = 100_000_000
 SITES = 10_000
 LOG_ROWS = 200_000_000
@@ -79,6 +84,11 @@ def _allowed_gigabytes() -> float:
 
 def check_sites(count: int) -> None:
     check("sites", count, SITES, "Is --site the right column?")
+
+
+def check_actions(column: str, actions: int) -> None:
+    remedy = "An action is one of a few choices. Cut amounts into classes."
+    check(f"actions in '{column}'", actions, ACTIONS, remedy)
 
 
 def check_groups(column: str, levels: int) -> None:

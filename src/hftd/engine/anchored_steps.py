@@ -93,8 +93,8 @@ def take_steps(log: SparseLog, transposed: bool, lanes: Lanes, first: int, stop:
         for slot in range(slots):
             square = log.value_in(row, slot) ** 2
             effect_on_itself += square * lanes.largest_step(log.columns[row, slot])
-        # A long row must not overshoot.
-        damping = 1.0 / max(1.0, effect_on_itself)
+        # A long or heavy row must not overshoot.
+        damping = 1.0 / max(1.0, effect_on_itself * max(1.0, counted))
         for slot in range(slots):
             feature = log.columns[row, slot]
             value = log.value_in(row, slot)

@@ -15,8 +15,8 @@ class SparseLog(NamedTuple):
     Attributes:
         columns: Each row's features.
         values: The values of its first so many. The others are 1.
-        counted: 1 for a row that begins a transition, and 0 for any other.
-        links: The discount from each row to the next, or 0 if there is no such transition.
+        counted: The weight of the transition that each row begins, which is 1 in a plain fit, or 0.
+        links: That weight times the discount from each row to the next.
     """
 
     columns: Array

@@ -36,8 +36,9 @@ def _add_block(
         for one in range(own_count if log.counted[row] else 0):
             place = members[now, one]
             value = work[now, one]
+            weighted = log.counted[row] * value
             for other in range(one + 1):
-                own_products[place, members[now, other]] += value * work[now, other]
+                own_products[place, members[now, other]] += weighted * work[now, other]
             if link == 0.0:
                 continue
             if trace == 0.0:
@@ -89,11 +90,11 @@ def weighted_sums(log: SparseLog, size: int, weights: Floats) -> Floats:
 
 @kernel
 def add_totals(log: SparseLog, rewards: Array, totals: Array) -> None:
-    """For each feature, Σ φ, Σ φ² and Σ φr over the transitions."""
+    """For each feature, Σ φ, Σ φ² and Σ φr over the transitions. `rewards` are weighted."""
     for row in range(len(rewards)):
         for slot in range(log.columns.shape[1] if log.counted[row] else 0):
             feature = log.columns[row, slot]
             value = log.value_in(row, slot)
-            totals[feature, 0] += value
-            totals[feature, 1] += value * value
+            totals[feature, 0] += log.counted[row] * value
+            totals[feature, 1] += log.counted[row] * value * value
             totals[feature, 2] += value * rewards[row]

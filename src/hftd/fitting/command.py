@@ -6,7 +6,7 @@ from pathlib import PurePath
 from typing import Any
 
 from hftd.errors import InputError
-from hftd.fitting.options import FitOptions
+from hftd.fitting.options import table_of
 from hftd.flag_text import joined
 from hftd.reports.fit_words import Provenance
 from hftd.storage.folders import Origin
@@ -15,7 +15,7 @@ from hftd.types import Json
 STORED_OPTIONS = "config.toml"
 
 
-def provenance(origin: Origin, options: Json) -> Provenance:
+def provenance(origin: Origin, options: Json, kind: str = "fit") -> Provenance:
     """Files go by their names alone, since a report travels and their folders are private."""
     if "study" in origin.job:
         command = shlex.join(["hftd", "study", "init", "STUDY", *_flags(options)])
@@ -24,31 +24,32 @@ def provenance(origin: Origin, options: Json) -> Provenance:
         return Provenance(None, origin.date, origin.version, command)
     paths = origin.job["data"].values()
     names = [PurePath(path).name if path else None for path in paths]
-    command = shlex.join(["hftd", "fit", *(name or "DATA" for name in names), *_flags(options)])
+    command = shlex.join(["hftd", kind, *(name or "DATA" for name in names), *_flags(options)])
     files = [name or "a data frame" for name in names]
     return Provenance(list(dict.fromkeys(files)), origin.date, origin.version, command)
 
 
 def _flags(options: Json) -> list[str]:
     """Where flags cannot say it all, as with the bounds of tiles, the stored file does."""
-    checked = FitOptions.checked(options)
+    table = table_of(options)
+    checked = table.checked(options)
     flags = []
     changes = checked.changes()
     # Options of training imply a method, unless one is named.
     changes.pop("method", None)
-    if FitOptions.checked(changes).method != checked.method:
+    if table.checked(changes).method != checked.method:
         changes["method"] = checked.method
     for key in changes:
         value = getattr(checked, key)
-        flag = FitOptions.flag(key)
+        flag = table.flag(key)
         if isinstance(value, bool):
-            flags.append(flag if value else FitOptions.flag(f"no_{key}"))
+            flags.append(flag if value else table.flag(f"no_{key}"))
             continue
         texts = list(_texts(key, value))
-        option = FitOptions.declared()[key]
+        option = table.declared()[key]
         try:
             parsed = option.parse(texts if option.repeated else texts[0]) if option.parse else value
-            says_it_all = FitOptions.checked(options | {key: parsed}) == checked
+            says_it_all = table.checked(options | {key: parsed}) == checked
         except InputError:
             says_it_all = False
         if not says_it_all:

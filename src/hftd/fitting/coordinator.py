@@ -17,6 +17,7 @@ from hftd.fitting.options import FitOptions
 from hftd.fitting.pooling import Pooled, pool
 from hftd.fitting.results import Findings, HoldoutResult, Reading, SiteResult
 from hftd.fitting.sharing import OwnResults
+from hftd.fitting.solution import Solution
 from hftd.fitting.wide.solving import solve_wide
 from hftd.protocol.sites import Sites
 from hftd.storage.checkpoints import Checkpoint
@@ -36,6 +37,12 @@ def coordinate(
         solution = solve_wide(exchanges, pooled, progress)
     else:
         solution = solve_narrow(sites, pooled, checkpoint, seconds, progress)
+    return findings_of(sites, pooled, solution)
+
+
+def findings_of(sites: Sites, pooled: Pooled, solution: Solution) -> Findings:
+    """The last exchange, and all that follows from it."""
+    options = pooled.options
     query = Evaluate.of(pooled, solution)
     evaluation, findings = evaluate(sites, pooled, solution, query)
 

@@ -9,6 +9,7 @@ import numpy as np
 from hftd.design.building import Spread, build_design, numeric_products
 from hftd.errors import InputError
 from hftd.fitting.agreement import WritingSums, joins_levels
+from hftd.fitting.off_policy.actions import Actions, written_actions
 from hftd.fitting.options import FitOptions
 from hftd.fitting.setup import Setup
 from hftd.fitting.site import Site
@@ -69,6 +70,7 @@ class Description(Part):
         writing: What else the sites' cells show.
         numbers: The sums of each numeric column.
         products: The sums of each interaction's numeric product, by its position.
+        actions: In an evaluation, those that the logs and the candidates name, by role.
         checksum: Changes with any value that the fit uses, if it was asked for.
     """
 
@@ -83,6 +85,7 @@ class Description(Part):
     writing: WritingSums
     numbers: dict[str, NumberSums]
     products: dict[str, NumberSums]
+    actions: dict[str, Names]
     checksum: Count
 
     @property
@@ -128,6 +131,7 @@ class Describe(Query[Description]):
             writing=WritingSums.of(site),
             numbers=numbers,
             products={str(index): NumberSums.of(own) for index, own in enumerate(products)},
+            actions=written_actions(log),
             checksum=int(checksum, 16),
         )
 
@@ -163,7 +167,10 @@ def describe(sites: Sites, options: FitOptions, with_checksum: bool) -> tuple[De
         # A checkpoint from before such levels were joined may be one of another model.
         description = replace(description, checksum=description.checksum + 1)
     design = build_design(options, levels, spreads, products, clock)
-    return description, Setup(options, design, grid=grid, level_names=names)
+    actions = None
+    if options.policies:
+        actions = Actions.of(options.policies, description.actions, description.writing.kept_apart)
+    return description, Setup(options, design, grid=grid, level_names=names, actions=actions)
 
 
 def _require_transitions(description: Description) -> None:

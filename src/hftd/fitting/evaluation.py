@@ -105,6 +105,15 @@ class SiteFindings:
     influences: SetInfluences
     own: OwnResults | None = None
 
+    @classmethod
+    def of(cls, scores: SiteScores, steps: EpisodeSteps) -> "SiteFindings":
+        """The site's sums by step stay here, so no step is withheld from them."""
+        everyone = np.arange(scores.site.log.episodes)
+        sums = SetSums.of(scores.site, steps, everyone, fewest=1)
+        figures = sums.figures(scores.theta)
+        influences = SetInfluences.of(scores, steps, everyone, figures, fewest=1)
+        return cls(sums.by_step.mean_return, influences)
+
 
 @dataclass(frozen=True)
 class Profile(Query[SiteFindings]):
@@ -116,17 +125,9 @@ class Profile(Query[SiteFindings]):
 
     def answer(self, site: Site) -> SiteFindings:
         sharing = self.narrow or self.wide
-        findings = self._own_figures(site)
-        return replace(findings, own=sharing.results_at(site)) if sharing else findings
-
-    def _own_figures(self, site: Site) -> SiteFindings:
-        """The site's sums by step stay here, so no step is withheld from them."""
         steps = EpisodeSteps(site, by_step=not site.log.complete.all())
-        everyone = np.arange(site.log.episodes)
-        sums = SetSums.of(site, steps, everyone, fewest=1)
-        scores = SiteScores.at(site, self.theta)
-        influences = SetInfluences.of(scores, steps, everyone, sums.figures(self.theta), fewest=1)
-        return SiteFindings(sums.by_step.mean_return, influences)
+        findings = SiteFindings.of(SiteScores.at(site, self.theta), steps)
+        return replace(findings, own=sharing.results_at(site)) if sharing else findings
 
 
 def evaluate(

@@ -6,6 +6,7 @@ returns, or with censoring their product-limit estimate. For periods, a step is 
 grid, and an episode that is censored within it is observed for a share of it.
 """
 
+import copy
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -66,7 +67,7 @@ class StepSums:
         return np.asarray(changes * reaching / observed)
 
     def _means(self) -> tuple[Floats, Floats, Floats, Floats]:
-        observed = np.maximum(self.table[0], SAME_TIME)
+        observed = np.where(self.table[0] > 0, self.table[0], 1.0)
         hazard, reward, discount = self.table[1:] / observed
         return observed, np.clip(hazard, 0, 1), reward, discount
 
@@ -75,37 +76,64 @@ class EpisodeSteps:
     """Each of a site's episodes' own sums by step.
 
     Where nothing is censored, the sums need not be `by_step`: a whole episode is then one step.
+    Other `rewards` may stand in for the log's.
     """
 
-    def __init__(self, site: Site, by_step: bool) -> None:
+    def __init__(self, site: Site, by_step: bool, rewards: Floats | None = None) -> None:
         log = site.log
+        rewards = log.reward if rewards is None else rewards
         if by_step:
-            step, amounts = _amounts_by_step(site)
-            counted = step < _steps_that_matter(site, step)
-            self._step = step[counted]
-            self._amounts = [own[counted] for own in amounts]
-            self._lengths = np.bincount(log.episode[counted], minlength=log.episodes)
+            step, amounts = _amounts_by_step(site, rewards)
+            self._rows = np.flatnonzero(step < _steps_that_matter(site, step))
+            self._step = step[self._rows]
+            self._amounts = [own[self._rows] for own in amounts]
+            self._lengths = np.bincount(log.episode[self._rows], minlength=log.episodes)
         else:
-            rewards = site.options.gamma**log.elapsed * log.reward
-            returns = np.bincount(log.episode, rewards, log.episodes).astype(float)
+            discounted = site.options.gamma**log.elapsed * rewards
+            returns = np.bincount(log.episode, discounted, log.episodes).astype(float)
             ones = np.ones(log.episodes)
+            self._rows = log.lasts
             self._step = np.zeros(log.episodes, np.int64)
             self._amounts = [ones, ones, returns, 0 * ones]
             self._lengths = np.ones(log.episodes, np.int64)
+        self._present = self._amounts[0]
         self._firsts = np.cumsum(self._lengths) - self._lengths
+
+    def weighted(self, weights: Floats) -> "EpisodeSteps":
+        """With a weight for each row. A whole episode has that of its last."""
+        weighted = copy.copy(self)
+        weighted._amounts = [own * weights[self._rows] for own in self._amounts]
+        weighted._present = self._present * (weights[self._rows] > 0)
+        return weighted
+
+    def correcting(self, guesses: Floats) -> "EpisodeSteps":
+        """With a step before the first, in which each episode gets a guess at its whole return.
+
+        The rewards only correct that guess, so nothing is left unseen after the last step.
+        """
+        observed, terminates, rewards, _ = self._amounts
+        opening = [(observed, 1.0), (terminates, 0.0), (rewards, guesses), (0 * observed, 0.0)]
+        longer = copy.copy(self)
+        longer._amounts = [np.insert(own, self._firsts, first) for own, first in opening]
+        longer._present = longer._amounts[0]
+        longer._step = np.insert(self._step + 1, self._firsts, 0)
+        longer._lengths = self._lengths + 1
+        longer._firsts = self._firsts + np.arange(len(guesses))
+        return longer
 
     def sums(self, members: Ints, fewest: int) -> StepSums:
         """Of these episodes, up to the last step at which the `fewest` are observed."""
         entries, _ = self._entries(members)
         step = self._step[entries]
         table = np.array([np.bincount(step, own[entries], 1) for own in self._amounts], float)
-        return StepSums(table[:, : _steps_observed(table[0], fewest)])
+        observed = np.bincount(step, self._present[entries], 1).astype(float)
+        return StepSums(table[:, : _steps_observed(observed, fewest)])
 
     def influences(self, members: Ints, sensitivities: Floats, fewest: int) -> Floats:
         """How each of these episodes moves a mean return to which their `sums` were added."""
         entries, member = self._entries(members)
         step = self._step[entries]
-        observed = np.bincount(step, self._amounts[0][entries], 1).astype(float)
+        observed = np.bincount(step, self._present[entries], 1).astype(float)
         steps = min(_steps_observed(observed, fewest), sensitivities.shape[1])
         weights = np.zeros((len(sensitivities), len(observed)))
         weights[:, :steps] = sensitivities[:, :steps]
@@ -127,7 +155,7 @@ def _steps_observed(observed: Floats, fewest: int) -> int:
     return int((observed >= (fewest - SAME_TIME if fewest > 1 else SAME_TIME)).sum())
 
 
-def _amounts_by_step(site: Site) -> tuple[Ints, list[Floats]]:
+def _amounts_by_step(site: Site, rewards: Floats) -> tuple[Ints, list[Floats]]:
     """Each row's step, and its part in the four sums."""
     log = site.log
     gamma = site.options.gamma
@@ -149,8 +177,8 @@ def _amounts_by_step(site: Site) -> tuple[Ints, list[Floats]]:
         observed = is_transition * (known_until - begins) / widths
         ends = cell_ends
     goes_on = ends < (site.options.horizon or np.inf) * (1 - SAME_TIME)
-    rewards = is_transition * gamma**begins * log.reward
-    return step, [observed, terminates, rewards, observed * goes_on * gamma**ends]
+    discounted = is_transition * gamma**begins * rewards
+    return step, [observed, terminates, discounted, observed * goes_on * gamma**ends]
 
 
 def _steps_that_matter(site: Site, step: Ints) -> int:

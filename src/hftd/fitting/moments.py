@@ -10,6 +10,7 @@ from hftd.fitting import bounds
 from hftd.fitting.agreement import SiteWriting
 from hftd.fitting.episode_sets import SetSums, group_members, start_features
 from hftd.fitting.mean_return import EpisodeSteps
+from hftd.fitting.off_policy.ratios import Weighting
 from hftd.fitting.setup import BlockMatrix, PerFeature, PerOwnFeature, Setup
 from hftd.fitting.site import Site
 from hftd.fitting.subsets import Subset
@@ -36,10 +37,14 @@ class TDSums(Part):
     transitions: Count
 
     @classmethod
-    def of(cls, site: Site, subset: Subset) -> "TDSums":
+    def of(cls, site: Site, subset: Subset, weighting: Weighting | None = None) -> "TDSums":
+        """A `weighting` is for all episodes."""
         episodes = site.episodes_in(subset)
         transitions = int(episodes[site.log.episode[site.transitions.state]].sum())
-        sums = _wide_sums(site, subset) if site.is_wide else _narrow_sums(site, episodes)
+        if site.is_wide:
+            sums = _wide_sums(site, subset, weighting)
+        else:
+            sums = _narrow_sums(site, episodes, weighting)
         counts = (transitions, int(episodes.sum()))
         row_weight = site.options.row_weight(*counts)
         A, b, C, squares, row_features = (row_weight * own for own in sums)
@@ -66,17 +71,21 @@ class TDSums(Part):
         return WideSystem(self.squares, ridges, design.kept, setup.block, to_array(self.A))
 
 
-def _narrow_sums(site: Site, episodes: Bools) -> tuple[Any, ...]:
-    transitions = site.counted_transitions(episodes[site.log.episode])
-    A, b, C = td_sums(site.td_rows.features, transitions)
-    row_features = site.phi.T @ np.bincount(transitions.state, minlength=site.log.rows)
+def _narrow_sums(site: Site, episodes: Bools, weighting: Weighting | None) -> tuple[Any, ...]:
+    if weighting:
+        features, transitions = site.weighted_td_rows(weighting)
+    else:
+        features = site.td_rows.features
+        transitions = site.counted_transitions(episodes[site.log.episode])
+    A, b, C = td_sums(features, transitions)
+    row_features = site.phi.T @ np.bincount(transitions.state, transitions.weight, site.log.rows)
     return A, b, C, C.diagonal(), row_features
 
 
-def _wide_sums(site: Site, subset: Subset) -> tuple[Any, ...]:
+def _wide_sums(site: Site, subset: Subset, weighting: Weighting | None) -> tuple[Any, ...]:
     block = site.setup.block
     assert block is not None
-    system = site.local_system(subset)
+    system = site.local_system(subset, weighting)
     in_block, among_own = system.rows.among(block)
     placing = sparse.eye_array(len(block), format="csr")[:, in_block]
     A, C = (placing @ sparse.csr_array(own) @ placing.T for own in system.block_sums(among_own))

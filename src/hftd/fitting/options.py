@@ -11,6 +11,7 @@ from hftd.errors import InputError, suggestion
 from hftd.flag_text import comma_separated, toml_value
 from hftd.logs.columns import Kind
 from hftd.logs.options import EpisodeOptions, ReadingOptions
+from hftd.logs.policies import PolicyOptions
 from hftd.methods import choice
 from hftd.methods.algorithm import Algorithm
 from hftd.settings import FROM_ONE, Option, Settings, Version, read_toml
@@ -188,6 +189,35 @@ class FitOptions(ReadingOptions, WordingOptions, TrainingOptions, DesignOptions,
         roles = self.without_site_column().role_columns
         return list(dict.fromkeys([*roles, *self.feature_columns]))
 
+    @property
+    def policies(self) -> PolicyOptions | None:
+        """Those of an evaluation."""
+        return None
+
+
+class EvaluationOptions(PolicyOptions, FitOptions):
+    """All options of an evaluation: a fit's, and the policies."""
+
+    @model_validator(mode="after")
+    def _state_comes_before_the_action(self) -> Self:
+        for role, columns in {"the features": self.feature_columns, "--by": self.by}.items():
+            if self.action in columns:
+                raise ValueError(
+                    f"'{self.action}' is the action, which is not known before it is chosen. "
+                    f"Leave it out of {role}."
+                )
+        if self.trace and self.stop:
+            raise ValueError("An evaluation of periods (--stop) has no traces. Drop --trace.")
+        return self
+
+    @property
+    def policies(self) -> PolicyOptions:
+        return self
+
+    @property
+    def site_file_columns(self) -> list[str]:
+        return list(dict.fromkeys([*super().site_file_columns, *self.decision_columns.values()]))
+
 
 def configured(config: PathLike | None) -> tuple[Json, list[Path]]:
     """The options in a fit's TOML file, not yet checked, and the data that it names."""
@@ -199,10 +229,18 @@ def configured(config: PathLike | None) -> tuple[Json, list[Path]]:
     return values, [folder / Path(str(path)).expanduser() for path in paths]
 
 
+def table_of(values: Json) -> type[FitOptions]:
+    """The kind of options that these are."""
+    return FitOptions if values.keys().isdisjoint(PolicyOptions.declared()) else EvaluationOptions
+
+
 def fit_options(
-    config: PathLike | None, keywords: Mapping[str, Any]
+    config: PathLike | None, keywords: Mapping[str, Any], table: type[FitOptions] | None = None
 ) -> tuple[FitOptions, list[Path]]:
-    """The checked options, and the data that the file names. Keywords override the file."""
+    """The checked options, and the data that the file names. Keywords override the file.
+
+    Without a `table`, they are those of an evaluation if any of them is about policies.
+    """
     values, paths = configured(config)
     if keywords.get("ends") or keywords.get("terminal"):
         # These are two ways to say one thing, so either overrides both.
@@ -214,7 +252,7 @@ def fit_options(
     for key in ("features", "categorical"):
         if isinstance(values.get(key), str):
             values[key] = comma_separated(values[key])
-    options = FitOptions.checked(values)
+    options = (table or table_of(values)).checked(values)
     if not options.algorithm.federated:
         raise InputError(
             f"'{options.method}' is a baseline for simulations. On logs, lstd gives the pooled "

@@ -6,6 +6,7 @@ Clusters named by a column may span sites, so they travel by name and are square
 A wide fit has its scores in a basis of a few vectors.
 """
 
+import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any
@@ -68,18 +69,27 @@ def small_sample_factor(clusters: int) -> float:
 
 
 class SiteScores:
-    """One site's scores under a model. `members` are always some of its episodes."""
+    """One site's scores under a model. `members` are always some of its episodes.
 
-    def __init__(self, site: Site, theta: Floats) -> None:
+    A candidate policy has `ratios`, which weigh the rows, and a `basis` in place of the setup's.
+    """
+
+    def __init__(
+        self, site: Site, theta: Floats, ratios: Floats | None = None, basis: Floats | None = None
+    ) -> None:
         log = site.log
         transitions = site.transitions
         self.site = site
+        self.theta = theta
+        self.basis = site.setup.basis if basis is None else basis
         self.values = site.phi @ theta
         self.clusters = len(log.clusters.levels) if log.clusters else log.episodes
         self.state = transitions.state
         self.weights = site.weight * transitions.weight
-        errors = traced_errors(transitions, self.values, site.options.trace)
+        errors = traced_errors(transitions, self.values, site.traces(ratios))
         self.weighted_errors = self.weights * errors
+        if ratios is not None:
+            self.weighted_errors *= ratios[self.state]
 
     @classmethod
     def at(cls, site: Site, theta: Floats) -> "SiteScores":
@@ -93,7 +103,16 @@ class SiteScores:
         places = (site.log.cluster[self.state], self.state)
         errors = sparse.csr_array((self.weighted_errors, places), (self.clusters, len(self.values)))
         scores = errors @ site.phi
-        return scores if site.setup.basis is None else scores @ site.setup.basis
+        return scores if self.basis is None else scores @ self.basis
+
+    def minus(self, other: "SiteScores") -> "SiteScores":
+        """Those of the difference between two policies, for `scores` and for influences."""
+        difference = copy.copy(self)
+        difference.theta = self.theta - other.theta
+        difference.values = self.values - other.values
+        difference.cluster_scores = self.cluster_scores - other.cluster_scores
+        difference.total = self.total - other.total
+        return difference
 
     @cached_property
     def total(self) -> Floats:
@@ -157,7 +176,7 @@ class SiteScores:
         log = self.site.log
         if not log.clusters:
             return np.asarray(self.cluster_scores @ sensitivity)
-        per_feature = from_basis(sensitivity, self.site.setup.basis)
+        per_feature = from_basis(sensitivity, self.basis)
         per_transition = self.weighted_errors * (self.site.phi @ per_feature)[self.state]
         return np.bincount(log.episode[self.state], per_transition, log.episodes).astype(float)
 

@@ -10,6 +10,7 @@ import numpy as np
 from hftd.design.design import Design
 from hftd.fitting.local_training import LocalTrainer, TrainingRows
 from hftd.fitting.memory import Memory
+from hftd.fitting.off_policy.ratios import Ratios, Weighting
 from hftd.fitting.options import FitOptions
 from hftd.fitting.setup import Setup
 from hftd.fitting.subsets import Subset, episode_ranks, rank_of
@@ -27,8 +28,8 @@ if TYPE_CHECKING:
     from hftd.fitting.wide.local_system import LocalSystem
 
 Outcome = TypeVar("Outcome")
-# Given the way to prepare the rows, returns them: anew, or as they were kept.
-RowCache = Callable[[Callable[[], Arrays]], Arrays]
+# Given a name and the way to prepare such rows, returns them: anew, or as they were kept.
+RowCache = Callable[[str, Callable[[], Arrays]], Arrays]
 
 
 class Site:
@@ -45,7 +46,7 @@ class Site:
         name: str,
         read_log: Callable[[], SiteLog],
         smallest_cell: int = 1,
-        row_cache: RowCache = lambda prepare: prepare(),
+        row_cache: RowCache = lambda _, prepare: prepare(),
     ) -> None:
         """The log is read when a query first needs it. With a `row_cache`, rounds do not."""
         self.name = name
@@ -55,6 +56,7 @@ class Site:
         self._row_cache = row_cache
         self._steps_and_names: object = None
         self._block: object = None
+        self._actions: object = None
         self._local_systems: dict[Subset, LocalSystem] = {}
         self._worked_out: dict[object, Any] = {}
 
@@ -71,6 +73,9 @@ class Site:
             self._block = setup.block
             self._local_systems.clear()
             self._forget("features", "sparse_rows")
+        if setup.actions is not self._actions:
+            self._actions = setup.actions
+            self._forget("ratios")
         self.setup = setup
         self._forget("trainer")
 
@@ -155,6 +160,28 @@ class Site:
             chosen = chosen[rows[chosen.state]]
         return replace(chosen, weight=np.ones(len(chosen)))
 
+    @cached_property
+    def ratios(self) -> Ratios:
+        """In an evaluation, how much more likely each candidate makes each row's action."""
+
+        def prepare() -> Arrays:
+            return vars(Ratios.of(self.log, self.phi, self.setup))
+
+        return Ratios(**self._row_cache("ratios", prepare))
+
+    def weighted_td_rows(self, weighting: Weighting) -> tuple[Features, Transitions]:
+        """What TD learns a candidate's values from."""
+        weights = self.ratios.weights(weighting)
+        transitions = replace(self.transitions, weight=weights[self.transitions.state])
+        if not self.options.trace:
+            return self.features, transitions
+        return with_traces(self.features, transitions, self.traces(weights))
+
+    def traces(self, ratios: Floats | None) -> Floats | float:
+        """λ. Under a candidate, each transition's is that times the next row's ratio."""
+        trace = self.options.trace
+        return trace if ratios is None else trace * ratios[self.transitions.next_state]
+
     @property
     def held_rows(self) -> Bools:
         return self.log.held[self.log.episode]
@@ -193,7 +220,7 @@ class Site:
 
     @cached_property
     def trainer(self) -> LocalTrainer:
-        rows = TrainingRows.from_arrays(self._row_cache(self._training_rows))
+        rows = TrainingRows.from_arrays(self._row_cache("prepared", self._training_rows))
         return LocalTrainer(self.name, rows, self.options)
 
     def _training_rows(self) -> Arrays:
@@ -201,13 +228,17 @@ class Site:
         features = self.td_rows.features.transformed(self.setup.basis)
         return replace(self.td_rows, features=features).to_arrays()
 
-    def local_system(self, subset: Subset) -> "LocalSystem":
+    def local_system(self, subset: Subset, weighting: Weighting | None = None) -> "LocalSystem":
         """In a wide fit, what takes the place of the site's matrices."""
         # Numba takes a while to load, and a fit that solves at once does without it.
         from hftd.fitting.wide.local_system import LocalSystem
 
+        trace = self.options.trace
+        if weighting:
+            # Each is as long as the log, so those of many candidates are not kept.
+            return LocalSystem(self.sparse_rows, subset, trace, self.ratios.weights(weighting))
         if subset not in self._local_systems:
-            self._local_systems[subset] = LocalSystem(self.sparse_rows, subset, self.options.trace)
+            self._local_systems[subset] = LocalSystem(self.sparse_rows, subset, trace)
         return self._local_systems[subset]
 
     @cached_property
@@ -216,7 +247,7 @@ class Site:
             ranks = self._episode_ranks[self.log.episode]
             return vars(SparseRows.of(self.features, self.transitions, self.log.lasts, ranks))
 
-        return SparseRows(**self._row_cache(prepare))
+        return SparseRows(**self._row_cache("prepared", prepare))
 
     def _discounts(self) -> Floats:
         """Of each row. Nothing follows an episode's last."""

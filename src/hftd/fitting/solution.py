@@ -8,6 +8,7 @@ from hftd.fitting.estimands import Sandwich
 from hftd.fitting.pooling import Pooled, standard_deviation
 from hftd.fitting.scores import Scores
 from hftd.fitting.sharing import NarrowSharing
+from hftd.fitting.wide.sandwich import Solved
 from hftd.fitting.wide.sharing import WideSharing
 from hftd.types import Floats
 
@@ -34,6 +35,7 @@ class Solution:
         intervals_converged: Whether the solves behind them did.
         shaky: Whether there is a sign that only the ridge keeps some values finite.
         contributions: In a wide fit, those of `Resampled`.
+        solved: In a wide fit, what the solves for the intervals have given.
     """
 
     theta: Floats
@@ -52,6 +54,7 @@ class Solution:
     intervals_converged: bool = True
     shaky: bool = False
     contributions: Floats | None = None
+    solved: Solved | None = None
 
     @property
     def rounds(self) -> int:

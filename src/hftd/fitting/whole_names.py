@@ -32,7 +32,7 @@ def _rejoined_options(options: FitOptions, header: Sequence[str]) -> FitOptions:
     values["interactions"] = [_rejoined(own, ":", columns) for own in values["interactions"]]
     for tiles in values["tiles"]:
         tiles["columns"] = _rejoined(tiles["columns"], ":", columns)
-    return FitOptions.checked(values)
+    return options.checked(values)
 
 
 def _rejoined(pieces: list[str], separator: str, columns: dict[str, str]) -> list[str]:

@@ -9,6 +9,7 @@ import polars as pl
 from hftd.logs import spellings
 from hftd.logs.account import Account, Doubt, quoted
 from hftd.logs.cells.keys import whole_if_possible
+from hftd.logs.policies import ACTION
 from hftd.logs.roles import KEYS, LogFormat
 from hftd.logs.sheets import comparable
 from hftd.logs.vocabularies import COMPARED_LEVELS, Vocabularies
@@ -49,7 +50,8 @@ def levels_kept_apart(
     """The columns whose levels are not compared by value, since a file tells twins apart."""
     kept_apart = set()
     compares_files = _a_site_has_several_files(table, account)
-    for column, role in (log_format.state_roles | log_format.group_roles).items():
+    actions = {log_format.policies.action: ACTION} if log_format.policies else {}
+    for column, role in (log_format.state_roles | log_format.group_roles | actions).items():
         if table[role].dtype != pl.String:
             continue
         meanings = spellings.meanings(table[role].drop_nulls().unique().to_list())

@@ -1,6 +1,7 @@
 """One site's typed rows, cut into episodes and checked against what a log may hold."""
 
 import zlib
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,7 @@ from hftd.errors import InputError
 from hftd.logs.account import Account, quoted
 from hftd.logs.cells.labels import as_column, as_labels
 from hftd.logs.columns import Labels
+from hftd.logs.decisions import checked_decisions
 from hftd.logs.options import EpisodeOptions
 from hftd.logs.roles import LogFormat
 from hftd.logs.rows import Rows
@@ -50,6 +52,10 @@ def site_log(name: str, table: pl.DataFrame, account: Account, log_format: LogFo
         dropped_episodes=int(spoiled.sum()),
         groups=_groups(table, first, log_format),
     )
+    if log_format.policies:
+        decides = np.ones(log.rows, bool)
+        decides[log.lasts] = log.complete | bool(options.stop)
+        log = replace(log, decisions=checked_decisions(rows, decides, log_format.policies))
     return timed(log, rows, options)
 
 
@@ -115,6 +121,7 @@ def _rows_with_gaps(rows: Rows, first: Bools, censored: Bools, log_format: LogFo
         "truncated": (options.truncated, True),
         "held": (options.holdout_rule and options.holdout_rule.column, True),
     }
+    needed |= {role: (column, rewarded) for role, column in log_format.decision_columns.items()}
     imputable = [*log_format.state_roles.values(), *log_format.group_roles.values()]
     if options.missing != "impute":
         needed |= {role: (column, True) for column, role in log_format.state_roles.items()}

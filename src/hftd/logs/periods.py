@@ -81,4 +81,5 @@ def _cut(log: SiteLog, gamma: float, grid: Grid) -> SiteLog:
     cut = log.taking(period)
     duration = ends - begins
     reward = np.where(pieces_after == 0, cut.reward * gamma**duration, 0.0)
-    return replace(cut, reward=reward, duration=duration, time=begins, periods=False)
+    steps = replace(cut, reward=reward, duration=duration, time=begins, periods=False)
+    return replace(steps, continues=piece > 0)

@@ -13,7 +13,7 @@ from hftd.logs.cells.dates import Positions
 from hftd.logs.columns import MISSING_LEVEL, mixed_kinds
 from hftd.logs.episodes import site_log
 from hftd.logs.identifiers import check_identifiers
-from hftd.logs.roles import KEYS, LogFormat, TypedFile, typed_files
+from hftd.logs.roles import LogFormat, TypedFile, typed_files
 from hftd.logs.sequence import sequence_doubts
 from hftd.logs.site_log import SiteLog, Writing
 from hftd.logs.sorting import sorting_order
@@ -96,8 +96,7 @@ def _one_table(
             raise mixed_kinds(column, kinds[pl.Float64()], kinds[pl.String()])
     table = pl.concat(tables.values(), how="vertical_relaxed")
     if log_format.episodes.missing == "impute":
-        levels = [
-            role for role in table.columns if role not in KEYS and table[role].dtype == pl.String
-        ]
+        roles = [*log_format.state_roles.values(), *log_format.group_roles.values()]
+        levels = [role for role in roles if table[role].dtype == pl.String]
         table = table.with_columns(pl.col(levels).fill_null(MISSING_LEVEL))
     return table, orders

@@ -1,7 +1,7 @@
 """One file's cells as typed columns, each under the name of its role."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -11,8 +11,10 @@ from hftd.logs.cells import features, keys, labels, numbers, times
 from hftd.logs.cells.dates import Positions
 from hftd.logs.cells.text import first, stripped
 from hftd.logs.columns import Kind
+from hftd.logs.decisions import typed_decisions
 from hftd.logs.holdout_rule import held_out
 from hftd.logs.options import EpisodeOptions, ReadingOptions
+from hftd.logs.policies import PolicyFunction, PolicyOptions
 from hftd.logs.sheets import Sheet, Wanted
 from hftd.logs.sources import Source, is_path, read_sheets
 
@@ -43,6 +45,7 @@ class LogFormat:
 
     If the model `shrinks_levels`, a column in which nearly every level is rare does less harm.
     If a file is `one_site` for certain, as in a study, no other column is looked at for a site.
+    An evaluation has `policies`, of which some may be `functions`.
     """
 
     episodes: EpisodeOptions
@@ -50,10 +53,18 @@ class LogFormat:
     reading: ReadingOptions
     shrinks_levels: bool = False
     one_site: bool = False
+    policies: PolicyOptions | None = None
+    functions: Mapping[str, PolicyFunction] = field(default_factory=dict)
 
     @property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys([*self.episodes.role_columns, *self.states]))
+        decisions = self.decision_columns.values()
+        return list(dict.fromkeys([*self.episodes.role_columns, *self.states, *decisions]))
+
+    @property
+    def decision_columns(self) -> dict[str, str]:
+        """By role."""
+        return self.policies.decision_columns if self.policies else {}
 
     @property
     def state_roles(self) -> dict[str, str]:
@@ -71,7 +82,9 @@ class LogFormat:
         options = self.episodes
         roles = [options.reward, options.duration, options.order, options.start, options.stop]
         states = [column for column, kind in self.states.items() if kind != "labels"]
-        return [column for column in (*roles, options.rate_column, *states) if column]
+        probabilities = self.policies.probability_columns if self.policies else []
+        columns = (*roles, options.rate_column, *states, *probabilities)
+        return [column for column in columns if column]
 
 
 @dataclass(frozen=True)
@@ -89,23 +102,28 @@ class TypedFile:
 def typed_files(sources: Mapping[str, Source], log_format: LogFormat) -> Iterator[TypedFile]:
     """Without a site column, all rows of a source belong to the site that has its name."""
     seeks_site = not (log_format.episodes.site or log_format.one_site)
-    wanted = Wanted(log_format.columns, forgotten_site.USUAL_NAMES if seeks_site else ())
+    optional = forgotten_site.USUAL_NAMES if seeks_site else ()
     for name, source in sources.items():
+        # A policy's function may use any column. It gets a data frame as the user gave it.
+        frame = None if is_path(source) else source
+        wanted = Wanted(log_format.columns, optional, bool(log_format.functions) and frame is None)
         for sheet in read_sheets(source, wanted, log_format.reading):
+            if wanted.whole and sheet.frame.height:
+                sheet.drop(sheet.frame.select(pl.all_horizontal(pl.all().is_null())).to_series())
             if len(sources) > 1 and not is_path(source):
                 sheet.account.name = f"The data frame '{name}'"
             if not sheet.frame.height:
                 yield TypedFile(sheet, pl.DataFrame())
                 continue
-            file = typed_file(name, sheet, log_format)
+            file = typed_file(name, sheet, log_format, frame)
             if seeks_site:
                 forgotten_site.check(sheet, file.table, log_format.columns, len(sources) > 1)
             yield file
             del file, sheet  # Its cells need not stay in memory while the next is read.
 
 
-def typed_file(name: str, sheet: Sheet, log_format: LogFormat) -> TypedFile:
-    """`name` is that of the site, unless a column names it."""
+def typed_file(name: str, sheet: Sheet, log_format: LogFormat, frame: Source = None) -> TypedFile:
+    """`name` is that of the site, unless a column names it. `frame` is the sheet's, if any."""
     options = log_format.episodes
     sheet.site = options.site
     sheet.episode = options.episode
@@ -124,6 +142,8 @@ def typed_file(name: str, sheet: Sheet, log_format: LogFormat) -> TypedFile:
             raise _missing_role(sheet, role, getattr(options, role), columns[role])
     if options.holdout_rule:
         columns["held"] = held_out(sheet, options.holdout_rule)
+    if log_format.policies:
+        columns |= typed_decisions(sheet, log_format.policies, log_format.functions, frame)
     table = pl.DataFrame(columns | _states_and_groups(sheet, log_format))
     return TypedFile(sheet, table if options.site else table.with_columns(site=pl.lit(name)), order)
 

@@ -47,6 +47,8 @@ class SiteLog:
         periods: Whether rows are periods. Each then has its reward at its end, and counts even
             as the last of a censored episode.
         writing: What its files show about their cells.
+        decisions: In an evaluation, by role: each row's action, and what policies make of it.
+        continues: Once periods are cut, whether each row is a later piece of one.
     """
 
     name: str
@@ -64,6 +66,8 @@ class SiteLog:
     written_time: Floats | None = None
     periods: bool = False
     writing: Writing = field(default_factory=Writing)
+    decisions: Columns = field(default_factory=dict)
+    continues: Bools | None = None
 
     @property
     def rows(self) -> int:
@@ -113,12 +117,16 @@ class SiteLog:
         def taken(values: Floats | None) -> Floats | None:
             return None if values is None else values[rows]
 
+        def taken_columns(columns: Columns) -> Columns:
+            return {
+                name: values.taking(rows) if isinstance(values, Labels) else values[rows]
+                for name, values in columns.items()
+            }
+
         return replace(
             self,
-            columns={
-                name: values.taking(rows) if isinstance(values, Labels) else values[rows]
-                for name, values in self.columns.items()
-            },
+            columns=taken_columns(self.columns),
+            decisions=taken_columns(self.decisions),
             reward=self.reward[rows],
             duration=taken(self.duration),
             starts=np.searchsorted(rows, self.starts),
@@ -148,7 +156,8 @@ class SiteLog:
             own if column in self.writing.kept_apart else _plain(own)
             for column, own in self.columns.items()
         ]
-        for values in (self.reward, self.duration, self.clusters, *columns):
+        decisions = map(_plain, self.decisions.values())
+        for values in (self.reward, self.duration, self.clusters, *columns, *decisions):
             content += [values.codes, values.levels] if isinstance(values, Labels) else [values]
         return content + [values for values in (self.rate, self.time) if values is not None]
 

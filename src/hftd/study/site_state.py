@@ -11,6 +11,8 @@ from hftd.storage.files import json_bytes, write_atomically
 from hftd.study.settings import SiteSettings
 from hftd.types import Arrays
 
+KINDS_OF_ROWS = ("prepared", "ratios")
+
 
 class SiteState:
     """The folder `state` within a site's own.
@@ -26,7 +28,6 @@ class SiteState:
         self.joined = self.path / "joined"
         self._settings = self.path / "settings.json"
         self._notice = self.path / "notice.txt"
-        self._rows = self._file("prepared")
 
     def begin(self, settings: SiteSettings) -> None:
         """These settings hold until the site joins again, whatever becomes of `site.toml`."""
@@ -58,15 +59,17 @@ class SiteState:
         arrays = self._file(name).load(Schema(key))
         return arrays and rejoined(str(arrays["json"]), arrays)
 
-    def training_rows(self, key: str, prepare: Callable[[], Arrays]) -> Arrays:
+    def training_rows(self, key: str, name: str, prepare: Callable[[], Arrays]) -> Arrays:
         """Prepared once for each key, so that a round needs neither the log's file nor Polars."""
-        if (saved := self._rows.load(Schema(key))) is None:
+        assert name in KINDS_OF_ROWS
+        if (saved := self._file(name).load(Schema(key))) is None:
             saved = prepare()
-            self._rows.save(Schema(key), saved)
+            self._file(name).save(Schema(key), saved)
         return saved
 
     def discard_training_rows(self) -> None:
-        self._rows.discard()
+        for name in KINDS_OF_ROWS:
+            self._file(name).discard()
 
     def _file(self, name: str) -> Checkpoint:
         return Checkpoint(self.path / f"{name}.npz", forgiving=True)

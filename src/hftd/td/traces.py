@@ -2,7 +2,8 @@
 
 TD(λ) aims at the λ-return, Gₜ = rₜ + γₜ((1 − λ)V(sₜ₊₁) + λGₜ₊₁). That is linear in the model: a
 reward r̃ₜ plus the value of a blend φ̃ₜ of the later states. So a transition to that blend, with
-that reward, gives any one-step method the solution of LSTD(λ).
+that reward, gives any one-step method the solution of LSTD(λ). For another policy than the logged
+one, each transition has a λ of its own: λ times the next action's ratio of probabilities.
 """
 
 from dataclasses import replace
@@ -25,20 +26,20 @@ def discounted_sums(values: Floats, discounts: Floats) -> Floats:
     return np.asarray(solve_banded((0, 1), bands, values, check_finite=False))
 
 
-def traced_errors(transitions: Transitions, values: Floats, trace: float) -> Floats:
+def traced_errors(transitions: Transitions, values: Floats, trace: float | Floats) -> Floats:
     """Each transition's λ-return less its state's value."""
     errors = transitions.td_errors(values)
-    return discounted_sums(errors, _carried(transitions, trace)) if trace else errors
+    return discounted_sums(errors, _carried(transitions, trace)) if np.any(trace) else errors
 
 
-def _carried(transitions: Transitions, trace: float) -> Floats:
+def _carried(transitions: Transitions, trace: float | Floats) -> Floats:
     goes_on = transitions.next_state == np.roll(transitions.state, -1)
     goes_on[-1:] = False
     return np.asarray(trace * transitions.discount * goes_on)
 
 
 def with_traces(
-    features: Features, transitions: Transitions, trace: float
+    features: Features, transitions: Transitions, trace: float | Floats
 ) -> tuple[Features, Transitions]:
     """The transitions are in the order of time. The blends follow the states in the table."""
     numbers = features.states * features.size

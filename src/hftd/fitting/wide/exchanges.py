@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hftd.fitting.describe import Description
+from hftd.fitting.off_policy.ratios import Weighting
 from hftd.fitting.options import FitOptions
 from hftd.fitting.subsets import Subset
 from hftd.fitting.wide.sweep import SentRequest, Sweep
@@ -30,6 +31,7 @@ class Lanes:
     rights: Sequence[Scattered]
     effort: Effort
     transposed: bool = False
+    weighting: Weighting | None = None
 
     def solver(self, some: slice) -> WideSolver:
         rights = [right.to_array() for right in self.rights[some]]
@@ -64,8 +66,12 @@ class Exchanges:
         solvers: Mapping[str, WideSolver],
         subset: Subset = "all",
         after_each: Callable[[], None] = lambda: None,
+        weightings: Mapping[str, Weighting] | None = None,
     ) -> None:
-        """Until all solvers have finished. They go on from the checkpoint of this `stage`."""
+        """Until all solvers have finished. They go on from the checkpoint of this `stage`.
+
+        The solvers of a candidate policy have their `weightings`.
+        """
         sites = self.sites
         checkpoint = self.checkpoint.part(stage)
         before = np.array([sites.exchanges, sites.bytes_sent])
@@ -74,7 +80,7 @@ class Exchanges:
             for name, solver in solvers.items():
                 solver.restore(under(name, saved))
         while unfinished := {name: own for name, own in solvers.items() if not own.finished}:
-            self._exchange(unfinished, subset)
+            self._exchange(unfinished, subset, weightings or {})
             if checkpoint.due:
                 arrays = {"spent": np.array([sites.exchanges, sites.bytes_sent]) - before}
                 for name, solver in solvers.items():
@@ -90,26 +96,27 @@ class Exchanges:
         solutions: Arrays = {
             name: np.empty((size, len(own.rights))) for name, own in wanted.items()
         }
+        weightings = {name: own.weighting for name, own in wanted.items() if own.weighting}
         converged = True
-        for number, turn in enumerate(_turns(wanted, _lanes_at_once(size))):
+        for number, turn in enumerate(_turns(wanted, lanes_at_once(size))):
             solvers = {name: wanted[name].solver(some) for name, some in turn.items()}
-            self.run(f"{stage}-{number}", solvers, subset)
+            self.run(f"{stage}-{number}", solvers, subset, weightings=weightings)
             for name, solver in solvers.items():
                 solutions[name][:, turn[name]] = solver.solutions.T
                 converged &= solver.converged
         return solutions, converged
 
-    def _exchange(self, solvers: Mapping[str, WideSolver], subset: Subset) -> None:
+    def _exchange(self, solvers: Mapping[str, WideSolver], subset: Subset, weightings: Mapping[str, Weighting]) -> None:
         self.sites.begin_round()
         requests = {name: SentRequest(**vars(own.request())) for name, own in solvers.items()}
         round_number = max(solver.exchanges for solver in solvers.values())
         workload = replace(self.workload, round_number=round_number)
-        sums = self.sites.complete_total(Sweep(requests, subset, workload))
+        sums = self.sites.complete_total(Sweep(requests, subset, workload, dict(weightings)))
         for name, solver in solvers.items():
             solver.absorb(sums.pop(name).response())
 
 
-def _lanes_at_once(size: int) -> int:
+def lanes_at_once(size: int) -> int:
     """Sites multiply eight columns in a pass. A lane has two, and a request two more."""
     passes = max(1, (NUMBERS_AT_ONCE // size + 1) // 4)
     return 4 * passes - 1

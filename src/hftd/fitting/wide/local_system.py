@@ -1,4 +1,4 @@
-"""A site's own A, as products and local steps. All sums here are plain: each row counts once."""
+"""A site's own A, as products and local steps. A row counts once, or as its weight says."""
 
 import math
 import time
@@ -36,20 +36,24 @@ class Totals:
 class LocalSystem:
     """Of the rows of a subset of the episodes. Vectors are among the site's own features."""
 
-    def __init__(self, rows: SparseRows, subset: Subset, trace: float) -> None:
+    def __init__(
+        self, rows: SparseRows, subset: Subset, trace: float, weights: Floats | float = 1.0
+    ) -> None:
         belongs = rows.ranks <= rank_of(subset)
-        counted = (belongs & rows.is_transition).astype(float)
+        is_counted = belongs & rows.is_transition
+        counted = is_counted * weights
         self.rows = rows
         self.trace = trace
         self.size = len(rows.features)
-        self.transitions = int(counted.sum())
+        self.transitions = int(is_counted.sum())
         self.episodes = int((belongs & rows.ends).sum())
         self._log = SparseLog(rows.columns, rows.values, counted, counted * rows.discounts)
 
     def totals(self, rewards: Floats) -> Totals:
         """`rewards` has one for each row."""
+        rewards = self._log.counted * rewards
         if self.trace:
-            rewards = discounted_sums(self._log.counted * rewards, self.trace * self._log.links)
+            rewards = discounted_sums(rewards, self.trace * self._log.links)
         totals = np.zeros((self.size, 3))
         sparse_sums.add_totals(self._log, np.array(rewards), totals)
         return Totals(*np.array(totals.T))

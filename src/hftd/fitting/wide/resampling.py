@@ -24,20 +24,22 @@ REPLICATES = 32
 REPLICATES_AT_ONCE = 8
 ROWS_AT_ONCE = 4096
 
+# Σ ξs, with a column for each replicate.
+Replicates = Annotated[Scattered, SomeRows("features", REPLICATES)]
+
 
 @dataclass(frozen=True)
 class Resampled(Part):
     """Sums under the fitted model.
 
     Attributes:
-        scores: Σ ξs, with a column for each replicate.
         value_squares: The weighted sum of the transitions' squared values.
         start_squares: The sum of the first rows' squared values.
         contributions: For each section of the design, Σ 1, Σ c and Σ c² over the rows, where c is
             its part in a row's value.
     """
 
-    scores: Annotated[Scattered, SomeRows("features", REPLICATES)]
+    scores: Replicates
     value_squares: NonNegative
     start_squares: NonNegative
     contributions: Annotated[Floats, Shape(3, "sections")]
@@ -49,17 +51,26 @@ class Resample(Query[Resampled]):
 
     def answer(self, site: Site) -> Resampled:
         scores = SiteScores(site, self.theta)
-        system = site.local_system("all")
-        errors = site.by_row(scores.weighted_errors)[:, None]
-        cluster = site.log.cluster
-        some_signs = np.hsplit(_signs(site, scores), REPLICATES // REPLICATES_AT_ONCE)
-        sums = [system.weighted_sums(errors * own.take(cluster, axis=0)) for own in some_signs]
         return Resampled(
-            scores=Scattered.at(len(self.theta), system.rows.features, np.hstack(sums)),
+            scores=replicates(scores),
             value_squares=float(scores.weights @ np.square(scores.values[scores.state])),
             start_squares=float(np.square(scores.values[site.log.starts]).sum()),
             contributions=_contributions(site, self.theta),
         )
+
+
+def replicates(scores: SiteScores) -> Scattered:
+    """Of scores in the features. The signs are the same under any model."""
+    site = scores.site
+    signs = _signs(site, scores)
+    if not site.is_wide:
+        return Scattered.whole(np.asarray(scores.cluster_scores.T @ signs))
+    system = site.local_system("all")
+    errors = site.by_row(scores.weighted_errors)[:, None]
+    cluster = site.log.cluster
+    some_signs = np.hsplit(signs, REPLICATES // REPLICATES_AT_ONCE)
+    sums = [system.weighted_sums(errors * own.take(cluster, axis=0)) for own in some_signs]
+    return Scattered.at(site.design.size, system.rows.features, np.hstack(sums))
 
 
 def _signs(site: Site, scores: SiteScores) -> Floats:

@@ -31,6 +31,10 @@ class Solved:
     misses: Floats
     replicates: Floats
 
+    def minus(self, other: "Solved") -> "Solved":
+        """For the difference between two models, whose replicates have the same signs."""
+        return Solved(self.sets, self.misses - other.misses, self.replicates - other.replicates)
+
 
 class WideSandwich(Sandwich):
     def __init__(self, solved: Solved, theta: Floats, weight: float, scores: Scores) -> None:

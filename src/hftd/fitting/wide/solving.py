@@ -47,8 +47,9 @@ def solve_wide(exchanges: Exchanges, pooled: Pooled, progress: Progress | None) 
         training = _trained(exchanges, pooled, pooled.training.td, "training").theta
 
     resampled = sites.complete_total(Resample(theta))
-    starts = _mean_starts(pooled)
-    found, intervals_converged = _solve_for_intervals(exchanges, pooled, starts, resampled.scores)
+    starts = mean_starts(pooled)
+    lanes = interval_lanes(exchanges, pooled, pooled.sums, resampled.scores)
+    found, intervals_converged = exchanges.solve("intervals", lanes)
     solved = Solved(list(starts), trained.residual @ found["sets"], found["replicates"])
     if progress:
         progress(1.0, 1.0)
@@ -72,21 +73,31 @@ def solve_wide(exchanges: Exchanges, pooled: Pooled, progress: Progress | None) 
         intervals_converged=intervals_converged,
         shaky=trained.indefinite,
         contributions=resampled.contributions,
+        solved=solved,
     )
 
 
-def _solve_for_intervals(
-    exchanges: Exchanges, pooled: Pooled, starts: dict[SetKey, Scattered], scores: Scattered
-) -> tuple[dict[str, Floats], bool]:
-    system = pooled.sums.wide_system(pooled.setup, pooled.ridge)
+def interval_lanes(
+    exchanges: Exchanges, pooled: Pooled, sums: TDSums, scores: Scattered
+) -> dict[str, Lanes]:
+    """Under "sets", A⁻ᵀg for each of the `mean_starts`. Under "replicates", A⁻¹ of the `scores`."""
+    starts = mean_starts(pooled)
+    system = sums.wide_system(pooled.setup, pooled.ridge)
     for_sets = efforts.for_sets(pooled.options, exchanges.workload)
     for_replicates = efforts.for_replicates(pooled.options, exchanges.workload)
     each_replicate = [Scattered.whole(own) for own in scores.to_array().T]
-    wanted = {
+    return {
         "sets": Lanes([system] * len(starts), list(starts.values()), for_sets, transposed=True),
         "replicates": Lanes([system] * len(each_replicate), each_replicate, for_replicates),
     }
-    return exchanges.solve("intervals", wanted)
+
+
+def model_solver(pooled: Pooled, sums: TDSums) -> WideSolver:
+    def tightened(theta: Floats, value_squares: float) -> float:
+        return tightening(pooled, theta, math.sqrt(value_squares / sums.weight))
+
+    system = sums.wide_system(pooled.setup, pooled.ridge)
+    return WideSolver([system], [sums.b], efforts.for_model(pooled.options), tightening=tightened)
 
 
 def _trained(
@@ -96,17 +107,12 @@ def _trained(
     subset: Subset,
     progress: Progress | None = None,
 ) -> Trained:
-    def tightened(theta: Floats, value_squares: float) -> float:
-        return tightening(pooled, theta, math.sqrt(value_squares / sums.weight))
-
     def tell_progress() -> None:
         if progress:
-            share = share_done(solver.gaps, effort.tolerance, effort.most_exchanges)
+            share = share_done(solver.gaps, solver.effort.tolerance, solver.effort.most_exchanges)
             progress(TRAINING_SHARE_OF_WORK * share, 1.0)
 
-    effort = efforts.for_model(pooled.options)
-    system = sums.wide_system(pooled.setup, pooled.ridge)
-    solver = WideSolver([system], [sums.b], effort, tightening=tightened)
+    solver = model_solver(pooled, sums)
     exchanges.run(subset, {"model": solver}, subset, tell_progress)
     if solver.diverged:
         raise DivergenceError(
@@ -117,7 +123,7 @@ def _trained(
     return Trained(lane.solution, lane.residual, solver.gaps, solver.converged, solver.indefinite)
 
 
-def _mean_starts(pooled: Pooled) -> dict[SetKey, Scattered]:
+def mean_starts(pooled: Pooled) -> dict[SetKey, Scattered]:
     """Of all episodes first, and then of the largest groups and sites."""
     sets = {
         group_key(column, level): (sums.episodes, sums.start_features)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated
 
+from hftd.fitting.off_policy.ratios import Weighting
 from hftd.fitting.site import Site
 from hftd.fitting.subsets import Subset
 from hftd.fitting.wide.workload import Workload
@@ -44,19 +45,20 @@ class SweepSums(Part):
 
 @dataclass(frozen=True)
 class Sweep(Query[dict[str, SweepSums]]):
-    """One exchange for several solvers, each under its name."""
+    """One exchange for several solvers, each under its name. Some have `weightings`."""
 
     requests: dict[str, SentRequest]
     subset: Subset
     workload: Workload
+    weightings: dict[str, Weighting]
 
     def answer(self, site: Site) -> dict[str, SweepSums]:
-        system = site.local_system(self.subset)
-        features = system.rows.features
         size = site.design.size
-        weight = site.options.row_weight(system.transitions, system.episodes)
         sums = {}
         for name, request in self.requests.items():
+            system = site.local_system(self.subset, self.weightings.get(name))
+            features = system.rows.features
+            weight = site.options.row_weight(system.transitions, system.episodes)
             response = system.respond(request, self.workload, features, weight)
             sums[name] = SweepSums(
                 products=Scattered.at(size, features, response.products),

@@ -1,4 +1,4 @@
-"""A Minari data set as a log: episode, step, reward, terminal, and the observation's parts."""
+"""A Minari data set as a log: episode, step, reward, terminal, and observations and actions."""
 
 import json
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ _FAULTS = (OSError, LookupError, ValueError, TypeError, ImportError, AssertionEr
 
 
 class _Part(NamedTuple):
-    """One column of the observations."""
+    """One column of the observations or of the actions."""
 
     name: str
     values: Any
@@ -33,7 +33,7 @@ def data_folder(folder: Path) -> Path | None:
 
 
 def read_minari(name: str, data: Path) -> Sheet:
-    """An episode that did not terminate gets its last observation as a row without a reward."""
+    """An episode that did not terminate gets its last observation as a row of its own."""
     try:
         import minari
     except ImportError:
@@ -44,7 +44,8 @@ def read_minari(name: str, data: Path) -> Sheet:
         dataset = minari.MinariDataset(data)
         for episode in dataset.iterate_episodes():
             parts = list(_parts("obs", episode.observations, dataset.observation_space))
-            frames.append(_rows(episode, parts))
+            actions = list(_parts("action", episode.actions, dataset.action_space))
+            frames.append(_rows(episode, parts, actions))
     except HftdError:
         raise
     except _FAULTS as error:
@@ -53,7 +54,7 @@ def read_minari(name: str, data: Path) -> Sheet:
         raise InputError(f"{name} holds no episodes.")
     frame = pl.concat(frames, how="vertical_relaxed")
     sheet = Sheet.of(name, "Minari", frame.columns, frame)
-    sheet.categories = {part.name: {} for part in parts if part.is_discrete}
+    sheet.categories = {part.name: {} for part in parts + actions if part.is_discrete}
     return sheet
 
 
@@ -70,7 +71,7 @@ def _require_spaces(path: Path) -> None:
             )
 
 
-def _rows(episode: Any, parts: list[_Part]) -> pl.DataFrame:
+def _rows(episode: Any, parts: list[_Part], actions: list[_Part]) -> pl.DataFrame:
     terminated = bool(episode.terminations[-1])
     rows = len(episode.rewards) + (not terminated)
     columns = {
@@ -80,19 +81,24 @@ def _rows(episode: Any, parts: list[_Part]) -> pl.DataFrame:
         "terminal": (np.arange(rows) == rows - 1) & terminated,
         **{part.name: part.values[:rows] for part in parts},
     }
-    return pl.DataFrame(columns)
+    taken = pl.DataFrame({part.name: part.values for part in actions})
+    if len(actions) > 1 and all(part.is_discrete for part in actions):
+        # A choice with several parts is one action too.
+        taken = taken.with_columns(action=pl.concat_str(pl.all(), separator=" "))
+    # The last observation of an episode that did not terminate has no action.
+    return pl.DataFrame(columns).hstack(pl.concat([taken, taken.clear(rows - taken.height)]))
 
 
-def _parts(name: str, observations: Any, space: Any) -> Iterator[_Part]:
+def _parts(name: str, recorded: Any, space: Any) -> Iterator[_Part]:
     from gymnasium.spaces import Discrete, MultiDiscrete
 
-    if isinstance(observations, dict | tuple):
-        items = observations.items() if isinstance(observations, dict) else enumerate(observations)
+    if isinstance(recorded, dict | tuple):
+        items = recorded.items() if isinstance(recorded, dict) else enumerate(recorded)
         for key, part in items:
             yield from _parts(f"{name}_{key}", part, space[key])
         return
     is_discrete = isinstance(space, Discrete | MultiDiscrete)
-    values = np.asarray(observations)
+    values = np.asarray(recorded)
     if values.ndim == 1:
         yield _Part(name, values, is_discrete)
         return

@@ -1,0 +1,93 @@
+"""The actions of an evaluation, under one name at all sites, and the model of their choice."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+
+from hftd import limits
+from hftd.errors import InputError, suggestion
+from hftd.logs import spellings
+from hftd.logs.columns import Labels
+from hftd.logs.policies import ACTION, ALWAYS, NO_ACTION, PolicyOptions, candidate_role
+from hftd.logs.site_log import SiteLog
+from hftd.protocol.fields import Shape
+from hftd.types import Bools, Floats, Ints
+
+NUMBERS_AT_ONCE = 2_000_000
+UNDECIDED = -1
+
+
+def written_actions(log: SiteLog) -> dict[str, frozenset[str]]:
+    """By role: those that were taken, and those that each candidate's column names."""
+    return {
+        role: frozenset(values.levels) - {NO_ACTION}
+        for role, values in log.decisions.items()
+        if isinstance(values, Labels)
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class Actions:
+    """What the sites have agreed on.
+
+    Attributes:
+        names: Those that were taken at some site.
+        spelled: The name of each action that a log or a rule spells in another way.
+        coefficients: If propensities are estimated, their model: features by actions.
+    """
+
+    names: list[str]
+    spelled: dict[str, str]
+    coefficients: Annotated[Floats, Shape(None, None)] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        options: PolicyOptions,
+        written: Mapping[str, Collection[str]],
+        kept_apart: Collection[str],
+    ) -> "Actions":
+        """`written` is the union of the sites' `written_actions`."""
+        taken = written.get(ACTION, ())
+        spelled = spellings.level_names({options.action: taken}, kept_apart).get(options.action, {})
+        names = sorted({spelled.get(action, action) for action in taken})
+        limits.check_actions(options.action, len(names))
+        for position, (name, rule) in enumerate(options.rules.items()):
+            wanted = written.get(candidate_role(position), ())
+            strangers = set([rule.argument] if rule.kind == ALWAYS else wanted).difference(taken)
+            spelled |= spellings.known_spellings(strangers, names)
+            if unknown := sorted(strangers.difference(spelled)):
+                raise InputError(
+                    f"The policy '{name}' takes the action '{unknown[0]}', which never occurs in "
+                    f"'{options.action}', so the logs cannot tell what it does. "
+                    f"{suggestion(unknown[0], names)}"
+                )
+        return cls(names, dict(sorted(spelled.items())))
+
+    def code(self, action: str) -> int:
+        """Its position among the names."""
+        if action == NO_ACTION:
+            return UNDECIDED
+        return self.names.index(self.spelled.get(action, action))
+
+    def codes(self, actions: Labels | Floats) -> Ints:
+        assert isinstance(actions, Labels)
+        return np.array([self.code(level) for level in actions.levels], np.int32)[actions.codes]
+
+    def decisions(self, log: SiteLog) -> tuple[Ints, Bools]:
+        """Each row's action, and whether it was chosen in that row."""
+        taken = self.codes(log.decisions[ACTION])
+        decides = taken != UNDECIDED
+        return taken, decides if log.continues is None else decides & ~log.continues
+
+
+def log_probabilities(phi: Any, rows: Ints, coefficients: Floats) -> Iterator[tuple[Ints, Floats]]:
+    """Some of these rows at a time, each with the logarithm of every action's probability."""
+    stride = NUMBERS_AT_ONCE // coefficients.shape[1]
+    for first in range(0, len(rows), stride):
+        some = rows[first : first + stride]
+        logits = phi[some] @ coefficients
+        logits -= logits.max(axis=1, keepdims=True)
+        yield some, logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))

@@ -1,0 +1,199 @@
+"""Propensities where no column has them: a multinomial logistic model, fitted from sums.
+
+Its whole Hessian would have (features × actions)² numbers. In its place sites send Σ pφφᵀ for each
+action, which is as good for one feature per state. L-BFGS learns the rest from the gradients.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Annotated
+
+import numpy as np
+from scipy import sparse
+
+from hftd import limits
+from hftd.fitting.off_policy.actions import log_probabilities
+from hftd.fitting.setup import BlockMatrix, Setup
+from hftd.fitting.site import Site
+from hftd.fitting.wide.exchanges import Exchanges
+from hftd.protocol.fields import Shape, SomeRows
+from hftd.protocol.parts import Part, Scattered, added
+from hftd.protocol.query import Query
+from hftd.types import Arrays, Floats
+
+# It keeps a coefficient finite where a state never shows an action.
+SMALLEST_RIDGE = 1e-4
+# A model that needs a ridge has rare levels, whose propensities would otherwise be 0 or 1.
+RIDGE_ON_LEVELS = 1.0
+# The gain in log-likelihood to stop at. A coefficient's standard error is worth a half.
+SMALLEST_GAIN = 1e-3
+MOST_EXCHANGES = 100
+REMEMBERED_MOVES = 6
+LEAST_SHARE_OF_PROMISED_GAIN = 1e-4
+SHORTENING = 0.3
+
+PerFeatureAndAction = Annotated[Scattered, SomeRows("features", "actions")]
+
+
+@dataclass(frozen=True)
+class ChoiceSums(Part):
+    """Sums over the decisions. y is 1 for the action that was taken, and p is its probability.
+
+    Attributes:
+        gradient: Σ φ(y − p).
+        squares: In a wide fit, Σ pφ².
+        products: By action, Σ pφφᵀ among the features of the block.
+    """
+
+    log_likelihood: float
+    gradient: PerFeatureAndAction
+    squares: PerFeatureAndAction | None
+    products: dict[str, BlockMatrix]
+
+
+@dataclass(frozen=True)
+class Choices(Query[ChoiceSums]):
+    """How well a model of the propensities explains the site's actions."""
+
+    coefficients: Annotated[Floats, Shape("features", "actions")]
+
+    def answer(self, site: Site) -> ChoiceSums:
+        actions = site.setup.agreed_actions
+        taken, decides = actions.decisions(site.log)
+        size = len(self.coefficients[site.setup.in_block])
+        log_likelihood = 0.0
+        gradient = np.zeros(self.coefficients.shape)
+        squares = np.zeros(self.coefficients.shape)
+        products = dict.fromkeys(actions.names, sparse.csr_array((size, size)))
+        decisions = np.flatnonzero(decides)
+        for rows, logarithms in log_probabilities(site.phi, decisions, self.coefficients):
+            phi = site.phi[rows]
+            probabilities = np.exp(logarithms)
+            was_taken = taken[rows, None] == np.arange(len(actions.names))
+            log_likelihood += float(logarithms[was_taken].sum())
+            gradient += phi.T @ (was_taken - probabilities)
+            if site.is_wide:
+                squares += (phi * phi).T @ probabilities
+                phi = phi[:, site.setup.block]
+            own = (phi.T @ (sparse.diags_array(column) @ phi) for column in probabilities.T)
+            products = added(products, dict(zip(actions.names, own, strict=True)))
+        if not site.is_wide:
+            return ChoiceSums(log_likelihood, Scattered.whole(gradient), None, products)
+        own = np.flatnonzero(squares.any(axis=1))
+        scattered = [Scattered.at(len(sums), own, sums[own]) for sums in (gradient, squares)]
+        return ChoiceSums(log_likelihood, scattered[0], scattered[1], products)
+
+    def fault_in(self, part: ChoiceSums) -> str | None:
+        return None if len(part.products) == self.coefficients.shape[1] else "it has other actions"
+
+
+@dataclass(frozen=True)
+class _Point:
+    """A model, with its penalised log-likelihood, the gradient of that, and a rough H⁻¹."""
+
+    coefficients: Floats
+    objective: float
+    gradient: Floats
+    scaled: Callable[[Floats], Floats]
+
+
+@dataclass
+class _Memory:
+    """The latest moves, and by how much the gradient fell in each."""
+
+    moves: list[Floats] = field(default_factory=list)
+    falls: list[Floats] = field(default_factory=list)
+
+    def remember(self, before: _Point, after: _Point) -> None:
+        self.moves = [*self.moves, after.coefficients - before.coefficients][-REMEMBERED_MOVES:]
+        self.falls = [*self.falls, before.gradient - after.gradient][-REMEMBERED_MOVES:]
+
+    def direction(self, point: _Point) -> Floats:
+        """The two loops of L-BFGS."""
+        pairs = list(zip(self.moves, self.falls, strict=True))
+        direction = point.gradient.copy()
+        shares = []
+        for move, fall in reversed(pairs):
+            shares.append(np.vdot(move, direction) / np.vdot(move, fall))
+            direction -= shares[-1] * fall
+        direction = point.scaled(direction)
+        for (move, fall), share in zip(pairs, reversed(shares), strict=True):
+            direction += (share - np.vdot(fall, direction) / np.vdot(move, fall)) * move
+        return direction
+
+
+def with_propensities(exchanges: Exchanges, setup: Setup) -> tuple[Setup, bool]:
+    """The setup with the model of the propensities, and whether its fit converged."""
+    sites = exchanges.sites
+    shape = _checked_shape(setup)
+    checkpoint = exchanges.checkpoint.part("propensities")
+    start: Arrays = {"coefficients": np.zeros(shape), "asked": np.array(0)}
+    saved = checkpoint.load(exchanges.schema) or start
+    memory = _Memory(list(saved.get("moves", [])), list(saved.get("falls", [])))
+    asked = int(saved["asked"])
+
+    def point_at(coefficients: Floats) -> _Point:
+        sites.begin_round()
+        return _point(coefficients, sites.complete_total(Choices(coefficients)), setup)
+
+    def save() -> None:
+        arrays = {"coefficients": point.coefficients, "asked": asked, **vars(memory)}
+        checkpoint.save(exchanges.schema, {name: np.array(own) for name, own in arrays.items()})
+
+    sites.announce(setup)
+    point = point_at(saved["coefficients"])
+    move = memory.direction(point)
+    converged = np.vdot(move, point.gradient) / 2 < SMALLEST_GAIN
+    while not converged and asked < MOST_EXCHANGES:
+        tried = point_at(point.coefficients + move)
+        asked += 1
+        gain = tried.objective - point.objective
+        if gain < LEAST_SHARE_OF_PROMISED_GAIN * np.vdot(move, point.gradient):
+            move *= SHORTENING
+            continue
+        memory.remember(point, tried)
+        point = tried
+        move = memory.direction(point)
+        converged = np.vdot(move, point.gradient) / 2 < SMALLEST_GAIN
+        if checkpoint.due:
+            save()
+    save()
+    actions = replace(setup.agreed_actions, coefficients=point.coefficients)
+    return replace(setup, actions=actions), bool(converged)
+
+
+def _checked_shape(setup: Setup) -> tuple[int, int]:
+    actions = len(setup.agreed_actions.names)
+    features = setup.chosen_design.size
+    remedy = "Give the propensities in a column, with --propensity, or merge actions."
+    limits.check("actions to estimate propensities for", actions, limits.ESTIMATED_ACTIONS, remedy)
+    limits.check("features × actions", features * actions, limits.PROPENSITY_COEFFICIENTS, remedy)
+    return features, actions
+
+
+def _point(coefficients: Floats, sums: ChoiceSums, setup: Setup) -> _Point:
+    from scipy.sparse.linalg import splu
+
+    design = setup.chosen_design
+    ridge = np.where(design.penalized & design.has_ridge, RIDGE_ON_LEVELS, SMALLEST_RIDGE)
+    block = np.arange(design.size)[setup.in_block]
+    kept = np.flatnonzero(design.kept[block])
+    solved = block[kept]
+
+    def factored(action: str) -> Callable[[Floats], Floats]:
+        products = sparse.csc_array(sums.products[action])[np.ix_(kept, kept)]
+        matrix = (products + sparse.diags_array(ridge[solved])).tocsc()
+        # These are SuperLU's settings for a positive definite matrix.
+        return splu(matrix, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True}).solve  # type: ignore[no-any-return]
+
+    def scaled(gradient: Floats) -> Floats:
+        squares = 0.0 if sums.squares is None else sums.squares.to_array()
+        direction: Floats = gradient / (squares + ridge[:, None])
+        for column, action in enumerate(setup.agreed_actions.names):
+            direction[solved, column] = factored(action)(gradient[solved, column])
+        return direction
+
+    pull = ridge[:, None] * coefficients
+    objective = sums.log_likelihood - float(np.vdot(pull, coefficients)) / 2
+    gradient = design.kept[:, None] * (sums.gradient.to_array() - pull)
+    return _Point(coefficients, objective, gradient, scaled)

@@ -1,0 +1,111 @@
+"""The first exchange for candidates: their weighted sums, and how well the logs cover them."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import numpy as np
+
+from hftd.fitting.moments import TDSums
+from hftd.fitting.off_policy.ratios import FOLDS, Weighting
+from hftd.fitting.site import Site
+from hftd.protocol.fields import Count, NonNegative, Shape
+from hftd.protocol.parts import Part, sum_of
+from hftd.protocol.query import Query
+from hftd.types import Floats
+
+# The upper ends of the classes of propensity in which overlap is shown.
+OVERLAP_EDGES = (0.001, 0.01, 0.03, 0.1, 0.3, 1.0)
+
+ByPropensity = Annotated[Floats, Shape(len(OVERLAP_EDGES))]
+
+
+@dataclass(frozen=True)
+class Support(Part):
+    """How well the logs cover a candidate. ρ is not clipped here, but its products w are.
+
+    Attributes:
+        decisions: Their number in each class of propensity.
+        ratios: Σ ρ in each.
+        deviations: Σ (ρ − 1)².
+        clipped: The decisions whose ρ is above the clip.
+        products: Σ w over the episodes.
+        product_squares: Σ w².
+    """
+
+    decisions: ByPropensity
+    ratios: ByPropensity
+    deviations: NonNegative
+    clipped: Count
+    products: NonNegative
+    product_squares: NonNegative
+
+    @classmethod
+    def of(cls, site: Site, candidate: int) -> "Support":
+        decides = site.ratios.decides
+        ratios = site.ratios.unclipped[candidate][decides]
+        classes = np.searchsorted(OVERLAP_EDGES[:-1], site.ratios.propensities[decides])
+        products = site.ratios.products(candidate, site.log)[site.log.lasts]
+        return cls(
+            decisions=np.bincount(classes, minlength=len(OVERLAP_EDGES)).astype(float),
+            ratios=np.bincount(classes, ratios, len(OVERLAP_EDGES)).astype(float),
+            deviations=float(np.square(ratios - 1).sum()),
+            clipped=int((ratios > site.ratios.clip).sum()),
+            products=float(products.sum()),
+            product_squares=float(products @ products),
+        )
+
+    @property
+    def count(self) -> float:
+        return float(self.decisions.sum())
+
+    @property
+    def unsupported_share(self) -> float:
+        return 1 - float(self.ratios.sum()) / self.count
+
+    @property
+    def unsupported_share_se(self) -> float:
+        """Given all before it, each ρ has the mean 1, so those of an episode are uncorrelated."""
+        variance = self.deviations / self.count - self.unsupported_share**2
+        return math.sqrt(max(0.0, variance) / self.count)
+
+    @property
+    def effective_episodes(self) -> float:
+        return self.products**2 / self.product_squares if self.product_squares else 0.0
+
+
+@dataclass(frozen=True)
+class WeightedSums(Part):
+    """One candidate's. The sums of each fold are divided by the weight of all episodes."""
+
+    folds: dict[str, TDSums]
+    support: Support
+
+    def of_fold(self, fold: int) -> TDSums:
+        return self.folds[str(fold)]
+
+    @property
+    def whole(self) -> TDSums:
+        first = self.of_fold(0)
+        return replace(sum_of(self.folds.values()), weight=first.weight, transitions=first.transitions)
+
+
+@dataclass(frozen=True)
+class Weigh(Query[dict[str, WeightedSums]]):
+    """`candidates` has each one's position by its name."""
+
+    candidates: dict[str, Count]
+
+    def answer(self, site: Site) -> dict[str, WeightedSums]:
+        return {name: _sums(site, position) for name, position in self.candidates.items()}
+
+    def fault_in(self, part: dict[str, WeightedSums]) -> str | None:
+        folds = set(map(str, range(FOLDS)))
+        has_folds = all(own.folds.keys() == folds for own in part.values())
+        is_complete = has_folds and part.keys() == self.candidates.keys()
+        return None if is_complete else "it lacks the sums of a candidate"
+
+
+def _sums(site: Site, candidate: int) -> WeightedSums:
+    folds = {str(fold): TDSums.of(site, "all", Weighting(candidate, fold)) for fold in range(FOLDS)}
+    return WeightedSums(folds, Support.of(site, candidate))

@@ -1,0 +1,85 @@
+"""The columns of an evaluation: actions as labels, and probabilities as checked numbers."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from hftd import limits
+from hftd.errors import InputError
+from hftd.logs import policy_functions
+from hftd.logs.cells import labels, numbers
+from hftd.logs.columns import Columns
+from hftd.logs.policies import (
+    ACTION,
+    COLUMN,
+    FUNCTION,
+    NO_ACTION,
+    PROBABILITY,
+    PROPENSITY,
+    PolicyFunction,
+    PolicyOptions,
+    candidate_role,
+)
+from hftd.logs.rows import Rows
+from hftd.logs.sheets import Sheet
+from hftd.types import Bools
+
+# Probabilities that were added up in single precision may exceed 1 by this.
+ROUNDING = 1e-6
+
+
+def typed_decisions(
+    sheet: Sheet, options: PolicyOptions, functions: Mapping[str, PolicyFunction], frame: Any
+) -> dict[str, pl.Series]:
+    """By role. `frame` is the user's own, if the sheet was made from one."""
+    columns = {ACTION: labels.labels(sheet, options.action)}
+    if options.propensity:
+        columns[PROPENSITY] = numbers.measurements(sheet, options.propensity)
+    if functions and frame is None:
+        frame = policy_functions.as_frame(sheet)
+    for position, (name, rule) in enumerate(options.rules.items()):
+        role = candidate_role(position)
+        if rule.kind == COLUMN:
+            columns[role] = labels.labels(sheet, rule.argument)
+        elif rule.kind == PROBABILITY:
+            columns[role] = numbers.measurements(sheet, rule.argument)
+        elif rule.kind == FUNCTION:
+            columns[role] = policy_functions.applied(name, functions[name], frame, columns[ACTION])
+    return columns
+
+
+def checked_decisions(rows: Rows, decides: Bools, options: PolicyOptions) -> Columns:
+    """By role. Only the rows in which something is decided are looked at."""
+    sources = {
+        candidate_role(position): f"the policy '{name}'"
+        for position, name in enumerate(options.policy)
+    }
+    sources |= {role: f"column '{column}'" for role, column in options.decision_columns.items()}
+    columns: Columns = {}
+    for role in filter(rows.table.columns.__contains__, sources):
+        values = rows.table[role]
+        if (gaps := values.is_null().to_numpy() & decides).any():
+            raise InputError(f"{rows.place(gaps)}: {sources[role]} has no value for this row.")
+        if values.dtype == pl.String:
+            limits.check_actions(options.decision_columns.get(role, role), values.n_unique())
+            columns[role] = labels.as_labels(values.set(pl.Series(~decides), NO_ACTION))
+            continue
+        probabilities = np.where(decides, values.to_numpy(), 1.0)
+        too_low = probabilities <= 0 if role == PROPENSITY else probabilities < 0
+        if (outside := too_low | (probabilities > 1 + ROUNDING)).any():
+            fault = _impossible(float(probabilities[np.argmax(outside)]), role)
+            raise InputError(f"{rows.place(outside)}, {sources[role]}: {fault}")
+        columns[role] = probabilities
+    return columns
+
+
+def _impossible(value: float, role: str) -> str:
+    remedy = "Write percentages as shares." if 1 < value <= 100 else "Correct it."
+    if role == PROPENSITY:
+        return (
+            f"the propensity is {value:g}, but an action that was taken has a probability above 0 "
+            f"and at most 1. {remedy}"
+        )
+    return f"the probability is {value:g}, but it must be from 0 to 1. {remedy}"

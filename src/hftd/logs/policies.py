@@ -1,0 +1,132 @@
+"""The options of an evaluation: what was done, how likely that was, and the candidates' rules."""
+
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, NamedTuple, Self
+
+from pydantic import Field, model_validator
+
+from hftd import limits
+from hftd.errors import InputError
+from hftd.flag_text import assignments
+from hftd.settings import Option, Settings
+
+# Given rows, it returns an action for each, or each action's probability for each.
+PolicyFunction = Callable[[Any], Any]
+
+ALWAYS = "always"
+COLUMN = "column"
+PROBABILITY = "probability"
+UNIFORM = "uniform"
+# Stands for a Python function in stored options.
+FUNCTION = "function"
+RULES = "always:VALUE, column:COL, probability:COL or uniform"
+
+# What typed tables and logs call the columns of a decision.
+ACTION = "action"
+PROPENSITY = "propensity"
+# The action in the last row of a censored episode, which is only a next state.
+NO_ACTION = ""
+
+
+def candidate_role(position: int) -> str:
+    return f"candidate {position}"
+
+
+class Rule(NamedTuple):
+    """A candidate policy. The `argument` is an action or a column, if its kind has one."""
+
+    kind: str
+    argument: str
+
+    @classmethod
+    def of(cls, text: str) -> "Rule":
+        kind, _, argument = text.partition(":")
+        return cls(kind.strip(), argument.strip())
+
+    @property
+    def is_valid(self) -> bool:
+        kinds = (ALWAYS, COLUMN, PROBABILITY) if self.argument else (UNIFORM, FUNCTION)
+        return self.kind in kinds
+
+    @property
+    def column(self) -> str | None:
+        return self.argument if self.kind in (COLUMN, PROBABILITY) else None
+
+
+def _named_rules(texts: Sequence[str]) -> dict[str, str]:
+    if unnamed := [text for text in texts if "=" not in text]:
+        raise InputError(f"--policy takes NAME=RULE, like new={unnamed[0]}, but got no name.")
+    rules = assignments("--policy", texts)
+    if len(rules) < len(texts):
+        raise InputError("Two of the --policy have one name. Give each its own.")
+    return rules
+
+
+class PolicyOptions(Settings):
+    """What was done, and what might have been done instead."""
+
+    action: Annotated[
+        str, Option("What was done in a row's state.", "the name of a column", "COL")
+    ]
+    propensity: Annotated[
+        str | None,
+        Option(
+            "The probability with which that action was taken. Without it, it is estimated.",
+            "the name of a column",
+            "COL",
+        ),
+    ] = None
+    policy: Annotated[
+        dict[str, str],
+        Field(min_length=1),
+        Option(
+            f"A candidate, and its rule: {RULES}.",
+            "one or more names, each with a rule, like --policy new=always:high",
+            "NAME=RULE",
+            _named_rules,
+            repeated=True,
+        ),
+    ]
+    clip: Annotated[
+        float | None,
+        Field(ge=1),
+        Option(
+            "Cap each ratio of probabilities here: less noise, but a bias towards what was done.",
+            "a number of at least 1",
+            "X",
+        ),
+    ] = None
+
+    @model_validator(mode="after")
+    def _rules_are_valid(self) -> Self:
+        remedy = "Evaluate fewer at a time."
+        limits.check("candidate policies", len(self.policy), limits.CANDIDATES, remedy)
+        for name, text in self.policy.items():
+            if not name.strip():
+                raise ValueError(f"The policy '{text}' needs a name, as in --policy new={text}.")
+            if not Rule.of(text).is_valid:
+                raise ValueError(f"The policy '{name}' is '{text}', but a rule is {RULES}.")
+        return self
+
+    @property
+    def rules(self) -> dict[str, Rule]:
+        """By the candidates' names."""
+        return {name: Rule.of(text) for name, text in self.policy.items()}
+
+    @property
+    def decision_columns(self) -> dict[str, str]:
+        """The columns to read, by their roles."""
+        rules = enumerate(self.rules.values())
+        columns = {ACTION: self.action, PROPENSITY: self.propensity}
+        columns |= {candidate_role(position): rule.column for position, rule in rules}
+        return {role: column for role, column in columns.items() if column}
+
+    @property
+    def probability_columns(self) -> list[str]:
+        columns = [rule.argument for rule in self.rules.values() if rule.kind == PROBABILITY]
+        return [self.propensity, *columns] if self.propensity else columns
+
+    @property
+    def function_names(self) -> list[str]:
+        """The candidates that are Python functions."""
+        return [name for name, rule in self.rules.items() if rule.kind == FUNCTION]
