@@ -56,7 +56,7 @@ def read(path: str, release: str) -> None:
 
         how = FitOptions.checked(OPTIONS)
     else:
-        from hftd.fitting.fit import log_format
+        from hftd.fitting.jobs import log_format
         from hftd.fitting.options import FitOptions
 
         how = log_format(FitOptions.checked(OPTIONS))

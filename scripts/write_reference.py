@@ -1,6 +1,6 @@
 """Write what is made from docstrings and from the declared options. A test keeps it current.
 
-That is the API reference, the reference of options, and the typed keywords of `hftd.fit`.
+That is the API reference, the reference of options, and the typed keywords of the functions.
 """
 
 import inspect
@@ -19,6 +19,7 @@ import hftd
 from hftd.environments.catalogue import KINDS
 from hftd.environments.common_settings import EnvironmentSettings
 from hftd.fitting.options import FitOptions
+from hftd.logs.policies import PolicyOptions
 from hftd.results import Result
 from hftd.settings import Settings
 from hftd.simulate.config import Config, Training
@@ -27,9 +28,9 @@ from hftd.study.settings import SiteSettings, StudySettings
 ROOT = Path(__file__).parent.parent
 MADE_BY = "`scripts/write_reference.py`"
 API_ORDER = """
-    inspect Inspection fit FitResult predict Prediction run RunResult compare Comparison sweep Sweep
-    analyze Analysis plan Plan reproduce Reproduction Method register_method Simulator Server
-    Agent Message load resume report example
+    inspect Inspection fit FitResult evaluate Evaluation predict Prediction run RunResult compare
+    Comparison sweep Sweep analyze Analysis plan Plan reproduce Reproduction Method register_method
+    Simulator Server Agent Message load resume report example
 """
 
 
@@ -153,6 +154,9 @@ def options_page() -> str:
         "`hftd.study.rehearse`. A TOML file may\nhave `version = 1`, and name the `data`. "
         "[Fitting logs](logs.md) explains them.",
         _options_table(FitOptions, fit_keys, with_flags=True),
+        "## An evaluation\n\n`hftd evaluate` and studies take these besides a fit's. "
+        "[Another policy](off-policy.md) explains them.",
+        _options_table(PolicyOptions, list(PolicyOptions.declared()), with_flags=True),
         "## A simulation\n\nThese are keys of the TOML file, and of `--set`. "
         "[Simulations](simulations.md) explains them.",
         _options_table(Config, list(Config.declared())),
@@ -193,16 +197,21 @@ def _keyword_type(annotation: Any) -> str:
     return "None" if annotation is type(None) else annotation.__name__
 
 
+def _keywords(table: type[Settings]) -> str:
+    types_by_key = {key: _keyword_type(own.annotation) for key, own in table.model_fields.items()}
+    types_by_key.pop("version", None)
+    if "policy" in types_by_key:
+        types_by_key["policy"] = "Mapping[str, str | PolicyFunction] | Sequence[str]"
+    return "".join(f"    {key}: {name}\n" for key, name in types_by_key.items())
+
+
 def keywords_module() -> str:
-    fields = [
-        f"    {key}: {_keyword_type(field.annotation)}\n"
-        for key, field in FitOptions.model_fields.items()
-        if key != "version"
-    ]
     return (
-        f'"""Made from `FitOptions` by {MADE_BY}, for type checkers. Do not edit."""\n\n'
-        "from collections.abc import Mapping, Sequence\nfrom typing import Any, TypedDict\n\n\n"
-        "class FitKeywords(TypedDict, total=False):\n" + "".join(fields)
+        f'"""Made from the options by {MADE_BY}, for type checkers. Do not edit."""\n\n'
+        "from collections.abc import Mapping, Sequence\nfrom typing import Any, TypedDict\n\n"
+        "from hftd.logs.policies import PolicyFunction\n\n\n"
+        f"class FitKeywords(TypedDict, total=False):\n{_keywords(FitOptions)}\n\n"
+        f"class EvaluationKeywords(FitKeywords, total=False):\n{_keywords(PolicyOptions)}"
     )
 
 

@@ -8,6 +8,8 @@ from .errors import TooCostlyError as TooCostlyError
 from .examples import example as example
 from .fitting.fit import fit as fit
 from .fitting.fit_result import FitResult as FitResult
+from .fitting.off_policy.evaluate import evaluate as evaluate
+from .fitting.off_policy.evaluation import Evaluation as Evaluation
 from .fitting.predict import Prediction as Prediction
 from .fitting.predict import predict as predict
 from .folders import load as load

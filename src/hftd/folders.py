@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from hftd.errors import InputError, StorageError
-from hftd.fitting import fit
 from hftd.fitting.command import provenance
 from hftd.fitting.fit_result import FitResult
+from hftd.fitting.jobs import EVALUATION, FIT
+from hftd.fitting.off_policy.evaluation import Evaluation
 from hftd.paper import reproduce
 from hftd.results import Result
 from hftd.simulate import compare, run, sweep
@@ -16,7 +17,14 @@ from hftd.storage.folders import Folder
 from hftd.storage.jobs import JobKind, Resources
 from hftd.types import PathLike, Progress
 
-KINDS: tuple[JobKind[Any], ...] = (run.JOB, compare.JOB, sweep.JOB, reproduce.JOB, fit.JOB)
+KINDS: tuple[JobKind[Any], ...] = (
+    run.JOB,
+    compare.JOB,
+    sweep.JOB,
+    reproduce.JOB,
+    FIT.job,
+    EVALUATION.job,
+)
 REPORT_FOLDER = "hftd-report"
 
 
@@ -24,8 +32,8 @@ def load(folder: PathLike) -> Any:
     """Read a stored result. Nothing is computed or written.
 
     Args:
-        folder: The `out` of a finished `run`, `compare`, `sweep`, `reproduce` or `fit`, or the
-            result of a study.
+        folder: The `out` of a finished `run`, `compare`, `sweep`, `reproduce`, `fit` or
+            `evaluate`, or the result of a study.
 
     Returns:
         What that call returned, such as a `RunResult`, or a `FitResult` with its model.
@@ -88,8 +96,8 @@ def report(folder: PathLike | Result, out: PathLike | None = None) -> Path:
     """Write one HTML page that needs nothing else, and the figures as PNG and PDF.
 
     Args:
-        folder: The result of `run`, `compare`, `sweep`, `reproduce`, `fit` or a study, or the
-            folder that it is stored in.
+        folder: The result of `run`, `compare`, `sweep`, `reproduce`, `fit`, `evaluate` or a
+            study, or the folder that it is stored in.
         out: A new folder to write into. Without it, a stored result's own folder, or else a new
             one called hftd-report, with a number if that name is taken.
 
@@ -125,10 +133,13 @@ def report(folder: PathLike | Result, out: PathLike | None = None) -> Path:
 
 
 def _report_files(result: Result) -> dict[str, bytes]:
-    from hftd.reports.page import fit_report_files, report_files
+    from hftd.reports.page import evaluation_report_files, fit_report_files, report_files
 
     if isinstance(result, FitResult):
         return fit_report_files(result.to_dict(), provenance(result.origin, result.options))
+    if isinstance(result, Evaluation):
+        source = provenance(result.origin, result.options, EVALUATION.name)
+        return evaluation_report_files(result.to_dict(), source)
     for kind in KINDS:
         if type(result) is kind.result:
             return report_files(kind.name, result.to_dict())

@@ -7,7 +7,7 @@ from known import SMALL_FIT, leaves, small_log
 
 import hftd
 from hftd.fitting.coordinator import coordinate
-from hftd.fitting.fit import log_format
+from hftd.fitting.jobs import log_format
 from hftd.fitting.options import FitOptions
 from hftd.fitting.site import Site
 from hftd.fitting.step import Step

@@ -3,7 +3,7 @@ import pytest
 from known import SMALL_FIT, small_log
 from new_sum import RewardByLevel, reward_by_level
 
-from hftd.fitting.fit import log_format
+from hftd.fitting.jobs import log_format
 from hftd.fitting.options import FitOptions
 from hftd.fitting.setup import Setup
 from hftd.fitting.site import Site

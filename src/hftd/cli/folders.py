@@ -35,7 +35,7 @@ def report(folder: Path, out: Path | None, as_json: bool) -> None:
 @flags.ray
 @flags.as_json
 def resume(folder: Path, threads: int | None, ray: str | None, as_json: bool) -> None:
-    """Finish an interrupted run, fit, sweep or comparison."""
+    """Finish an interrupted run, fit, evaluation, sweep or comparison."""
     from hftd.storage.folders import Folder
 
     with working("Resuming", folder) as progress:
@@ -59,6 +59,8 @@ def example(folder: Path | None, out: Path | None, as_json: bool) -> None:
     print(f"Wrote {place}. Try:")
     for name in ("flights.toml", "flights-wide.toml", "trial.toml"):
         print(f"  hftd fit --config {shlex.quote(str(place / name))}")
+    for name in ("repairs.toml", "sepsis.toml"):
+        print(f"  hftd evaluate --config {shlex.quote(str(place / name))}")
     print(f"  hftd compare {shlex.quote(str(place / 'simulation.toml'))}")
 
 

@@ -26,6 +26,12 @@ def fit_options() -> Declarations:
     return [(FitOptions, key) for key in FitOptions.declared() if key != "version"]
 
 
+def evaluation_options() -> Declarations:
+    from hftd.logs.policies import PolicyOptions
+
+    return [*((PolicyOptions, key) for key in PolicyOptions.declared()), *fit_options()]
+
+
 def _reading_options() -> Declarations:
     from hftd.logs.options import ReadingOptions
 
@@ -75,8 +81,30 @@ def fit(
     show("fit", result, as_json, out)
 
 
+@click.command(cls=CommandWithOptions, declared=evaluation_options)
+@data
+@config
+@flags.out
+@flags.threads
+@flags.as_json
+def evaluate(
+    data: tuple[Path, ...],
+    config: Path | None,
+    out: Path | None,
+    threads: int | None,
+    as_json: bool,
+    options: flags.Keywords,
+) -> None:
+    """Estimate what other policies would have done."""
+    with working("Evaluating", out) as progress:
+        result = hftd.evaluate(
+            data or None, config=config, out=out, threads=threads, progress=progress, **options
+        )
+    show("evaluate", result, as_json, out)
+
+
 @click.command(cls=CommandWithOptions, declared=_reading_options)
-@click.argument("model", type=PATH, metavar="MODEL_DIR", help="The --out of a fit.")
+@click.argument("model", type=PATH, metavar="MODEL_DIR", help="The --out of fit or evaluate.")
 @click.argument("data", type=PATH, help="A table with the feature columns.")
 @click.option("--intervals", is_flag=True, help="Add standard errors and 95% intervals.")
 @click.option(
@@ -122,4 +150,4 @@ def predict(
         warn(["This model has no intervals."])
 
 
-COMMANDS = (inspect, fit, predict)
+COMMANDS = (inspect, fit, evaluate, predict)

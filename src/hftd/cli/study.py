@@ -4,6 +4,7 @@ import shlex
 import signal
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -13,10 +14,13 @@ from hftd.cli.flags import PATH, CommandGroup, CommandWithOptions, Declarations,
 from hftd.cli.output import print_json, say, show, working
 from hftd.flag_text import assignments, comma_separated
 
+if TYPE_CHECKING:
+    from hftd.results import Result
+
 
 @click.group("study", cls=CommandGroup)
 def group() -> None:
-    """Fit with each site on its own machine, over Flower."""
+    """Fit or evaluate with each site on its own machine, over Flower."""
     # So that a terminated command still ends its children and removes its files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
@@ -24,7 +28,11 @@ def group() -> None:
 def _study_options(*keys: str) -> Declarations:
     from hftd.study.settings import StudySettings
 
-    return [*((StudySettings, key) for key in keys), *logs.fit_options()]
+    return [*((StudySettings, key) for key in keys), *logs.evaluation_options()]
+
+
+def _kind(result: "Result") -> str:
+    return "evaluate" if isinstance(result, hftd.Evaluation) else "fit"
 
 
 @group.command(
@@ -71,7 +79,7 @@ def serve(folder: Path, out: Path | None, as_json: bool) -> None:
     """Coordinate the study, or go on from its checkpoint."""
     with working("Coordinating") as progress:
         result = hftd.study.serve(folder, out=out, progress=progress, tell=say)
-    show("fit", result, as_json, out or folder / "result")
+    show(_kind(result), result, as_json, out or folder / "result")
 
 
 @group.command()
@@ -102,4 +110,4 @@ def rehearse(
         result = hftd.study.rehearse(
             data or None, config=config, out=out, progress=progress, tell=say, **options
         )
-    show("fit", result, as_json, out)
+    show(_kind(result), result, as_json, out)

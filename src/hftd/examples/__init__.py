@@ -11,6 +11,11 @@ FILES = (
     "flights-wide.toml",
     "flights.csv.gz",
     "flights.md",
+    "repairs.toml",
+    "repairs.csv.gz",
+    "sepsis.toml",
+    "sepsis.csv.gz",
+    "sepsis.md",
     "simulation.toml",
     "trial.toml",
     "trial.csv",
@@ -18,7 +23,7 @@ FILES = (
 
 
 def example(folder: PathLike = "hftd-example") -> Path:
-    """Write the flight logs, a simulated trial, and ready configurations into a new folder.
+    """Write the flight logs, some simulated logs, and ready configurations into a new folder.
 
     Args:
         folder: A new or empty folder.
@@ -28,7 +33,7 @@ def example(folder: PathLike = "hftd-example") -> Path:
 
     Examples:
         >>> print(*sorted(path.name for path in hftd.example("mine").glob("*.toml")))
-        flights-wide.toml flights.toml simulation.toml trial.toml
+        flights-wide.toml flights.toml repairs.toml sepsis.toml simulation.toml trial.toml
     """
     place = Path(folder)
     require_unused(place)

@@ -18,6 +18,7 @@ from hftd.fitting.pooling import Pooled, pool
 from hftd.fitting.results import Findings, HoldoutResult, Reading, SiteResult
 from hftd.fitting.sharing import OwnResults
 from hftd.fitting.solution import Solution
+from hftd.fitting.wide.exchanges import Exchanges
 from hftd.fitting.wide.solving import solve_wide
 from hftd.protocol.sites import Sites
 from hftd.storage.checkpoints import Checkpoint
@@ -33,11 +34,15 @@ def coordinate(
 ) -> Findings:
     """`seconds` is each site's time budget for a round, if it has one."""
     pooled, exchanges = pool(sites, options, checkpoint, seconds)
+    return findings_of(sites, pooled, solve(exchanges, pooled, progress, seconds))
+
+
+def solve(
+    exchanges: Exchanges, pooled: Pooled, progress: Progress | None, seconds: float | None
+) -> Solution:
     if pooled.is_wide:
-        solution = solve_wide(exchanges, pooled, progress)
-    else:
-        solution = solve_narrow(sites, pooled, checkpoint, seconds, progress)
-    return findings_of(sites, pooled, solution)
+        return solve_wide(exchanges, pooled, progress)
+    return solve_narrow(exchanges.sites, pooled, exchanges.checkpoint, seconds, progress)
 
 
 def findings_of(sites: Sites, pooled: Pooled, solution: Solution) -> Findings:

@@ -6,19 +6,17 @@ from typing import Any
 import polars as pl
 from pydantic import Field, InstanceOf
 
-from hftd.fitting.agreement import AT_A_SITE
 from hftd.fitting.predict import Prediction, predict
-from hftd.fitting.results import Findings, GroupResult, Reading, SiteResult
+from hftd.fitting.results import Findings, GroupResult, SiteResult
 from hftd.fitting.stored import COEFFICIENT_COLUMNS, KIND, coefficient_rows, files
 from hftd.fitting.valuation import Unseen
-from hftd.logs.account import Account
 from hftd.logs.sources import Source
 from hftd.reports import fit_summary
 from hftd.reports.blocks import with_error
 from hftd.reports.summary import Summary
 from hftd.results import Result
 from hftd.storage.folders import Origin, new_folder
-from hftd.types import Json, PathLike
+from hftd.types import PathLike
 
 COLUMN_TYPES: dict[object, type[pl.DataType]] = {str: pl.String, int: pl.Int64}
 
@@ -195,22 +193,6 @@ class FitResult(Findings):
         with new_folder(Path(folder), KIND, self.origin.job) as stored:
             stored.finish(self.to_dict(), files(self), self.origin)
         return Path(folder)
-
-
-def fit_result(findings: Findings, job: Json, **changes: object) -> FitResult:
-    """The result of a job that has just been done."""
-    return FitResult.model_validate({**dict(findings), **changes, "origin": Origin(job)})
-
-
-def with_account(findings: Findings, account: Account) -> Json:
-    """The fields that change where the files were read by the one who shows the result."""
-    assert findings.reading is not None
-    files = account.sentences(findings.options.get("order") or findings.options.get("stop"))
-    others = [text for text in findings.warnings if not text.startswith(AT_A_SITE)]
-    return {
-        "warnings": account.warnings + others,
-        "reading": Reading(files=files, columns=findings.reading.columns),
-    }
 
 
 def _frame(rows: list[SiteResult] | list[GroupResult], kind: type[Result]) -> pl.DataFrame:

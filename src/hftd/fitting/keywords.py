@@ -1,7 +1,9 @@
-"""Made from `FitOptions` by `scripts/write_reference.py`, for type checkers. Do not edit."""
+"""Made from the options by `scripts/write_reference.py`, for type checkers. Do not edit."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
+
+from hftd.logs.policies import PolicyFunction
 
 
 class FitKeywords(TypedDict, total=False):
@@ -48,3 +50,10 @@ class FitKeywords(TypedDict, total=False):
     encoding: str | None
     missing_values: Sequence[str] | None
     time_unit: str | None
+
+
+class EvaluationKeywords(FitKeywords, total=False):
+    action: str
+    propensity: str | None
+    policy: Mapping[str, str | PolicyFunction] | Sequence[str]
+    clip: float | None

@@ -123,6 +123,7 @@ class Model(Result):
         """The model with one more level in these columns, as the average of the others."""
         design, extension = with_unseen_level(self.design, columns, self.level_shares)
         covariance = self.covariance
+        root = self.covariance_root
         # A feature that the new level shares with known ones has data if any of those has.
         has_data = np.ones(len(self.theta))
         has_data[self.unseen] = 0.0
@@ -130,6 +131,7 @@ class Model(Result):
             "design": design,
             "theta": extension @ self.theta,
             "covariance": None if covariance is None else extension @ (extension @ covariance).T,
+            "covariance_root": None if root is None else extension @ root,
             "unseen": np.flatnonzero(extension @ has_data == 0).tolist(),
             "personalized": {name: extension @ own for name, own in self.personalized.items()},
         }

@@ -1,6 +1,6 @@
 """The options of a fit, from keywords and from a TOML file."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -11,7 +11,7 @@ from hftd.errors import InputError, suggestion
 from hftd.flag_text import comma_separated, toml_value
 from hftd.logs.columns import Kind
 from hftd.logs.options import EpisodeOptions, ReadingOptions
-from hftd.logs.policies import PolicyOptions
+from hftd.logs.policies import PolicyOptions, written_rules
 from hftd.methods import choice
 from hftd.methods.algorithm import Algorithm
 from hftd.settings import FROM_ONE, Option, Settings, Version, read_toml
@@ -235,11 +235,15 @@ def table_of(values: Json) -> type[FitOptions]:
 
 
 def fit_options(
-    config: PathLike | None, keywords: Mapping[str, Any], table: type[FitOptions] | None = None
+    config: PathLike | None,
+    keywords: Mapping[str, Any],
+    table: type[FitOptions] | None = None,
+    functions: Collection[str] = (),
 ) -> tuple[FitOptions, list[Path]]:
     """The checked options, and the data that the file names. Keywords override the file.
 
     Without a `table`, they are those of an evaluation if any of them is about policies.
+    `functions` names the candidates that the caller can run as Python functions.
     """
     values, paths = configured(config)
     if keywords.get("ends") or keywords.get("terminal"):
@@ -252,6 +256,10 @@ def fit_options(
     for key in ("features", "categorical"):
         if isinstance(values.get(key), str):
             values[key] = comma_separated(values[key])
+    if table is FitOptions and table_of(values) is not table:
+        raise InputError("These options name actions or policies. They are for `hftd evaluate`.")
+    if "policy" in values:
+        values["policy"] = written_rules(values["policy"], functions)
     options = (table or table_of(values)).checked(values)
     if not options.algorithm.federated:
         raise InputError(

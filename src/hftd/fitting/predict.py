@@ -1,7 +1,7 @@
 """`predict`: the value of each row of a table, under a fitted model."""
 
 import typing
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,20 +10,45 @@ from pydantic import Field, InstanceOf
 
 from hftd.errors import InputError
 from hftd.fitting.model import Model
+from hftd.fitting.off_policy import stored as stored_evaluation
+from hftd.fitting.off_policy.results import PolicyFindings
 from hftd.fitting.results import Findings
 from hftd.fitting.stored import KIND
-from hftd.fitting.valuation import Unseen, require_personalized, time_column, valuation
+from hftd.fitting.valuation import Unseen, Valuation, require_personalized, time_column, valuation
 from hftd.logs.columns import Labels
 from hftd.logs.options import ReadingOptions
 from hftd.logs.sheets import Sheet
 from hftd.logs.sources import Source
 from hftd.logs.states import StateFormat, read_states
 from hftd.logs.writing import csv_with_columns
-from hftd.results import Array, Result
+from hftd.results import Array, Result, if_recorded
 from hftd.storage.folders import Folder
 from hftd.types import Floats, PathLike
 
 VALUE_COLUMN = "value"
+
+
+class PolicyValues(Result):
+    """The values of a table's rows under one candidate policy.
+
+    Attributes:
+        values: The expected discounted reward from each row's state; NaN if it is left empty.
+        standard_errors: Those of the values.
+        low: The lower ends of the 95% intervals.
+        high: Their upper ends.
+
+    Examples:
+        >>> folder = hftd.example()
+        >>> result = hftd.evaluate(config=folder / "repairs.toml")
+        >>> early = hftd.predict(result, folder / "repairs.csv.gz").policies["early"]
+        >>> bool(early.low[0] < early.values[0] < early.high[0])
+        True
+    """
+
+    values: Array
+    standard_errors: Array | None = None
+    low: Array | None = None
+    high: Array | None = None
 
 
 class Prediction(Result):
@@ -34,6 +59,7 @@ class Prediction(Result):
         standard_errors: Those of the values. Personalised values have none.
         low: The lower ends of the 95% intervals.
         high: Their upper ends.
+        policies: For an evaluation, each candidate's values. Those above are the logged policy's.
         warnings: What may make these figures mislead.
         sheet: The table as it was read, for `to_csv`. It is not part of `to_dict()`.
 
@@ -49,11 +75,12 @@ class Prediction(Result):
     standard_errors: Array | None = None
     low: Array | None = None
     high: Array | None = None
+    policies: dict[str, PolicyValues] | None = if_recorded()
     warnings: list[str]
     sheet: InstanceOf[Sheet] = Field(exclude=True, repr=False)
 
     def to_csv(self, intervals: bool = False) -> bytes:
-        """The table with a column of values added.
+        """The table with a column of values added, and one for each candidate policy.
 
         Args:
             intervals: Whether to add the standard errors and the intervals too.
@@ -69,17 +96,23 @@ class Prediction(Result):
             ['value', 'value_se', 'value_low', 'value_high']
         """
         name = self.sheet.unused_name(VALUE_COLUMN)
-        columns: dict[str, Floats | None] = {name: self.values}
-        if intervals:
-            columns[f"{name}_se"] = self.standard_errors
-            columns[f"{name}_low"] = self.low
-            columns[f"{name}_high"] = self.high
-        added = {title: values for title, values in columns.items() if values is not None}
+        policies = {f"{name}_{policy}": own for policy, own in (self.policies or {}).items()}
+        added: dict[str, Floats] = {}
+        for title, own in {name: self, **policies}.items():
+            columns: dict[str, Floats | None] = {"": own.values}
+            if intervals:
+                columns |= {"_se": own.standard_errors, "_low": own.low, "_high": own.high}
+            while any(self._is_taken(title + suffix, added) for suffix in columns) and added:
+                title += "_"
+            added |= {title + end: one for end, one in columns.items() if one is not None}
         return csv_with_columns(self.sheet, added)
+
+    def _is_taken(self, title: str, added: Collection[str]) -> bool:
+        return title in added or self.sheet.has_column(title)
 
 
 def predict(
-    model: PathLike | Findings,
+    model: PathLike | Findings | PolicyFindings,
     data: Source,
     *,
     unseen: Unseen = "error",
@@ -95,7 +128,7 @@ def predict(
     """Give each row of a table its value under a fitted model.
 
     Args:
-        model: A fit's result, or its folder.
+        model: The result of a fit or an evaluation, or its folder.
         data: A path, or a Polars or pandas frame. It needs the feature columns only.
         unseen: What a row gets that has a level which the fit never saw: an "error", an "empty"
             value, or the "average" over the known levels, weighted by how common they were.
@@ -112,7 +145,8 @@ def predict(
         time_unit: What durations are counted in, if the fit did not say.
 
     Returns:
-        The values, with standard errors and intervals unless they are personalised.
+        The values, with standard errors and intervals unless they are personalised. An evaluation
+        adds those under each candidate.
 
     Raises:
         InputError: A column or a value is missing, or a level was not seen in training.
@@ -126,7 +160,7 @@ def predict(
         >>> hftd.predict(result, pl.DataFrame({"dose": [200]})).values.round(2)
         array([3.])
     """
-    fitted = model.model if isinstance(model, Findings) else _stored_model(Path(model))
+    fitted, candidates = _models(model)
     reading = ReadingOptions.checked(
         {
             "decimal": decimal,
@@ -166,19 +200,38 @@ def predict(
         valued.warnings.append(
             f"The data already has a column 'value', so the new one is '{name}'."
         )
-    errors = valued.standard_errors
+    warnings = [*(doubt.text for doubt in states.sheet.account.doubts), *valued.warnings]
+    policies = {}
+    for name, candidate in candidates.items():
+        own = valuation(candidate, states, wanted, unseen)
+        policies[name] = _with_intervals(own, candidate)
+        warnings += [f"Policy '{name}': {text}" for text in own.warnings if text not in warnings]
     return Prediction(
-        values=valued.values,
-        standard_errors=errors,
-        low=None if errors is None else valued.values - fitted.interval_factor * errors,
-        high=None if errors is None else valued.values + fitted.interval_factor * errors,
-        warnings=[*(doubt.text for doubt in states.sheet.account.doubts), *valued.warnings],
+        **dict(_with_intervals(valued, fitted)),
+        policies=policies or None,
+        warnings=warnings,
         sheet=states.sheet,
     )
 
 
-def _stored_model(path: Path) -> Model:
-    folder = Folder.open(path)
-    if folder.kind != KIND:
-        raise InputError(f"{path} holds the results of `hftd {folder.kind}`, not a fitted model.")
-    return Model.stored_in(folder)
+def _with_intervals(valued: Valuation, model: Model) -> PolicyValues:
+    errors = valued.standard_errors
+    return PolicyValues(
+        values=valued.values,
+        standard_errors=errors,
+        low=None if errors is None else valued.values - model.interval_factor * errors,
+        high=None if errors is None else valued.values + model.interval_factor * errors,
+    )
+
+
+def _models(source: PathLike | Findings | PolicyFindings) -> tuple[Model, dict[str, Model]]:
+    """The logged policy's, and each candidate's."""
+    if isinstance(source, Findings):
+        return source.model, {}
+    if isinstance(source, PolicyFindings):
+        return source.model, source.candidate_models
+    folder = Folder.open(Path(source))
+    if folder.kind not in (KIND, stored_evaluation.KIND):
+        raise InputError(f"{source} holds the results of `hftd {folder.kind}`, not a fitted model.")
+    logged = Model.stored_in(folder)
+    return logged, {} if folder.kind == KIND else stored_evaluation.candidate_models(folder, logged)

@@ -82,14 +82,18 @@ def holdout_warnings(holdout: HoldoutResult | None) -> Iterator[str]:
         )
 
 
-def notes(
-    pooled: Pooled, solution: Solution, estimates: Estimates, all_bytes: int
-) -> Iterator[str]:
+def what_intervals_cover(pooled: Pooled) -> str:
     shrinkage = ", nor the ridge's shrinkage" if pooled.ridge else ""
-    yield (
+    return (
         "Intervals cover sampling noise. "
         f"They do not cover the bias of the chosen features{shrinkage}."
     )
+
+
+def notes(
+    pooled: Pooled, solution: Solution, estimates: Estimates, all_bytes: int
+) -> Iterator[str]:
+    yield what_intervals_cover(pooled)
     if pooled.is_wide:
         more_sets = len(estimates.named_sets) >= MOST_SOLVED_SETS
         of_sets = f", and of all but the {MOST_SOLVED_SETS - 1} largest sites and groups,"

@@ -1,6 +1,6 @@
 """The options of an evaluation: what was done, how likely that was, and the candidates' rules."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import Field, model_validator
@@ -62,12 +62,26 @@ def _named_rules(texts: Sequence[str]) -> dict[str, str]:
     return rules
 
 
+def written_rules(given: Any, functions: Collection[str]) -> Any:
+    """A caller's `policy` as it is stored. Only those named in `functions` may be functions."""
+    if isinstance(given, str | list | tuple):
+        return _named_rules([given] if isinstance(given, str) else list(map(str, given)))
+    if not isinstance(given, Mapping):
+        return given
+    rules = {name: FUNCTION if callable(rule) else rule for name, rule in given.items()}
+    for name, rule in rules.items():
+        if isinstance(rule, str) and Rule.of(rule).kind == FUNCTION and name not in functions:
+            raise InputError(
+                f"The policy '{name}' is a Python function, which only hftd.evaluate can be given. "
+                "Write its actions into a column of the logs, and use column:COL."
+            )
+    return rules
+
+
 class PolicyOptions(Settings):
     """What was done, and what might have been done instead."""
 
-    action: Annotated[
-        str, Option("What was done in a row's state.", "the name of a column", "COL")
-    ]
+    action: Annotated[str, Option("What was done in a row's state.", "the name of a column", "COL")]
     propensity: Annotated[
         str | None,
         Option(

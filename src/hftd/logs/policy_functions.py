@@ -62,7 +62,9 @@ def _per_row(name: str, answer: Any, rows: int) -> Any:
     values = np.asarray(answer)
     if answer is None or isinstance(answer, pl.Expr) or values.shape not in ((), (rows,)):
         returned = f"the shape {values.shape}" if values.ndim else type(answer).__name__
-        raise InputError(f"The policy '{name}' returns {returned} for {rows:,} rows. {WHAT_TO_RETURN}")
+        raise InputError(
+            f"The policy '{name}' returns {returned} for {rows:,} rows. {WHAT_TO_RETURN}"
+        )
     return np.broadcast_to(values, rows)
 
 

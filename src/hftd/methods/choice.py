@@ -46,5 +46,10 @@ def chosen_method(method: str, features: int, has_ridge: bool, wants_local_steps
     return method
 
 
+def most_exact(method: str) -> str:
+    """For a model of the width that this method is for."""
+    return method if is_wide(method) else LSTD.name
+
+
 def solves_at_once(method: str) -> bool:
     return algorithm_of_rounds(method).solves

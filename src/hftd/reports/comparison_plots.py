@@ -10,7 +10,7 @@ from matplotlib.transforms import Bbox
 
 from hftd.reports.blocks import LIMIT_95
 from hftd.reports.fit_words import LIMIT_99_8, Words, compares_sites, difference_factor, standing
-from hftd.reports.style import Plot, finish, literal, look, name_rows, rows_height
+from hftd.reports.style import Plot, finish, legend_above, literal, look, name_rows, rows_height
 from hftd.types import Json
 
 MOST_ROWS = 40
@@ -106,11 +106,7 @@ def _funnel(axes: Axes, sites: list[Json]) -> None:
     axes.xaxis.set_major_formatter("{x:,g}")
     axes.xaxis.set_minor_formatter("")
     finish(axes, "precision, in typical episodes", "observed minus expected")
-    _legend_above(axes)
-
-
-def _legend_above(axes: Axes) -> None:
-    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False, fontsize=9)
+    legend_above(axes)
 
 
 def _name_points(axes: Axes, points: dict[str, tuple[float, float]]) -> None:
@@ -136,7 +132,7 @@ def _observed_and_expected(axes: Axes, sites: list[Json], measure: str) -> None:
     axes.plot(expected, rows, linestyle="", fillstyle="none", label="expected", **look(1, 6))
     name_rows(axes, [site["name"] for site in sites])
     finish(axes, measure, "")
-    _legend_above(axes)
+    legend_above(axes)
 
 
 def _expected(axes: Axes, sites: list[Json], factor: float, measure: str) -> None:

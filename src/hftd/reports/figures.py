@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from matplotlib.figure import Figure
 
-from hftd.reports import fit_plots, simulation_plots
+from hftd.reports import evaluation_plots, fit_plots, simulation_plots
 from hftd.reports.style import Panel, Plot
 from hftd.types import Json
 
@@ -18,6 +18,7 @@ PLOTS: dict[str, Callable[[Json], list[Plot]]] = {
     "sweep": simulation_plots.sweep,
     "reproduce": simulation_plots.reproduce,
     "fit": fit_plots.fit,
+    "evaluate": evaluation_plots.evaluation,
 }
 _WITHOUT_DATE: Json = {"png": {}, "pdf": {"CreationDate": None}}
 

@@ -1,6 +1,6 @@
 """The summary of a fit, in the columns' own units. Results of release 1 lack some fields."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from hftd.reports.blocks import Block, Points, Table, interval, rounded, shown
 from hftd.reports.fit_words import Words, compares_sites, difference_factor, took_rounds
@@ -35,10 +35,13 @@ def fit(result: Json) -> list[Block]:
         blocks.append(_coefficients(result))
     if result["holdout"]:
         blocks.append(_holdout(result))
-    blocks += result["notes"]
+    return [*blocks, *closing(result)]
+
+
+def closing(result: Json) -> Iterator[Block]:
+    yield from result["notes"]
     if reading := result.get("reading"):
-        blocks.append(Points("How the data were read", [*reading["files"], *reading["columns"]]))
-    return blocks
+        yield Points("How the data were read", [*reading["files"], *reading["columns"]])
 
 
 def _headline(result: Json) -> Table:
@@ -49,16 +52,19 @@ def _headline(result: Json) -> Table:
             ends = interval(value, error, result["interval_factor"])
             rows.append((label, f"{value:.6g}", ends, error))
     header = ("", "estimate", "95% interval", "std. error")
-    return Table(Words.of(result["options"]).title, header, rows, _basis(result))
+    caption = basis(result, len(result["sites"]), [_training(result)])
+    return Table(Words.of(result["options"]).title, header, rows, caption)
 
 
-def _basis(result: Json) -> str:
+def basis(result: Json, site_count: int, further_lines: Iterable[str]) -> str:
+    """The caption that says what the headline rests on."""
     options = result["options"]
-    sites = f"{len(result['sites']):,} site" + "s" * (len(result["sites"]) != 1)
+    sites = f"{site_count:,} site" + "s" * (site_count != 1)
     lines = [
         f"Data: {sites}, {result['episodes']:,} episodes, {result['transitions']:,} transitions.",
         f"Standard errors: clustered by {options.get('cluster', 'episode')}.",
-        *_model_and_training(result),
+        *_model(result),
+        *further_lines,
     ]
     deployment = result["deployment"] or {}
     lines += [
@@ -69,12 +75,16 @@ def _basis(result: Json) -> str:
     return "\n".join(lines)
 
 
-def _model_and_training(result: Json) -> Iterator[str]:
+def _model(result: Json) -> Iterator[str]:
     options = result["options"]
     if features := result.get("features"):
         ridge = f", ridge {result['ridge']:,g}" if result["ridge"] else ""
         chosen = ", chosen on episodes set aside" if options["ridge"] == "auto" else ""
         yield f"Model: {features:,} feature{'s' * (features != 1)}{ridge}{chosen}."
+
+
+def _training(result: Json) -> str:
+    options = result["options"]
     method = result.get("method") or options["method"]
     if method != options["method"]:
         method += " (chosen automatically)"
@@ -83,7 +93,7 @@ def _model_and_training(result: Json) -> Iterator[str]:
     if not took_rounds(result):
         status = "solved at once"
     in_all = f"; {result['exchanges']:,} exchanges in all" if result.get("exchanges") else ""
-    yield f"Training: {method}, {status}{in_all}."
+    return f"Training: {method}, {status}{in_all}."
 
 
 def _finest_error(rows: list[Json]) -> float | None:

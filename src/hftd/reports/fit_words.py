@@ -92,13 +92,16 @@ def difference_factor(group: Json, groups: list[Json]) -> float:
 def answer(result: Json) -> Points:
     words = Words.of(result["options"])
     sentences = [*_overall(result, words), *_about_groups(result), *_about_sites(result)]
+    return Points("What we found", [*sentences, *about_warnings(result)])
+
+
+def about_warnings(result: Json) -> Iterator[str]:
     if count := len(result["warnings"]):
         those = "the warning" if count == 1 else f"the {count} warnings"
-        sentences.append(f"Read {those} below before you rely on these figures.")
-    return Points("What we found", sentences)
+        yield f"Read {those} below before you rely on these figures."
 
 
-def _with_interval(value: float, standard_error: float | None, factor: float) -> str:
+def with_interval(value: float, standard_error: float | None, factor: float) -> str:
     ends = interval(value, standard_error, factor)
     return rounded(value, standard_error) + (f" (95% interval {ends})" if ends else "")
 
@@ -106,14 +109,14 @@ def _with_interval(value: float, standard_error: float | None, factor: float) ->
 def _overall(result: Json, words: Words) -> Iterator[str]:
     factor = result["interval_factor"]
     scope = f", {words.scope}," if words.scope else ""
-    expected = _with_interval(result["start_value"], result["start_value_se"], factor)
+    expected = with_interval(result["start_value"], result["start_value_se"], factor)
     if result.get("mean_return") is None:
         yield (
             f"On average, the model expects the {words.measure}{scope} to be {expected}. "
             "There is no observed average to set beside that."
         )
     else:
-        observed = _with_interval(result["mean_return"], result["mean_return_se"], factor)
+        observed = with_interval(result["mean_return"], result["mean_return_se"], factor)
         yield f"On average, the {words.measure}{scope} came to {observed}."
         yield f"From how each {words.episode} began, the model expects {expected}."
     each = "" if words.episode == "episode" else f", one per {words.episode},"
@@ -168,6 +171,15 @@ def _about_sites(result: Json) -> Iterator[str]:
 
 
 def small_print(result: Json, provenance: Provenance) -> list[Block]:
+    sums = ["changes to the model"] * took_rounds(result)
+    return [
+        Points("Assumptions", list(_assumptions(result))),
+        *about_the_source(result, provenance, sums),
+    ]
+
+
+def about_the_source(result: Json, provenance: Provenance, further_sums: list[str]) -> list[Block]:
+    """`further_sums` left the sites besides those of any fit."""
     in_study = provenance.files is None
     files = (
         "each site's own, which stayed there" if in_study else listing(provenance.files or [], 40)
@@ -179,21 +191,24 @@ def small_print(result: Json, provenance: Provenance) -> list[Block]:
         ("version", f"hftd {provenance.version}"),
     )
     return [
-        Points("Assumptions", list(_assumptions(result))),
-        Points("What left the sites", list(_what_left(result, in_study))),
+        Points("What left the sites", list(_what_left(result, in_study, further_sums))),
         source,
         Code("Command", provenance.command),
     ]
 
 
-def _assumptions(result: Json) -> Iterator[str]:
-    options = result["options"]
-    if cluster := options.get("cluster"):
+def about_episodes(result: Json) -> Iterator[str]:
+    """What is assumed of them."""
+    if cluster := result["options"].get("cluster"):
         yield f"Episodes with different values of '{cluster}' are independent of each other."
     else:
         yield "Episodes are independent. If many share a day or a cause, intervals are too narrow."
     if result["censored_rows"]:
         yield "Episodes that were not seen to their end would have gone on like those that were."
+
+
+def _assumptions(result: Json) -> Iterator[str]:
+    yield from about_episodes(result)
     yield (
         "What is expected of a site allows only for the model's features. Any other difference "
         "between its cases and the others' shows as its excess."
@@ -202,7 +217,7 @@ def _assumptions(result: Json) -> Iterator[str]:
     yield "Intervals are for these sites, and not for sites in general."
 
 
-def _what_left(result: Json, in_study: bool) -> Iterator[str]:
+def _what_left(result: Json, in_study: bool, further_sums: list[str]) -> Iterator[str]:
     options = result["options"]
     if in_study:
         yield "No row left its site, only sums. A sum over few rows can still reveal them."
@@ -211,8 +226,7 @@ def _what_left(result: Json, in_study: bool) -> Iterator[str]:
     sums = ["counts and the names of levels", "sums of features and rewards"]
     if result.get("ridge"):
         sums.append("the number of rows with each level and combination")
-    if took_rounds(result):
-        sums.append("changes to the model")
+    sums += further_sums
     if result["censored_rows"] and "mean_return" in result:
         sums.append("sums by time step")
     sums += [f"sums by '{column}'" for column in options.get("by", [])]

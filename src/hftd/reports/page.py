@@ -4,7 +4,7 @@ import base64
 import re
 from dataclasses import dataclass, replace
 
-from hftd.reports import fit_words
+from hftd.reports import evaluation_summary, evaluation_words, fit_words
 from hftd.reports.blocks import Block, Code, Table
 from hftd.reports.figures import PLOTS, figure_files, rendered
 from hftd.reports.fit_words import Provenance, Words
@@ -62,6 +62,21 @@ def fit_report_files(result: Json, provenance: Provenance) -> dict[str, bytes]:
         blocks=blocks,
     )
     return {PAGE: page.encode(), **figure_files("fit", result)}
+
+
+def evaluation_report_files(result: Json, provenance: Provenance) -> dict[str, bytes]:
+    """A sentence for each candidate first, and then as for a fit."""
+    blocks: list[Block | Figure] = [Figure.of(plot) for plot in PLOTS["evaluate"](result)]
+    blocks += evaluation_summary.tables(result)
+    blocks += evaluation_words.small_print(result, provenance)
+    page = as_html(
+        "page.html",
+        title=evaluation_words.title(result),
+        lead=evaluation_words.answer(result, with_warnings=True),
+        warnings=result["warnings"],
+        blocks=[*blocks, replace(_settings(result), folded=True)],
+    )
+    return {PAGE: page.encode(), **figure_files("evaluate", result)}
 
 
 def _settings(result: Json) -> Code:

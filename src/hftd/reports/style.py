@@ -94,3 +94,8 @@ def finish(axes: Axes, x: str, y: str, title: str = "") -> None:
         below = {"loc": "upper center", "bbox_to_anchor": (0.45, -0.2), "frameon": False}
         crowded: dict[str, Any] = {"ncols": 2 if max(map(len, labels)) > 18 else 3, **below}
         axes.legend(fontsize=8, **(crowded if len(labels) > 4 else {"framealpha": 0.85}))
+
+
+def legend_above(axes: Axes, columns: int = 2, title: str | None = None) -> None:
+    place: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1)}
+    axes.legend(ncols=columns, title=title, frameon=False, fontsize=9, **place)

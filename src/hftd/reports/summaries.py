@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from hftd.reports import fit_summary, inspection_summary
+from hftd.reports import evaluation_summary, fit_summary, inspection_summary
 from hftd.reports import simulation_summaries as simulations
 from hftd.reports.blocks import Block
 from hftd.types import Json
@@ -15,5 +15,6 @@ SUMMARIES: dict[str, Callable[[Json], list[Block]]] = {
     "analyze": simulations.analyze,
     "plan": simulations.plan,
     "fit": fit_summary.fit,
+    "evaluate": evaluation_summary.evaluation,
     "inspect": inspection_summary.inspection,
 }

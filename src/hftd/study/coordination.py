@@ -7,12 +7,11 @@ import json
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from hftd.errors import HftdError
-from hftd.fitting.coordinator import coordinate
-from hftd.fitting.fit import JOB
-from hftd.fitting.fit_result import FitResult, fit_result
-from hftd.fitting.options import fit_options
+from hftd.fitting.jobs import work_for
+from hftd.fitting.options import FitOptions, fit_options
 from hftd.protocol.sites import Regroup
 from hftd.storage.checkpoints import Checkpoint
 from hftd.storage.folders import Folder
@@ -43,21 +42,24 @@ def coordinate_study(link: Link, handover: Handover) -> None:
     study = StudySettings.checked(handover.study)
     sites = RemoteSites(link, study, tell=lambda text: handover.report(text=text))
     resources = Resources(progress=lambda done, total: handover.report(progress=done / total))
-    job = replace(JOB, perform=partial(_fit, sites, study))
     try:
+        options, _ = fit_options(None, study.fit)
+        perform = partial(_outcome, sites, options, study.time_budget)
+        job = replace(work_for(options).job, perform=perform)
         job.finish(Folder.open(Path(handover.result)), resources)
         sites.say_goodbye()
     except HftdError as error:
         handover.report(error=str(error), kind=type(error).__name__)
 
 
-def _fit(sites: RemoteSites, study: StudySettings, job: Json, resources: Resources) -> FitResult:
-    options, _ = fit_options(None, study.fit)
+def _outcome(
+    sites: RemoteSites, options: FitOptions, seconds: float | None, job: Json, resources: Resources
+) -> Any:
     # A checkpoint is of no use to other sites or other data, which then start afresh.
-    checkpoint = Checkpoint(resources.checkpoint.path, forgiving=True)
+    resources = replace(resources, checkpoint=Checkpoint(resources.checkpoint.path, forgiving=True))
     while True:
         try:
-            found = coordinate(sites, options, checkpoint, resources.progress, study.time_budget)
+            found = work_for(options).outcome(sites, options, job, resources, seconds)
         except Regroup:
             continue
-        return fit_result(found, job, deployment=sites.measurements())
+        return found.model_copy(update={"deployment": sites.measurements()})

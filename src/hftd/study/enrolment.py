@@ -7,7 +7,7 @@ from typing import Unpack
 
 from hftd.decoding import read_text
 from hftd.errors import InputError
-from hftd.fitting.keywords import FitKeywords
+from hftd.fitting.keywords import EvaluationKeywords
 from hftd.fitting.options import fit_options
 from hftd.settings import toml_bytes
 from hftd.storage.files import require_unused, write_atomically
@@ -44,7 +44,7 @@ def init(
     wait: float = DEFAULT_WAIT,
     time_budget: float | None = None,
     config: PathLike | None = None,
-    **options: Unpack[FitKeywords],
+    **options: Unpack[EvaluationKeywords],
 ) -> dict[str, Path]:
     """Make a study's folder: its settings and certificates, and a folder for each site.
 
@@ -59,7 +59,7 @@ def init(
         wait: The seconds that the start waits for all sites.
         time_budget: The seconds in which each site takes as many local steps as it manages.
         config: A TOML file with the options of a fit. Keywords override it.
-        **options: The options of a fit.
+        **options: The options of a fit or an evaluation.
 
     Returns:
         By site, the folder to hand to it.

@@ -6,7 +6,7 @@ from typing import Any
 from hftd.protocol.messages import Message
 
 # The coordinator and its sites must speak the same version.
-PROTOCOL = 5
+PROTOCOL = 6
 
 
 @dataclass(frozen=True)

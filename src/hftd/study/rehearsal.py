@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from hftd import limits
 from hftd.errors import HftdError
-from hftd.fitting.fit_result import FitResult, with_account
-from hftd.fitting.keywords import FitKeywords
+from hftd.fitting.jobs import log_format, with_account
+from hftd.fitting.keywords import EvaluationKeywords
 from hftd.fitting.options import FitOptions, fit_options
 from hftd.logs.account import Account
 from hftd.settings import read_toml, toml_bytes
@@ -36,8 +36,8 @@ def rehearse(
     out: PathLike | None = None,
     progress: Progress | None = None,
     tell: Callable[[str], None] | None = None,
-    **options: Unpack[FitKeywords],
-) -> FitResult:
+    **options: Unpack[EvaluationKeywords],
+) -> Any:
     """Run a whole study on this machine. Each site is a process that has only its own rows.
 
     Args:
@@ -47,10 +47,10 @@ def rehearse(
         out: A new folder for the result.
         progress: Called with how much is done, and of how much.
         tell: Hears what happens, a sentence at a time.
-        **options: The options of a fit.
+        **options: The options of a fit or an evaluation.
 
     Returns:
-        What `hftd.fit` would return.
+        What `hftd.fit` would return, or with policies `hftd.evaluate`.
 
     Examples:
         >>> import polars as pl
@@ -80,7 +80,7 @@ def rehearse(
         for name, folder in folders.items():
             _hand_out(rows[name], folder)
         result = _serve_with_sites(study, folders, progress, tell)
-    result = result.model_copy(update=with_account(result, account))
+    result = with_account(result, account)
     if out is not None:
         result.save(out)
     return result
@@ -90,7 +90,6 @@ def _rows_by_site(
     data: Any, options: FitOptions
 ) -> tuple[FitOptions, dict[str, "SiteRows"], Account]:
     """With the options, in which columns have their whole names, and how the files were read."""
-    from hftd.fitting.fit import log_format
     from hftd.fitting.whole_names import with_whole_names
     from hftd.logs.reading import site_logs
     from hftd.logs.roles import typed_files
@@ -124,7 +123,7 @@ def _serve_with_sites(
     folders: Mapping[str, Path],
     progress: Progress | None,
     tell: Callable[[str], None] | None,
-) -> FitResult:
+) -> Any:
     with ExitStack() as stack:
         sites = {}
         for name, folder in folders.items():

@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-# Every query that a fit asks is defined by the time that this is imported.
-import hftd.fitting.coordinator  # noqa: F401
+# Every query that a study asks is defined by the time that this is imported.
+import hftd.fitting.off_policy.coordinator  # noqa: F401
 from hftd.errors import HftdError
 from hftd.fitting.memory import Memory
 from hftd.fitting.options import FitOptions
@@ -24,7 +24,7 @@ from hftd.study.envelopes import PROTOCOL, Reply, Request
 from hftd.study.site_state import SiteState
 
 RECORD = "sent.jsonl"
-RECORD_VERSION = 5
+RECORD_VERSION = 6
 NOT_UNDERSTOOD = "it does not know this query; the versions of hftd may differ"
 
 
@@ -114,6 +114,7 @@ class Responder:
             reading=options.model_copy(update=own),
             shrinks_levels=bool(options.ridge),
             one_site=True,
+            policies=options.policies,
         )
         (log,), account = read_logs({self.settings.name: self.settings.data}, log_format)
         warnings = [f"Warning: {text}" for text in account.warnings]

@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from hftd import errors
 from hftd.errors import HftdError, StorageError
-from hftd.fitting.fit_result import FitResult
 from hftd.fitting.options import fit_options
 from hftd.fitting.stored import Job
 from hftd.storage.files import json_bytes, locked, require_unused, write_atomically
@@ -27,7 +27,7 @@ def serve(
     out: PathLike | None = None,
     progress: Progress | None = None,
     tell: Tell | None = None,
-) -> FitResult:
+) -> Any:
     """Coordinate a study to its end, from its checkpoint if it has one.
 
     Args:
@@ -37,7 +37,7 @@ def serve(
         tell: Hears what happens, a sentence at a time.
 
     Returns:
-        What `hftd.fit` would return on the sites' logs.
+        What `hftd.fit` would return on the sites' logs, or with policies `hftd.evaluate`.
 
     Raises:
         HftdError: Too few sites answer, or Flower stops. Serve the study again to go on.
@@ -57,20 +57,21 @@ def serve(
         3.0
     """
     require_flower()
-    from hftd.fitting.fit import JOB
+    from hftd.fitting.jobs import work_for
 
     place = Path(folder).resolve()
     study = StudySettings.read(place)
     result = Path(out or place / "result").resolve()
     options, _ = fit_options(None, study.fit)
+    kind = work_for(options).job
     job = {"study": {"sites": sorted(study.sites), "options": options.as_json()}}
     if not _is_finished(result, job):
         with locked(place), locked(result):
             # Another process may have finished it in the meantime.
             if not _is_finished(result, job):
-                Folder(result, JOB.name, job).write_manifest()
+                Folder(result, kind.name, job).write_manifest()
                 _run(place, study, result, progress, tell or (lambda _: None))
-    return JOB.load(Folder.open(result))
+    return kind.load(Folder.open(result))
 
 
 def _is_finished(result: Path, job: Json) -> bool:

@@ -54,7 +54,7 @@ class StudySettings(Settings):
         Field(min_length=1),
         Option("Each site's public key, by its name.", "a table of at least one site"),
     ]
-    fit: Annotated[Json, Option("What to fit.", "a table with the options of a fit")]
+    fit: Annotated[Json, Option("What to fit or evaluate.", "a table with the options of a fit")]
 
     @classmethod
     def read(cls, folder: Path) -> Self:

@@ -85,9 +85,15 @@ class WeightedSums(Part):
         return self.folds[str(fold)]
 
     @property
+    def squares(self) -> Floats:
+        """The diagonal of the whole C."""
+        return sum_of(own.squares for own in self.folds.values())
+
+    @property
     def whole(self) -> TDSums:
         first = self.of_fold(0)
-        return replace(sum_of(self.folds.values()), weight=first.weight, transitions=first.transitions)
+        total = sum_of(self.folds.values())
+        return replace(total, weight=first.weight, transitions=first.transitions)
 
 
 @dataclass(frozen=True)

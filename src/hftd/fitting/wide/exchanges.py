@@ -106,7 +106,9 @@ class Exchanges:
                 converged &= solver.converged
         return solutions, converged
 
-    def _exchange(self, solvers: Mapping[str, WideSolver], subset: Subset, weightings: Mapping[str, Weighting]) -> None:
+    def _exchange(
+        self, solvers: Mapping[str, WideSolver], subset: Subset, weightings: Mapping[str, Weighting]
+    ) -> None:
         self.sites.begin_round()
         requests = {name: SentRequest(**vars(own.request())) for name, own in solvers.items()}
         round_number = max(solver.exchanges for solver in solvers.values())

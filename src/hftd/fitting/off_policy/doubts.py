@@ -1,0 +1,211 @@
+"""When not to trust a candidate's figures. `benchmarks/off_policy.py` measures how often."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from hftd.errors import listing
+from hftd.fitting.comparisons import SetEstimates
+from hftd.fitting.doubts import FEW_EPISODES
+from hftd.fitting.estimands import EVERYONE, SetKey
+from hftd.fitting.model import CONFIDENCE, interval_factor
+from hftd.fitting.off_policy.checks import DIFFERENCE, DOUBLY_ROBUST, IMPORTANCE_SAMPLING
+from hftd.fitting.off_policy.estimates import CandidateEstimates
+from hftd.fitting.pooling import Pooled
+
+FEW_EFFECTIVE_EPISODES = 100
+# With fewer, the checks' own standard errors are no guide.
+FEWEST_FOR_A_CHECK = 30
+# Shares of a candidate's decisions that the logs never show.
+SOME_UNSUPPORTED = 0.02
+MUCH_UNSUPPORTED = 0.05
+SUPPORT_IN_ERRORS = 3
+# A gap must be beyond chance, and large enough to spoil the headline's interval.
+GAP_IN_OWN_HALF_WIDTHS = 1.4
+GAP_IN_HEADLINE_ERRORS = 0.6
+CHANCE_OF_A_FALSE_ALARM_AMONG_SETS = (1 - CONFIDENCE) / 20
+CHECK_NAMES = {
+    DOUBLY_ROBUST: "the doubly robust value",
+    IMPORTANCE_SAMPLING: "importance sampling",
+    DIFFERENCE: "the doubly robust difference",
+}
+
+
+class Doubt(NamedTuple):
+    """A warning. With an `objection`, which is its cause in a few words, there is no verdict."""
+
+    warning: str
+    objection: str | None = None
+
+
+def doubts(pooled: Pooled, estimates: CandidateEstimates) -> Iterator[Doubt]:
+    """The gravest first."""
+    yield from _support(pooled, estimates)
+    yield from _training(estimates)
+    yield from _disagreement(pooled, estimates)
+    yield from _few_effective_episodes(pooled, estimates)
+    yield from _lopsided(estimates)
+    yield from _clipping(pooled, estimates)
+
+
+def _support(pooled: Pooled, estimates: CandidateEstimates) -> Iterator[Doubt]:
+    name = estimates.evidence.name
+    support = estimates.evidence.support
+    share = support.unsupported_share
+    is_clear = abs(share) > max(SOME_UNSUPPORTED, SUPPORT_IN_ERRORS * support.unsupported_share_se)
+    if is_clear and share < 0:
+        remedy = "Add features that explain the actions, or give --propensity."
+        if pooled.setup.policies.propensity:
+            remedy = "Check that each is the probability of the action that was taken."
+        yield Doubt(
+            f"The ratios of '{name}' average {1 - share:.3g}, but true ones average at most 1, so "
+            f"the propensities or its probabilities are wrong. {remedy}",
+            "the probabilities do not add up" if -share > MUCH_UNSUPPORTED else None,
+        )
+        return
+    levels, share_of_levels = _unseen_levels(pooled, estimates)
+    share = max(share * is_clear, share_of_levels)
+    if share > SOME_UNSUPPORTED:
+        where = f", as with {listing(levels)}" if levels else ""
+        yield Doubt(
+            f"The logs never show about {share:.0%} of what '{name}' would do{where}. There, its "
+            "value rests on other states and actions. Let it keep to actions that were tried.",
+            "the logs never show some of what it does" if share > MUCH_UNSUPPORTED else None,
+        )
+
+
+def _unseen_levels(pooled: Pooled, estimates: CandidateEstimates) -> tuple[list[str], float]:
+    """Those of the term in which they have the most rows, and their share of the rows."""
+    design = pooled.design
+    if design.has_ridge:
+        return [], 0.0  # It is there for rare levels.
+    shares = pooled.mean_row * estimates.evidence.unseen
+    by_term = [own for term, own in design.features_by_term() if term.groups and not term.numbers]
+    features = max(by_term, key=lambda own: shares[own].sum(), default=range(0))
+    names = design.names()
+    largest_first = sorted(features, key=lambda own: -shares[own])
+    return [names[own] for own in largest_first if shares[own]], float(shares[features].sum())
+
+
+def _training(estimates: CandidateEstimates) -> Iterator[Doubt]:
+    evidence = estimates.evidence
+    if evidence.trained.unstable:
+        yield Doubt(
+            f"TD is unstable under the weights of '{evidence.name}', so its value can be far off. "
+            "Use levels or --bins as features, a --ridge, a smaller gamma or a --horizon.",
+            "TD is unstable for it",
+        )
+    if not (evidence.trained.converged and evidence.sensitivity.converged):
+        yield Doubt(
+            f"The solves for '{evidence.name}' did not settle, so its figures are rough. "
+            "Allow more --rounds, or raise the --ridge."
+        )
+
+
+def _disagreement(pooled: Pooled, estimates: CandidateEstimates) -> Iterator[Doubt]:
+    name = estimates.evidence.name
+    effective_episodes = estimates.evidence.support.effective_episodes
+    if effective_episodes < FEWEST_FOR_A_CHECK:
+        return
+    gaps = [
+        f"{CHECK_NAMES[check]} is {own.mean_return:.4g} against {own.start_value:.4g}"
+        for check, own in estimates.everyone.items()
+        if _disagrees(own, GAP_IN_OWN_HALF_WIDTHS * interval_factor(own.degrees), estimates)
+    ]
+    if gaps:
+        yield Doubt(
+            f"For '{name}', the checks disagree with td beyond their noise: {'; '.join(gaps)}. "
+            "The features miss part of the state, or the propensities are wrong. Add features, "
+            "or rely on the doubly robust figures.",
+            None if _is_confirmed(estimates.everyone[DIFFERENCE]) else "the checks disagree",
+        )
+        return
+    effective_share = effective_episodes / pooled.description.episodes
+    if sets := _disagreeing_sets(estimates, effective_share):
+        yield Doubt(
+            f"For '{name}', the doubly robust difference disagrees with td for {listing(sets)}. "
+            "The policy may work in another way there. Rely on the doubly robust figure for "
+            "these, or add features and --interactions that tell them apart."
+        )
+
+
+def _disagrees(own: SetEstimates, factor: float, estimates: CandidateEstimates) -> bool:
+    if own.excess is None or own.excess_se is None:
+        return False
+    spoiling = GAP_IN_HEADLINE_ERRORS * (own.start_value_se or 0.0)
+    return abs(own.excess) > max(factor * own.excess_se, spoiling, 1e3 * estimates.rounding)
+
+
+def _is_confirmed(difference: SetEstimates) -> bool:
+    """Whether the doubly robust difference is clear by itself, and has the headline's sign."""
+    if difference.mean_return is None or difference.mean_return_se is None:
+        return False
+    half_width = interval_factor(difference.degrees) * difference.mean_return_se
+    return bool(difference.mean_return * np.sign(difference.start_value) > half_width)
+
+
+def _disagreeing_sets(estimates: CandidateEstimates, effective_share: float) -> list[str]:
+    from scipy.special import stdtrit
+
+    sets = {
+        key: own[DIFFERENCE]
+        for key, own in estimates.sets.items()
+        if key != EVERYONE and own[DIFFERENCE].episodes * effective_share >= FEWEST_FOR_A_CHECK
+    }
+    tail = CHANCE_OF_A_FALSE_ALARM_AMONG_SETS / max(1, len(sets)) / 2
+    return [
+        _named(key)
+        for key, own in sets.items()
+        if _disagrees(own, -stdtrit(own.degrees, tail), estimates)
+    ]
+
+
+def _named(key: SetKey) -> str:
+    return f"site '{key[0]}'" if len(key) == 1 else "=".join(key)
+
+
+def _few_effective_episodes(pooled: Pooled, estimates: CandidateEstimates) -> Iterator[Doubt]:
+    evidence = estimates.evidence
+    effective = evidence.support.effective_episodes
+    episodes = pooled.description.episodes
+    if effective < min(FEW_EFFECTIVE_EPISODES, episodes / 2):
+        yield Doubt(
+            f"'{evidence.name}' has only {effective:.3g} effective episodes of {episodes:,}, too "
+            "few for the checks, so its value rests on the features alone. Bring it closer to "
+            "what was done, choose a shorter --horizon, or gather more episodes."
+        )
+
+
+def _lopsided(estimates: CandidateEstimates) -> Iterator[Doubt]:
+    if estimates.lopsided and estimates.everyone[DIFFERENCE].episodes >= FEW_EPISODES:
+        yield Doubt(
+            f"A few episodes with rare actions or extreme returns decide the result for "
+            f"'{estimates.evidence.name}', so its intervals may be too narrow on that side. "
+            "Gather more episodes, or cap the ratios with --clip."
+        )
+
+
+def _clipping(pooled: Pooled, estimates: CandidateEstimates) -> Iterator[Doubt]:
+    evidence = estimates.evidence
+    if clipped := evidence.support.clipped:
+        yield Doubt(
+            f"--clip {pooled.setup.policies.clip:g} has clipped the ratios of '{evidence.name}' "
+            f"in {clipped:,} of {evidence.support.count:,.0f} decisions. That biases it towards "
+            "what was done, which its intervals do not cover. Compare with a run without --clip."
+        )
+
+
+def propensity_warnings(gaps: Mapping[str, float], converged: bool) -> Iterator[str]:
+    """`gaps` has each site's `propensity_gap`."""
+    if sites := sorted(filter(gaps.__getitem__, gaps), key=lambda name: -gaps[name]):
+        yield (
+            f"These sites act differently from the pooled model of the propensities: "
+            f"{listing(sites)}. An action's probability is off by up to {max(gaps.values()):.2f}. "
+            "Give --propensity, or put the site among the features and their --interactions."
+        )
+    if not converged:
+        yield (
+            "The model of the propensities had not converged, so the ratios are rough. Use fewer "
+            "features, or give --propensity."
+        )
