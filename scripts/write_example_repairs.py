@@ -7,14 +7,14 @@ import numpy as np
 import polars as pl
 
 FILE = Path(__file__).parent.parent / "src/hftd/examples/repairs.csv.gz"
-MACHINES = 300
+MACHINES = 500
+QUARTERS = 4
 WEAR = ("low", "medium", "high")
 # By wear, how likely each depot is to repair a machine.
-DEPOTS = {"east": (0.1, 0.3, 0.6), "north": (0.2, 0.4, 0.5), "west": (0.3, 0.3, 0.7)}
+DEPOTS = {"east": (0.1, 0.3, 0.5), "north": (0.2, 0.4, 0.5), "west": (0.3, 0.4, 0.6)}
 EARNINGS = (10, 7, 1)
 REPAIR_COST = 3
 CHANCE_OF_WEAR = 0.4
-CHANCE_OF_SALE = 0.25
 
 
 def repairs() -> pl.DataFrame:
@@ -23,9 +23,9 @@ def repairs() -> pl.DataFrame:
     for depot, chances in DEPOTS.items():
         for machine in range(1, MACHINES + 1):
             wear = generator.integers(len(WEAR))
-            for month in range(1, generator.geometric(CHANCE_OF_SALE) + 1):
+            for quarter in range(1, QUARTERS + 1):
                 is_repaired = generator.random() < chances[wear]
-                row = {"depot": depot, "machine": machine, "month": month, "wear": WEAR[wear]}
+                row = {"depot": depot, "machine": machine, "quarter": quarter, "wear": WEAR[wear]}
                 row["action"] = "repair" if is_repaired else "run"
                 row["chance"] = round(chances[wear] if is_repaired else 1 - chances[wear], 2)
                 row["if_worn"] = "repair" if wear else "run"

@@ -84,7 +84,7 @@ class EpisodeSteps:
         rewards = log.reward if rewards is None else rewards
         if by_step:
             step, amounts = _amounts_by_step(site, rewards)
-            self._rows = np.flatnonzero(step < _steps_that_matter(site, step))
+            self._rows: Ints = np.flatnonzero(step < _steps_that_matter(site, step))
             self._step = step[self._rows]
             self._amounts = [own[self._rows] for own in amounts]
             self._lengths = np.bincount(log.episode[self._rows], minlength=log.episodes)
@@ -112,9 +112,13 @@ class EpisodeSteps:
         The rewards only correct that guess, so nothing is left unseen after the last step.
         """
         observed, terminates, rewards, _ = self._amounts
-        opening = [(observed, 1.0), (terminates, 0.0), (rewards, guesses), (0 * observed, 0.0)]
         longer = copy.copy(self)
-        longer._amounts = [np.insert(own, self._firsts, first) for own, first in opening]
+        longer._amounts = [
+            np.insert(observed, self._firsts, 1.0),
+            np.insert(terminates, self._firsts, 0.0),
+            np.insert(rewards, self._firsts, guesses),
+            np.zeros(len(observed) + len(guesses)),
+        ]
         longer._present = longer._amounts[0]
         longer._step = np.insert(self._step + 1, self._firsts, 0)
         longer._lengths = self._lengths + 1

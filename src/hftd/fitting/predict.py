@@ -96,19 +96,28 @@ class Prediction(Result):
             ['value', 'value_se', 'value_low', 'value_high']
         """
         name = self.sheet.unused_name(VALUE_COLUMN)
-        policies = {f"{name}_{policy}": own for policy, own in (self.policies or {}).items()}
         added: dict[str, Floats] = {}
-        for title, own in {name: self, **policies}.items():
-            columns: dict[str, Floats | None] = {"": own.values}
-            if intervals:
-                columns |= {"_se": own.standard_errors, "_low": own.low, "_high": own.high}
-            while any(self._is_taken(title + suffix, added) for suffix in columns) and added:
+        by_policy: dict[str, Prediction | PolicyValues] = {"": self, **(self.policies or {})}
+        for policy, own in by_policy.items():
+            columns = _columns(own, intervals)
+            title = f"{name}_{policy}" if policy else name
+            while policy and any(self._is_taken(title + ending, added) for ending in columns):
                 title += "_"
-            added |= {title + end: one for end, one in columns.items() if one is not None}
+            added |= {title + ending: values for ending, values in columns.items()}
         return csv_with_columns(self.sheet, added)
 
     def _is_taken(self, title: str, added: Collection[str]) -> bool:
         return title in added or self.sheet.has_column(title)
+
+
+def _columns(predicted: Prediction | PolicyValues, intervals: bool) -> dict[str, Floats]:
+    """By the endings of their titles."""
+    columns: dict[str, Floats | None] = {"": predicted.values}
+    if intervals:
+        columns["_se"] = predicted.standard_errors
+        columns["_low"] = predicted.low
+        columns["_high"] = predicted.high
+    return {ending: values for ending, values in columns.items() if values is not None}
 
 
 def predict(

@@ -32,7 +32,7 @@ def _with_ends(row: Json, field: str) -> tuple[str, str | None]:
 
 
 def _headline(result: Json) -> Table:
-    rows = [(LOGGED, *_with_ends(result, "logged_value"), "", "", "")]
+    rows: list[tuple[str | None, ...]] = [(LOGGED, *_with_ends(result, "logged_value"), "", "", "")]
     rows += [
         (own["name"], *_with_ends(own, "value"), *_with_ends(own, "difference"), own["verdict"])
         for own in result["policies"]
@@ -46,7 +46,7 @@ def _about_actions(result: Json) -> Iterator[str]:
     options = result["options"]
     column = options.get("propensity")
     source = f"from '{column}'" if column else "estimated from the features"
-    yield f"Actions: {len(result['actions']):,} in '{options['action']}', with propensities {source}."
+    yield f"Actions: {len(result['actions']):,} in '{options['action']}'. Propensities: {source}."
     if clip := options.get("clip"):
         yield f"Ratios: clipped at {clip:g}."
     yield f"Training: {result['method']}; {result['exchanges']:,} exchanges in all."

@@ -63,5 +63,5 @@ def _assumptions(result: Json) -> Iterator[str]:
     yield "A candidate changes the actions alone. Episodes would start as they did."
     yield from fit_words.about_episodes(result)
     if len(result["policies"]) > 1:
-        yield "Each interval is for one candidate. The best of many owes some of its lead to chance."
+        yield "Each interval is for one candidate. The best of many may owe its lead to chance."
     yield "Intervals are for these sites, and not for sites in general."

@@ -6,6 +6,7 @@ from dataclasses import replace
 from hftd.errors import InputError
 from hftd.fitting import remarks
 from hftd.fitting.coordinator import findings_of, solve
+from hftd.fitting.model import Model
 from hftd.fitting.off_policy import estimates
 from hftd.fitting.off_policy.checks import Check
 from hftd.fitting.off_policy.doubts import propensity_warnings
@@ -59,7 +60,7 @@ def coordinate_evaluation(
         pooled = replace(pooled, setup=setup)
 
     policies = []
-    models = {}
+    models: dict[str, Model] = {}
     silent_sites: set[str] = set()
     for positions in _turns(names, candidates_at_once(pooled)):
         found, at_sites = _estimates(exchanges, pooled, logged, positions)

@@ -17,6 +17,8 @@ from hftd.fitting.pooling import Pooled
 FEW_EFFECTIVE_EPISODES = 100
 # With fewer, the checks' own standard errors are no guide.
 FEWEST_FOR_A_CHECK = 30
+# With more uneven weights, a sample lacks the long episodes, and its standard error hides that.
+SMALLEST_SHARE_FOR_IMPORTANCE_SAMPLING = 0.5
 # Shares of a candidate's decisions that the logs never show.
 SOME_UNSUPPORTED = 0.02
 MUCH_UNSUPPORTED = 0.05
@@ -108,9 +110,13 @@ def _disagreement(pooled: Pooled, estimates: CandidateEstimates) -> Iterator[Dou
     effective_episodes = estimates.evidence.support.effective_episodes
     if effective_episodes < FEWEST_FOR_A_CHECK:
         return
+    effective_share = effective_episodes / pooled.description.episodes
+    checks = dict(estimates.everyone)
+    if effective_share < SMALLEST_SHARE_FOR_IMPORTANCE_SAMPLING:
+        del checks[IMPORTANCE_SAMPLING]
     gaps = [
         f"{CHECK_NAMES[check]} is {own.mean_return:.4g} against {own.start_value:.4g}"
-        for check, own in estimates.everyone.items()
+        for check, own in checks.items()
         if _disagrees(own, GAP_IN_OWN_HALF_WIDTHS * interval_factor(own.degrees), estimates)
     ]
     if gaps:
@@ -120,9 +126,7 @@ def _disagreement(pooled: Pooled, estimates: CandidateEstimates) -> Iterator[Dou
             "or rely on the doubly robust figures.",
             None if _is_confirmed(estimates.everyone[DIFFERENCE]) else "the checks disagree",
         )
-        return
-    effective_share = effective_episodes / pooled.description.episodes
-    if sets := _disagreeing_sets(estimates, effective_share):
+    elif sets := _disagreeing_sets(estimates, effective_share):
         yield Doubt(
             f"For '{name}', the doubly robust difference disagrees with td for {listing(sets)}. "
             "The policy may work in another way there. Rely on the doubly robust figure for "

@@ -167,8 +167,9 @@ def _at_sites(
         sets[key] = {}
         for check, sandwich in sandwiches.items():
             own = findings.get(check)
-            observed = (own.mean_return, own.influences) if own else (None, None)
+            mean_return = own.mean_return if own else None
+            influences = own.influences if own else None
             sets[key][check] = SetEstimates.of(
-                key, counts.episodes, mean_start, *observed, sandwich
+                key, counts.episodes, mean_start, mean_return, influences, sandwich
             )
     return sets

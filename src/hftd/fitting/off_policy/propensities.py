@@ -75,8 +75,8 @@ class Choices(Query[ChoiceSums]):
             if site.is_wide:
                 squares += (phi * phi).T @ probabilities
                 phi = phi[:, site.setup.block]
-            own = (phi.T @ (sparse.diags_array(column) @ phi) for column in probabilities.T)
-            products = added(products, dict(zip(actions.names, own, strict=True)))
+            more = (phi.T @ (sparse.diags_array(column) @ phi) for column in probabilities.T)
+            products = added(products, dict(zip(actions.names, more, strict=True)))
         if not site.is_wide:
             return ChoiceSums(log_likelihood, Scattered.whole(gradient), None, products)
         own = np.flatnonzero(squares.any(axis=1))

@@ -79,13 +79,14 @@ class Ratios:
 
 def _running_sums(values: Floats | Bools, log: SiteLog) -> Floats:
     """Within each episode."""
-    sums = np.cumsum(values)
-    return np.asarray(sums - (sums - values)[log.starts][log.episode])
+    sums = np.cumsum(values, dtype=float)
+    before_episode = np.append(0.0, sums)[log.starts]
+    return np.asarray(sums - before_episode[log.episode])
 
 
 def _propensities(log: SiteLog, phi: Any, actions: Actions, taken: Ints, decides: Bools) -> Floats:
     if actions.coefficients is None:
-        return np.maximum(np.asarray(log.decisions[PROPENSITY]), SMALLEST_PROPENSITY)
+        return np.asarray(log.decisions[PROPENSITY], float).clip(SMALLEST_PROPENSITY)
     estimates = np.ones(log.rows)
     for rows, logarithms in log_probabilities(phi, np.flatnonzero(decides), actions.coefficients):
         estimates[rows] = np.exp(logarithms[np.arange(len(rows)), taken[rows]])

@@ -38,7 +38,7 @@ class PolicySetResult(Result):
         >>> result = hftd.evaluate(config=hftd.example() / "repairs.toml")
         >>> site = result.policy("early").sites[0]
         >>> site.name, site.episodes
-        ('east', 300)
+        ('east', 500)
     """
 
     column: str | None
