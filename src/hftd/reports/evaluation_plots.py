@@ -61,8 +61,8 @@ def _by_set(result: Json, measure: str) -> Iterator[Plot]:
         if count < 2:
             continue
         caption = (
-            "The dot is the shared model's difference for this mix of cases. The open square is "
-            "the doubly robust one, from these episodes' own outcomes. Lines are 95% intervals."
+            "The dot sets the candidate against what all sites do with this mix of cases. The open "
+            "square sets it against what was done in these very episodes. Lines are 95% intervals."
         )
         caption += f" These are the {MOST_ROWS} largest." * (count > MOST_ROWS)
         if len(result["policies"]) > MOST_PANELS:

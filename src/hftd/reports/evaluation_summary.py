@@ -114,8 +114,9 @@ def _sets(result: Json, column: str | None) -> Table:
     ]
     figures = ("value", "95% interval", "difference", "95% interval", "doubly robust")
     caption = (
-        "Value and difference are the shared model's, for this mix of cases. The doubly robust "
-        "difference uses these episodes' own outcomes, and has its standard error."
+        "The difference sets the policy against what all sites do with this mix of cases. The "
+        "doubly robust one, with its standard error, sets it against what was done in these very "
+        "episodes. Read that one where practice differs."
     )
     if (more := len(rows) - MOST_SITES) > 0:
         caption += (

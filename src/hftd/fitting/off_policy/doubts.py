@@ -126,10 +126,10 @@ def _disagreement(pooled: Pooled, estimates: CandidateEstimates) -> Iterator[Dou
             "or rely on the doubly robust figures.",
             None if _is_confirmed(estimates.everyone[DIFFERENCE]) else "the checks disagree",
         )
-    elif sets := _disagreeing_sets(estimates, effective_share):
+    if sets := _disagreeing_sets(estimates, effective_share):
         yield Doubt(
-            f"For '{name}', the doubly robust difference disagrees with td for {listing(sets)}. "
-            "The policy may work in another way there. Rely on the doubly robust figure for "
+            f"For '{name}', the doubly robust figures disagree with td for {listing(sets)}. "
+            "The policy may work in another way there. Rely on the doubly robust figures for "
             "these, or add features and --interactions that tell them apart."
         )
 
@@ -150,18 +150,19 @@ def _is_confirmed(difference: SetEstimates) -> bool:
 
 
 def _disagreeing_sets(estimates: CandidateEstimates, effective_share: float) -> list[str]:
+    """Better outcomes throughout move the value alone, and other practice the difference alone."""
     from scipy.special import stdtrit
 
     sets = {
-        key: own[DIFFERENCE]
+        key: [own[DOUBLY_ROBUST], own[DIFFERENCE]]
         for key, own in estimates.sets.items()
         if key != EVERYONE and own[DIFFERENCE].episodes * effective_share >= FEWEST_FOR_A_CHECK
     }
     tail = CHANCE_OF_A_FALSE_ALARM_AMONG_SETS / max(1, len(sets)) / 2
     return [
         _named(key)
-        for key, own in sets.items()
-        if _disagrees(own, -stdtrit(own.degrees, tail), estimates)
+        for key, both in sets.items()
+        if all(_disagrees(own, -stdtrit(own.degrees, tail), estimates) for own in both)
     ]
 
 

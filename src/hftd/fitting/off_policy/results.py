@@ -24,14 +24,14 @@ class PolicySetResult(Result):
         column: The `by` column of a group. It is None for a site.
         name: The site's name, or the group's level.
         episodes: Its episodes.
-        logged_value: The logged policy's mean value of their first rows, under the shared model.
+        logged_value: The mean value of their first rows, under what is done at all sites together.
         value: The candidate's, likewise.
         value_se: Its standard error.
         difference: `value` − `logged_value`.
         difference_se: Its standard error.
         interval_factor: Times one of these two standard errors, it is half a 95% interval's width.
-        doubly_robust_difference: The difference by these episodes' own outcomes. It is noisier,
-            but it shows if the candidate works in another way here.
+        doubly_robust_difference: The difference from what was done in these very episodes. It is
+            noisier, but holds if practice differs here, or if the candidate works in another way.
         doubly_robust_difference_se: Its standard error.
 
     Examples:

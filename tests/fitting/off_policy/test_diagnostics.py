@@ -1,0 +1,149 @@
+"""What an evaluation refuses, and what it warns of."""
+
+import numpy as np
+import polars as pl
+import pytest
+from decision_logs import CANDIDATES, EVALUATION, FIT, LOGGING, decision_log, value
+
+import hftd
+
+LOG = decision_log()
+column = pl.col
+
+
+def evaluated(log=LOG, rule="probability:soft", **options):
+    return hftd.evaluate(log, **EVALUATION | {"policy": {"new": rule}} | options)
+
+
+def with_cell(name, cell):
+    is_third = pl.int_range(pl.len()) == 2
+    return LOG.with_columns(pl.when(is_third).then(pl.lit(cell)).otherwise(name).alias(name))
+
+
+@pytest.mark.parametrize(
+    ("log", "options", "cause"),
+    [
+        (with_cell("chance", 0.0), {}, "row 3.*'chance': the propensity is 0"),
+        (with_cell("chance", -0.2), {}, "the propensity is -0.2"),
+        (with_cell("chance", 35.0), {}, "percentages"),
+        (with_cell("chance", None), {}, "'chance': the value is missing"),
+        (with_cell("action", None), {}, "'action': the value is missing"),
+        (with_cell("soft", 1.5), {}, "'soft': the probability is 1.5"),
+        (with_cell("best", "pray"), {"rule": "column:best"}, "'pray', which never occurs"),
+        (LOG, {"rule": "always:treet"}, "'treet', which never occurs.*treat"),
+        (LOG.with_columns(soft=0.0), {}, "'new' has no support"),
+        (LOG, {"rule": "sometimes:treat"}, "a rule is always:VALUE"),
+        (LOG, {"rule": "column:nothing"}, "nothing"),
+        (LOG, {"rule": "function"}, "Python function"),
+        (LOG, {"rule": lambda _: ["treat"]}, "returns the shape"),
+        (LOG, {"rule": lambda _: {"treat": 0.7}}, "add up to 0.7"),
+        (LOG, {"rule": lambda _: {"pray": 1}}, "'pray', which never occurs"),
+        (LOG, {"features": ["state", "action"]}, "not known before it is chosen"),
+        (LOG, {"policy": {}}, "policy"),
+        (LOG, {"policy": {str(name): "uniform" for name in range(51)}}, "limit of 50"),
+        (LOG, {"action": "reward"}, "Cut amounts into classes"),
+        (LOG, {"clip": 0.5}, "at least 1"),
+    ],
+)
+def test_bad_input_is_refused_with_its_cause(log, options, cause):
+    with pytest.raises(hftd.InputError, match=cause):
+        evaluated(log, **options)
+
+
+def test_a_fit_points_policies_to_evaluate():
+    with pytest.raises(hftd.InputError, match="hftd evaluate"):
+        hftd.fit(LOG, **EVALUATION)
+
+
+def test_a_censored_episodes_last_row_needs_no_action():
+    log = decision_log(lost=0.2)
+    is_last = column("step") == column("step").max().over("site", "episode")
+    blanks = pl.when(~is_last | column("done")).then(column("action", "chance", "soft"))
+    assert evaluated(log.with_columns(blanks)).policies == evaluated(log).policies
+
+
+def test_spellings_of_an_action_are_one_action():
+    shouted = pl.when(site="west").then(column("action").str.to_uppercase()).otherwise("action")
+    result = evaluated(LOG.with_columns(action=shouted), "always:Treat")
+    assert len(result.actions) == 3
+    assert result.policies[0].value == evaluated(rule="always:treat").policies[0].value
+
+
+def test_a_policy_under_which_nothing_ends_is_an_error():
+    waits = pl.DataFrame({"site": "a", "episode": np.repeat(range(30), 2), "step": [0, 1] * 30})
+    waits = waits.with_columns(done=column("step") == 1, state=pl.lit("a"), reward=1, chance=0.5)
+    waits = waits.with_columns(action=pl.when("done").then(pl.lit("go")).otherwise(pl.lit("wait")))
+    with pytest.raises(hftd.DivergenceError, match="policy 'new'"):
+        evaluated(waits, "always:wait", gamma=1)
+
+
+@pytest.mark.parametrize("propensity", ["chance", None])
+def test_actions_that_a_state_never_shows_leave_no_verdict(propensity):
+    never_in_a = np.array([[0.5, 0, 0.5], *[[0.3, 0.4, 0.3]] * 3])
+    log = decision_log(1000, logging={"west": never_in_a})
+    (new,) = evaluated(log, "always:treat", propensity=propensity).policies
+    assert new.unsupported_share == pytest.approx((log["state"] == "a").mean(), abs=0.07)
+    assert new.verdict == "unclear"
+    assert "never show about" in new.warnings[0]
+    assert "state=a" in new.warnings[0]
+
+
+def test_propensities_that_are_too_small_are_noticed():
+    (new,) = evaluated(LOG.with_columns(column("chance") / 2)).policies
+    assert (new.verdict, new.objection) == ("unclear", "the probabilities do not add up")
+
+
+def test_poor_features_are_flagged_and_the_checks_still_hold():
+    result = evaluated(decision_log(3000), "column:best", features=["tag"], by="state")
+    (new,) = result.policies
+    truth = value(CANDIDATES["greedy"])
+    assert abs(new.value - truth) > 5 * new.value_se
+    assert abs(new.estimates["doubly_robust"] - truth) < 3.5 * new.estimates_se["doubly_robust"]
+    assert any("checks disagree" in warning for warning in new.warnings)
+    assert set(new.warnings) <= set(result.warnings)
+
+
+def test_a_site_where_the_action_works_in_another_way_is_named():
+    harm = 2 * (column("action") == "treat") * (column("site") == "west")
+    log = decision_log(1500).with_columns(column("reward") - harm)
+    (new,) = evaluated(log, lambda _: {"wait": 0.2, "treat": 0.6, "refer": 0.2}).policies
+    assert any("site 'west'" in warning for warning in new.warnings)
+
+
+def test_few_effective_episodes_are_flagged():
+    (new,) = evaluated(decision_log(60), "always:refer").policies
+    assert any(f"only {new.effective_episodes:.3g} effective" in own for own in new.warnings)
+
+
+def test_unstable_td_is_flagged():
+    # A feature that doubles under the candidate's action, while the other action ends it all.
+    first = pl.DataFrame({"episode": range(400), "step": 0, "x": 1.0, "action": "on"})
+    second = first.with_columns(step=pl.lit(1, pl.Int32), x=2.0, action=pl.lit("off"))
+    second = second.with_columns(action=pl.when(column("episode") < 4).then(pl.lit("on")).otherwise("action"))
+    log = pl.concat([first, second], how="vertical_relaxed")
+    log = log.with_columns(site=pl.lit("a"), done=column("step") == 1, reward=1, chance=0.9)
+    (new,) = evaluated(log, "always:on", features=["x"], intercept=False, standardize=False).policies
+    assert any("TD is unstable" in warning for warning in new.warnings)
+
+
+def test_clipping_is_the_users_choice_and_is_reported():
+    (plain,) = evaluated(rule="column:best").policies
+    result = evaluated(rule="column:best", clip=3)
+    (clipped,) = result.policies
+    share = ((LOG["action"] == LOG["best"]) & (LOG["chance"] < 1 / 3)).mean()
+    assert (plain.clipped_share, clipped.clipped_share) == (0, pytest.approx(share))
+    assert clipped.effective_episodes > plain.effective_episodes
+    assert "--clip 3 has clipped" in result.summary()
+
+
+def test_sites_that_act_differently_spoil_estimated_propensities():
+    differing = evaluated(decision_log(1500), propensity=None)
+    assert any("act differently" in warning for warning in differing.warnings)
+    alike = decision_log(1500, logging=dict.fromkeys(LOGGING, LOGGING["east"]))
+    assert not evaluated(alike, propensity=None).warnings
+
+
+def test_options_of_training_are_said_to_be_left_out():
+    result = evaluated(holdout=0.3, method="fedtd")
+    assert result.logged_value == pytest.approx(hftd.fit(LOG, **FIT).start_value)
+    assert "without --holdout, --method fedtd" in result.notes[-1]
