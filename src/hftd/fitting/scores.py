@@ -176,9 +176,13 @@ class SiteScores:
         log = self.site.log
         if not log.clusters:
             return np.asarray(self.cluster_scores @ sensitivity)
+        episode = log.episode[self.state]
+        return np.bincount(episode, self.by_transition(sensitivity), log.episodes).astype(float)
+
+    def by_transition(self, sensitivity: Floats) -> Floats:
+        """Each transition's score times this vector."""
         per_feature = from_basis(sensitivity, self.basis)
-        per_transition = self.weighted_errors * (self.site.phi @ per_feature)[self.state]
-        return np.bincount(log.episode[self.state], per_transition, log.episodes).astype(float)
+        return np.asarray(self.weighted_errors * (self.site.phi @ per_feature)[self.state])
 
     @cached_property
     def expected_shares(self) -> Floats:

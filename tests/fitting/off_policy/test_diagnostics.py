@@ -119,10 +119,14 @@ def test_unstable_td_is_flagged():
     # A feature that doubles under the candidate's action, while the other action ends it all.
     first = pl.DataFrame({"episode": range(400), "step": 0, "x": 1.0, "action": "on"})
     second = first.with_columns(step=pl.lit(1, pl.Int32), x=2.0, action=pl.lit("off"))
-    second = second.with_columns(action=pl.when(column("episode") < 4).then(pl.lit("on")).otherwise("action"))
+    second = second.with_columns(
+        action=pl.when(column("episode") < 4).then(pl.lit("on")).otherwise("action")
+    )
     log = pl.concat([first, second], how="vertical_relaxed")
     log = log.with_columns(site=pl.lit("a"), done=column("step") == 1, reward=1, chance=0.9)
-    (new,) = evaluated(log, "always:on", features=["x"], intercept=False, standardize=False).policies
+    (new,) = evaluated(
+        log, "always:on", features=["x"], intercept=False, standardize=False
+    ).policies
     assert any("TD is unstable" in warning for warning in new.warnings)
 
 

@@ -38,7 +38,8 @@ def assert_near_truth(result, **scope):
 
 @pytest.mark.parametrize(
     # Without a horizon, the products of a rigid rule's ratios have no finite variance.
-    ("names", "scope"), [(RULES, {"horizon": 3}), (["soft", "any"], {})]
+    ("names", "scope"),
+    [(RULES, {"horizon": 3}), (["soft", "any"], {})],
 )
 def test_all_three_converge_to_the_exact_value(names, scope):
     options = EVALUATION | scope | {"policy": {name: RULES[name] for name in names}}
@@ -61,7 +62,9 @@ def test_all_three_converge_to_the_exact_value(names, scope):
 )
 def test_censoring_horizons_traces_and_weights_keep_the_truth(lost, options):
     result = hftd.evaluate(decision_log(6000, lost=lost), **SOFT | options)
-    assert_near_truth(result, **{key: options[key] for key in options.keys() & {"horizon", "gamma"}})
+    assert_near_truth(
+        result, **{key: options[key] for key in options.keys() & {"horizon", "gamma"}}
+    )
 
 
 def test_estimated_propensities_follow_each_sites_own_policy():
@@ -180,9 +183,21 @@ def test_units_scale_every_estimate_and_one_site_is_as_good_as_three(seed, unit,
     log = decision_log(30, seed, lost=0.1 * censors)
     (plain,) = hftd.evaluate(log, **SOFT).policies
     (scaled,) = hftd.evaluate(log.with_columns(pl.col("reward") * unit), **SOFT).policies
-    assert scaled.estimates == pytest.approx({k: v and v * unit for k, v in plain.estimates.items()})
+    assert scaled.estimates == pytest.approx(
+        {k: v and v * unit for k, v in plain.estimates.items()}
+    )
     assert scaled.difference_se == pytest.approx(plain.difference_se * unit)
     pooled = log.with_columns(episode=pl.format("{}{}", "site", "episode"), site=pl.lit("all"))
     (merged,) = hftd.evaluate(pooled, **SOFT).policies
     assert merged.difference == pytest.approx(plain.difference)
     assert merged.effective_episodes == pytest.approx(plain.effective_episodes)
+
+
+def test_estimated_propensities_leave_chance_in_the_difference():
+    """The candidate is the true policy, so its difference is the chance in the choices alone."""
+    options = EVALUATION | {"propensity": None, "policy": {"same": "probability:chance"}}
+    logs = [decision_log(400, seed, {"west": LOGGING["west"]}) for seed in range(40)]
+    policies = [hftd.evaluate(log, **options).policies[0] for log in logs]
+    spread = np.sqrt(np.mean([own.difference**2 for own in policies]))
+    # 40 trials give the spread to 11%.
+    assert np.mean([own.difference_se for own in policies]) == pytest.approx(spread, rel=0.3)

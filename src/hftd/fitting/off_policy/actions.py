@@ -83,6 +83,11 @@ class Actions:
         return taken, decides if log.continues is None else decides & ~log.continues
 
 
+def latest_decisions(decides: Bools) -> Ints:
+    """For each row, the one in which its action was chosen."""
+    return np.maximum.accumulate(np.arange(len(decides)) * decides)
+
+
 def log_probabilities(phi: Any, rows: Ints, coefficients: Floats) -> Iterator[tuple[Ints, Floats]]:
     """Some of these rows at a time, each with the logarithm of every action's probability."""
     stride = NUMBERS_AT_ONCE // coefficients.shape[1]

@@ -13,7 +13,7 @@ from hftd.fitting.off_policy.doubts import propensity_warnings
 from hftd.fitting.off_policy.estimates import CandidateEstimates, Evidence
 from hftd.fitting.off_policy.influences import Contrast, OwnContrast, SiteContrasts
 from hftd.fitting.off_policy.notes import notes
-from hftd.fitting.off_policy.propensities import with_propensities
+from hftd.fitting.off_policy.propensities import Propensities, find_propensities
 from hftd.fitting.off_policy.ratios import SMALLEST_WEIGHT
 from hftd.fitting.off_policy.results import ASSUMPTION, PolicyFindings
 from hftd.fitting.off_policy.solving import NarrowCandidates, WideCandidates, candidates_at_once
@@ -54,16 +54,14 @@ def coordinate_evaluation(
     pooled = replace(pooled, method=choice.most_exact(pooled.method), training=None)
     logged = replace(solve(exchanges, pooled, tell_progress, seconds), sharing=None)
     fit = findings_of(sites, pooled, logged)
-    converged = True
-    if not pooled.setup.policies.propensity:
-        setup, converged = with_propensities(exchanges, pooled.setup)
-        pooled = replace(pooled, setup=setup)
+    propensities = find_propensities(exchanges, pooled.setup)
+    pooled = replace(pooled, setup=propensities.setup)
 
     policies = []
     models: dict[str, Model] = {}
     silent_sites: set[str] = set()
     for positions in _turns(names, candidates_at_once(pooled)):
-        found, at_sites = _estimates(exchanges, pooled, logged, positions)
+        found, at_sites = _estimates(exchanges, pooled, logged, propensities, positions)
         policies += [policy_result(pooled, own) for own in found]
         models |= {own.evidence.name: candidate_model(fit.model, own) for own in found}
         silent_sites |= set(sites.members) - at_sites.keys()
@@ -72,7 +70,7 @@ def coordinate_evaluation(
     gaps = {name: own.propensity_gap for name, own in at_sites.items()}
     warnings = [
         *(warning for policy in policies for warning in policy.warnings),
-        *propensity_warnings(gaps, converged),
+        *propensity_warnings(gaps, propensities.converged),
         *fit.warnings,
         *remarks.silence_warnings(sorted(silent_sites)),
         *sites.problems,
@@ -99,7 +97,11 @@ def _turns(names: list[str], most: int) -> Iterator[dict[str, int]]:
 
 
 def _estimates(
-    exchanges: Exchanges, pooled: Pooled, logged: Solution, positions: dict[str, int]
+    exchanges: Exchanges,
+    pooled: Pooled,
+    logged: Solution,
+    propensities: Propensities,
+    positions: dict[str, int],
 ) -> tuple[list[CandidateEstimates], dict[str, SiteContrasts]]:
     """With the last answers of the sites that gave them."""
     sites = exchanges.sites
@@ -125,8 +127,9 @@ def _estimates(
     influences, at_sites = sites.total_and_each(
         Contrast(logged.theta, candidates, figures, by_step), OwnContrast(logged.theta, candidates)
     )
+    explained = propensities.explained_variance(influences.sum.with_choices)
     found = []
-    for name in positions:
+    for name, own in influences.sum.candidates.items():
         evidence = Evidence(
             name=name,
             support=sums[name].support,
@@ -134,7 +137,8 @@ def _estimates(
             trained=trained[name],
             checks=checks.candidates[name],
             sensitivity=sensitivities[name],
-            influences=influences.sum[name],
+            influences=own,
+            hidden_variance=max(0.0, explained - propensities.explained_variance(own.with_choices)),
         )
         found.append(CandidateEstimates.of(pooled, logged, of_logged, evidence, at_sites))
     return found, at_sites

@@ -1,7 +1,10 @@
 """All figures of a candidate with their standard errors, from the sums of its exchanges."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from hftd.fitting import small_samples
 from hftd.fitting.comparisons import SetEstimates
@@ -65,6 +68,9 @@ class Evidence:
 
     Attributes:
         unseen: The features whose rows never show an action that the candidate takes.
+        hidden_variance: What the difference's variance lacks, if it treats estimated propensities
+            as known. They take the chance in the choice of actions out of the candidate's value,
+            but leave it in the logged policy's.
     """
 
     name: str
@@ -74,6 +80,7 @@ class Evidence:
     checks: CandidateChecks
     sensitivity: Sensitivity
     influences: CandidateInfluences
+    hidden_variance: float
 
 
 @dataclass(frozen=True)
@@ -117,6 +124,10 @@ class CandidateEstimates:
         sandwiches = dict.fromkeys(CHECKS, of_value) | {DIFFERENCE: of_difference}
         sets = _across_sites(pooled, evidence, sandwiches)
         sets |= _at_sites(pooled, evidence.name, at_sites, sandwiches)
+        if evidence.hidden_variance:
+            for key, variance in _spread(evidence.hidden_variance, pooled, logged_sensitivity):
+                if key in sets:
+                    sets[key][DIFFERENCE] = _widened(sets[key][DIFFERENCE], variance)
 
         rounding = ROUNDING * logged.value_norm
         episodes = pooled.description.episodes
@@ -136,6 +147,27 @@ class CandidateEstimates:
     @property
     def everyone(self) -> Checked:
         return self.sets[EVERYONE]
+
+
+def _spread(variance: float, pooled: Pooled, logged: Sensitivity) -> Iterator[tuple[SetKey, float]]:
+    """That of all episodes, scaled for each set as the variance of its logged value is."""
+    starts = {key: sums.mean_start for key, sums in sets_across_sites(pooled).values()}
+    for name, counts in pooled.census.items():
+        starts[site_key(name)] = counts.start_features / max(1, counts.episodes)
+    noise = {key: np.square(own @ logged.solved.replicates).sum() for key, own in starts.items()}
+    for key, own in noise.items():
+        yield key, variance * float(own / noise[EVERYONE] if noise[EVERYONE] else 1.0)
+
+
+def _widened(estimates: SetEstimates, variance: float) -> SetEstimates:
+    def widened(error: float | None) -> float | None:
+        return None if error is None else math.sqrt(error**2 + variance)
+
+    return replace(
+        estimates,
+        start_value_se=widened(estimates.start_value_se),
+        mean_return_se=widened(estimates.mean_return_se),
+    )
 
 
 def _across_sites(

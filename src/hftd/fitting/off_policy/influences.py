@@ -18,7 +18,8 @@ from hftd.fitting.off_policy.checks import (
     Candidate,
     pooled_sets,
 )
-from hftd.fitting.off_policy.propensity_misfit import propensity_gap
+from hftd.fitting.off_policy.choice_errors import propensity_gap, with_choices
+from hftd.fitting.off_policy.propensities import PerFeatureAndAction
 from hftd.fitting.scores import Powers, Scores, SiteScores
 from hftd.fitting.setup import PerFeature
 from hftd.fitting.site import Site
@@ -33,17 +34,29 @@ Figures = dict[str, dict[str, SetFigures]]
 
 @dataclass(frozen=True)
 class CandidateInfluences(Part):
-    """`on_value` and `on_difference` have the episodes' whole influences, over all sites."""
+    """`on_value` and `on_difference` have the episodes' whole influences, over all sites.
+
+    If propensities are estimated, the difference has its sums `with_choices`.
+    """
 
     value_scores: Scores
     difference_scores: Scores
     sets: dict[str, dict[str, SetInfluences]]
     on_value: Powers
     on_difference: Powers
+    with_choices: PerFeatureAndAction | None
 
 
 @dataclass(frozen=True)
-class Contrast(Query[dict[str, CandidateInfluences]]):
+class Influences(Part):
+    """`with_choices` is for the logged policy's value."""
+
+    candidates: dict[str, CandidateInfluences]
+    with_choices: PerFeatureAndAction | None
+
+
+@dataclass(frozen=True)
+class Contrast(Query[Influences]):
     """`figures` is by candidate."""
 
     logged: PerFeature
@@ -51,15 +64,16 @@ class Contrast(Query[dict[str, CandidateInfluences]]):
     figures: dict[str, Figures]
     by_step: bool
 
-    def answer(self, site: Site) -> dict[str, CandidateInfluences]:
+    def answer(self, site: Site) -> Influences:
         logged = SiteScores.at(site, self.logged)
-        return {name: self._influences(name, logged) for name in self.candidates}
+        candidates = {name: self._influences(name, logged) for name in self.candidates}
+        return Influences(candidates, with_choices(site, _by_transition(logged)))
 
-    def fault_in(self, part: dict[str, CandidateInfluences]) -> str | None:
-        has_all = all(ALL_EPISODES in own.sets for own in part.values())
-        sets = [checks for own in part.values() for checks in own.sets.values()]
+    def fault_in(self, part: Influences) -> str | None:
+        has_all = all(ALL_EPISODES in own.sets for own in part.candidates.values())
+        sets = [checks for own in part.candidates.values() for checks in own.sets.values()]
         has_checks = all(checks.keys() == set(CHECKS) for checks in sets)
-        is_complete = has_all and has_checks and part.keys() == self.candidates.keys()
+        is_complete = has_all and has_checks and part.candidates.keys() == self.candidates.keys()
         return None if is_complete else "it lacks the sums of a candidate"
 
     def _influences(self, name: str, logged: SiteScores) -> CandidateInfluences:
@@ -81,12 +95,14 @@ class Contrast(Query[dict[str, CandidateInfluences]]):
         logged_value = value.start_value - figures[ALL_EPISODES][DIFFERENCE].start_value
         on_value = _whole_influences(scores[DOUBLY_ROBUST], value.start_value, value.episodes)
         on_logged_value = _whole_influences(logged, logged_value, value.episodes)
+        by_transition = _by_transition(scores[DOUBLY_ROBUST]) - _by_transition(logged)
         return CandidateInfluences(
             value_scores=scores[DOUBLY_ROBUST].scores(),
             difference_scores=scores[DIFFERENCE].scores(),
             sets=sets,
             on_value=Powers.of(on_value),
             on_difference=Powers.of(on_value - on_logged_value),
+            with_choices=with_choices(site, by_transition),
         )
 
 
@@ -97,10 +113,18 @@ def _scores_by_check(name: str, candidate: Candidate, logged: SiteScores) -> dic
 
 
 def _whole_influences(scores: SiteScores, start_value: float, episodes: int) -> Floats:
-    """On the start value of all episodes, which is the first set of the basis."""
     everyone = np.arange(scores.site.log.episodes)
-    first_set = np.eye(len(scores.total))[0]
-    return scores.on_start_value(everyone, start_value, episodes) + scores.through_model(first_set)
+    direct = scores.on_start_value(everyone, start_value, episodes)
+    return direct + scores.through_model(_of_all_episodes(scores))
+
+
+def _by_transition(scores: SiteScores) -> Floats:
+    return scores.by_transition(_of_all_episodes(scores))
+
+
+def _of_all_episodes(scores: SiteScores) -> Floats:
+    """The sensitivity of their start value, which is the first of the basis."""
+    return np.asarray(np.eye(len(scores.total))[0])
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ def notes(pooled: Pooled) -> Iterator[str]:
     yield remarks.what_intervals_cover(pooled)
     if not pooled.setup.policies.propensity:
         yield (
-            "The propensities are estimated from the features. Intervals treat them as known, "
-            "which errs on the safe side if their model is right."
+            "The propensities are estimated from the features. Intervals allow for that where it "
+            "widens them, and not where it would narrow them."
         )
     if len(pooled.census) + sum(map(len, pooled.groups.values())) >= MOST_SOLVED_SETS:
         yield (

@@ -26,7 +26,9 @@ SMALLEST_RIDGE = 1e-4
 # A model that needs a ridge has rare levels, whose propensities would otherwise be 0 or 1.
 RIDGE_ON_LEVELS = 1.0
 # The gain in log-likelihood to stop at. A coefficient's standard error is worth a half.
-SMALLEST_GAIN = 1e-3
+SMALLEST_GAIN = 0.01
+# Newton's step overshoots for a rare action, and a probability near 0 is slow to come back.
+LONGEST_MOVE = 3.0
 MOST_EXCHANGES = 100
 REMEMBERED_MOVES = 6
 LEAST_SHARE_OF_PROMISED_GAIN = 1e-4
@@ -122,8 +124,26 @@ class _Memory:
         return direction
 
 
-def with_propensities(exchanges: Exchanges, setup: Setup) -> tuple[Setup, bool]:
-    """The setup with the model of the propensities, and whether its fit converged."""
+@dataclass(frozen=True)
+class Propensities:
+    """A `setup` in which sites know them. An estimate has `scaled`, which is roughly H⁻¹."""
+
+    setup: Setup
+    converged: bool = True
+    scaled: Callable[[Floats], Floats] | None = None
+
+    def explained_variance(self, with_choices: Scattered | None) -> float:
+        """The part of a figure's variance that the chance in the choice of actions explains."""
+        if self.scaled is None or with_choices is None:
+            return 0.0
+        sums = with_choices.to_array()
+        return float(np.vdot(sums, self.scaled(sums)))
+
+
+def find_propensities(exchanges: Exchanges, setup: Setup) -> Propensities:
+    """They are estimated, unless a column has them."""
+    if setup.policies.propensity:
+        return Propensities(setup)
     sites = exchanges.sites
     shape = _checked_shape(setup)
     checkpoint = exchanges.checkpoint.part("propensities")
@@ -145,6 +165,7 @@ def with_propensities(exchanges: Exchanges, setup: Setup) -> tuple[Setup, bool]:
     move = memory.direction(point)
     converged = np.vdot(move, point.gradient) / 2 < SMALLEST_GAIN
     while not converged and asked < MOST_EXCHANGES:
+        move *= min(1.0, LONGEST_MOVE / abs(move).max())
         tried = point_at(point.coefficients + move)
         asked += 1
         gain = tried.objective - point.objective
@@ -159,7 +180,7 @@ def with_propensities(exchanges: Exchanges, setup: Setup) -> tuple[Setup, bool]:
             save()
     save()
     actions = replace(setup.agreed_actions, coefficients=point.coefficients)
-    return replace(setup, actions=actions), bool(converged)
+    return Propensities(replace(setup, actions=actions), bool(converged), point.scaled)
 
 
 def _checked_shape(setup: Setup) -> tuple[int, int]:

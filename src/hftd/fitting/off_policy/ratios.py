@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hftd.fitting.off_policy.actions import UNDECIDED, Actions, log_probabilities
+from hftd.fitting.off_policy.actions import UNDECIDED, Actions, latest_decisions, log_probabilities
 from hftd.fitting.setup import Setup
 from hftd.logs.columns import Labels
 from hftd.logs.policies import ALWAYS, PROPENSITY, UNIFORM, Rule, candidate_role
@@ -90,8 +90,7 @@ def _propensities(log: SiteLog, phi: Any, actions: Actions, taken: Ints, decides
     estimates = np.ones(log.rows)
     for rows, logarithms in log_probabilities(phi, np.flatnonzero(decides), actions.coefficients):
         estimates[rows] = np.exp(logarithms[np.arange(len(rows)), taken[rows]])
-    latest_decision = np.maximum.accumulate(np.arange(log.rows) * decides)
-    return np.asarray(np.maximum(estimates[latest_decision], SMALLEST_PROPENSITY))
+    return estimates[latest_decisions(decides)].clip(SMALLEST_PROPENSITY)
 
 
 def _probabilities(
