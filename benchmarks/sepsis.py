@@ -80,7 +80,7 @@ def drawn_steps(generator, patients):
 
 
 def as_log(steps, candidates, generator):
-    """With hospitals, SOFA scores, and each policy's probability of the treatment that was given."""
+    """With hospitals, SOFA scores, and each policy's probability of the given treatment."""
     patient, state, action = (steps[name].to_numpy() for name in ("patient", "state", "treatment"))
     hospitals = generator.choice(HOSPITALS, patient.max() + 1, p=HOSPITAL_SHARES)
     policies = {"propensity": tables().expert, **candidates}

@@ -1,6 +1,7 @@
 """Write the simulated logs of machines that wear out. No real depot is in them."""
 
 import gzip
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +18,8 @@ REPAIR_COST = 3
 CHANCE_OF_WEAR = 0.4
 
 
-def repairs() -> pl.DataFrame:
-    generator = np.random.default_rng(1)
+def repairs(seed: int = 1) -> pl.DataFrame:
+    generator = np.random.default_rng(seed)
     rows = []
     for depot, chances in DEPOTS.items():
         for machine in range(1, MACHINES + 1):
@@ -34,6 +35,16 @@ def repairs() -> pl.DataFrame:
                 wears = generator.random() < CHANCE_OF_WEAR
                 wear = 0 if is_repaired else min(wear + wears, len(WEAR) - 1)
     return pl.DataFrame(rows)
+
+
+def exact_profit(chances_of_repair: Sequence[float]) -> float:
+    """Per machine, if it is repaired with these chances at each level of wear."""
+    chances = np.array(chances_of_repair)
+    values = np.zeros(len(WEAR))
+    for _ in range(QUARTERS):
+        if_run = values + CHANCE_OF_WEAR * (np.append(values[1:], values[-1]) - values)
+        values = EARNINGS + chances * (values[0] - REPAIR_COST) + (1 - chances) * if_run
+    return float(values.mean())
 
 
 if __name__ == "__main__":

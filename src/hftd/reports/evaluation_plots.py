@@ -135,5 +135,6 @@ def _sets(axes: Axes, policy: Json, column: str | None, measure: str) -> None:
     style = {"linestyle": "", "fillstyle": "none", "label": ESTIMATES["doubly_robust"], **look(1)}
     axes.errorbar(checks, places + 0.15, xerr=halves, **style)
     name_rows(axes, [row["name"] for row in rows])
+    axes.locator_params(axis="x", nbins=5)
     finish(axes, f"difference in\n{measure}", "")
     legend_above(axes, title=literal(policy["name"]))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from hftd.reports import evaluation_words
-from hftd.reports.blocks import Block, Table, interval, rounded, with_error
+from hftd.reports.blocks import Block, Table, interval, rounded
 from hftd.reports.fit_summary import MOST_SITES, basis, closing
 from hftd.reports.fit_words import Words
 from hftd.types import Json
@@ -22,13 +22,17 @@ def evaluation(result: Json) -> list[Block]:
 
 def tables(result: Json) -> list[Block]:
     columns = result["options"].get("by", [])
-    sets = [_sets(result, column) for column in [*columns, None]]
+    sets = [_sets(own, column) for column in [*columns, None] for own in result["policies"]]
     return [_headline(result), _checks(result), _overlap(result), *sets, *closing(result)]
 
 
 def _with_ends(row: Json, field: str) -> tuple[str, str | None]:
     error = row[f"{field}_se"]
     return rounded(row[field], error), interval(row[field], error, row["interval_factor"])
+
+
+def _with_error(value: float | None, error: float | None) -> str:
+    return rounded(value, error) + (f" ± {rounded(error, error)}" if error else "")
 
 
 def _headline(result: Json) -> Table:
@@ -57,7 +61,7 @@ def _checks(result: Json) -> Table:
     rows = [
         (
             own["name"],
-            *(with_error(own["estimates"][key], own["estimates_se"][key]) for key in ESTIMATES),
+            *(_with_error(own["estimates"][key], own["estimates_se"][key]) for key in ESTIMATES),
             round(own["effective_episodes"]),
             f"{own['unsupported_share']:z.1%}",
             *[f"{own['clipped_share']:.1%}"] * clips,
@@ -99,29 +103,23 @@ def sets_of(policy: Json, column: str | None) -> list[Json]:
     return [row for row in [*policy["groups"], *policy["sites"]] if row["column"] == column]
 
 
-def _sets(result: Json, column: str | None) -> Table:
+def _sets(policy: Json, column: str | None) -> Table:
     rows = [
         (
-            policy["name"],
             row["name"],
             row["episodes"],
             *_with_ends(row, "value"),
             *_with_ends(row, "difference"),
-            with_error(row["doubly_robust_difference"], row["doubly_robust_difference_se"]),
+            _with_error(row["doubly_robust_difference"], row["doubly_robust_difference_se"]),
         )
-        for policy in result["policies"]
         for row in sets_of(policy, column)
     ]
-    figures = ("value", "95% interval", "difference", "95% interval", "doubly robust")
     caption = (
-        "The difference sets the policy against what all sites do with this mix of cases. The "
-        "doubly robust one, with its standard error, sets it against what was done in these very "
-        "episodes. Read that one where practice differs."
+        "The difference is from what all sites do with such cases. The doubly robust one, ± its "
+        "standard error, is from what was done in these very episodes."
     )
     if (more := len(rows) - MOST_SITES) > 0:
-        caption += (
-            f" {more:,} more rows are in {'groups' if column else 'sites'}.csv and in --json."
-        )
-    title = f"Groups by '{column}'" if column else "Sites"
-    header = ("policy", column or "site", "episodes", *figures)
-    return Table(title, header, rows[:MOST_SITES], caption, prose=(0, 1))
+        caption += f" {more:,} more are in sites.csv and in --json."
+    title = f"'{policy['name']}' " + (f"by '{column}'" if column else "at each site")
+    figures = ("value", "95% interval", "difference", "95% interval", "doubly robust")
+    return Table(title, (column or "site", "episodes", *figures), rows[:MOST_SITES], caption)

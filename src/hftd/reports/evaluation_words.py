@@ -47,7 +47,7 @@ def _about_policy(policy: Json, words: Words) -> str:
 
 
 def small_print(result: Json, provenance: Provenance) -> list[Block]:
-    sums = ["the names of actions", "such sums under each candidate's weights"]
+    sums = ["the names of actions", "the same sums under each candidate's weights"]
     if not result["options"].get("propensity"):
         sums.append("sums of features by action")
     assumptions = Points("Assumptions", list(_assumptions(result)))

@@ -73,6 +73,7 @@ def evaluation_report_files(result: Json, provenance: Provenance) -> dict[str, b
         "page.html",
         title=evaluation_words.title(result),
         lead=evaluation_words.answer(result, with_warnings=True),
+        headlines=len(result["policies"]),
         warnings=result["warnings"],
         blocks=[*blocks, replace(_settings(result), folded=True)],
     )

@@ -19,6 +19,7 @@ from decision_logs import (
 )
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from known import FLIGHTS
 
 import hftd
 from hftd.fitting.off_policy import solving
@@ -147,8 +148,10 @@ def test_a_wide_evaluation_is_the_narrow_one(propensity, monkeypatch):
     (wide,) = hftd.evaluate(LOG, **options, tolerance=1e-6).policies
     (narrow,) = hftd.evaluate(LOG, **options | {"method": "lstd"}).policies
     for one, other in zip([wide, *wide.groups], [narrow, *narrow.groups], strict=True):
-        assert one.difference == pytest.approx(other.difference, abs=1e-3)
-        assert one.difference_se == pytest.approx(other.difference_se, rel=0.01)
+        assert one.difference == pytest.approx(other.difference, abs=0.03 * other.difference_se)
+        # What estimated propensities add to it rests on a rough Hessian.
+        tolerance = 0.01 if propensity else 0.15
+        assert one.difference_se == pytest.approx(other.difference_se, rel=tolerance)
         assert one.value_se == pytest.approx(other.value_se, rel=0.01)
     assert wide.estimates == pytest.approx(narrow.estimates, abs=0.01)
 
@@ -201,3 +204,17 @@ def test_estimated_propensities_leave_chance_in_the_difference():
     spread = np.sqrt(np.mean([own.difference**2 for own in policies]))
     # 40 trials give the spread to 11%.
     assert np.mean([own.difference_se for own in policies]) == pytest.approx(spread, rel=0.3)
+
+
+def test_many_states_without_support_are_solved_exactly():
+    """Where a state never shows the candidate's action, it acts as the logged policy did."""
+    config = FLIGHTS.with_name("sepsis.toml")
+    log = pl.read_csv(config.with_suffix(".csv.gz"))
+    state = log["state"].to_numpy()
+    weights = np.maximum((log["treatment"] == 0) / log["propensity"], 1e-8).to_numpy()
+    goes_on = np.append(np.diff(log["patient"]) == 0, False)
+    A = np.diag(np.bincount(state, weights))
+    np.add.at(A, (state, np.roll(state, -1)), -weights * goes_on)
+    values = np.linalg.solve(A, np.bincount(state, weights * log["survived"].to_numpy()))
+    (untreated,) = hftd.evaluate(config=config, policy={"untreated": "always:0"}).policies
+    assert untreated.value == pytest.approx(values[state[log["step"] == 0]].mean(), abs=1e-4)

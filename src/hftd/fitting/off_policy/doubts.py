@@ -43,9 +43,12 @@ class Doubt(NamedTuple):
 
 def doubts(pooled: Pooled, estimates: CandidateEstimates) -> Iterator[Doubt]:
     """The gravest first."""
-    yield from _support(pooled, estimates)
+    about_support = list(_support(pooled, estimates))
+    yield from about_support
     yield from _training(estimates)
-    yield from _disagreement(pooled, estimates)
+    # Without support the checks fail too, and for that reason.
+    if not any(own.objection for own in about_support):
+        yield from _disagreement(pooled, estimates)
     yield from _few_effective_episodes(pooled, estimates)
     yield from _lopsided(estimates)
     yield from _clipping(pooled, estimates)
@@ -69,7 +72,7 @@ def _support(pooled: Pooled, estimates: CandidateEstimates) -> Iterator[Doubt]:
     levels, share_of_levels = _unseen_levels(pooled, estimates)
     share = max(share * is_clear, share_of_levels)
     if share > SOME_UNSUPPORTED:
-        where = f", as with {listing(levels)}" if levels else ""
+        where = f", as with {listing(levels, 3)}" if levels else ""
         yield Doubt(
             f"The logs never show about {share:.0%} of what '{name}' would do{where}. There, its "
             "value rests on other states and actions. Let it keep to actions that were tried.",
@@ -119,18 +122,20 @@ def _disagreement(pooled: Pooled, estimates: CandidateEstimates) -> Iterator[Dou
         for check, own in checks.items()
         if _disagrees(own, GAP_IN_OWN_HALF_WIDTHS * interval_factor(own.degrees), estimates)
     ]
+    sets = listing(_disagreeing_sets(estimates, effective_share))
     if gaps:
         yield Doubt(
             f"For '{name}', the checks disagree with td beyond their noise: {'; '.join(gaps)}. "
-            "The features miss part of the state, or the propensities are wrong. Add features, "
+            + f"It shows for {sets}. " * bool(sets)
+            + "The features miss part of the state, or the propensities are wrong. Add features, "
             "or rely on the doubly robust figures.",
             None if _is_confirmed(estimates.everyone[DIFFERENCE]) else "the checks disagree",
         )
-    if sets := _disagreeing_sets(estimates, effective_share):
+    elif sets:
         yield Doubt(
-            f"For '{name}', the doubly robust figures disagree with td for {listing(sets)}. "
-            "The policy may work in another way there. Rely on the doubly robust figures for "
-            "these, or add features and --interactions that tell them apart."
+            f"For '{name}', the doubly robust figures disagree with td for {sets}. The policy may "
+            "work in another way there. Rely on the doubly robust figures for these, or add "
+            "features and --interactions that tell them apart."
         )
 
 

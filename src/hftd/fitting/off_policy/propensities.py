@@ -136,7 +136,7 @@ class Propensities:
         """The part of a figure's variance that the chance in the choice of actions explains."""
         if self.scaled is None or with_choices is None:
             return 0.0
-        sums = with_choices.to_array()
+        sums = self.setup.chosen_design.kept[:, None] * with_choices.to_array()
         return float(np.vdot(sums, self.scaled(sums)))
 
 

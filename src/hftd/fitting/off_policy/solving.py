@@ -86,8 +86,10 @@ def candidates_at_once(pooled: Pooled) -> int:
 class NarrowCandidates(CandidateSolver):
     def models(self, sums: Mapping[str, WeightedSums]) -> dict[str, Trained]:
         pooled = self.pooled
+        # A candidate's own C is nearly singular where it lacks support, and would whiten badly.
         self._systems = {
-            name: own.whole.system(pooled.setup, pooled.ridge) for name, own in sums.items()
+            name: replace(own.whole.system(pooled.setup, pooled.ridge), C=pooled.system.C)
+            for name, own in sums.items()
         }
         return {name: self._trained(name, own) for name, own in sums.items()}
 
@@ -189,5 +191,5 @@ class WideCandidates(CandidateSolver):
 def _diverged(name: str) -> DivergenceError:
     return DivergenceError(
         f"TD is unstable for the policy '{name}', so its values are not determined: under it, "
-        "some episodes may never end. Use a smaller gamma or a --horizon, or leave it out."
+        "some episodes may never end. Use a smaller gamma, a --horizon or a --ridge."
     )
