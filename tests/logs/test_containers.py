@@ -244,7 +244,7 @@ def minari_folder(folder, monkeypatch, space, episodes):
         EpisodeBuffer(
             id=index,
             observations=np.array(seen, space.dtype).reshape(-1, *space.shape),
-            actions=[0],
+            actions=[index % 2],
             rewards=[reward],
             terminations=[ended],
             truncations=[not ended],
@@ -252,7 +252,7 @@ def minari_folder(folder, monkeypatch, space, episodes):
         )
         for index, (seen, reward, ended) in enumerate(episodes)
     ]
-    spaces = {"observation_space": space, "action_space": gymnasium.spaces.Discrete(1)}
+    spaces = {"observation_space": space, "action_space": gymnasium.spaces.Discrete(2)}
     minari.create_dataset_from_buffers("tiny-v0", buffers, **spaces)
     return folder / "tiny-v0"
 
@@ -272,6 +272,16 @@ def test_a_minari_data_set(tmp_path, monkeypatch):
     folder = minari_folder(tmp_path, monkeypatch, gymnasium.spaces.Box(0, 1, (1,)), episodes)
     result = hftd.fit(folder, **MINARI, features=["obs_0"])
     assert result.coefficients == pytest.approx({"intercept": 5, "obs_0": 3})
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_minari_data_set_gives_its_actions(tmp_path, monkeypatch):
+    episodes = [([0, 0], reward, True) for reward in (1.0, 8.0, 3.0, 6.0)] + [([0, 0], 0.0, False)]
+    folder = minari_folder(tmp_path, monkeypatch, gymnasium.spaces.Discrete(1), episodes)
+    options = {"features": ["obs"], "action": "action", "policy": {"second": "always:1"}}
+    result = hftd.evaluate(folder, **MINARI, **options)
+    assert result.actions == ["0", "1"]
+    assert result.policies[0].value == pytest.approx(7)
 
 
 @pytest.mark.filterwarnings("ignore")

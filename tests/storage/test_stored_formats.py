@@ -25,6 +25,7 @@ def stored(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "tests/stored/5", folder / "5")
     shutil.copytree(ROOT / "tests/stored/6", folder / "6")
     shutil.copytree(ROOT / "tests/stored/7", folder / "7")
+    shutil.copytree(ROOT / "tests/stored/8", folder / "8")
     monkeypatch.chdir(folder)
     return folder
 
@@ -270,3 +271,16 @@ def test_a_later_format_asks_for_an_upgrade(stored):
 def test_study_settings_open_whole(stored):
     assert StudySettings.read(stored).as_json() == read_toml("study.toml")
     assert SiteSettings.checked(read_toml("site.toml")).as_json() == read_toml("site.toml")
+
+
+def test_an_evaluation_opens_whole_and_its_checkpoint_gives_it(stored):
+    written = json.loads((stored / "8/evaluation/result.json").read_text())
+    assert hftd.load("8/evaluation").to_dict() == written
+    then = pl.read_csv("8/predictions.csv")
+    soft = hftd.predict("8/evaluation", "8/predictions.csv").policies["soft"]
+    np.testing.assert_allclose(
+        [soft.values, soft.low], [then["value_soft"], then["value_soft_low"]]
+    )
+    resumed = hftd.resume("8/interrupted-evaluation")
+    assert resumed.policies[0].estimates == pytest.approx(written["policies"][0]["estimates"])
+    assert resumed.exchanges < written["exchanges"]

@@ -10,6 +10,7 @@ from contextlib import ExitStack
 
 import polars as pl
 import pytest
+from decision_logs import numbers
 from known import HFTD, SMALL_FIT, command, processes_mentioning, small_log, wait_for
 
 import hftd
@@ -98,23 +99,24 @@ def test_two_sites_get_the_in_process_model_and_strangers_are_refused(tmp_path, 
     wait_for(lambda: not processes_mentioning(str(tmp_path)), 10)
 
 
-def test_a_rehearsal_prints_what_fit_would_and_cleans_up(tmp_path):
+def test_a_rehearsal_prints_what_one_process_would_and_cleans_up(tmp_path):
+    """An evaluation begins with a whole fit, so it stands for both."""
     shouting = pl.when(site="south").then(pl.col("ward").str.to_uppercase()).otherwise("ward")
-    log = LOG.with_columns(ward=shouting)
+    dose = pl.when(pl.int_range(pl.len()) % 2 == 0).then(pl.lit("low")).otherwise(pl.lit("high"))
+    log = LOG.with_columns(ward=shouting, dose=dose, chance=0.5)
     log.write_csv(tmp_path / "log.csv", separator=";", decimal_comma=True)
-    (tmp_path / "fit.toml").write_bytes(
-        toml_bytes(SMALL_FIT | {"method": "lstd", "cluster": "episode"})
-    )
+    (tmp_path / "fit.toml").write_bytes(toml_bytes(SMALL_FIT | {"cluster": "episode"}))
     (scratch := tmp_path / "scratch").mkdir()
     arguments = [tmp_path / "log.csv", "--config", tmp_path / "fit.toml", "--json"]
+    arguments += ["--action", "dose", "--propensity", "chance", "--policy", "low=always:low"]
     done = command("study", "rehearse", *arguments, env=os.environ | {"TMPDIR": str(scratch)})
     assert done.returncode == 0, done.stderr
     rehearsed = json.loads(done.stdout)
-    fitted = json.loads(command("fit", *arguments).stdout)
-    assert list(rehearsed) == list(fitted)
-    assert (rehearsed["reading"], rehearsed["warnings"]) == (fitted["reading"], fitted["warnings"])
-    for name in ("start_value", "start_value_se", "coefficients", "transitions", "bytes_sent"):
-        assert rehearsed[name] == pytest.approx(fitted[name], rel=1e-9)
+    local = json.loads(command("evaluate", *arguments).stdout)
+    assert list(rehearsed) == list(local)
+    assert (rehearsed["reading"], rehearsed["warnings"]) == (local["reading"], local["warnings"])
+    for name in ("logged_value", "logged_value_se", "policies", "transitions", "bytes_sent"):
+        assert numbers(rehearsed[name]) == pytest.approx(numbers(local[name]), rel=1e-9)
     wait_for(lambda: not processes_mentioning(str(scratch)), 10)
     assert not list(scratch.iterdir())
 

@@ -9,14 +9,15 @@ import known
 import numpy as np
 import polars as pl
 import pytest
+from decision_logs import EVALUATION, decision_log, figures
 from known import ROOT, small_log
 from new_sum import reward_by_level
 
 import hftd
 from hftd.engine.stepper import compile_steppers
 from hftd.fitting import occurring
-from hftd.fitting.coordinator import coordinate
-from hftd.fitting.options import FitOptions, fit_options
+from hftd.fitting.jobs import work_for
+from hftd.fitting.options import fit_options
 from hftd.fitting.setup import Setup
 from hftd.fitting.wide.local_system import compile_sweeps
 from hftd.protocol.sites import Regroup
@@ -75,7 +76,7 @@ def study(tmp_path, monkeypatch):
         for name in NAMES:
             (tmp_path / name).mkdir(exist_ok=True)
             log.filter(pl.col("site") == name).write_csv(tmp_path / name / "log.csv")
-            own = {"name": name, "coordinator": "", "columns": LOG.columns}
+            own = {"name": name, "coordinator": "", "columns": log.columns}
             own["data"] = str(tmp_path / name / "log.csv")
             own |= (west or {}) if name == "west" else {}
             SiteState(tmp_path / name).begin(SiteSettings.checked(own))
@@ -84,10 +85,10 @@ def study(tmp_path, monkeypatch):
         grid = Grid([tmp_path / name for name in NAMES], tamper)
         nodes = {name: node for node, name in enumerate(NAMES)}
         sites = RemoteSites(link.FlowerLink(grid, nodes), settings, print)
-        checked = FitOptions.checked(SMALL_FIT | options)
+        checked, _ = fit_options(None, options if "policy" in options else SMALL_FIT | options)
 
         def fit(checkpoint=None, options=checked):
-            return coordinate(sites, options, checkpoint or Checkpoint())
+            return work_for(options).coordinator(sites, options, checkpoint or Checkpoint())
 
         return SimpleNamespace(grid=grid, sites=sites, options=checked, fit=fit)
 
@@ -250,17 +251,18 @@ def test_a_checkpoint_of_release_1_hands_each_site_its_correction(study, tmp_pat
 
 def test_a_record_of_earlier_studies_is_kept_whole(study, tmp_path):
     remote = study(method="lstd")
-    shutil.copy(ROOT / "tests/stored/7/sent.jsonl", tmp_path / "west")
+    shutil.copy(ROOT / "tests/stored/8/sent.jsonl", tmp_path / "west")
     earlier = record(tmp_path / "west")
     remote.fit()
     entries = record(tmp_path / "west")
-    assert [entry["version"] for entry in earlier] == [1, 2, 3, 4, 5]
+    assert [entry["version"] for entry in earlier] == [1, 2, 3, 4, 5, 6]
+    assert earlier[:5] == record(ROOT / "tests/stored/7")
     assert earlier[:4] == record(ROOT / "tests/stored/4")
     assert earlier[:3] == record(ROOT / "tests/stored/3")
     assert earlier[:2] == record(ROOT / "tests/stored/2")
-    assert entries[:5] == earlier
-    assert entries[5]["sent"].keys() == earlier[4]["sent"].keys()
-    assert entries[5].keys() == earlier[0].keys()
+    assert entries[:6] == earlier
+    assert entries[6]["sent"].keys() == earlier[5]["sent"].keys()
+    assert entries[6].keys() == earlier[0].keys()
 
 
 def test_a_late_site_is_taken_in(study, monkeypatch):
@@ -436,3 +438,35 @@ def test_a_wide_fit_goes_on_from_its_checkpoint(wide_study, tmp_path, monkeypatc
     restarted = wide_study(quorum=3)
     assert restarted.fit(checkpoint).coefficient_se == expected.coefficient_se
     assert restarted.grid.rounds == undisturbed.grid.rounds - 3
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"propensity": None, "by": ["state"], "cluster": "team"},
+        {"method": "hftd-wide", "ridge": 1.0, "policy": {"any": "uniform"}},
+    ],
+)
+def test_an_evaluation_is_the_one_in_process(study, options):
+    compile_sweeps()
+    log = decision_log(60, lost=0.1).with_columns(pl.col("site").replace("east", "south"))
+    remote = study(log=log, quorum=3, **EVALUATION | options)
+    for state in map(SiteState, remote.grid.folders):
+        allowing = {"min_episodes": 1, "cluster_sums": True}
+        state.begin(state.settings().model_copy(update=allowing))
+    expected = hftd.evaluate(log, **EVALUATION | options)
+    found = remote.fit()
+    assert figures(found) == pytest.approx(figures(expected), rel=1e-9)
+    assert found.warnings == expected.warnings
+
+
+def test_a_site_keeps_a_candidates_column_to_itself_unless_it_allows_it(study):
+    log = decision_log(30).with_columns(pl.col("site").replace("east", "south"))
+    allowed = {"columns": [name for name in log.columns if name != "best"]}
+    with pytest.raises(hftd.HftdError, match="do not allow the column 'best'"):
+        study(log=log, quorum=3, west=allowed, **EVALUATION).fit()
+
+
+def test_a_study_refuses_a_python_function(tmp_path):
+    with pytest.raises(hftd.InputError, match="column:COL"):
+        hftd.study.init(tmp_path / "study", NAMES, **EVALUATION | {"policy": {"new": len}})

@@ -48,7 +48,8 @@ def evaluation(result: Json) -> list[Plot]:
         "How well do the logs cover each policy?",
         [partial(_overlap, policies=policies)],
         "Each bar splits a policy's decisions by how likely the logged policy was to make them. "
-        "Dark parts rest on few rows. What a bar lacks of 100% is never seen in the logs.",
+        "Dark parts rest on few rows. What a bar lacks of 100% is never seen in the logs, give or "
+        "take chance.",
         height + 0.6,
     )
     return [differences, checks, overlap, *_by_set(result, measure)]

@@ -63,16 +63,14 @@ def _checks(result: Json) -> Table:
             own["name"],
             *(_with_error(own["estimates"][key], own["estimates_se"][key]) for key in ESTIMATES),
             round(own["effective_episodes"]),
-            f"{own['unsupported_share']:z.1%}",
             *[f"{own['clipped_share']:.1%}"] * clips,
         )
         for own in result["policies"]
     ]
-    header = ("policy", *ESTIMATES.values(), "effective episodes", "unsupported")
+    header = ("policy", *ESTIMATES.values(), "effective episodes")
     caption = (
         "Each estimate has its standard error. td is the value above, and relies on the features. "
-        "The other two do not, but are as noisy as so many effective episodes. Unsupported is the "
-        "share of a policy's decisions that the logs never show, give or take chance."
+        "The other two do not, but are as noisy as so many effective episodes."
     )
     return Table("Checks", (*header, *["clipped"] * clips), rows, caption)
 
@@ -85,15 +83,16 @@ def _overlap(result: Json) -> Table:
     policies = result["policies"]
     bins = policies[0]["overlap"]
     used = [place for place, one in enumerate(bins) if one["logged_share"]]
-    rows = [(LOGGED, *(f"{bins[place]['logged_share']:.1%}" for place in used))]
-    rows += [
-        (own["name"], *(f"{own['overlap'][place]['candidate_share']:.1%}" for place in used))
-        for own in policies
-    ]
-    header = ("policy", *(propensity_range(bins[place]) for place in used))
+    rows = [(LOGGED, "", *(f"{bins[place]['logged_share']:.1%}" for place in used))]
+    for policy in policies:
+        shares = [policy["overlap"][place]["candidate_share"] for place in used]
+        shares.insert(0, policy["unsupported_share"])
+        rows.append((policy["name"], *(f"{share:z.1%}" for share in shares)))
+    header = ("policy", "unsupported", *(propensity_range(bins[place]) for place in used))
     caption = (
         "The share of each policy's decisions, by how likely the logged policy was to make them. "
-        "The more lie on the left, the fewer rows decide its value."
+        "The more lie on the left, the fewer rows decide its value. The unsupported ones are never "
+        "seen in the logs, give or take chance."
     )
     return Table("Overlap, by propensity", header, rows, caption)
 

@@ -150,8 +150,7 @@ def test_a_wide_evaluation_is_the_narrow_one(propensity, monkeypatch):
     for one, other in zip([wide, *wide.groups], [narrow, *narrow.groups], strict=True):
         assert one.difference == pytest.approx(other.difference, abs=0.03 * other.difference_se)
         # What estimated propensities add to it rests on a rough Hessian.
-        tolerance = 0.01 if propensity else 0.15
-        assert one.difference_se == pytest.approx(other.difference_se, rel=tolerance)
+        assert 0.99 < one.difference_se / other.difference_se < (1.01 if propensity else 1.3)
         assert one.value_se == pytest.approx(other.value_se, rel=0.01)
     assert wide.estimates == pytest.approx(narrow.estimates, abs=0.01)
 
@@ -210,7 +209,7 @@ def test_many_states_without_support_are_solved_exactly():
     """Where a state never shows the candidate's action, it acts as the logged policy did."""
     config = FLIGHTS.with_name("sepsis.toml")
     log = pl.read_csv(config.with_suffix(".csv.gz"))
-    state = log["state"].to_numpy()
+    state = np.unique(log["state"], return_inverse=True)[1]
     weights = np.maximum((log["treatment"] == 0) / log["propensity"], 1e-8).to_numpy()
     goes_on = np.append(np.diff(log["patient"]) == 0, False)
     A = np.diag(np.bincount(state, weights))
