@@ -15,6 +15,7 @@ from scipy.special import expit
 
 import hftd
 
+EXAMPLES = Path(hftd.__file__).parent / "examples"
 PATIENTS = 10_000
 STRENGTHS = (10, 30, 100)
 ESTIMATES = ("td", "doubly_robust", "importance_sampling")
@@ -41,8 +42,8 @@ def coverage(policies, figure, truth):
     return f"{np.mean(abs(errors) <= halves):.1%}"
 
 
-def flagged(policies):
-    return np.mean([any("disagree" in text for text in own.warnings) for own in policies])
+def flagged(policies, words="disagree"):
+    return np.mean([any(words in text for text in own.warnings) for own in policies])
 
 
 def sepsis_trials(trials, strengths, **options):
@@ -92,7 +93,7 @@ def poor_features(arguments):
     sys.path.insert(0, str(Path(__file__).parent.parent / "scripts"))
     from write_example_repairs import exact_profit, repairs
 
-    config = Path(hftd.__file__).parent / "examples/repairs.toml"
+    config = EXAMPLES / "repairs.toml"
     truths = {"early": exact_profit([0, 1, 1]), "never": exact_profit([0, 0, 0])}
     logs = [repairs(seed) for seed in range(arguments.trials or 400)]
     print_header("features", "candidate", "bias of td", "covered", "disagreement flagged")
@@ -107,6 +108,28 @@ def poor_features(arguments):
                 coverage(policies, "value", truth),
                 f"{flagged(policies):.1%}",
             )
+
+
+def wide_model(arguments):
+    """A coin is the flights' action, so any rule's true difference is 0."""
+    flights = pl.read_csv(EXAMPLES / "flights.csv.gz").with_columns(half=0.5)
+    options = {"action": "coin", "propensity": "half", "policy": {"heads": "always:0"}}
+    options["config"] = EXAMPLES / "flights-wide.toml"
+    print_header(
+        "ridge", "mean difference", "its spread", "std. error", "covered", "warned of bias"
+    )
+    for ridge in (100.0, 10.0):
+        policies = []
+        for trial in range(arguments.trials or 50):
+            coins = np.random.default_rng(trial).integers(2, size=len(flights))
+            result = hftd.evaluate(flights.with_columns(coin=coins), **options, ridge=ridge)
+            policies += result.policies
+        differences = [own.difference for own in policies]
+        errors = [own.difference_se for own in policies]
+        figures = (np.mean(differences), np.std(differences), np.mean(errors))
+        cells = [f"{own:.2f}" for own in figures]
+        warned = f"{flagged(policies, 'biases its value'):.0%}"
+        print_row(f"{ridge:g}", *cells, coverage(policies, "difference", 0), warned)
 
 
 def one_decision(arguments):
@@ -167,7 +190,7 @@ def peer(arguments):
 
 def main():
     parts = [known_propensities, estimated_propensities, sofa_score_alone]
-    parts += [poor_features, one_decision, peer]
+    parts += [poor_features, wide_model, one_decision, peer]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="a part of a part's name")
     parser.add_argument("--trials", type=int, help="in place of each part's own number")

@@ -93,7 +93,7 @@ def numbers(fields, path=""):
     if isinstance(fields, list):
         fields = dict(enumerate(fields))
     if not isinstance(fields, dict):
-        return {} if isinstance(fields, str) else {path: fields}
+        return {} if isinstance(fields, str | None) else {path: fields}
     found = [numbers(own, f"{path}/{key}") for key, own in fields.items()]
     return {key: number for own in found for key, number in own.items()}
 

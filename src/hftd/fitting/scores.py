@@ -7,7 +7,7 @@ A wide fit has its scores in a basis of a few vectors.
 """
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -20,6 +20,7 @@ from hftd.protocol.fields import Count, NonNegative, NumberByName, Rows, Square
 from hftd.protocol.parts import ByName, Part
 from hftd.td.features import from_basis, to_array
 from hftd.td.traces import traced_errors
+from hftd.td.transitions import Transitions
 from hftd.types import Floats, Ints
 
 # Under each named cluster: its Σ t, and the number of episodes in that sum.
@@ -86,10 +87,12 @@ class SiteScores:
         self.clusters = len(log.clusters.levels) if log.clusters else log.episodes
         self.state = transitions.state
         self.weights = site.weight * transitions.weight
-        errors = traced_errors(transitions, self.values, site.traces(ratios))
-        self.weighted_errors = self.weights * errors
-        if ratios is not None:
-            self.weighted_errors *= ratios[self.state]
+        self._ratios = ratios
+        self.weighted_errors = self._weighted_errors(transitions, self.values)
+
+    def _weighted_errors(self, transitions: Transitions, values: Floats) -> Floats:
+        errors = self.weights * traced_errors(transitions, values, self.site.traces(self._ratios))
+        return errors if self._ratios is None else errors * self._ratios[self.state]
 
     @classmethod
     def at(cls, site: Site, theta: Floats) -> "SiteScores":
@@ -117,6 +120,13 @@ class SiteScores:
     @cached_property
     def total(self) -> Floats:
         return np.asarray(self.cluster_scores.T @ np.ones(self.clusters))
+
+    def change_in_total(self, moves: Floats) -> Floats:
+        """If the rows' values move by these."""
+        site = self.site
+        unrewarded = replace(site.transitions, reward=np.zeros(len(self.state)))
+        change = site.phi.T @ site.by_row(self._weighted_errors(unrewarded, moves))
+        return np.asarray(change if self.basis is None else change @ self.basis)
 
     def scores(self) -> Scores:
         size = len(self.total)

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from decision_logs import CANDIDATES, EVALUATION, FIT, LOGGING, decision_log, value
+from known import FLIGHTS
 
 import hftd
 
@@ -151,3 +152,26 @@ def test_options_of_training_are_said_to_be_left_out():
     result = evaluated(holdout=0.3, method="fedtd")
     assert result.logged_value == pytest.approx(hftd.fit(LOG, **FIT).start_value)
     assert "without --holdout, --method fedtd" in result.notes[-1]
+
+
+def test_one_tiny_propensity_or_a_few_episodes_leave_no_verdict():
+    (new,) = evaluated(with_cell("chance", 1e-9)).policies
+    assert (new.verdict, new.objection) == ("unclear", "a few rows decide its value")
+    assert not evaluated(with_cell("chance", 1e-9), clip=5, rule="uniform").policies[0].objection
+    assert evaluated(decision_log(2)).policies[0].objection == "too few episodes are independent"
+
+
+def test_the_bias_of_many_rare_features_widens_the_interval():
+    """Coins decide the actions, so both differences are 0, and their noise cancels in the mean."""
+    flights = pl.read_csv(FLIGHTS)
+    flights = flights.with_columns(coin=np.random.default_rng(0).integers(2, size=len(flights)))
+    options = {"action": "coin", "propensity": "half", "ridge": 10.0}
+    options["policy"] = {"heads": "always:0", "tails": "always:1"}
+    config = FLIGHTS.with_name("flights-wide.toml")
+    policies = hftd.evaluate(flights.with_columns(half=0.5), config=config, **options).policies
+    bias = abs(np.mean([own.difference for own in policies]))
+    assert bias > 1
+    for policy in policies:
+        assert policy.verdict == "unclear"
+        assert 0.6 * bias < policy.difference_se < 1.5 * bias
+        assert any("biases its value by about -" in warning for warning in policy.warnings)

@@ -124,9 +124,11 @@ def _estimates(
 
     bases = {name: own.basis for name, own in sensitivities.items()}
     sites.announce(replace(pooled.setup, basis=of_logged.basis, candidate_bases=bases))
-    influences, at_sites = sites.total_and_each(
-        Contrast(logged.theta, candidates, figures, by_step), OwnContrast(logged.theta, candidates)
+    replicates = {name: own.solved.replicates for name, own in sensitivities.items()}
+    contrast = Contrast(
+        logged.theta, candidates, figures, of_logged.solved.replicates, replicates, by_step
     )
+    influences, at_sites = sites.total_and_each(contrast, OwnContrast(logged.theta, candidates))
     explained = propensities.explained_variance(influences.sum.with_choices)
     found = []
     for name, own in influences.sum.candidates.items():
@@ -138,6 +140,7 @@ def _estimates(
             checks=checks.candidates[name],
             sensitivity=sensitivities[name],
             influences=own,
+            bias=own.bias - influences.sum.bias,
             hidden_variance=max(0.0, explained - propensities.explained_variance(own.with_choices)),
         )
         found.append(CandidateEstimates.of(pooled, logged, of_logged, evidence, at_sites))

@@ -15,6 +15,9 @@ from hftd.fitting.off_policy.estimates import CandidateEstimates
 from hftd.fitting.pooling import Pooled
 
 FEW_EFFECTIVE_EPISODES = 100
+FEW_EFFECTIVE_DECISIONS = 20
+# A standard error includes the bias, which at this share is as large as the noise.
+BIAS_IN_ERRORS = 0.7
 # With fewer, the checks' own standard errors are no guide.
 FEWEST_FOR_A_CHECK = 30
 # With more uneven weights, a sample lacks the long episodes, and its standard error hides that.
@@ -49,6 +52,8 @@ def doubts(pooled: Pooled, estimates: CandidateEstimates) -> Iterator[Doubt]:
     # Without support the checks fail too, and for that reason.
     if not any(own.objection for own in about_support):
         yield from _disagreement(pooled, estimates)
+    yield from _few_effective_decisions(estimates)
+    yield from _overfitting(estimates)
     yield from _few_effective_episodes(pooled, estimates)
     yield from _lopsided(estimates)
     yield from _clipping(pooled, estimates)
@@ -173,6 +178,29 @@ def _disagreeing_sets(estimates: CandidateEstimates, effective_share: float) -> 
 
 def _named(key: SetKey) -> str:
     return f"site '{key[0]}'" if len(key) == 1 else "=".join(key)
+
+
+def _few_effective_decisions(estimates: CandidateEstimates) -> Iterator[Doubt]:
+    """A row that outweighs the others is fitted exactly, so it shows in no standard error."""
+    support = estimates.evidence.support
+    if support.effective_decisions < min(FEW_EFFECTIVE_DECISIONS, support.count / 4):
+        yield Doubt(
+            f"The value of '{estimates.evidence.name}' rests on as little as "
+            f"{support.effective_decisions:.2g} of {support.count:,.0f} decisions, so its interval "
+            "does not hold. Check the smallest propensities, or gather more episodes.",
+            "a few rows decide its value",
+        )
+
+
+def _overfitting(estimates: CandidateEstimates) -> Iterator[Doubt]:
+    bias = float(estimates.evidence.bias[0])
+    error = estimates.everyone[DIFFERENCE].start_value_se
+    if error and abs(bias) > max(BIAS_IN_ERRORS * error, estimates.rounding):
+        yield Doubt(
+            f"The model has many features for the rows that bear on '{estimates.evidence.name}', "
+            f"which biases its value by about {bias:+.2g}. Its intervals are widened for that. "
+            "Use fewer features, or a larger --ridge."
+        )
 
 
 def _few_effective_episodes(pooled: Pooled, estimates: CandidateEstimates) -> Iterator[Doubt]:

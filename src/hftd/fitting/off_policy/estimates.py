@@ -21,12 +21,15 @@ from hftd.fitting.off_policy.influences import CandidateInfluences, Figures, Sit
 from hftd.fitting.off_policy.solving import Sensitivity, Trained
 from hftd.fitting.off_policy.weighing import Support
 from hftd.fitting.pooling import Pooled
+from hftd.fitting.scores import Scores
 from hftd.fitting.solution import Solution
-from hftd.fitting.wide.sandwich import WideSandwich
+from hftd.fitting.wide.sandwich import Solved, WideSandwich
 from hftd.types import Bools, Floats
 
 # Relative to the values' size, a smaller difference is the rounding of two solves.
 ROUNDING = 1e-9
+# In standard errors. Such a bias costs an interval under one point of its 95%.
+NEGLIGIBLE_BIAS = 0.25
 
 # By check. `start_value` is the figure from TD, `mean_return` the check's, and `excess` their gap.
 Checked = dict[str, SetEstimates]
@@ -68,6 +71,8 @@ class Evidence:
 
     Attributes:
         unseen: The features whose rows never show an action that the candidate takes.
+        bias: For each set that has a solve, how much more overfitting moves its value than the
+            logged policy's.
         hidden_variance: What the difference's variance lacks, if it treats estimated propensities
             as known. They take the chance in the choice of actions out of the candidate's value,
             but leave it in the logged policy's.
@@ -80,6 +85,7 @@ class Evidence:
     checks: CandidateChecks
     sensitivity: Sensitivity
     influences: CandidateInfluences
+    bias: Floats
     hidden_variance: float
 
 
@@ -114,12 +120,13 @@ class CandidateEstimates:
         influences = evidence.influences
         theta = evidence.trained.candidate.theta
         solved = evidence.sensitivity.solved
-        of_value = WideSandwich(solved, theta, pooled.weight, influences.value_scores)
-        of_difference = WideSandwich(
+        of_value = _sandwich(pooled, solved, theta, influences.value_scores, evidence.bias)
+        of_difference = _sandwich(
+            pooled,
             solved.minus(logged_sensitivity.solved),
             theta - logged.theta,
-            pooled.weight,
             influences.difference_scores,
+            evidence.bias,
         )
         sandwiches = dict.fromkeys(CHECKS, of_value) | {DIFFERENCE: of_difference}
         sets = _across_sites(pooled, evidence, sandwiches)
@@ -147,6 +154,16 @@ class CandidateEstimates:
     @property
     def everyone(self) -> Checked:
         return self.sets[EVERYONE]
+
+
+def _sandwich(
+    pooled: Pooled, solved: Solved, theta: Floats, scores: Scores, bias: Floats
+) -> WideSandwich:
+    """A bias that could spoil an interval counts as error, as unfinished training does."""
+    noise = WideSandwich(solved, theta, pooled.weight, scores).errors_of_sets()
+    counted = np.where(abs(bias) > NEGLIGIBLE_BIAS * noise, bias, 0.0)
+    with_bias = replace(solved, misses=np.hypot(solved.misses, counted))
+    return WideSandwich(with_bias, theta, pooled.weight, scores)
 
 
 def _spread(variance: float, pooled: Pooled, logged: Sensitivity) -> Iterator[tuple[SetKey, float]]:

@@ -5,6 +5,7 @@ of a difference is the difference of the scores, so its standard error knows of 
 """
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
@@ -19,24 +20,28 @@ from hftd.fitting.off_policy.checks import (
     pooled_sets,
 )
 from hftd.fitting.off_policy.choice_errors import propensity_gap, with_choices
+from hftd.fitting.off_policy.overfitting import overfitting_bias
 from hftd.fitting.off_policy.propensities import PerFeatureAndAction
 from hftd.fitting.scores import Powers, Scores, SiteScores
-from hftd.fitting.setup import PerFeature
+from hftd.fitting.setup import PerCoordinate, PerFeature
 from hftd.fitting.site import Site
-from hftd.protocol.fields import NonNegative
+from hftd.fitting.wide.resampling import REPLICATES
+from hftd.protocol.fields import NonNegative, Shape
 from hftd.protocol.parts import Part
 from hftd.protocol.query import Query
 from hftd.types import Floats
 
 # By set of episodes, and then by check.
 Figures = dict[str, dict[str, SetFigures]]
+ErrorReplicates = Annotated[Floats, Shape("features", REPLICATES)]
 
 
 @dataclass(frozen=True)
 class CandidateInfluences(Part):
     """`on_value` and `on_difference` have the episodes' whole influences, over all sites.
 
-    If propensities are estimated, the difference has its sums `with_choices`.
+    If propensities are estimated, the difference has its sums `with_choices`. `bias` is the
+    value's, from overfitting.
     """
 
     value_scores: Scores
@@ -45,29 +50,34 @@ class CandidateInfluences(Part):
     on_value: Powers
     on_difference: Powers
     with_choices: PerFeatureAndAction | None
+    bias: PerCoordinate
 
 
 @dataclass(frozen=True)
 class Influences(Part):
-    """`with_choices` is for the logged policy's value."""
+    """`with_choices` and `bias` are for the logged policy's value."""
 
     candidates: dict[str, CandidateInfluences]
     with_choices: PerFeatureAndAction | None
+    bias: PerCoordinate
 
 
 @dataclass(frozen=True)
 class Contrast(Query[Influences]):
-    """`figures` is by candidate."""
+    """`figures` and `replicates` are by candidate."""
 
     logged: PerFeature
     candidates: dict[str, Candidate]
     figures: dict[str, Figures]
+    logged_replicates: ErrorReplicates
+    replicates: dict[str, ErrorReplicates]
     by_step: bool
 
     def answer(self, site: Site) -> Influences:
         logged = SiteScores.at(site, self.logged)
         candidates = {name: self._influences(name, logged) for name in self.candidates}
-        return Influences(candidates, with_choices(site, _by_transition(logged)))
+        bias = overfitting_bias(logged, self.logged_replicates)
+        return Influences(candidates, with_choices(site, _by_transition(logged)), bias)
 
     def fault_in(self, part: Influences) -> str | None:
         has_all = all(ALL_EPISODES in own.sets for own in part.candidates.values())
@@ -103,6 +113,7 @@ class Contrast(Query[Influences]):
             on_value=Powers.of(on_value),
             on_difference=Powers.of(on_value - on_logged_value),
             with_choices=with_choices(site, by_transition),
+            bias=overfitting_bias(scores[DOUBLY_ROBUST], self.replicates[name]),
         )
 
 

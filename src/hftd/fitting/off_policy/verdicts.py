@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hftd.design.building import natural_order
+from hftd.fitting.doubts import FEW_EFFECTIVE_CLUSTERS
 from hftd.fitting.estimands import EVERYONE, SetKey, group_key, site_key
 from hftd.fitting.model import Model, interval_factor
 from hftd.fitting.off_policy.checks import DIFFERENCE, DOUBLY_ROBUST, IMPORTANCE_SAMPLING, TD
@@ -20,6 +21,9 @@ def policy_result(pooled: Pooled, estimates: CandidateEstimates) -> PolicyResult
     support = estimates.evidence.support
     found = list(doubts(pooled, estimates))
     objection = next((own.objection for own in found if own.objection), None)
+    if estimates.sandwich.effective_clusters < FEW_EFFECTIVE_CLUSTERS:
+        # The fit of the logged policy has warned of that.
+        objection = "too few episodes are independent"
     overall = _row(estimates, EVERYONE)
     checks = {check: estimates.everyone[check] for check in (DOUBLY_ROBUST, IMPORTANCE_SAMPLING)}
     groups = [

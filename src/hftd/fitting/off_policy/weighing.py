@@ -22,12 +22,14 @@ ByPropensity = Annotated[Floats, Shape(len(OVERLAP_EDGES))]
 
 @dataclass(frozen=True)
 class Support(Part):
-    """How well the logs cover a candidate. ρ is not clipped here, but its products w are.
+    """How well the logs cover a candidate. w is an episode's product of the clipped ρ.
 
     Attributes:
         decisions: Their number in each class of propensity.
         ratios: Σ ρ in each.
         deviations: Σ (ρ − 1)².
+        weights: Σ ρ after clipping.
+        weight_squares: Σ ρ² after clipping.
         clipped: The decisions whose ρ is above the clip.
         products: Σ w over the episodes.
         product_squares: Σ w².
@@ -36,6 +38,8 @@ class Support(Part):
     decisions: ByPropensity
     ratios: ByPropensity
     deviations: NonNegative
+    weights: NonNegative
+    weight_squares: NonNegative
     clipped: Count
     products: NonNegative
     product_squares: NonNegative
@@ -44,12 +48,15 @@ class Support(Part):
     def of(cls, site: Site, candidate: int) -> "Support":
         decides = site.ratios.decides
         ratios = site.ratios.unclipped[candidate][decides]
+        weights = np.minimum(ratios, site.ratios.clip)
         classes = np.searchsorted(OVERLAP_EDGES[:-1], site.ratios.propensities[decides])
         products = site.ratios.products(candidate, site.log)[site.log.lasts]
         return cls(
             decisions=np.bincount(classes, minlength=len(OVERLAP_EDGES)).astype(float),
             ratios=np.bincount(classes, ratios, len(OVERLAP_EDGES)).astype(float),
             deviations=float(np.square(ratios - 1).sum()),
+            weights=float(weights.sum()),
+            weight_squares=float(weights @ weights),
             clipped=int((ratios > site.ratios.clip).sum()),
             products=float(products.sum()),
             product_squares=float(products @ products),
@@ -68,6 +75,10 @@ class Support(Part):
         """Given all before it, each ρ has the mean 1, so those of an episode are uncorrelated."""
         variance = self.deviations / self.count - self.unsupported_share**2
         return math.sqrt(max(0.0, variance) / self.count)
+
+    @property
+    def effective_decisions(self) -> float:
+        return self.weights**2 / self.weight_squares if self.weight_squares else 0.0
 
     @property
     def effective_episodes(self) -> float:

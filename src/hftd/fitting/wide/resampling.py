@@ -62,7 +62,7 @@ class Resample(Query[Resampled]):
 def replicates(scores: SiteScores) -> Scattered:
     """Of scores in the features. The signs are the same under any model."""
     site = scores.site
-    signs = _signs(site, scores)
+    signs = cluster_signs(scores)
     if not site.is_wide:
         return Scattered.whole(np.asarray(scores.cluster_scores.T @ signs))
     system = site.local_system("all")
@@ -73,8 +73,9 @@ def replicates(scores: SiteScores) -> Scattered:
     return Scattered.at(site.design.size, system.rows.features, np.hstack(sums))
 
 
-def _signs(site: Site, scores: SiteScores) -> Floats:
+def cluster_signs(scores: SiteScores) -> Floats:
     """A row for each cluster. A named one has the same at every site."""
+    site = scores.site
     seed = site.options.seed
     if named := site.log.clusters:
         texts = (f"{seed} {name}".encode() for name in named.levels)

@@ -48,6 +48,12 @@ class WideSandwich(Sandwich):
         factor = 1.0 if scores.episodes else small_sample_factor(round(self.effective_clusters))
         self.covariance_root = solved.replicates * (widening * math.sqrt(factor / REPLICATES))
 
+    def errors_of_sets(self) -> Floats:
+        """What the model's noise gives the start value of each set that has a u."""
+        if self._meat is None:
+            return np.zeros(len(self._solved.sets))
+        return np.asarray(np.sqrt(abs(self._meat.diagonal())))
+
     def _through_model(self, estimand: Estimand) -> tuple[float, Floats]:
         assert self._meat is not None
         assert self.covariance_root is not None
