@@ -22,6 +22,7 @@ def blocks(page, language):
         "docs/tutorial.md",
         "docs/simulations.md",
         "docs/live.md",
+        "docs/off-policy.md",
     ],
 )
 def test_python_examples_run(page, tmp_path, monkeypatch, capsys):

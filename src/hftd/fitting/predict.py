@@ -212,7 +212,7 @@ def predict(
     warnings = [*(doubt.text for doubt in states.sheet.account.doubts), *valued.warnings]
     policies = {}
     for name, candidate in candidates.items():
-        own = valuation(candidate, states, wanted, unseen)
+        own = valuation(candidate, states, wanted, unseen, lacking="rows with its action")
         policies[name] = _with_intervals(own, candidate)
         warnings += [f"Policy '{name}': {text}" for text in own.warnings if text not in warnings]
     return Prediction(

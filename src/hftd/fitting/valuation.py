@@ -36,8 +36,13 @@ def require_personalized(site: str, model: Model) -> None:
         raise InputError(f"The site '{site}' has no personalised model. {suggestion(site, known)}")
 
 
-def valuation(model: Model, states: States, read_as: StateFormat, unseen: Unseen) -> Valuation:
-    """Rows get their sites' personalised models if `states` has sites."""
+def valuation(
+    model: Model, states: States, read_as: StateFormat, unseen: Unseen, lacking: str = "data"
+) -> Valuation:
+    """Rows get their sites' personalised models if `states` has sites.
+
+    `lacking` is what the fit had none of, for the model's unseen features.
+    """
     new_levels = [f"{column}={level}" for column, own in states.unseen.items() for level in own]
     is_new = _rows_with_new_levels(states)
     if new_levels and not model.design.has_ridge:
@@ -63,7 +68,7 @@ def valuation(model: Model, states: States, read_as: StateFormat, unseen: Unseen
         errors = None if errors is None else np.where(is_new, np.nan, errors)
     warnings = [
         *_about_new_levels(new_levels, int(is_new.sum()), unseen, model),
-        *_about_features(phi, model),
+        *_about_features(phi, model, lacking),
         *_about_time(model, states),
         *_about_range(values, model),
     ]
@@ -102,13 +107,13 @@ def _about_new_levels(levels: list[str], rows: int, unseen: Unseen, model: Model
     yield f"Rows with levels that the fit never saw ({listing(levels)}): {rows:,}. {outcome}"
 
 
-def _about_features(phi: Any, model: Model) -> Iterator[str]:
+def _about_features(phi: Any, model: Model, lacking: str) -> Iterator[str]:
     if not model.unseen:
         return
     uses_unseen = abs(phi[:, model.unseen]) > 1e-12
     if rows := int((uses_unseen.sum(axis=1) > 0).sum()):
         names = np.array(model.design.names())[model.unseen][uses_unseen.sum(axis=0) > 0]
-        yield f"Rows with features for which the fit had no data ({listing(names)}): {rows:,}."
+        yield f"Rows with features for which the fit had no {lacking} ({listing(names)}): {rows:,}."
 
 
 def _about_time(model: Model, states: States) -> Iterator[str]:
