@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from hftd.design.design import Design
 from hftd.errors import listing
 from hftd.fitting.episode_sets import reported_levels
+from hftd.fitting.off_policy.actions import written_actions
 from hftd.fitting.site import Site
 from hftd.logs import spellings
 from hftd.logs.columns import Labels
+from hftd.logs.policies import ACTION
 from hftd.logs.spellings import LevelNames
 from hftd.logs.vocabularies import COMPARED_LEVELS, Vocabularies
 from hftd.protocol.fields import Count, Names
@@ -77,6 +79,8 @@ class SiteWriting:
             name: own.levels for name, own in log.columns.items() if isinstance(own, Labels)
         }
         written = _group_levels(site) | features
+        if policies := site.options.policies:
+            written[policies.action] = sorted(written_actions(log).get(ACTION, ()))
         levels = {column: frozenset(own[:COMPARED_LEVELS]) for column, own in written.items()}
         return cls(levels, log.writing.doubted)
 

@@ -18,10 +18,13 @@ def data_warnings(pooled: Pooled) -> Iterator[str]:
     options = pooled.options
     writing = {name: own.writing for name, own in pooled.census.items()}
     rows = {name: own.transitions for name, own in pooled.census.items()}
-    yield from agreement.warnings(writing, rows, pooled.setup.level_names)
+    names = dict(pooled.setup.level_names)
+    if options.policies:
+        names[options.policies.action] = pooled.setup.agreed_actions.spelled
+    yield from agreement.warnings(writing, rows, names)
     if description.empty_sites:
-        names = listing(sorted(description.empty_sites), 20)
-        yield f"These sites have no transitions, and take no part in training: {names}."
+        empty = listing(sorted(description.empty_sites), 20)
+        yield f"These sites have no transitions, and take no part in training: {empty}."
     if dropped := description.dropped_episodes:
         yield f"Episodes dropped for a missing value: {dropped:,}."
     if imputed := description.imputed_numbers:

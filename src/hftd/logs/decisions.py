@@ -33,12 +33,10 @@ ROUNDING = 1e-6
 def typed_decisions(
     sheet: Sheet, options: PolicyOptions, functions: Mapping[str, PolicyFunction], frame: Any
 ) -> dict[str, pl.Series]:
-    """By role. `frame` is the user's own, if the sheet was made from one."""
+    """By role. `frame` has the sheet's rows as the functions are to get them."""
     columns = {ACTION: labels.labels(sheet, options.action)}
     if options.propensity:
         columns[PROPENSITY] = numbers.measurements(sheet, options.propensity)
-    if functions and frame is None:
-        frame = policy_functions.as_frame(sheet)
     for position, (name, rule) in enumerate(options.rules.items()):
         role = candidate_role(position)
         if rule.kind == COLUMN:

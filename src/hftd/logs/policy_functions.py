@@ -1,6 +1,6 @@
 """Candidate policies that are Python functions. What one returns becomes a column."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -11,20 +11,25 @@ from hftd.errors import InputError, suggestion
 from hftd.logs import spellings
 from hftd.logs.cells import labels, numbers
 from hftd.logs.policies import PolicyFunction
-from hftd.logs.sheets import Sheet
+from hftd.logs.sheets import Sheet, comparable
 
 SUM_TOLERANCE = 1e-3
 WHAT_TO_RETURN = "It must return an action for each row, or a dict from actions to probabilities."
 
 
-def as_frame(sheet: Sheet) -> pl.DataFrame:
-    """All of a file's columns. One of text holds numbers if every cell is one."""
+def as_frame(sheet: Sheet, named: Collection[str]) -> pl.DataFrame:
+    """All of a file's columns, spelled as the options have `named` them, if they have.
+
+    One of text holds numbers if every cell is one.
+    """
+    spelled = {comparable(name): name for name in named}
     columns = {}
-    for name, cells in zip(sheet.header, sheet.frame.iter_columns(), strict=True):
-        columns[name.strip()] = cells.str.strip_chars() if cells.dtype == pl.String else cells
+    for header, cells in zip(sheet.header, sheet.frame.iter_columns(), strict=True):
+        name = spelled.get(comparable(header), header.strip())
+        columns[name] = cells.str.strip_chars() if cells.dtype == pl.String else cells
         if cells.dtype == pl.String:
             with suppress(InputError):
-                columns[name.strip()] = numbers.numbers(sheet, name)
+                columns[name] = numbers.numbers(sheet, header)
     return pl.DataFrame(columns)
 
 

@@ -15,6 +15,7 @@ from hftd.logs.decisions import typed_decisions
 from hftd.logs.holdout_rule import held_out
 from hftd.logs.options import EpisodeOptions, ReadingOptions
 from hftd.logs.policies import PolicyFunction, PolicyOptions
+from hftd.logs.policy_functions import as_frame
 from hftd.logs.sheets import Sheet, Wanted
 from hftd.logs.sources import Source, is_path, read_sheets
 
@@ -142,6 +143,8 @@ def typed_file(name: str, sheet: Sheet, log_format: LogFormat, frame: Source = N
             raise _missing_role(sheet, role, getattr(options, role), columns[role])
     if options.holdout_rule:
         columns["held"] = held_out(sheet, options.holdout_rule)
+    if log_format.functions and frame is None:
+        frame = as_frame(sheet, log_format.columns)
     if log_format.policies:
         columns |= typed_decisions(sheet, log_format.policies, log_format.functions, frame)
     table = pl.DataFrame(columns | _states_and_groups(sheet, log_format))

@@ -173,7 +173,7 @@ def test_a_function_is_the_rule_that_it_computes(kind, tmp_path):
     functions = {"treat": lambda _: "treat", "greedy": lambda rows: rows["best"], "soft": soft}
     functions["any"] = lambda _: dict.fromkeys(ACTIONS, 1 / 3)
     shuffled = LOG.sample(fraction=1, shuffle=True, seed=0)
-    shuffled.write_csv(tmp_path / "log.csv")
+    shuffled.rename({"state": "STATE "}).write_csv(tmp_path / "log.csv", separator=";")
     data = {"polars": shuffled, "pandas": shuffled.to_pandas(), "file": tmp_path / "log.csv"}
     result = hftd.evaluate(data[kind], **EVALUATION | {"policy": functions})
     assert figures(result) == pytest.approx(figures(hftd.evaluate(LOG, **EVALUATION)))
