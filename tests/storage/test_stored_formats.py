@@ -273,7 +273,7 @@ def test_study_settings_open_whole(stored):
     assert SiteSettings.checked(read_toml("site.toml")).as_json() == read_toml("site.toml")
 
 
-def test_an_evaluation_opens_whole_and_its_checkpoint_gives_it(stored):
+def test_an_evaluation_opens_whole_and_its_checkpoint_gives_it(stored, monkeypatch):
     written = json.loads((stored / "8/evaluation/result.json").read_text())
     assert hftd.load("8/evaluation").to_dict() == written
     then = pl.read_csv("8/predictions.csv")
@@ -281,6 +281,8 @@ def test_an_evaluation_opens_whole_and_its_checkpoint_gives_it(stored):
     np.testing.assert_allclose(
         [soft.values, soft.low], [then["value_soft"], then["value_soft_low"]]
     )
+    # With this, only the checkpoint can give the propensities.
+    monkeypatch.setattr("hftd.fitting.off_policy.propensities.MOST_EXCHANGES", 0)
     resumed = hftd.resume("8/interrupted-evaluation")
     assert resumed.policies[0].estimates == pytest.approx(written["policies"][0]["estimates"])
-    assert resumed.exchanges < written["exchanges"]
+    assert resumed.exchanges == written["exchanges"]

@@ -67,7 +67,7 @@ def test_spellings_of_an_action_are_one_action():
     shouted = pl.when(site="west").then(column("action").str.to_uppercase()).otherwise("action")
     result = evaluated(LOG.with_columns(action=shouted), "always:Treat")
     assert len(result.actions) == 3
-    assert not any("'action'" in warning for warning in result.warnings)
+    assert any("count as one level" in warning for warning in result.warnings)
     assert result.policies[0].value == evaluated(rule="always:treat").policies[0].value
 
 

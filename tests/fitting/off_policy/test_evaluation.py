@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 from click.testing import CliRunner
-from decision_logs import CANDIDATES, EVALUATION, STATES, decision_log, figures, state_values
+from decision_logs import CANDIDATES, EVALUATION, STATES, decision_log, state_values
 
 import hftd
 from hftd.cli import app
@@ -101,6 +101,5 @@ def test_an_interrupted_wide_evaluation_goes_on_from_its_checkpoints(tmp_path, m
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Checkpoint, "save", save_and_stop)
         hftd.evaluate(tmp_path / "log.csv", **options, out=tmp_path / "out")
-    resumed = hftd.resume(tmp_path / "out")
-    assert figures(resumed) == figures(whole)
-    assert resumed.exchanges < whole.exchanges
+    assert len(list((tmp_path / "out/checkpoints").iterdir())) == 4
+    assert hftd.resume(tmp_path / "out").to_dict() == whole.to_dict()

@@ -19,7 +19,7 @@ from hftd.fitting.wide.exchanges import Exchanges
 from hftd.protocol.fields import Shape, SomeRows
 from hftd.protocol.parts import Part, Scattered, added
 from hftd.protocol.query import Query
-from hftd.types import Arrays, Floats
+from hftd.types import Arrays, Floats, Ints
 
 # It keeps a coefficient finite where a state never shows an action.
 SMALLEST_RIDGE = 1e-4
@@ -151,17 +151,24 @@ def find_propensities(exchanges: Exchanges, setup: Setup) -> Propensities:
     saved = checkpoint.load(exchanges.schema) or start
     memory = _Memory(list(saved.get("moves", [])), list(saved.get("falls", [])))
     asked = int(saved["asked"])
+    before = np.array([sites.exchanges, sites.bytes_sent])
+
+    def spent() -> Ints:
+        return np.asarray(np.array([sites.exchanges, sites.bytes_sent]) - before)
 
     def point_at(coefficients: Floats) -> _Point:
         sites.begin_round()
         return _point(coefficients, sites.complete_total(Choices(coefficients)), setup)
 
     def save() -> None:
-        arrays = {"coefficients": point.coefficients, "asked": asked, **vars(memory)}
+        arrays = {"coefficients": point.coefficients, "asked": asked, "spent": spent()}
+        arrays |= vars(memory)
         checkpoint.save(exchanges.schema, {name: np.array(own) for name, own in arrays.items()})
 
     sites.announce(setup)
     point = point_at(saved["coefficients"])
+    if "spent" in saved:
+        sites.count_earlier(*(saved["spent"] - spent()).tolist())
     move = memory.direction(point)
     converged = np.vdot(move, point.gradient) / 2 < SMALLEST_GAIN
     while not converged and asked < MOST_EXCHANGES:
