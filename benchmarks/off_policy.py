@@ -170,7 +170,7 @@ def peer(arguments):
     candidates = np.array([sepsis.tilted(strength) for strength in STRENGTHS])
     runs = []
     with tempfile.TemporaryDirectory() as folder:
-        for log, result, seconds in sepsis_trials(arguments.trials or 50, STRENGTHS, **EVERY_STATE):
+        for log, result, seconds in sepsis_trials(arguments.trials or 30, STRENGTHS, **EVERY_STATE):
             columns = log.select("patient", "step", "state", "treatment", "survived", "propensity")
             np.savez(Path(folder) / "rows.npz", candidates=candidates, **columns.to_dict())
             script = Path(__file__).with_name("scope_rl_peer.py")
