@@ -9,6 +9,7 @@ import pytest
 from known import ROOT, TWO_AGENTS, arrays_config
 
 import hftd
+from hftd.fitting.jobs import FIT
 from hftd.fitting.options import FitOptions
 from hftd.settings import read_toml
 from hftd.simulate.config import Training
@@ -185,7 +186,7 @@ def test_a_new_option_with_a_default_orphans_no_checkpoint(stored, monkeypatch, 
     class LaterTraining(Training):
         momentum: float = 0.0
 
-    monkeypatch.setattr("hftd.fitting.fit.FitOptions", LaterFit)
+    monkeypatch.setitem(vars(FIT), "options", LaterFit)
     monkeypatch.setattr("hftd.simulate.config.Training", LaterTraining)
     assert hftd.resume(f"{version}/interrupted-fit").options["lasso"] == 0
     assert hftd.resume(f"{version}/interrupted-run").config["training"]["momentum"] == 0
