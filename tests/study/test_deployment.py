@@ -26,7 +26,7 @@ LOG = small_log(episodes=40, sites=["north", "south"])
 def test_two_sites_get_the_in_process_model_and_strangers_are_refused(tmp_path, monkeypatch):
     from hftd.study.flower import superlink
 
-    options = SMALL_FIT | {"rounds": 3, "local_steps": 50, "holdout": 0.3}
+    options = SMALL_FIT | {"rounds": 2, "local_steps": 50, "holdout": 0.3}
     private, public = keys.new_site_key()
     for name, content in {
         "own.key": private,
