@@ -104,7 +104,7 @@ def evaluate(
 
 
 @click.command(cls=CommandWithOptions, declared=_reading_options)
-@click.argument("model", type=PATH, metavar="MODEL_DIR", help="The --out of a fit or an evaluation.")
+@click.argument("model", type=PATH, metavar="MODEL_DIR", help="The --out of a fit or evaluation.")
 @click.argument("data", type=PATH, help="A table with the feature columns.")
 @click.option("--intervals", is_flag=True, help="Add standard errors and 95% intervals.")
 @click.option(
