@@ -35,6 +35,11 @@ def group_key(column: str, level: str) -> SetKey:
     return (column, level)
 
 
+def set_name(key: SetKey) -> str:
+    """Of a site or a group, as warnings give it."""
+    return f"site '{key[0]}'" if len(key) == 1 else "=".join(key)
+
+
 @dataclass(frozen=True)
 class Estimand:
     """A number of a set of episodes, by all that its standard error needs.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from hftd.fitting import small_samples
 from hftd.fitting.comparisons import SetEstimates, side_by_side
-from hftd.fitting.estimands import EVERYONE, Sandwich, group_key, site_key
+from hftd.fitting.estimands import EVERYONE, Sandwich, group_key, set_name, site_key
 from hftd.fitting.evaluation import Evaluate, EvaluationSums, SiteFindings
 from hftd.fitting.model import ReturnRange
 from hftd.fitting.pooling import Pooled
@@ -59,7 +59,7 @@ class Estimates:
             sandwich=sandwich,
             value_norm=solution.value_norm,
             everyone=everyone,
-            sites=_sites(pooled, findings, sandwich),
+            sites=side_by_side(site_estimates(pooled, findings, sandwich)),
             groups={column: _levels(pooled, column, sums, sandwich) for column in pooled.groups},
             degrees=min(degrees),
             lopsided=any(small_samples.is_lopsided(own, description.episodes) for own in powers),
@@ -70,12 +70,12 @@ class Estimates:
     @property
     def named_sites(self) -> dict[str, SetEstimates]:
         """Under the names that warnings give them."""
-        return {f"site '{name}'": own for name, own in self.sites.items()}
+        return {set_name(site_key(name)): own for name, own in self.sites.items()}
 
     @property
     def named_groups(self) -> dict[str, SetEstimates]:
         return {
-            f"{column}={level}": own
+            set_name(group_key(column, level)): own
             for column, levels in self.groups.items()
             for level, own in levels.items()
         }
@@ -85,9 +85,10 @@ class Estimates:
         return self.named_sites | self.named_groups
 
 
-def _sites(
+def site_estimates(
     pooled: Pooled, findings: dict[str, SiteFindings], sandwich: Sandwich
 ) -> dict[str, SetEstimates]:
+    """Of the sites that have episodes. A silent one has no `findings`."""
     sites = {}
     for name, counts in pooled.census.items():
         if not counts.episodes:
@@ -101,7 +102,7 @@ def _sites(
             own.influences if own else None,
             sandwich,
         )
-    return side_by_side(sites)
+    return sites
 
 
 def _levels(

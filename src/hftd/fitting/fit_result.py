@@ -13,7 +13,7 @@ from hftd.fitting.valuation import Unseen
 from hftd.logs.sources import Source
 from hftd.reports import fit_summary
 from hftd.reports.blocks import with_error
-from hftd.reports.summary import Summary
+from hftd.reports.summary import Summarised, Summary
 from hftd.results import Result
 from hftd.storage.folders import Origin, new_folder
 from hftd.types import PathLike
@@ -21,7 +21,7 @@ from hftd.types import PathLike
 COLUMN_TYPES: dict[object, type[pl.DataType]] = {str: pl.String, int: pl.Int64}
 
 
-class FitResult(Findings):
+class FitResult(Summarised, Findings):
     """What `fit` and a study return.
 
     Attributes:
@@ -76,12 +76,6 @@ class FitResult(Findings):
             f"start_value={with_error(self.start_value, self.start_value_se)}, "
             f"episodes={self.episodes}, sites={len(self.sites)}, warnings={len(self.warnings)})"
         )
-
-    def __str__(self) -> str:
-        return repr(self)
-
-    def _repr_html_(self) -> str:
-        return self._summary()._repr_html_()
 
     def summary(self) -> str:
         """The tables that the command prints, and the warnings.

@@ -137,6 +137,19 @@ class Model(Result):
         }
         return self.model_copy(update=changes)
 
+    def for_candidate(
+        self, theta: Floats, covariance_root: Floats | None, degrees: float, unseen: list[int]
+    ) -> "Model":
+        """A candidate policy's model differs from the logged policy's in nothing but these."""
+        changes = {
+            "theta": theta,
+            "covariance": None,
+            "covariance_root": covariance_root,
+            "degrees_of_freedom": degrees,
+            "unseen": unseen,
+        }
+        return self.model_copy(update=changes)
+
     def files(self) -> dict[str, bytes]:
         matrices = {"covariance": self.covariance, "covariance_root": self.covariance_root}
         small = self.model_copy(update={**dict.fromkeys(matrices), "format": FORMAT}).to_dict()

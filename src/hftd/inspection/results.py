@@ -2,7 +2,7 @@
 
 from hftd.logs.sheets import find_column
 from hftd.reports import inspection_summary
-from hftd.reports.summary import Summary
+from hftd.reports.summary import Summarised, Summary
 from hftd.results import Result
 from hftd.types import Json
 
@@ -76,7 +76,7 @@ class InspectedColumn(Result):
     sites: list[ColumnAtSite]
 
 
-class Inspection(Result):
+class Inspection(Summarised, Result):
     """What `inspect` returns.
 
     Attributes:
@@ -102,12 +102,6 @@ class Inspection(Result):
 
     def __repr__(self) -> str:
         return str(self._summary())
-
-    def __str__(self) -> str:
-        return repr(self)
-
-    def _repr_html_(self) -> str:
-        return self._summary()._repr_html_()
 
     def _summary(self) -> Summary:
         return Summary.of(inspection_summary.inspection(self.to_dict()), self.warnings)

@@ -5,10 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
+import numpy as np
+
 from hftd.protocol.fields import Lengths
 from hftd.protocol.messages import Message, message_size, to_message
 from hftd.protocol.parts import sum_of
 from hftd.protocol.query import Answer, Query
+from hftd.types import Ints
 
 Shown = TypeVar("Shown")
 # What each site is asked in one exchange.
@@ -96,6 +99,11 @@ class Sites(ABC):
 
     def begin_round(self) -> None:  # noqa: B027
         """Called before each round of training. Raises `Regroup` if a site has come late."""
+
+    @property
+    def spent(self) -> Ints:
+        """The exchanges and the bytes so far, as `count_earlier` takes them."""
+        return np.array([self.exchanges, self.bytes_sent])
 
     def count_earlier(self, exchanges: int, bytes_sent: int) -> None:
         """Those of work that a checkpoint spares."""

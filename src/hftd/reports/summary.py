@@ -2,6 +2,7 @@
 
 import io
 import itertools
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -31,6 +32,19 @@ class Summary(str):
 
     def _repr_html_(self) -> str:
         return as_html("notebook.html", blocks=self._blocks, warnings=self._warnings)
+
+
+class Summarised(ABC):
+    """A result that prints as its `repr`, and that a notebook shows as its summary."""
+
+    def __str__(self) -> str:
+        return repr(self)
+
+    def _repr_html_(self) -> str:
+        return self._summary()._repr_html_()
+
+    @abstractmethod
+    def _summary(self) -> Summary: ...
 
 
 def as_html(template: str, **content: Any) -> str:

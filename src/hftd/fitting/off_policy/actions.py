@@ -82,17 +82,21 @@ class Actions:
         decides = taken != UNDECIDED
         return taken, decides if log.continues is None else decides & ~log.continues
 
+    def log_probabilities(
+        self, log: SiteLog, phi: Any, coefficients: Floats
+    ) -> Iterator[tuple[Ints, Floats, Bools]]:
+        """Some decisions at a time: their rows, and by action log p and whether it was taken."""
+        taken, decides = self.decisions(log)
+        decisions = np.flatnonzero(decides)
+        stride = NUMBERS_AT_ONCE // len(self.names)
+        for first in range(0, len(decisions), stride):
+            rows = decisions[first : first + stride]
+            logits = phi[rows] @ coefficients
+            logits -= logits.max(axis=1, keepdims=True)
+            logarithms = logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
+            yield rows, logarithms, taken[rows, None] == np.arange(len(self.names))
+
 
 def latest_decisions(decides: Bools) -> Ints:
     """For each row, the one in which its action was chosen."""
     return np.maximum.accumulate(np.arange(len(decides)) * decides)
-
-
-def log_probabilities(phi: Any, rows: Ints, coefficients: Floats) -> Iterator[tuple[Ints, Floats]]:
-    """Some of these rows at a time, each with the logarithm of every action's probability."""
-    stride = NUMBERS_AT_ONCE // coefficients.shape[1]
-    for first in range(0, len(rows), stride):
-        some = rows[first : first + stride]
-        logits = phi[some] @ coefficients
-        logits -= logits.max(axis=1, keepdims=True)
-        yield some, logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hftd.fitting.off_policy.actions import latest_decisions, log_probabilities
+from hftd.fitting.off_policy.actions import latest_decisions
 from hftd.fitting.site import Site
 from hftd.protocol.parts import Scattered
 from hftd.types import Floats, Ints
@@ -54,7 +54,6 @@ def with_choices(site: Site, influences: Floats) -> Scattered | None:
 
 def _choice_errors(site: Site, coefficients: Floats) -> Iterator[tuple[Ints, Any, Floats]]:
     """Some decisions at a time: their rows, their features and their y − p."""
-    taken, decides = site.setup.agreed_actions.decisions(site.log)
-    for rows, logarithms in log_probabilities(site.phi, np.flatnonzero(decides), coefficients):
-        was_taken = taken[rows, None] == np.arange(coefficients.shape[1])
+    choices = site.setup.agreed_actions.log_probabilities(site.log, site.phi, coefficients)
+    for rows, logarithms, was_taken in choices:
         yield rows, site.phi[rows], was_taken - np.exp(logarithms)

@@ -8,7 +8,7 @@ import numpy as np
 from hftd.errors import listing
 from hftd.fitting.comparisons import SetEstimates
 from hftd.fitting.doubts import FEW_EPISODES
-from hftd.fitting.estimands import EVERYONE, SetKey
+from hftd.fitting.estimands import EVERYONE, set_name
 from hftd.fitting.model import CONFIDENCE, interval_factor
 from hftd.fitting.off_policy.checks import DIFFERENCE, DOUBLY_ROBUST, IMPORTANCE_SAMPLING
 from hftd.fitting.off_policy.estimates import CandidateEstimates
@@ -170,14 +170,10 @@ def _disagreeing_sets(estimates: CandidateEstimates, effective_share: float) -> 
     }
     tail = CHANCE_OF_A_FALSE_ALARM_AMONG_SETS / max(1, len(sets)) / 2
     return [
-        _named(key)
+        set_name(key)
         for key, both in sets.items()
         if all(_disagrees(own, -stdtrit(own.degrees, tail), estimates) for own in both)
     ]
-
-
-def _named(key: SetKey) -> str:
-    return f"site '{key[0]}'" if len(key) == 1 else "=".join(key)
 
 
 def _few_effective_decisions(estimates: CandidateEstimates) -> Iterator[Doubt]:

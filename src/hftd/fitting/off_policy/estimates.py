@@ -10,6 +10,7 @@ from hftd.fitting import small_samples
 from hftd.fitting.comparisons import SetEstimates
 from hftd.fitting.episode_sets import SetSums
 from hftd.fitting.estimands import EVERYONE, Sandwich, SetKey, group_key, site_key
+from hftd.fitting.estimates import site_estimates
 from hftd.fitting.off_policy.checks import (
     ALL_EPISODES,
     CHECKS,
@@ -24,6 +25,7 @@ from hftd.fitting.pooling import Pooled
 from hftd.fitting.scores import Scores
 from hftd.fitting.solution import Solution
 from hftd.fitting.wide.sandwich import Solved, WideSandwich
+from hftd.fitting.wide.solving import mean_starts
 from hftd.types import Bools, Floats
 
 # Relative to the values' size, a smaller difference is the rounding of two solves.
@@ -168,9 +170,7 @@ def _sandwich(
 
 def _spread(variance: float, pooled: Pooled, logged: Sensitivity) -> Iterator[tuple[SetKey, float]]:
     """That of all episodes, scaled for each set as the variance of its logged value is."""
-    starts = {key: sums.mean_start for key, sums in sets_across_sites(pooled).values()}
-    for name, counts in pooled.census.items():
-        starts[site_key(name)] = counts.start_features / max(1, counts.episodes)
+    starts = mean_starts(pooled, most=None)
     noise = {key: np.square(own @ logged.solved.replicates).sum() for key, own in starts.items()}
     for key, own in noise.items():
         yield key, variance * float(own / noise[EVERYONE] if noise[EVERYONE] else 1.0)
@@ -207,18 +207,8 @@ def _at_sites(
     sandwiches: Mapping[str, Sandwich],
 ) -> dict[SetKey, Checked]:
     sets: dict[SetKey, Checked] = {}
-    for name, counts in pooled.census.items():
-        if not counts.episodes:
-            continue
-        key = site_key(name)
-        mean_start = counts.start_features / counts.episodes
-        findings = at_sites[name].candidates[candidate] if name in at_sites else {}
-        sets[key] = {}
-        for check, sandwich in sandwiches.items():
-            own = findings.get(check)
-            mean_return = own.mean_return if own else None
-            influences = own.influences if own else None
-            sets[key][check] = SetEstimates.of(
-                key, counts.episodes, mean_start, mean_return, influences, sandwich
-            )
+    for check, sandwich in sandwiches.items():
+        findings = {name: own.candidates[candidate][check] for name, own in at_sites.items()}
+        for name, own in site_estimates(pooled, findings, sandwich).items():
+            sets.setdefault(site_key(name), {})[check] = own
     return sets

@@ -14,7 +14,7 @@ from hftd.fitting.valuation import Unseen
 from hftd.logs.sources import Source
 from hftd.reports import evaluation_summary
 from hftd.reports.blocks import with_error
-from hftd.reports.summary import Summary
+from hftd.reports.summary import Summarised, Summary
 from hftd.storage.folders import Origin, new_folder
 from hftd.types import Json, PathLike
 
@@ -24,7 +24,7 @@ COLUMN_TYPES: dict[str, type[pl.DataType]] = {
 }
 
 
-class Evaluation(PolicyFindings):
+class Evaluation(Summarised, PolicyFindings):
     """What `evaluate` returns, and a study with policies.
 
     Attributes:
@@ -67,12 +67,6 @@ class Evaluation(PolicyFindings):
             f"Evaluation(logged_value={with_error(self.logged_value, self.logged_value_se)}, "
             f"policies={verdicts}, episodes={self.episodes}, warnings={len(self.warnings)})"
         )
-
-    def __str__(self) -> str:
-        return repr(self)
-
-    def _repr_html_(self) -> str:
-        return self._summary()._repr_html_()
 
     def policy(self, name: str) -> PolicyResult:
         """One of the candidates.

@@ -12,14 +12,13 @@ import numpy as np
 from scipy import sparse
 
 from hftd import limits
-from hftd.fitting.off_policy.actions import log_probabilities
 from hftd.fitting.setup import BlockMatrix, Setup
 from hftd.fitting.site import Site
 from hftd.fitting.wide.exchanges import Exchanges
 from hftd.protocol.fields import Shape, SomeRows
 from hftd.protocol.parts import Part, Scattered, added
 from hftd.protocol.query import Query
-from hftd.types import Arrays, Floats, Ints
+from hftd.types import Arrays, Floats
 
 # It keeps a coefficient finite where a state never shows an action.
 SMALLEST_RIDGE = 1e-4
@@ -61,17 +60,15 @@ class Choices(Query[ChoiceSums]):
 
     def answer(self, site: Site) -> ChoiceSums:
         actions = site.setup.agreed_actions
-        taken, decides = actions.decisions(site.log)
         size = len(self.coefficients[site.setup.in_block])
         log_likelihood = 0.0
         gradient = np.zeros(self.coefficients.shape)
         squares = np.zeros(self.coefficients.shape)
         products = dict.fromkeys(actions.names, sparse.csr_array((size, size)))
-        decisions = np.flatnonzero(decides)
-        for rows, logarithms in log_probabilities(site.phi, decisions, self.coefficients):
+        choices = actions.log_probabilities(site.log, site.phi, self.coefficients)
+        for rows, logarithms, was_taken in choices:
             phi = site.phi[rows]
             probabilities = np.exp(logarithms)
-            was_taken = taken[rows, None] == np.arange(len(actions.names))
             log_likelihood += float(logarithms[was_taken].sum())
             gradient += phi.T @ (was_taken - probabilities)
             if site.is_wide:
@@ -151,24 +148,21 @@ def find_propensities(exchanges: Exchanges, setup: Setup) -> Propensities:
     saved = checkpoint.load(exchanges.schema) or start
     memory = _Memory(list(saved.get("moves", [])), list(saved.get("falls", [])))
     asked = int(saved["asked"])
-    before = np.array([sites.exchanges, sites.bytes_sent])
-
-    def spent() -> Ints:
-        return np.asarray(np.array([sites.exchanges, sites.bytes_sent]) - before)
+    before = sites.spent
 
     def point_at(coefficients: Floats) -> _Point:
         sites.begin_round()
         return _point(coefficients, sites.complete_total(Choices(coefficients)), setup)
 
     def save() -> None:
-        arrays = {"coefficients": point.coefficients, "asked": asked, "spent": spent()}
-        arrays |= vars(memory)
+        arrays = {"coefficients": point.coefficients, "asked": asked, **vars(memory)}
+        arrays["spent"] = sites.spent - before
         checkpoint.save(exchanges.schema, {name: np.array(own) for name, own in arrays.items()})
 
     sites.announce(setup)
     point = point_at(saved["coefficients"])
     if "spent" in saved:
-        sites.count_earlier(*(saved["spent"] - spent()).tolist())
+        sites.count_earlier(*(saved["spent"] - (sites.spent - before)).tolist())
     move = memory.direction(point)
     converged = np.vdot(move, point.gradient) / 2 < SMALLEST_GAIN
     while not converged and asked < MOST_EXCHANGES:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hftd.fitting.off_policy.actions import UNDECIDED, Actions, latest_decisions, log_probabilities
+from hftd.fitting.off_policy.actions import UNDECIDED, Actions, latest_decisions
 from hftd.fitting.setup import Setup
 from hftd.logs.columns import Labels
 from hftd.logs.policies import ALWAYS, PROPENSITY, UNIFORM, Rule, candidate_role
@@ -55,7 +55,7 @@ class Ratios:
         actions = setup.agreed_actions
         policies = setup.policies
         taken, decides = actions.decisions(log)
-        propensities = _propensities(log, phi, actions, taken, decides)
+        propensities = _propensities(log, phi, actions, decides)
         ratios = np.ones((len(policies.policy), log.rows))
         for position, rule in enumerate(policies.rules.values()):
             given = log.decisions.get(candidate_role(position))
@@ -84,12 +84,12 @@ def _running_sums(values: Floats | Bools, log: SiteLog) -> Floats:
     return np.asarray(sums - before_episode[log.episode])
 
 
-def _propensities(log: SiteLog, phi: Any, actions: Actions, taken: Ints, decides: Bools) -> Floats:
+def _propensities(log: SiteLog, phi: Any, actions: Actions, decides: Bools) -> Floats:
     if actions.coefficients is None:
         return np.asarray(log.decisions[PROPENSITY], float).clip(SMALLEST_PROPENSITY)
     estimates = np.ones(log.rows)
-    for rows, logarithms in log_probabilities(phi, np.flatnonzero(decides), actions.coefficients):
-        estimates[rows] = np.exp(logarithms[np.arange(len(rows)), taken[rows]])
+    for rows, logarithms, was_taken in actions.log_probabilities(log, phi, actions.coefficients):
+        estimates[rows] = np.exp(logarithms[was_taken])
     return estimates[latest_decisions(decides)].clip(SMALLEST_PROPENSITY)
 
 

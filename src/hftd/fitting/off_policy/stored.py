@@ -70,14 +70,12 @@ def candidate_models(folder: Folder, logged: Model) -> dict[str, Model]:
     try:
         require_known_format(f"The candidates in {folder.path}", index["format"], FORMAT)
         for position, candidate in enumerate(index["candidates"]):
-            own = {
-                "theta": arrays[f"theta-{position}"],
-                "covariance": None,
-                "covariance_root": arrays.get(f"covariance_root-{position}"),
-                "degrees_of_freedom": candidate["degrees_of_freedom"],
-                "unseen": arrays[f"unseen-{position}"].tolist(),
-            }
-            models[candidate["name"]] = logged.model_copy(update=own)
+            models[candidate["name"]] = logged.for_candidate(
+                theta=arrays[f"theta-{position}"],
+                covariance_root=arrays.get(f"covariance_root-{position}"),
+                degrees=candidate["degrees_of_freedom"],
+                unseen=arrays[f"unseen-{position}"].tolist(),
+            )
     except (KeyError, TypeError, ValueError) as error:
         raise damaged(folder.path / INDEX) from error
     return models

@@ -51,15 +51,9 @@ def policy_result(pooled: Pooled, estimates: CandidateEstimates) -> PolicyResult
 
 
 def candidate_model(logged: Model, estimates: CandidateEstimates) -> Model:
-    """It differs from the logged policy's in nothing but these."""
-    own = {
-        "theta": estimates.sandwich.theta,
-        "covariance": None,
-        "covariance_root": estimates.sandwich.covariance_root,
-        "degrees_of_freedom": estimates.degrees,
-        "unseen": np.flatnonzero(estimates.evidence.unseen).tolist(),
-    }
-    return logged.model_copy(update=own)
+    sandwich = estimates.sandwich
+    unseen = np.flatnonzero(estimates.evidence.unseen).tolist()
+    return logged.for_candidate(sandwich.theta, sandwich.covariance_root, estimates.degrees, unseen)
 
 
 def _verdict(overall: PolicySetResult) -> Verdict:

@@ -74,7 +74,7 @@ class Exchanges:
         """
         sites = self.sites
         checkpoint = self.checkpoint.part(stage)
-        before = np.array([sites.exchanges, sites.bytes_sent])
+        before = sites.spent
         if saved := checkpoint.load(self.schema):
             sites.count_earlier(*saved["spent"].tolist())
             for name, solver in solvers.items():
@@ -82,7 +82,7 @@ class Exchanges:
         while unfinished := {name: own for name, own in solvers.items() if not own.finished}:
             self._exchange(unfinished, subset, weightings or {})
             if checkpoint.due:
-                arrays = {"spent": np.array([sites.exchanges, sites.bytes_sent]) - before}
+                arrays = {"spent": sites.spent - before}
                 for name, solver in solvers.items():
                     arrays |= prefixed(name, solver.to_arrays())
                 checkpoint.save(self.schema, arrays)

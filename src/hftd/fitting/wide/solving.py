@@ -123,8 +123,8 @@ def _trained(
     return Trained(lane.solution, lane.residual, solver.gaps, solver.converged, solver.indefinite)
 
 
-def mean_starts(pooled: Pooled) -> dict[SetKey, Scattered]:
-    """Of all episodes first, and then of the largest groups and sites."""
+def mean_starts(pooled: Pooled, most: int | None = MOST_SOLVED_SETS) -> dict[SetKey, Scattered]:
+    """Of all episodes first, and then of the largest groups and sites, up to `most` in all."""
     sets = {
         group_key(column, level): (sums.episodes, sums.start_features)
         for column, levels in pooled.groups.items()
@@ -133,6 +133,8 @@ def mean_starts(pooled: Pooled) -> dict[SetKey, Scattered]:
     for name, counts in pooled.census.items():
         if counts.episodes:
             sets[site_key(name)] = (counts.episodes, counts.start_features)
-    largest = sorted(sets, key=lambda key: -sets[key][0])[: MOST_SOLVED_SETS - 1]
+    largest = sorted(sets, key=lambda key: -sets[key][0])
+    if most is not None:
+        largest = largest[: most - 1]
     starts = {key: sets[key][1] / sets[key][0] for key in largest}
     return {EVERYONE: pooled.everyone.mean_start, **starts}
