@@ -180,7 +180,9 @@ class Site:
     def traces(self, ratios: Floats | None) -> Floats | float:
         """λ. Under a candidate, each transition's is that times the next row's ratio."""
         trace = self.options.trace
-        return trace if ratios is None else trace * ratios[self.transitions.next_state]
+        if ratios is None or not trace:
+            return trace
+        return trace * ratios[self.transitions.next_state]
 
     @property
     def held_rows(self) -> Bools:

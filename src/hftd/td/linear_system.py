@@ -113,6 +113,12 @@ class LinearSystem:
     def keeping(self, kept: Bools) -> "LinearSystem":
         return replace(self, kept=kept)
 
+    def whitened_like(self, other: "LinearSystem") -> "LinearSystem":
+        """With the C of one that has the same kept features and ridge, and so with its basis."""
+        system = replace(self, C=other.C)
+        vars(system)["basis"] = other.basis
+        return system
+
     def with_ridge(self, ridge: Floats) -> "LinearSystem":
         """(A + diag ρ)θ = b."""
         return replace(self, A=self.A + np.diag(ridge), ridge=ridge) if ridge.any() else self

@@ -38,11 +38,8 @@ def propensity_gap(site: Site) -> float:
     return min(1.0, gap) if gap > SMALLEST_GAP else 0.0
 
 
-def with_choices(site: Site, influences: Floats) -> Scattered | None:
+def with_choices(site: Site, coefficients: Floats, influences: Floats) -> Scattered:
     """Σ tφ(y − p), where t is each transition's influence on some figure."""
-    coefficients = site.setup.agreed_actions.coefficients
-    if coefficients is None:
-        return None
     decision = latest_decisions(site.ratios.decides)[site.transitions.state]
     by_decision = np.bincount(decision, influences, site.log.rows)
     sums = np.zeros(coefficients.shape)

@@ -22,16 +22,13 @@ from hftd.fitting.off_policy.influences import CandidateInfluences, Figures, Sit
 from hftd.fitting.off_policy.solving import Sensitivity, Trained
 from hftd.fitting.off_policy.weighing import Support
 from hftd.fitting.pooling import Pooled
-from hftd.fitting.scores import Scores
 from hftd.fitting.solution import Solution
-from hftd.fitting.wide.sandwich import Solved, WideSandwich
+from hftd.fitting.wide.sandwich import WideSandwich
 from hftd.fitting.wide.solving import mean_starts
 from hftd.types import Bools, Floats
 
 # Relative to the values' size, a smaller difference is the rounding of two solves.
 ROUNDING = 1e-9
-# In standard errors. Such a bias costs an interval under one point of its 95%.
-NEGLIGIBLE_BIAS = 0.25
 
 # By check. `start_value` is the figure from TD, `mean_return` the check's, and `excess` their gap.
 Checked = dict[str, SetEstimates]
@@ -122,11 +119,13 @@ class CandidateEstimates:
         influences = evidence.influences
         theta = evidence.trained.candidate.theta
         solved = evidence.sensitivity.solved
-        of_value = _sandwich(pooled, solved, theta, influences.value_scores, evidence.bias)
-        of_difference = _sandwich(
-            pooled,
+        of_value = WideSandwich(
+            solved, theta, pooled.weight, influences.value_scores, evidence.bias
+        )
+        of_difference = WideSandwich(
             solved.minus(logged_sensitivity.solved),
             theta - logged.theta,
+            pooled.weight,
             influences.difference_scores,
             evidence.bias,
         )
@@ -156,16 +155,6 @@ class CandidateEstimates:
     @property
     def everyone(self) -> Checked:
         return self.sets[EVERYONE]
-
-
-def _sandwich(
-    pooled: Pooled, solved: Solved, theta: Floats, scores: Scores, bias: Floats
-) -> WideSandwich:
-    """A bias that could spoil an interval counts as error, as unfinished training does."""
-    noise = WideSandwich(solved, theta, pooled.weight, scores).errors_of_sets()
-    counted = np.where(abs(bias) > NEGLIGIBLE_BIAS * noise, bias, 0.0)
-    with_bias = replace(solved, misses=np.hypot(solved.misses, counted))
-    return WideSandwich(with_bias, theta, pooled.weight, scores)
 
 
 def _spread(variance: float, pooled: Pooled, logged: Sensitivity) -> Iterator[tuple[SetKey, float]]:

@@ -27,7 +27,7 @@ from hftd.fitting.setup import PerCoordinate, PerFeature
 from hftd.fitting.site import Site
 from hftd.fitting.wide.resampling import REPLICATES
 from hftd.protocol.fields import NonNegative, Shape
-from hftd.protocol.parts import Part
+from hftd.protocol.parts import Part, Scattered
 from hftd.protocol.query import Query
 from hftd.types import Floats
 
@@ -77,7 +77,7 @@ class Contrast(Query[Influences]):
         logged = SiteScores.at(site, self.logged)
         candidates = {name: self._influences(name, logged) for name in self.candidates}
         bias = overfitting_bias(logged, self.logged_replicates)
-        return Influences(candidates, with_choices(site, _by_transition(logged)), bias)
+        return Influences(candidates, _with_choices(logged), bias)
 
     def fault_in(self, part: Influences) -> str | None:
         has_all = all(ALL_EPISODES in own.sets for own in part.candidates.values())
@@ -105,14 +105,13 @@ class Contrast(Query[Influences]):
         logged_value = value.start_value - figures[ALL_EPISODES][DIFFERENCE].start_value
         on_value = _whole_influences(scores[DOUBLY_ROBUST], value.start_value, value.episodes)
         on_logged_value = _whole_influences(logged, logged_value, value.episodes)
-        by_transition = _by_transition(scores[DOUBLY_ROBUST]) - _by_transition(logged)
         return CandidateInfluences(
             value_scores=scores[DOUBLY_ROBUST].scores(),
             difference_scores=scores[DIFFERENCE].scores(),
             sets=sets,
             on_value=Powers.of(on_value),
             on_difference=Powers.of(on_value - on_logged_value),
-            with_choices=with_choices(site, by_transition),
+            with_choices=_with_choices(scores[DOUBLY_ROBUST], less=logged),
             bias=overfitting_bias(scores[DOUBLY_ROBUST], self.replicates[name]),
         )
 
@@ -129,8 +128,15 @@ def _whole_influences(scores: SiteScores, start_value: float, episodes: int) -> 
     return direct + scores.through_model(_of_all_episodes(scores))
 
 
-def _by_transition(scores: SiteScores) -> Floats:
-    return scores.by_transition(_of_all_episodes(scores))
+def _with_choices(scores: SiteScores, less: SiteScores | None = None) -> Scattered | None:
+    """For a value, or for its difference from another. Known propensities need none."""
+    coefficients = scores.site.setup.agreed_actions.coefficients
+    if coefficients is None:
+        return None
+    influences = scores.by_transition(_of_all_episodes(scores))
+    if less is not None:
+        influences -= less.by_transition(_of_all_episodes(less))
+    return with_choices(scores.site, coefficients, influences)
 
 
 def _of_all_episodes(scores: SiteScores) -> Floats:

@@ -88,7 +88,7 @@ class NarrowCandidates(CandidateSolver):
         pooled = self.pooled
         # A candidate's own C is nearly singular where it lacks support, and would whiten badly.
         self._systems = {
-            name: replace(own.whole.system(pooled.setup, pooled.ridge), C=pooled.system.C)
+            name: own.whole.system(pooled.setup, pooled.ridge).whitened_like(pooled.system)
             for name, own in sums.items()
         }
         return {name: self._trained(name, own) for name, own in sums.items()}

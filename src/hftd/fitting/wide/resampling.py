@@ -75,6 +75,10 @@ def replicates(scores: SiteScores) -> Scattered:
 
 def cluster_signs(scores: SiteScores) -> Floats:
     """A row for each cluster. A named one has the same at every site."""
+    return scores.site.once(cluster_signs, lambda: _drawn_signs(scores))
+
+
+def _drawn_signs(scores: SiteScores) -> Floats:
     site = scores.site
     seed = site.options.seed
     if named := site.log.clusters:

@@ -6,7 +6,7 @@ from the replicates of θ's error.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from hftd.fitting.model import interval_factor
 from hftd.fitting.scores import Scores, small_sample_factor
 from hftd.fitting.wide.resampling import REPLICATES
 from hftd.types import Floats
+
+# In standard errors. Such a bias costs an interval under one point of its 95%.
+NEGLIGIBLE_BIAS = 0.25
 
 
 @dataclass(frozen=True)
@@ -37,22 +40,28 @@ class Solved:
 
 
 class WideSandwich(Sandwich):
-    def __init__(self, solved: Solved, theta: Floats, weight: float, scores: Scores) -> None:
+    def __init__(
+        self,
+        solved: Solved,
+        theta: Floats,
+        weight: float,
+        scores: Scores,
+        bias: Floats | None = None,
+    ) -> None:
+        """A solved set's `bias` counts as error, like its miss, if it could spoil the interval."""
         super().__init__(theta, weight, scores)
         self._solved = solved
         if self._meat is None:
             return
+        if bias is not None:
+            noise = np.sqrt(abs(self._meat.diagonal()))
+            counted = np.where(abs(bias) > NEGLIGIBLE_BIAS * noise, bias, 0.0)
+            self._solved = replace(solved, misses=np.hypot(solved.misses, counted))
         # A variance from so few replicates is noisy, and Student's t says how much that costs.
         widening = interval_factor(REPLICATES) / interval_factor(math.inf)
         # Episodes have had their small-sample factor at their sites.
         factor = 1.0 if scores.episodes else small_sample_factor(round(self.effective_clusters))
         self.covariance_root = solved.replicates * (widening * math.sqrt(factor / REPLICATES))
-
-    def errors_of_sets(self) -> Floats:
-        """What the model's noise gives the start value of each set that has a u."""
-        if self._meat is None:
-            return np.zeros(len(self._solved.sets))
-        return np.asarray(np.sqrt(abs(self._meat.diagonal())))
 
     def _through_model(self, estimand: Estimand) -> tuple[float, Floats]:
         assert self._meat is not None
