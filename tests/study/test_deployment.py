@@ -26,7 +26,7 @@ LOG = small_log(episodes=40, sites=["north", "south"])
 def test_two_sites_get_the_in_process_model_and_strangers_are_refused(tmp_path, monkeypatch):
     from hftd.study.flower import superlink
 
-    options = SMALL_FIT | {"rounds": 2, "local_steps": 50, "holdout": 0.3}
+    options = SMALL_FIT | {"rounds": 3, "local_steps": 50, "holdout": 0.3}
     private, public = keys.new_site_key()
     for name, content in {
         "own.key": private,
@@ -90,7 +90,7 @@ def test_two_sites_get_the_in_process_model_and_strangers_are_refused(tmp_path, 
         "moments",
         "census",
         "gains",
-        *["step"] * 2,
+        *["step"] * 3,
         "evaluate",
         "profile",
         "finish",
@@ -99,8 +99,18 @@ def test_two_sites_get_the_in_process_model_and_strangers_are_refused(tmp_path, 
     wait_for(lambda: not processes_mentioning(str(tmp_path)), 10)
 
 
-def test_a_rehearsal_prints_what_one_process_would_and_cleans_up(tmp_path):
-    """An evaluation begins with a whole fit, so it stands for both."""
+@pytest.mark.parametrize(
+    ("kind", "flags", "figures"),
+    [
+        ("fit", "--method lstd", ["start_value", "start_value_se", "coefficients"]),
+        (
+            "evaluate",
+            "--action dose --propensity chance --policy low=always:low",
+            ["logged_value", "logged_value_se", "policies"],
+        ),
+    ],
+)
+def test_a_rehearsal_prints_what_one_process_would_and_cleans_up(tmp_path, kind, flags, figures):
     shouting = pl.when(site="south").then(pl.col("ward").str.to_uppercase()).otherwise("ward")
     dose = pl.when(pl.int_range(pl.len()) % 2 == 0).then(pl.lit("low")).otherwise(pl.lit("high"))
     log = LOG.with_columns(ward=shouting, dose=dose, chance=0.5)
@@ -108,14 +118,14 @@ def test_a_rehearsal_prints_what_one_process_would_and_cleans_up(tmp_path):
     (tmp_path / "fit.toml").write_bytes(toml_bytes(SMALL_FIT | {"cluster": "episode"}))
     (scratch := tmp_path / "scratch").mkdir()
     arguments = [tmp_path / "log.csv", "--config", tmp_path / "fit.toml", "--json"]
-    arguments += ["--action", "dose", "--propensity", "chance", "--policy", "low=always:low"]
+    arguments += flags.split()
     done = command("study", "rehearse", *arguments, env=os.environ | {"TMPDIR": str(scratch)})
     assert done.returncode == 0, done.stderr
     rehearsed = json.loads(done.stdout)
-    local = json.loads(command("evaluate", *arguments).stdout)
+    local = json.loads(command(kind, *arguments).stdout)
     assert list(rehearsed) == list(local)
     assert (rehearsed["reading"], rehearsed["warnings"]) == (local["reading"], local["warnings"])
-    for name in ("logged_value", "logged_value_se", "policies", "transitions", "bytes_sent"):
+    for name in (*figures, "transitions", "bytes_sent"):
         assert numbers(rehearsed[name]) == pytest.approx(numbers(local[name]), rel=1e-9)
     wait_for(lambda: not processes_mentioning(str(scratch)), 10)
     assert not list(scratch.iterdir())
