@@ -24,7 +24,7 @@ from hftd.fitting.off_policy.weighing import Support
 from hftd.fitting.pooling import Pooled
 from hftd.fitting.solution import Solution
 from hftd.fitting.wide.sandwich import WideSandwich
-from hftd.fitting.wide.solving import mean_starts
+from hftd.fitting.wide.solving import all_mean_starts
 from hftd.types import Bools, Floats
 
 # Relative to the values' size, a smaller difference is the rounding of two solves.
@@ -159,7 +159,7 @@ class CandidateEstimates:
 
 def _spread(variance: float, pooled: Pooled, logged: Sensitivity) -> Iterator[tuple[SetKey, float]]:
     """That of all episodes, scaled for each set as the variance of its logged value is."""
-    starts = mean_starts(pooled, most=None)
+    starts = all_mean_starts(pooled)
     noise = {key: np.square(own @ logged.solved.replicates).sum() for key, own in starts.items()}
     for key, own in noise.items():
         yield key, variance * float(own / noise[EVERYONE] if noise[EVERYONE] else 1.0)

@@ -1,5 +1,6 @@
 """The wide path, from the pooled sums to a `Solution`."""
 
+import itertools
 import math
 from functools import partial
 from typing import NamedTuple
@@ -123,8 +124,13 @@ def _trained(
     return Trained(lane.solution, lane.residual, solver.gaps, solver.converged, solver.indefinite)
 
 
-def mean_starts(pooled: Pooled, most: int | None = MOST_SOLVED_SETS) -> dict[SetKey, Scattered]:
-    """Of all episodes first, and then of the largest groups and sites, up to `most` in all."""
+def mean_starts(pooled: Pooled) -> dict[SetKey, Scattered]:
+    """Of the sets that get a solve of their own."""
+    return dict(itertools.islice(all_mean_starts(pooled).items(), MOST_SOLVED_SETS))
+
+
+def all_mean_starts(pooled: Pooled) -> dict[SetKey, Scattered]:
+    """Of all episodes first, and then of the groups and sites, from the largest down."""
     sets = {
         group_key(column, level): (sums.episodes, sums.start_features)
         for column, levels in pooled.groups.items()
@@ -134,7 +140,5 @@ def mean_starts(pooled: Pooled, most: int | None = MOST_SOLVED_SETS) -> dict[Set
         if counts.episodes:
             sets[site_key(name)] = (counts.episodes, counts.start_features)
     largest = sorted(sets, key=lambda key: -sets[key][0])
-    if most is not None:
-        largest = largest[: most - 1]
     starts = {key: sets[key][1] / sets[key][0] for key in largest}
     return {EVERYONE: pooled.everyone.mean_start, **starts}
