@@ -40,7 +40,7 @@ def public_objects() -> Iterator[tuple[str, Any]]:
     errors = sorted(set(hftd.__all__) - set(API_ORDER.split()), key=lambda n: (n != "HftdError", n))
     for name in API_ORDER.split():
         yield from _with_members(f"hftd.{name}", getattr(hftd, name), seen)
-    for name in ("init", "serve", "join", "rehearse"):
+    for name in ("keygen", "init", "preview", "Preview", "serve", "join", "rehearse"):
         yield f"hftd.study.{name}", getattr(hftd.study, name)
     yield "Result.to_dict", Result.to_dict
     for name in errors:
@@ -170,7 +170,7 @@ def options_page() -> str:
         blocks += [f'With `kind = "{name}"`:', _options_table(kind, own_keys)]
     blocks += [
         "## `study.toml`\n\n`hftd study init` writes it, and has flags for `port` to "
-        "`time_budget`. See [Studies](studies.md).",
+        "`secure`. See [Studies](studies.md).",
         _options_table(StudySettings, list(StudySettings.declared())),
         "## `site.toml`\n\nThe first six override the study's. See "
         "[What leaves a site](privacy.md).",

@@ -4,7 +4,7 @@ import shlex
 import signal
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,6 +13,7 @@ from hftd.cli import flags, logs
 from hftd.cli.flags import PATH, CommandGroup, CommandWithOptions, Declarations, Keywords
 from hftd.cli.output import print_json, say, show, working
 from hftd.flag_text import assignments, comma_separated
+from hftd.text import printable
 
 if TYPE_CHECKING:
     from hftd.results import Result
@@ -35,14 +36,40 @@ def _kind(result: "Result") -> str:
     return "evaluate" if isinstance(result, hftd.Evaluation) else "fit"
 
 
+def _min_cell(default: int) -> Any:
+    purpose = "Each site pools or withholds cells of fewer episodes."
+    return click.option(
+        "--min-cell", type=int, default=default, show_default=True, metavar="N", help=purpose
+    )
+
+
+_site_folder = click.argument("folder", type=PATH, metavar="SITE_DIR", help="This site's folder.")
+_site_log = click.argument(
+    "data", type=PATH, required=False, help="Its log, unless site.toml names it."
+)
+
+
+@group.command()
+@_site_folder
+@flags.as_json
+def keygen(folder: Path, as_json: bool) -> None:
+    """Make a site's keys, on its own machine."""
+    public = hftd.study.keygen(folder)
+    if as_json:
+        print_json({"public_key": str(public)})
+    else:
+        print(f"Send {public} to the coordinator. The other files in {folder} are private.")
+
+
 @group.command(
     cls=CommandWithOptions,
-    declared=lambda: _study_options("port", "quorum", "deadline", "wait", "time_budget"),
+    declared=lambda: _study_options("secure", "port", "quorum", "deadline", "wait", "time_budget"),
 )
 @click.argument("folder", type=PATH, metavar="STUDY_DIR", help="A new folder for the study.")
 @logs.config
-@click.option("--sites", default="", metavar="A,B,C", help="The sites to make a key for.")
-@click.option("--public-key", multiple=True, metavar="SITE=FILE", help="A site's own public key.")
+@click.option("--public-key", multiple=True, metavar="SITE=FILE", help="What a site's keygen made.")
+@click.option("--sites", default="", metavar="A,B,C", help="Sites to make a key for, for a trial.")
+@_min_cell(5)
 @click.option("--address", metavar="HOST:PORT", help="Where other machines reach this one.")
 @flags.as_json
 def init(
@@ -51,24 +78,57 @@ def init(
     sites: str,
     public_key: Sequence[str],
     address: str | None,
+    min_cell: int,
     as_json: bool,
     options: Keywords,
 ) -> None:
-    """Make a study folder: settings, certificates and a key per site."""
+    """Make a study folder: settings, certificates and a folder per site."""
+    from hftd.study.settings import FEWEST_SECURE_SITES
+
     names = comma_separated(sites)
     keys = assignments("--public-key", public_key)
     folders = hftd.study.init(
-        folder, names, public_keys=keys, address=address, config=config, **options
+        folder,
+        names,
+        public_keys=keys,
+        address=address,
+        min_cell=min_cell,
+        config=config,
+        **options,
     )
+    if len(folders) >= FEWEST_SECURE_SITES and not options.get("secure"):
+        say(
+            f"With {len(folders)} sites, we recommend --secure: the coordinator then learns totals "
+            "alone. As it is, the coordinator sees each site's sums."
+        )
     if as_json:
         print_json({"sites": {name: str(own) for name, own in folders.items()}})
         return
     print(f"Start the coordinator:\n  hftd study serve {shlex.quote(str(folder))}")
     if address:
         print(f"  nginx -p {shlex.quote(str(folder.resolve()))} -c nginx.conf")
-    print("Hand each site its folder, privately. There, they run:")
-    for own in folders.values():
-        print(f"  hftd study join {shlex.quote(str(own))} THEIR_LOG.csv")
+    if keys:
+        print("Send these files to their sites, which put them in the folder with their keys:")
+        for name in keys:
+            print(f"  {printable(name)}: all in {folders[name]}")
+    if keyed_here := [own for name, own in folders.items() if name not in keys]:
+        print("Hand over these folders privately, since each holds a private key:")
+        for own in keyed_here:
+            print(f"  {own}")
+    print("Each site checks what would leave it, and joins:")
+    print("  hftd study preview ITS_FOLDER ITS_LOG.csv\n  hftd study join ITS_FOLDER ITS_LOG.csv")
+
+
+@group.command()
+@_site_folder
+@_site_log
+@click.option("--config", type=PATH, metavar="FILE", help="The study's options, if not fit.toml.")
+@flags.as_json
+def preview(folder: Path, data: Path | None, config: Path | None, as_json: bool) -> None:
+    """Show what would leave a site, without a network."""
+    with working("Previewing"):
+        result = hftd.study.preview(folder, data, config=config)
+    show("preview", result, as_json)
 
 
 @group.command()
@@ -83,10 +143,8 @@ def serve(folder: Path, out: Path | None, as_json: bool) -> None:
 
 
 @group.command()
-@click.argument(
-    "folder", type=PATH, metavar="SITE_DIR", help="The folder that this site was given."
-)
-@click.argument("data", type=PATH, required=False, help="Its log, unless site.toml names it.")
+@_site_folder
+@_site_log
 @click.option("--key", type=PATH, metavar="FILE", help="The site's own private key.")
 @flags.as_json
 def join(folder: Path, data: Path | None, key: Path | None, as_json: bool) -> None:
@@ -94,20 +152,35 @@ def join(folder: Path, data: Path | None, key: Path | None, as_json: bool) -> No
     with working("Taking part"):
         record = hftd.study.join(folder, data, key=key, tell=say)
     if as_json:
-        print_json({"record": str(record)})
+        from hftd.study.site_state import SiteState
+
+        result = SiteState(record.parent).own_result()
+        print_json({"record": str(record), "result": result and str(result)})
 
 
-@group.command(cls=CommandWithOptions, declared=lambda: _study_options("time_budget"))
+@group.command(cls=CommandWithOptions, declared=lambda: _study_options("secure", "time_budget"))
 @logs.data
 @logs.config
+@_min_cell(1)
 @flags.out
 @flags.as_json
 def rehearse(
-    data: tuple[Path, ...], config: Path | None, out: Path | None, as_json: bool, options: Keywords
+    data: tuple[Path, ...],
+    config: Path | None,
+    min_cell: int,
+    out: Path | None,
+    as_json: bool,
+    options: Keywords,
 ) -> None:
     """Run a whole study on this machine, from one file."""
     with working("Rehearsing") as progress:
         result = hftd.study.rehearse(
-            data or None, config=config, out=out, progress=progress, tell=say, **options
+            data or None,
+            config=config,
+            min_cell=min_cell,
+            out=out,
+            progress=progress,
+            tell=say,
+            **options,
         )
     show(_kind(result), result, as_json, out)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -168,18 +168,33 @@ class Design(Result):
         shape = (self.size, self.size)
         return sparse.diags_array(1 / scales, format="csr") - sparse.csr_array(shifts, shape=shape)
 
-    def encode(self, columns: Columns, rows: int, time: Floats | None = None) -> Features:
-        """Dense or sparse, whichever is faster. Without a `time`, rows are at their start."""
+    def encode(
+        self,
+        columns: Columns,
+        rows: int,
+        time: Floats | None = None,
+        slots: Iterable[Ints] | None = None,
+    ) -> Features:
+        """Dense or sparse, whichever is faster. Without a `time`, rows are at their start.
+
+        `slots` may stand in for the columns' own `positions`.
+        """
         if self.size == self._static_slots and not (self.clock or self.has_ridge):
-            return Features.dense(self._values(self._numbers(columns), rows))
-        features = self.encode_sparse(columns, rows, time)
+            return Features.dense(self._values(self.numbers(columns), rows))
+        features = self.encode_sparse(columns, rows, time, slots)
         return features if self.sparse else Features.dense(features.to_array())
 
-    def encode_sparse(self, columns: Columns, rows: int, time: Floats | None = None) -> Features:
+    def encode_sparse(
+        self,
+        columns: Columns,
+        rows: int,
+        time: Floats | None = None,
+        slots: Iterable[Ints] | None = None,
+    ) -> Features:
         """With each section's non-zeros in its slots."""
-        values = self._values(self._numbers(columns), rows)
+        values = self._values(self.numbers(columns), rows)
         places = np.empty(values.shape[::-1], np.int32)
-        for slot, positions in enumerate(self.positions(columns, rows)):
+        for slot, positions in enumerate(slots or self.positions(columns, rows)):
             places[slot], is_feature = self._features_at(positions)
             if not is_feature.all():
                 values[~is_feature, slot] = 0.0
@@ -190,7 +205,7 @@ class Design(Result):
 
     def positions(self, columns: Columns, rows: int) -> Iterator[Ints]:
         """For each static slot, where each row's non-zero is among all possible features."""
-        numbers = self._numbers(columns)
+        numbers = self.numbers(columns)
         firsts = iter(self._first_possible)
         for term, first in zip(self.terms, firsts, strict=False):
             codes = term.codes({**columns, **numbers}, rows)
@@ -203,7 +218,7 @@ class Design(Result):
     def _features_at(self, positions: Ints) -> tuple[Ints, Bools]:
         """The feature at each position, and whether there is one."""
         if self.occurring is None or not len(positions):
-            return positions, positions != UNKNOWN
+            return np.maximum(positions, 0), positions != UNKNOWN
         low = positions.min()
         high = positions.max()
         if high - low < len(positions):
@@ -219,7 +234,8 @@ class Design(Result):
                 values[:, slot] = term.values(numbers)
         return values
 
-    def _numbers(self, columns: Columns) -> dict[str, Floats]:
+    def numbers(self, columns: Columns) -> dict[str, Floats]:
+        """The numeric columns, with their gaps filled."""
         return {name: self._filled(name, columns[name]) for name in self.means}
 
     def _filled(self, name: str, values: Floats | Labels) -> Floats:

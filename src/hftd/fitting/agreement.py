@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from hftd.design.design import Design
 from hftd.errors import listing
 from hftd.fitting.episode_sets import reported_levels
@@ -15,6 +17,7 @@ from hftd.logs.spellings import LevelNames
 from hftd.logs.vocabularies import COMPARED_LEVELS, Vocabularies
 from hftd.protocol.fields import Count, Names
 from hftd.protocol.parts import Part
+from hftd.protocol.query import Content, Query
 
 AT_A_SITE = "A site's file may have been misread"
 
@@ -66,23 +69,34 @@ class SiteWriting:
 
     Attributes:
         levels: Its first `COMPARED_LEVELS` of each column.
+        numeric: The columns in which it has numbers.
         doubted: The columns with a warning that only its operator has seen.
     """
 
     levels: dict[str, Names]
+    numeric: Names
     doubted: Names
 
-    @classmethod
-    def of(cls, site: Site) -> "SiteWriting":
+
+@dataclass(frozen=True)
+class Vocabulary(Query[SiteWriting]):
+    """How one site writes its columns."""
+
+    content = Content.NAMES
+
+    def answer(self, site: Site) -> SiteWriting:
         log = site.recorded
-        features = {
-            name: own.levels for name, own in log.columns.items() if isinstance(own, Labels)
-        }
-        written = _group_levels(site) | features
+        written = _group_levels(site)
+        numeric = set()
+        for name, values in log.columns.items():
+            if isinstance(values, Labels):
+                written[name] = values.levels
+            elif not np.isnan(values).all():
+                numeric.add(name)
         if policies := site.options.policies:
             written[policies.action] = sorted(written_actions(log).get(ACTION, ()))
         levels = {column: frozenset(own[:COMPARED_LEVELS]) for column, own in written.items()}
-        return cls(levels, log.writing.doubted)
+        return SiteWriting(levels, frozenset(numeric), log.writing.doubted)
 
 
 def warnings(

@@ -9,10 +9,11 @@ from hftd.fitting.pooling import Pooled, standard_deviation
 from hftd.fitting.results import CalibrationBin
 from hftd.fitting.setup import PerFeature
 from hftd.fitting.site import Site
+from hftd.fitting.small_cells.sizes import cell_sizes, episodes_with, rounded_up
 from hftd.fitting.solution import Solution
-from hftd.protocol.fields import Shape
+from hftd.protocol.fields import Count, Shape
 from hftd.protocol.parts import Part
-from hftd.types import Floats
+from hftd.types import Bools, Floats, Ints
 
 EDGES_IN_DEVIATIONS = np.arange(-3, 3.1, 0.5) + 0.25
 BINS = len(EDGES_IN_DEVIATIONS) + 1
@@ -42,9 +43,12 @@ class Calibrating:
 
 @dataclass(frozen=True)
 class CalibrationSums(Part):
+    """At most so many rows are `withheld` for a site's `min_cell`."""
+
     rows: PerBin
     predicted: PerBin
     realised: PerBin
+    withheld: Count
 
     @classmethod
     def of(cls, site: Site, calibrating: Calibrating) -> "CalibrationSums":
@@ -59,11 +63,17 @@ class CalibrationSums(Part):
             scored &= site.log.step == 0
         bins = np.searchsorted(calibrating.edges, values[scored])
         rows = np.bincount(bins, minlength=BINS)
-        shown = (rows >= site.smallest_cell).astype(float)
+        shown = rows >= site.smallest_cell
+        withheld = 0
+        if site.min_cell > 1:
+            shown = _without_small_bins(shown, bins, site.log.episode[scored], site.min_cell)
+            withheld = rounded_up(int(rows[~shown].sum()), site.min_cell)
+        kept = shown.astype(float)
         return cls(
-            rows=shown * rows,
-            predicted=shown * np.bincount(bins, values[scored], BINS),
-            realised=shown * np.bincount(bins, returns[scored], BINS),
+            rows=kept * rows,
+            predicted=kept * np.bincount(bins, values[scored], BINS),
+            realised=kept * np.bincount(bins, returns[scored], BINS),
+            withheld=withheld,
         )
 
     def bins(self) -> list[CalibrationBin]:
@@ -73,3 +83,13 @@ class CalibrationSums(Part):
             for rows, predicted, realised in sums
             if rows
         ]
+
+
+def _without_small_bins(shown: Bools, bins: Ints, episode: Ints, min_cell: int) -> Bools:
+    """The withheld bins are the total less the others, so together they must not be small."""
+    sizes = cell_sizes(bins, episode)
+    sizes = np.pad(sizes, (0, BINS - len(sizes)))
+    shown = shown & (sizes >= min_cell)
+    if 0 < episodes_with(~shown[bins], episode) < min_cell:
+        shown[np.where(shown, sizes, np.inf).argmin()] = False
+    return shown

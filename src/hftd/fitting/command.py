@@ -20,7 +20,9 @@ def provenance(origin: Origin, options: Json, kind: str = "fit") -> Provenance:
     if "study" in origin.job:
         command = shlex.join(["hftd", "study", "init", "STUDY", *_flags(options)])
         sites = ",".join(origin.job["study"]["sites"])
-        command += f" --sites {shlex.quote(sites)}\nhftd study serve STUDY"
+        command += f" --sites {shlex.quote(sites)}"
+        command += " --secure" * bool(origin.job["study"].get("secure"))
+        command += "\nhftd study serve STUDY"
         return Provenance(None, origin.date, origin.version, command)
     paths = origin.job["data"].values()
     names = [PurePath(path).name if path else None for path in paths]

@@ -9,7 +9,7 @@ import numpy as np
 from hftd.design.building import natural_order, reference_level
 from hftd.fitting import small_samples
 from hftd.fitting.episode_sets import SetInfluences, SetSums
-from hftd.fitting.estimands import Estimand, Sandwich, SetKey
+from hftd.fitting.estimands import Estimand, SetKey, Uncertainty
 from hftd.fitting.model import interval_factor
 from hftd.fitting.results import GroupResult
 from hftd.fitting.scores import small_sample_factor
@@ -53,7 +53,7 @@ class SetEstimates:
         mean_start: Scattered,
         mean_return: float | None,
         influences: SetInfluences | None,
-        sandwich: Sandwich,
+        sandwich: Uncertainty,
     ) -> "SetEstimates":
         start_value = float(mean_start @ sandwich.theta)
         if influences is None:
@@ -84,7 +84,7 @@ class SetEstimates:
 
     @classmethod
     def of_sums(
-        cls, key: SetKey, sums: SetSums, influences: SetInfluences | None, sandwich: Sandwich
+        cls, key: SetKey, sums: SetSums, influences: SetInfluences | None, sandwich: Uncertainty
     ) -> "SetEstimates":
         mean_return = sums.by_step.mean_return
         return cls.of(key, sums.episodes, sums.mean_start, mean_return, influences, sandwich)

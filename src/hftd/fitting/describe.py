@@ -1,14 +1,18 @@
 """The first exchange: how much data there is, and what its columns are like."""
 
 import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
+from pydantic import NonNegativeInt
 
+from hftd import limits
 from hftd.design.building import Spread, build_design, numeric_products
 from hftd.errors import InputError
-from hftd.fitting.agreement import WritingSums, joins_levels
+from hftd.fitting.agreement import SiteWriting, Vocabulary, WritingSums, joins_levels
+from hftd.fitting.extents import ExtentSums
 from hftd.fitting.off_policy.actions import Actions, written_actions
 from hftd.fitting.options import FitOptions
 from hftd.fitting.setup import Setup
@@ -72,6 +76,7 @@ class Description(Part):
         products: The sums of each interaction's numeric product, by its position.
         actions: In an evaluation, those that the logs and the candidates name, by role.
         checksum: Changes with any value that the fit uses, if it was asked for.
+        extents: Likewise.
     """
 
     episodes: Count
@@ -86,7 +91,8 @@ class Description(Part):
     numbers: dict[str, NumberSums]
     products: dict[str, NumberSums]
     actions: dict[str, Names]
-    checksum: Count
+    checksum: NonNegativeInt
+    extents: ExtentSums | None
 
     @property
     def needs_sums_by_step(self) -> bool:
@@ -104,9 +110,13 @@ class Description(Part):
 
 @dataclass(frozen=True)
 class Describe(Query[Description]):
-    """The checksum costs a pass over all columns, and only checkpoints need it."""
+    """The checksum costs a pass over all columns, and only checkpoints need it.
+
+    Only masks need the extents.
+    """
 
     with_checksum: bool = False
+    with_extents: bool = False
 
     def answer(self, site: Site) -> Description:
         log = site.recorded
@@ -133,20 +143,23 @@ class Describe(Query[Description]):
             products={str(index): NumberSums.of(own) for index, own in enumerate(products)},
             actions=written_actions(log),
             checksum=int(checksum, 16),
+            extents=ExtentSums.of(site) if self.with_extents else None,
         )
 
 
-def describe(sites: Sites, options: FitOptions, with_checksum: bool) -> tuple[Description, Setup]:
+def describe(
+    sites: Sites, options: FitOptions, with_checksum: bool
+) -> tuple[Description, dict[str, SiteWriting], Setup]:
     """The sites that answer become the members."""
     sites.gather()
     sites.announce(Setup(options))
-    total = sites.total(Describe(with_checksum))
+    total, writing = sites.total_and_each(Describe(with_checksum, sites.secure), Vocabulary())
     sites.members = total.counted
     description = total.sum
     _require_transitions(description)
     for column in options.feature_columns:
         if description.levels.get(column) and description.has_numbers(column):
-            raise _mixed_kinds(sites, column)
+            raise _mixed_kinds(writing, column)
     for column in options.reference.keys() - {*options.by, *options.bins}:
         if not description.levels.get(column):
             raise InputError(
@@ -159,10 +172,12 @@ def describe(sites: Sites, options: FitOptions, with_checksum: bool) -> tuple[De
     grid = grid_for(options, description.times, description.episodes)
     clock = clock_for(options, description.times, grid)
     names = level_names(description.written_levels, description.writing.kept_apart)
-    levels = {
-        column: {names[column].get(level, level) for level in own} if column in names else own
-        for column, own in description.levels.items()
-    }
+
+    def agreed(column: str, written: Iterable[str]) -> set[str]:
+        spelled = names.get(column, {})
+        return {spelled.get(level, level) for level in written}
+
+    levels = {column: agreed(column, own) for column, own in description.levels.items()}
     if with_checksum and any(map(joins_levels, names.values())):
         # A checkpoint from before such levels were joined may be one of another model.
         description = replace(description, checksum=description.checksum + 1)
@@ -170,7 +185,15 @@ def describe(sites: Sites, options: FitOptions, with_checksum: bool) -> tuple[De
     actions = None
     if options.policies:
         actions = Actions.of(options.policies, description.actions, description.writing.kept_apart)
-    return description, Setup(options, design, grid=grid, level_names=names, actions=actions)
+    setup = Setup(options, design, grid=grid, level_names=names, actions=actions)
+    if description.extents:
+        written = description.writing.group_levels
+        groups = {column: sorted(agreed(column, own)) for column, own in written.items()}
+        for column, own in groups.items():
+            limits.check_groups(column, len(own))
+        extent = description.extents.extent(grid, description.needs_sums_by_step)
+        setup = replace(setup, extent=extent, group_levels=groups)
+    return description, writing, setup
 
 
 def _require_transitions(description: Description) -> None:
@@ -182,9 +205,7 @@ def _require_transitions(description: Description) -> None:
     raise InputError(f"There are no transitions: {why}. Check --episode and --ends.")
 
 
-def _mixed_kinds(sites: Sites, column: str) -> InputError:
-    """Asks again, to name a site of each kind."""
-    by_site = sites.each(Describe())
-    numbers_at = [f"site '{name}'" for name, own in by_site.items() if own.has_numbers(column)]
+def _mixed_kinds(by_site: Mapping[str, SiteWriting], column: str) -> InputError:
+    numbers_at = [f"site '{name}'" for name, own in by_site.items() if column in own.numeric]
     text_at = [f"site '{name}'" for name, own in by_site.items() if own.levels.get(column)]
     return mixed_kinds(column, min(numbers_at, default="one site"), min(text_at, default="another"))

@@ -17,14 +17,14 @@ from hftd.types import Floats, Ints
 
 
 def group_members(site: Site, column: str) -> Iterator[tuple[str, Ints]]:
-    """Each level that is reported, with its episodes."""
+    """Each level that is reported, with its episodes. Under masks, so is every other, with none."""
     labels = site.log.groups[column]
     sizes = np.bincount(labels.codes, minlength=len(labels.levels))
     by_level = np.split(np.argsort(labels.codes, kind="stable"), np.cumsum(sizes))
-    reported = set(reported_levels(labels, site.smallest_cell))
-    for level, members in zip(labels.levels, by_level, strict=False):
-        if level in reported:
-            yield level, members
+    members = dict(zip(labels.levels, by_level, strict=False))
+    reported = {level: members[level] for level in reported_levels(labels, site.smallest_cell)}
+    agreed = dict.fromkeys(site.setup.group_levels.get(column, []), np.zeros(0, np.int64))
+    yield from (agreed | reported).items()
 
 
 def reported_levels(labels: Labels, smallest_cell: int) -> list[str]:

@@ -9,7 +9,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -35,9 +35,13 @@ def group_key(column: str, level: str) -> SetKey:
     return (column, level)
 
 
+def is_site(key: SetKey) -> bool:
+    return len(key) == 1
+
+
 def set_name(key: SetKey) -> str:
     """Of a site or a group, as warnings give it."""
-    return f"site '{key[0]}'" if len(key) == 1 else "=".join(key)
+    return f"site '{key[0]}'" if is_site(key) else "=".join(key)
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,15 @@ class Estimand:
     about: SetKey
     gradient: Scattered
     influence: Influence
+
+
+class Uncertainty(Protocol):
+    """A model, and the standard errors of numbers that rest on it."""
+
+    @property
+    def theta(self) -> Floats: ...
+
+    def standard_error(self, estimand: Estimand) -> float | None: ...
 
 
 class Sandwich(ABC):

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from hftd.fitting import small_samples
 from hftd.fitting.comparisons import SetEstimates, side_by_side
-from hftd.fitting.estimands import EVERYONE, Sandwich, group_key, set_name, site_key
+from hftd.fitting.estimands import EVERYONE, Sandwich, Uncertainty, group_key, set_name, site_key
 from hftd.fitting.evaluation import Evaluate, EvaluationSums, SiteFindings
 from hftd.fitting.model import ReturnRange
+from hftd.fitting.moments import SiteCounts
 from hftd.fitting.pooling import Pooled
 from hftd.fitting.solution import Solution
 
@@ -89,20 +90,24 @@ def site_estimates(
     pooled: Pooled, findings: dict[str, SiteFindings], sandwich: Sandwich
 ) -> dict[str, SetEstimates]:
     """Of the sites that have episodes. A silent one has no `findings`."""
-    sites = {}
-    for name, counts in pooled.census.items():
-        if not counts.episodes:
-            continue
-        own = findings.get(name)
-        sites[name] = SetEstimates.of(
-            site_key(name),
-            counts.episodes,
-            counts.start_features / counts.episodes,
-            own.mean_return if own else None,
-            own.influences if own else None,
-            sandwich,
-        )
-    return sites
+    return {
+        name: site_estimate(name, counts, findings.get(name), sandwich)
+        for name, counts in pooled.census.items()
+        if counts.episodes
+    }
+
+
+def site_estimate(
+    name: str, counts: SiteCounts, own: SiteFindings | None, sandwich: Uncertainty
+) -> SetEstimates:
+    return SetEstimates.of(
+        site_key(name),
+        counts.episodes,
+        counts.start_features / counts.episodes,
+        own.mean_return if own else None,
+        own.influences if own else None,
+        sandwich,
+    )
 
 
 def _levels(

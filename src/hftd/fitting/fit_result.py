@@ -49,7 +49,8 @@ class FitResult(Summarised, Findings):
             A wide fit can only estimate it, and errs on the high side.
         bytes_sent: The content of all queries and answers.
         lstd_bytes: That less the rounds of training. In a narrow fit, `lstd` would send as much.
-        sites: One row per site, in the order of their names.
+        sites: One row per site, in the order of their names. A secure study has only those of
+            the sites that share them.
         groups: One row per level of each `by` column, with the reference level first.
         holdout: Whether sharing helps, if episodes were held out.
         calibration: Predicted values against realised returns.
@@ -57,7 +58,8 @@ class FitResult(Summarised, Findings):
         notes: What to keep in mind when reading them.
         reading: How the data were read.
         options: The options, with their defaults filled in.
-        deployment: For a study, the seconds and bytes of a typical round.
+        deployment: For a study: whether it was `secure`, its number of `sites`, and the seconds and
+            bytes of a typical round. A site's own copy names the `site`.
         model: What `predict` uses. It is not part of `to_dict()`.
         origin: The files, date and version that it comes from. It is not part of `to_dict()`.
 

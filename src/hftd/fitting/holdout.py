@@ -12,6 +12,7 @@ from hftd.fitting.personalization import clustered_total
 from hftd.fitting.results import HeldOut, HoldoutResult
 from hftd.fitting.site import Site
 from hftd.protocol.fields import Count, Shape
+from hftd.protocol.parts import Part, sum_of
 from hftd.types import Floats, Json
 
 MODELS = ("shared", "own", "personalized", "constant")
@@ -20,23 +21,41 @@ MOST_SITES_NAMED = 6
 
 
 @dataclass(frozen=True)
-class HeldOutErrors:
-    """One site's held-out rows.
+class HeldOutSums(Part):
+    """Of held-out rows.
 
     Attributes:
         rows: Those that have a return, and are scored.
         squared_errors: Their sum for each of `MODELS`.
         censored_episodes: The held-out episodes without returns.
         completed_episodes: The held-out episodes whose returns are completed by a value.
-        has_own_model: Whether the site has training data.
-        sharing_gain: The own model's squared errors less the shared one's, in standard errors.
+        without_own_model: The sites that have such rows, but no training data.
     """
 
     rows: Count
     squared_errors: Annotated[Floats, Shape(len(MODELS))]
     censored_episodes: Count
     completed_episodes: Count
-    has_own_model: bool
+    without_own_model: Count
+
+    def scored(self) -> Json:
+        """The rows, and each model's root mean squared error on them."""
+        if not self.rows:
+            return {"rows": 0, **dict.fromkeys(MODELS)}
+        errors = np.sqrt(self.squared_errors / self.rows)
+        fields: Json = {"rows": self.rows, **dict(zip(MODELS, errors, strict=True))}
+        return fields | {"own": None} if self.without_own_model else fields
+
+
+@dataclass(frozen=True)
+class HeldOutErrors:
+    """One site's held-out rows.
+
+    Attributes:
+        sharing_gain: The own model's squared errors less the shared one's, in standard errors.
+    """
+
+    sums: HeldOutSums
     sharing_gain: float
 
     @classmethod
@@ -63,14 +82,14 @@ class HeldOutErrors:
         predictions = [*((phi @ model)[scored] for model in models), constant]
         squares = [np.square(returns[scored] - predicted) for predicted in predictions]
         gain, standard_error = clustered_total(squares[1] - squares[0], log.cluster[scored])
-        return cls(
+        sums = HeldOutSums(
             rows=int(scored.sum()),
             squared_errors=np.sum(squares, axis=1),
             censored_episodes=0 if completes else censored,
             completed_episodes=censored if completes else 0,
-            has_own_model=has_own_model,
-            sharing_gain=gain / standard_error if standard_error else 0.0,
+            without_own_model=int(scored.any() and not has_own_model),
         )
+        return cls(sums, gain / standard_error if standard_error else 0.0)
 
     @property
     def verdict(self) -> str:
@@ -79,42 +98,31 @@ class HeldOutErrors:
         return "helps" if self.sharing_gain > 0 else "hurts"
 
 
+def site_holdout(name: str, errors: HeldOutErrors, shrinkage: float | None) -> HeldOut:
+    return HeldOut(name=name, sharing=errors.verdict, shrinkage=shrinkage, **errors.sums.scored())
+
+
 def holdout_result(
+    total: HeldOutSums,
     errors: Mapping[str, HeldOutErrors],
     shrinkages: Mapping[str, float | None],
     census: Mapping[str, SiteCounts],
 ) -> HoldoutResult:
-    """All three are by site."""
-    sites = [
-        HeldOut(name=name, sharing=own.verdict, shrinkage=shrinkages[name], **_scored([own]))
-        for name, own in errors.items()
-    ]
+    """The last three are by site, for those that have shared them."""
     by_size = sorted(errors, key=lambda name: census[name].transitions)
     smallest = sorted(by_size[: math.ceil(len(by_size) / 4)])
     groups = {}
     if len(smallest) > 1:
         named = f" ({', '.join(smallest)})" if len(smallest) <= MOST_SITES_NAMED else ""
-        groups[f"the {len(smallest)} smallest{named}"] = smallest
-    groups["all sites"] = by_size
-    group_rows = [
-        HeldOut(name=title, sharing="", shrinkage=None, **_scored([errors[name] for name in names]))
-        for title, names in groups.items()
-    ]
+        title = f"the {len(smallest)} smallest{named}"
+        groups[title] = sum_of(errors[name].sums for name in smallest)
+    groups["all sites"] = total
     return HoldoutResult(
-        sites=sites,
-        groups=group_rows,
-        censored_episodes=sum(own.censored_episodes for own in errors.values()),
-        completed_episodes=sum(own.completed_episodes for own in errors.values()),
+        sites=[site_holdout(name, own, shrinkages[name]) for name, own in errors.items()],
+        groups=[
+            HeldOut(name=title, sharing="", shrinkage=None, **sums.scored())
+            for title, sums in groups.items()
+        ],
+        censored_episodes=total.censored_episodes,
+        completed_episodes=total.completed_episodes,
     )
-
-
-def _scored(sites: list[HeldOutErrors]) -> Json:
-    """The rows of some sites, and each model's root mean squared error on them."""
-    rows = sum(site.rows for site in sites)
-    if not rows:
-        return {"rows": 0, **dict.fromkeys(MODELS)}
-    errors = np.sqrt(np.sum([site.squared_errors for site in sites], axis=0) / rows)
-    fields: Json = {"rows": rows, **dict(zip(MODELS, errors, strict=True))}
-    if any(site.rows and not site.has_own_model for site in sites):
-        fields["own"] = None
-    return fields

@@ -15,6 +15,7 @@ from hftd.fitting import stored
 from hftd.fitting.agreement import AT_A_SITE
 from hftd.fitting.coordinator import coordinate
 from hftd.fitting.fit_result import FitResult
+from hftd.fitting.handout import TakeHandout
 from hftd.fitting.off_policy import stored as stored_evaluation
 from hftd.fitting.off_policy.coordinator import coordinate_evaluation
 from hftd.fitting.off_policy.evaluation import Evaluation
@@ -48,8 +49,8 @@ class Work(Generic[Outcome]):
 
     Attributes:
         name: Of its command, and of its kind of folder.
-        coordinator: Given the sites, the options, a checkpoint, progress and a time budget, it
-            finds all of the result's fields but the origin.
+        coordinator: Given the sites, the options, a checkpoint, progress, a time budget and who
+            takes the sites' handout, it finds all of the result's fields but the origin.
         files: Gives what is stored beside the result's JSON.
         stored: Reads the result's fields back from a finished folder.
     """
@@ -57,7 +58,9 @@ class Work(Generic[Outcome]):
     name: str
     options: type[FitOptions]
     result: type[Outcome]
-    coordinator: Callable[[Sites, FitOptions, Checkpoint, Progress | None, float | None], Result]
+    coordinator: Callable[
+        [Sites, FitOptions, Checkpoint, Progress | None, float | None, TakeHandout | None], Result
+    ]
     files: Callable[[Outcome], dict[str, bytes]]
     stored: Callable[[Folder], Json]
 
@@ -91,9 +94,12 @@ class Work(Generic[Outcome]):
         job: Json,
         resources: Resources,
         seconds: float | None = None,
+        hand_out: TakeHandout | None = None,
     ) -> Outcome:
         """`seconds` is each site's time budget for a round, if it has one."""
-        found = self.coordinator(sites, options, resources.checkpoint, resources.progress, seconds)
+        found = self.coordinator(
+            sites, options, resources.checkpoint, resources.progress, seconds, hand_out
+        )
         return self.result.model_validate({**dict(found), "origin": Origin(job)})
 
     def _in_process(

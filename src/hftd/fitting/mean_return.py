@@ -13,8 +13,10 @@ from typing import Annotated
 import numpy as np
 
 from hftd.fitting.site import Site
+from hftd.fitting.small_cells.sizes import episodes_with
 from hftd.logs.periods import SAME_TIME
 from hftd.protocol.fields import Shape
+from hftd.protocol.parts import Ragged
 from hftd.td.traces import discounted_sums
 from hftd.types import Floats, Ints
 
@@ -28,16 +30,10 @@ Sensitivities = Annotated[Floats, Shape(3, None)]
 
 
 @dataclass(frozen=True)
-class StepSums:
+class StepSums(Ragged):
     """By step: the episodes observed, those that terminate, their rewards and final discounts."""
 
     table: Annotated[Floats, Shape(4, None)]
-
-    def __add__(self, other: "StepSums") -> "StepSums":
-        table = np.zeros((4, max(self.steps, other.steps)))
-        table[:, : self.steps] += self.table
-        table[:, : other.steps] += other.table
-        return StepSums(table)
 
     @property
     def steps(self) -> int:
@@ -132,6 +128,12 @@ class EpisodeSteps:
         table = np.array([np.bincount(step, own[entries], 1) for own in self._amounts], float)
         observed = np.bincount(step, self._present[entries], 1).astype(float)
         return StepSums(table[:, : _steps_observed(observed, fewest)])
+
+    def cut_short(self, fewest: int) -> int:
+        """How many episodes go on beyond the last step at which the `fewest` are observed."""
+        observed = np.bincount(self._step, self._present, 1).astype(float)
+        is_beyond = (self._step >= _steps_observed(observed, fewest)) & (self._present > 0)
+        return episodes_with(is_beyond, np.repeat(np.arange(len(self._lengths)), self._lengths))
 
     def influences(self, members: Ints, sensitivities: Floats, fewest: int) -> Floats:
         """How each of these episodes moves a mean return to which their `sums` were added."""

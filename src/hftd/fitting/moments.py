@@ -7,16 +7,16 @@ import numpy as np
 from scipy import sparse
 
 from hftd.fitting import bounds
-from hftd.fitting.agreement import SiteWriting
 from hftd.fitting.episode_sets import SetSums, group_members, start_features
 from hftd.fitting.mean_return import EpisodeSteps
 from hftd.fitting.off_policy.ratios import Weighting
 from hftd.fitting.setup import BlockMatrix, PerFeature, PerOwnFeature, Setup
 from hftd.fitting.site import Site
+from hftd.fitting.small_cells import account
 from hftd.fitting.subsets import Subset
 from hftd.protocol.fields import Count, NonNegative
 from hftd.protocol.parts import Part, Scattered
-from hftd.protocol.query import Query
+from hftd.protocol.query import Content, Query
 from hftd.td.features import to_array
 from hftd.td.linear_system import LinearSystem
 from hftd.td.sums import td_sums
@@ -121,6 +121,7 @@ class MomentSums(Part):
         censored_weight: The sum of the censored episodes' discounts at their ends.
         start_products: In a narrow fit with a horizon, Σ φφᵀ over the first rows.
         tuning: For choosing a ridge.
+        withheld: By kind of small cell, at most so many episodes were changed.
     """
 
     td: TDSums
@@ -132,6 +133,7 @@ class MomentSums(Part):
     start_products: BlockMatrix | None
     training: TrainingSums | None
     tuning: TDSums | None
+    withheld: dict[str, Count]
 
 
 @dataclass(frozen=True)
@@ -144,6 +146,8 @@ class Moments(Query[MomentSums]):
 
     def answer(self, site: Site) -> MomentSums:
         log = site.log
+        if self.with_tuning:
+            site.require_enough_episodes(site.rows_set_aside, "--ridge auto")
         steps = EpisodeSteps(site, self.by_step)
         groups = {
             column: {
@@ -163,12 +167,19 @@ class Moments(Query[MomentSums]):
             start_products=_start_products(site),
             training=TrainingSums.of(site) if self.with_holdout else None,
             tuning=TDSums.of(site, "tuning") if self.with_tuning else None,
+            withheld=_withheld(site, steps),
         )
 
     def fault_in(self, part: MomentSums) -> str | None:
         if (self.with_holdout and not part.training) or (self.with_tuning and not part.tuning):
             return "it lacks the sums of a part of its episodes"
         return None
+
+
+def _withheld(site: Site, steps: EpisodeSteps) -> dict[str, int]:
+    """Once the site has made its features."""
+    cut_short = steps.cut_short(site.smallest_cell) if site.min_cell > 1 else 0
+    return account.reported(site.pooled_episodes | {"steps": cut_short}, site.min_cell)
 
 
 def _start_products(site: Site) -> BlockMatrix | None:
@@ -183,14 +194,15 @@ class SiteCounts:
     episodes: Count
     transitions: Count
     start_features: PerOwnFeature
-    writing: SiteWriting
 
 
 @dataclass(frozen=True)
 class Census(Query[SiteCounts]):
     """For the table of sites. It is asked early, so that a site that drops out keeps its row."""
 
+    content = Content.OWN_RESULTS
+
     def answer(self, site: Site) -> SiteCounts:
         log = site.recorded
         features = start_features(site, np.arange(log.episodes))
-        return SiteCounts(log.episodes, log.transitions, features, SiteWriting.of(site))
+        return SiteCounts(log.episodes, log.transitions, features)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hftd.design.building import with_occurring
+from hftd.design.terms import UNKNOWN
 from hftd.fitting.setup import Setup
 from hftd.fitting.site import Site
 from hftd.methods import choice
@@ -23,7 +24,7 @@ class Occurring(Query[Tally]):
     """How many rows have each of the design's possible features."""
 
     def answer(self, site: Site) -> CountByFeature:
-        slots = site.design.positions(site.log.columns, site.log.rows)
+        slots = (own[own != UNKNOWN] for own in site.cells.positions())
         # Each slot's features come after those of the slot before.
         positions, counts = zip(*(np.unique(own, return_counts=True) for own in slots), strict=True)
         return Tally(np.concatenate(positions), np.concatenate(counts).astype(float))

@@ -10,6 +10,7 @@ from hftd.design.building import natural_order, reference_level
 from hftd.design.coding import stiffer_designs, without_redundancy, without_redundant_numbers
 from hftd.design.design import Design
 from hftd.errors import DivergenceError, InputError, listing
+from hftd.fitting.agreement import SiteWriting
 from hftd.fitting.describe import Description, describe
 from hftd.fitting.episode_sets import SetSums
 from hftd.fitting.moments import Census, Moments, SiteCounts, TDSums, TrainingSums
@@ -40,7 +41,9 @@ class Pooled:
         groups: By column and level.
         censored_share: Of the episodes, each counted with its discount when it is censored.
         training: With a holdout, the sums of the other episodes.
-        census: Each site's own counts. The model does not depend on them.
+        census: The own counts of each site that shares them. The model does not depend on them.
+        writing: How each site writes its columns.
+        withheld: By kind of small cell, at most so many episodes were changed.
         warnings: About the dropped features.
     """
 
@@ -58,6 +61,8 @@ class Pooled:
     proposed_bounds: frozenset[float]
     training: TrainingSums | None
     census: dict[str, SiteCounts]
+    writing: dict[str, SiteWriting]
+    withheld: dict[str, int]
     warnings: list[str]
 
     @property
@@ -67,6 +72,11 @@ class Pooled:
     @property
     def design(self) -> Design:
         return self.setup.chosen_design
+
+    @property
+    def without_sites(self) -> "Pooled":
+        """As if no site had shown anything of its own."""
+        return replace(self, census={}, writing={})
 
     @property
     def completes_returns(self) -> bool:
@@ -107,7 +117,9 @@ def pool(
     sites: Sites, options: FitOptions, checkpoint: Checkpoint, seconds: float | None
 ) -> tuple[Pooled, Exchanges]:
     """With the exchanges that a wide fit goes on with."""
-    description, setup = describe(sites, options, with_checksum=checkpoint.path is not None)
+    description, writing, setup = describe(
+        sites, options, with_checksum=checkpoint.path is not None
+    )
     setup, method = settled(sites, setup, timed=seconds is not None)
     sites.announce(setup)
     moments = Moments(
@@ -150,6 +162,8 @@ def pool(
         proposed_bounds=sums.proposed_bounds,
         training=sums.training,
         census=census,
+        writing=writing,
+        withheld=sums.withheld,
         warnings=warnings,
     )
     return pooled, exchanges

@@ -7,6 +7,7 @@ from hftd.fitting import agreement
 from hftd.fitting.estimates import Estimates
 from hftd.fitting.pooling import Pooled
 from hftd.fitting.results import HoldoutResult
+from hftd.fitting.small_cells import account
 from hftd.fitting.solution import Solution
 from hftd.fitting.training import ROUNDING
 from hftd.fitting.wide.resampling import REPLICATES
@@ -16,12 +17,13 @@ from hftd.fitting.wide.solving import MOST_SOLVED_SETS
 def data_warnings(pooled: Pooled) -> Iterator[str]:
     description = pooled.description
     options = pooled.options
-    writing = {name: own.writing for name, own in pooled.census.items()}
-    rows = {name: own.transitions for name, own in pooled.census.items()}
+    # A site that keeps its counts to itself is taken to be of the mean size.
+    rows = dict.fromkeys(pooled.writing, description.transitions // max(1, len(pooled.writing)))
+    rows |= {name: own.transitions for name, own in pooled.census.items()}
     names = dict(pooled.setup.level_names)
     if options.policies:
         names[options.policies.action] = pooled.setup.agreed_actions.spelled
-    yield from agreement.warnings(writing, rows, names)
+    yield from agreement.warnings(pooled.writing, rows, names)
     if description.empty_sites:
         empty = listing(sorted(description.empty_sites), 20)
         yield f"These sites have no transitions, and take no part in training: {empty}."
@@ -42,6 +44,7 @@ def data_warnings(pooled: Pooled) -> Iterator[str]:
                 f"Episodes left out of the groups by '{column}', since their site has fewer than "
                 f"its min_episodes at their level: {withheld:,}. Merge rare levels."
             )
+    yield from account.warnings(pooled.withheld)
     yield from pooled.warnings
 
 

@@ -10,6 +10,7 @@ from hftd.logs.periods import Grid
 from hftd.logs.policies import PolicyOptions
 from hftd.logs.spellings import LevelNames
 from hftd.protocol.fields import Lengths, Positions, Shape, SomeRows, Square
+from hftd.protocol.outlines import Extent
 from hftd.protocol.parts import Scattered
 from hftd.types import Floats, Ints
 
@@ -28,7 +29,8 @@ class Setup:
     A vector is a diagonal basis. After training, `basis` is that of the scores. A wide fit has a
     `block`: the only features whose products with each other are sent. `level_names` has, by
     column, the agreed name of each level that some site spells in another way. An evaluation has
-    `actions`, and in the end the basis of each candidate's scores.
+    `actions`, and in the end the basis of each candidate's scores. In a secure study, sites fill up
+    their sums to the `extent`, and give sums for all `group_levels`, also those that they lack.
     """
 
     options: EvaluationOptions | FitOptions
@@ -39,6 +41,8 @@ class Setup:
     level_names: LevelNames = field(default_factory=dict)
     actions: Actions | None = None
     candidate_bases: dict[str, Annotated[Floats, Shape(None, None)]] = field(default_factory=dict)
+    extent: Extent = field(default_factory=Extent)
+    group_levels: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def chosen_design(self) -> Design:

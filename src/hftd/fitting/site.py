@@ -13,12 +13,15 @@ from hftd.fitting.memory import Memory
 from hftd.fitting.off_policy.ratios import Ratios, Weighting
 from hftd.fitting.options import FitOptions
 from hftd.fitting.setup import Setup
+from hftd.fitting.small_cells.columns import without_small_cells
+from hftd.fitting.small_cells.features import FeatureCells
+from hftd.fitting.small_cells.sizes import episodes_with
 from hftd.fitting.subsets import Subset, episode_ranks, rank_of
 from hftd.fitting.wide.rows import SparseRows
 from hftd.logs.periods import as_steps
 from hftd.logs.site_log import SiteLog
 from hftd.protocol.messages import Message
-from hftd.protocol.query import Query
+from hftd.protocol.query import Query, Refusal
 from hftd.td.features import Features
 from hftd.td.traces import discounted_sums, with_traces
 from hftd.td.transitions import Transitions
@@ -32,11 +35,16 @@ Outcome = TypeVar("Outcome")
 RowCache = Callable[[str, Callable[[], Arrays]], Arrays]
 
 
+def uncached(name: str, prepare: Callable[[], Arrays]) -> Arrays:
+    return prepare()
+
+
 class Site:
     """One site's side of a fit.
 
     Attributes:
         name: The site's name.
+        min_cell: Levels, bins, combinations and clusters with fewer episodes are pooled.
         smallest_cell: No calibration bin, group or step with fewer rows or episodes is reported.
         memory: What the site carries from one round of training to the next.
     """
@@ -46,11 +54,13 @@ class Site:
         name: str,
         read_log: Callable[[], SiteLog],
         smallest_cell: int = 1,
-        row_cache: RowCache = lambda _, prepare: prepare(),
+        row_cache: RowCache = uncached,
+        min_cell: int = 1,
     ) -> None:
         """The log is read when a query first needs it. With a `row_cache`, rounds do not."""
         self.name = name
-        self.smallest_cell = smallest_cell
+        self.min_cell = min_cell
+        self.smallest_cell = max(smallest_cell, min_cell)
         self.memory: Memory | None = None
         self._read_log = read_log
         self._row_cache = row_cache
@@ -59,6 +69,7 @@ class Site:
         self._actions: object = None
         self._local_systems: dict[Subset, LocalSystem] = {}
         self._worked_out: dict[object, Any] = {}
+        self._pooled_in_columns: dict[str, int] = {}
 
     @classmethod
     def holding(cls, log: SiteLog) -> "Site":
@@ -77,16 +88,21 @@ class Site:
             self._actions = setup.actions
             self._forget("ratios")
         self.setup = setup
-        self._forget("trainer")
+        self._forget("trainer", "cells")
 
     def replies(self, queries: Sequence[Query[Any]]) -> list[Message]:
-        replies = [query.reply(self) for query in queries]
+        pairs = zip(queries, self.answers(queries), strict=True)
+        return [query.write_part(part) for query, part in pairs]
+
+    def answers(self, queries: Sequence[Query[Any]]) -> list[Any]:
+        """The parts for one exchange."""
+        parts = [query.answer(self) for query in queries]
         # They are as large as the log, and only one site needs them at a time.
         self._forget("phi", "td_rows", "returns")
         self._worked_out.clear()
         if not self.is_wide:
             self._forget("features")
-        return replies
+        return parts
 
     def once(self, key: object, work_out: Callable[[], Outcome]) -> Outcome:
         """For what several queries of one exchange need."""
@@ -109,7 +125,10 @@ class Site:
     @cached_property
     def recorded(self) -> SiteLog:
         """The log with one row for each of its file's."""
-        return self._read_log()
+        log = self._read_log()
+        if self.min_cell > 1:
+            log, self._pooled_in_columns = without_small_cells(log, self.options, self.min_cell)
+        return log
 
     @cached_property
     def log(self) -> SiteLog:
@@ -118,10 +137,30 @@ class Site:
         return as_steps(respelled, self.options.gamma, self.setup.grid)
 
     @cached_property
+    def cells(self) -> FeatureCells:
+        return FeatureCells(self.log, self.design, self.min_cell, bool(self.options.ridge))
+
+    @property
+    def pooled_episodes(self) -> dict[str, int]:
+        """By kind of small cell, those that were changed to make the features."""
+        return self.cells.changed | self._pooled_in_columns
+
+    def require_enough_episodes(self, rows: Bools, what: str) -> None:
+        """Refuses to give sums over these rows, if they are a small cell."""
+        if self.min_cell > 1 and 0 < episodes_with(rows, self.log.episode) < self.min_cell:
+            raise Refusal(
+                f"{what} would rest on fewer than its min_cell of {self.min_cell} episodes"
+            )
+
+    @cached_property
     def features(self) -> Features:
         """Of each row."""
         encode = self.design.encode_sparse if self.is_wide else self.design.encode
-        return encode(self.log.columns, self.log.rows, self.log.time)
+        cells = self.cells
+        features = encode(cells.columns, self.log.rows, cells.time, cells.positions())
+        if self.min_cell > 1:
+            cells.require_enough_rows(features.matrix())
+        return features
 
     @cached_property
     def phi(self) -> Any:

@@ -83,9 +83,11 @@ def SomeRows(axis: str, *axes: Axis) -> GetPydanticSchema:
 
 
 def _read_tally(message: Any, lengths: Lengths) -> Tally:
-    fields = message if isinstance(message, dict) else {}
-    positions = _checked_positions(fields.get("positions"), lengths["features"])
-    return Tally(positions, _checked_array(fields.get("counts"), (len(positions),), lengths))
+    if not isinstance(message, dict):
+        counts = _checked_array(message, ("features",), lengths)
+        return Tally(np.flatnonzero(counts), counts[counts != 0])
+    positions = _checked_positions(message.get("positions"), lengths["features"])
+    return Tally(positions, _checked_array(message.get("counts"), (len(positions),), lengths))
 
 
 def _checked_positions(positions: Any, length: float) -> Ints:
@@ -134,7 +136,7 @@ def _read_exact(text: Any) -> Fraction:
     return Fraction(text)
 
 
-def _write_exact(number: Fraction) -> str:
+def write_exact(number: Fraction) -> str:
     return str(decimal.Context(EXACT_DIGITS).divide(number.numerator, number.denominator))
 
 
@@ -143,7 +145,7 @@ NonNegative = Annotated[float, Field(ge=0)]
 # A set of names. Sets add by union.
 Names = Annotated[frozenset[str], PlainSerializer(sorted)]
 # A number that keeps its digits when nearly equal totals are subtracted.
-Exact = Annotated[Fraction, PlainValidator(_read_exact), PlainSerializer(_write_exact)]
+Exact = Annotated[Fraction, PlainValidator(_read_exact), PlainSerializer(write_exact)]
 NumberByName = Annotated[ByName, Rows()]
 # Whole numbers from 0, in increasing order.
 Positions = Annotated[

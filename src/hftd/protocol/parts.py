@@ -102,6 +102,25 @@ class Tally:
         return Tally(positions, counts.astype(float))
 
 
+@dataclass(frozen=True)
+class Ragged:
+    """A table whose number of columns differs between sites. The missing ones count as zeros."""
+
+    table: Floats
+
+    def __add__(self, other: Self) -> Self:
+        columns = max(self.table.shape[1], other.table.shape[1])
+        return type(self)(self.padded(columns) + other.padded(columns))
+
+    def padded(self, columns: int) -> Floats:
+        """With at least so many columns."""
+        return np.pad(self.table, [(0, 0), (0, max(0, columns - self.table.shape[1]))])
+
+    @staticmethod
+    def unpadded(table: Floats) -> Floats:
+        return table[:, : np.flatnonzero(table.any(axis=0)).max(initial=-1) + 1]
+
+
 def added(one: Any, other: Any) -> Any:
     """Sets add by union and mappings by key. None counts as nothing."""
     if one is None or other is None:

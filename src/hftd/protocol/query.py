@@ -3,6 +3,7 @@
 import re
 import typing
 from abc import ABC, abstractmethod
+from enum import Enum, auto
 from functools import cache
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -14,6 +15,25 @@ Answer = TypeVar("Answer")
 _kinds: dict[str, type["Query[Any]"]] = {}
 
 
+class Refusal(Exception):
+    """A site will not answer. The text goes to the coordinator, and completes "… since".
+
+    So it must say nothing of the rows. The `details` are for the site's own operator.
+    """
+
+    def __init__(self, reason: str, details: str = "") -> None:
+        super().__init__(reason)
+        self.details = details
+
+
+class Content(Enum):
+    """What a query's answer holds. That decides what a site does with it in a secure study."""
+
+    SUMS = auto()  # It is masked.
+    OWN_RESULTS = auto()  # It stays at the site, unless the site shares it.
+    NAMES = auto()  # It is sent as it is.
+
+
 class Query(ABC, Generic[Answer]):
     """A frozen dataclass with an `answer`. Defining one makes it known to sites by its `name`.
 
@@ -22,6 +42,7 @@ class Query(ABC, Generic[Answer]):
     """
 
     name: ClassVar[str]
+    content: ClassVar[Content] = Content.SUMS
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -37,11 +58,19 @@ class Query(ABC, Generic[Answer]):
         """What is wrong with a part that has the right types and shapes, if anything."""
         return None
 
-    def reply(self, site: Any) -> Message:
-        return to_message(self.answer(site), _answer_type(type(self)))
+    @classmethod
+    def write_part(cls, part: Answer) -> Message:
+        return to_message(part, _answer_type(cls))
+
+    @classmethod
+    def read_part(cls, message: Message, lengths: Lengths) -> Answer:
+        """One site's, or a total. Raises `MalformedError`."""
+        part: Answer = from_message(message, _answer_type(cls), lengths)
+        return part
 
     def read_reply(self, reply: Message, lengths: Lengths) -> Answer:
-        part: Answer = from_message(reply, _answer_type(type(self)), lengths)
+        """One site's part, with all checks."""
+        part = self.read_part(reply, lengths)
         if fault := self.fault_in(part):
             raise MalformedError(fault)
         return part

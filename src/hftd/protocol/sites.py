@@ -47,7 +47,10 @@ class Sites(ABC):
         members: The sites that are asked, in the order in which their parts are added.
         bytes_sent: The content of all queries and parts so far.
         exchanges: How many there have been.
+        secure: Whether sums are masked. A site may then keep its own results to itself.
     """
+
+    secure = False
 
     def __init__(self) -> None:
         self.members: list[str] = []
@@ -75,8 +78,8 @@ class Sites(ABC):
 
     def each(self, query: Query[Shown]) -> dict[str, Shown]:
         """Each site's own answer. It is for what is shown per site, and never for the model."""
-        batches = dict.fromkeys(self.members, (query,))
-        return {name: parts[0] for name, parts in self._counted_exchange(batches)}
+        answers = self._counted_exchange(dict.fromkeys(self.members, (query,)))
+        return {name: parts[0] for name, parts in answers if parts[0] is not None}
 
     def total_and_each(
         self, summed: Query[Answer], shown: Query[Shown]
@@ -87,7 +90,8 @@ class Sites(ABC):
         def summands() -> Iterator[tuple[str, Answer]]:
             batches = dict.fromkeys(self.members, (summed, shown))
             for name, parts in self._counted_exchange(batches):
-                by_site[name] = parts[1]
+                if parts[1] is not None:
+                    by_site[name] = parts[1]
                 yield name, parts[0]
 
         return _total(summands()), by_site
@@ -128,7 +132,10 @@ class Sites(ABC):
 
     @abstractmethod
     def _exchange(self, batches: Batches) -> Iterator[tuple[str, list[Any]]]:
-        """The checked parts of the sites that answer, at least one, in the order of `batches`."""
+        """The checked parts of the sites that answer, at least one, in the order of `batches`.
+
+        A part that cannot be seen is None. Under masks, one site's part is the total of all.
+        """
 
     def _give_up_on(self, names: list[str]) -> None:  # noqa: B027
         """Hears of the sites that keep missing an exchange."""

@@ -40,7 +40,8 @@ def comparisons(result: Json) -> Iterator[Plot]:
             [partial(_funnel, sites=judged)],
             caption,
         )
-    yield _sites(result, measure)
+    if result["sites"]:
+        yield _sites(result, measure)
     groups = [group for group in result.get("groups", []) if group["difference"] is not None]
     for index, column in enumerate(dict.fromkeys(group["column"] for group in groups)):
         levels = [group for group in groups if group["column"] == column]

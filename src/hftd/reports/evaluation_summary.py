@@ -23,7 +23,13 @@ def evaluation(result: Json) -> list[Block]:
 def tables(result: Json) -> list[Block]:
     columns = result["options"].get("by", [])
     sets = [_sets(own, column) for column in [*columns, None] for own in result["policies"]]
-    return [_headline(result), _checks(result), _overlap(result), *sets, *closing(result)]
+    return [
+        _headline(result),
+        _checks(result),
+        _overlap(result),
+        *(own for own in sets if own.rows),
+        *closing(result),
+    ]
 
 
 def _with_ends(row: Json, field: str) -> tuple[str, str | None]:
@@ -42,7 +48,7 @@ def _headline(result: Json) -> Table:
         for own in result["policies"]
     ]
     header = ("policy", "value", "95% interval", "difference", "95% interval", "verdict")
-    caption = basis(result, len(result["policies"][0]["sites"]), _about_actions(result))
+    caption = basis(result, result["policies"][0]["sites"], _about_actions(result))
     return Table(Words.of(result["options"]).title, header, rows, caption)
 
 

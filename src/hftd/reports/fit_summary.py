@@ -3,7 +3,15 @@
 from collections.abc import Iterable, Iterator
 
 from hftd.reports.blocks import Block, Points, Table, interval, rounded, shown
-from hftd.reports.fit_words import Words, compares_sites, difference_factor, took_rounds
+from hftd.reports.fit_words import (
+    Words,
+    about_rows,
+    compares_sites,
+    difference_factor,
+    is_secure,
+    site_count,
+    took_rounds,
+)
 from hftd.types import Json
 
 MOST_COEFFICIENTS = 60
@@ -28,7 +36,8 @@ MODELS = {"shared": "shared", "own": "own", "personalized": "personalised", "con
 def fit(result: Json) -> list[Block]:
     columns = dict.fromkeys(group["column"] for group in result.get("groups", []))
     blocks: list[Block] = [_headline(result), *(_groups(result, column) for column in columns)]
-    blocks.append(_sites(result))
+    if result["sites"]:
+        blocks.append(_sites(result))
     if result.get("terms"):
         blocks += [_terms(result), _largest_effects(result)]
     else:
@@ -52,14 +61,15 @@ def _headline(result: Json) -> Table:
             ends = interval(value, error, result["interval_factor"])
             rows.append((label, f"{value:.6g}", ends, error))
     header = ("", "estimate", "95% interval", "std. error")
-    caption = basis(result, len(result["sites"]), [_training(result)])
+    caption = basis(result, result["sites"], [_training(result)])
     return Table(Words.of(result["options"]).title, header, rows, caption)
 
 
-def basis(result: Json, site_count: int, further_lines: Iterable[str]) -> str:
+def basis(result: Json, site_rows: list[Json], further_lines: Iterable[str]) -> str:
     """The caption that says what the headline rests on."""
     options = result["options"]
-    sites = f"{site_count:,} site" + "s" * (site_count != 1)
+    count = site_count(result, site_rows)
+    sites = f"{count:,} site" + "s" * (count != 1)
     lines = [
         f"Data: {sites}, {result['episodes']:,} episodes, {result['transitions']:,} transitions.",
         f"Standard errors: clustered by {options.get('cluster', 'episode')}.",
@@ -72,7 +82,11 @@ def basis(result: Json, site_count: int, further_lines: Iterable[str]) -> str:
         for key, label in MEASUREMENTS.items()
         if deployment.get(key) is not None
     ]
-    return "\n".join(lines)
+    if is_secure(result):
+        lines.append(
+            "Secure: the sites masked their sums, and the coordinator learnt totals alone."
+        )
+    return "\n".join([*lines, *about_rows(result, site_rows)])
 
 
 def _model(result: Json) -> Iterator[str]:
@@ -143,10 +157,11 @@ def _sites(result: Json) -> Table:
     ]
     header = ("site", "episodes", "observed", "expected", "excess", "95% interval", "shrunk excess")
     advice = " Rank by the shrunk excess, which allows for chance."
+    ranks = compares_sites(result["options"]) and not (result["deployment"] or {}).get("site")
     caption = (
         "Observed is the site's mean return. Expected is the shared model's start value for its "
         "mix of cases. Excess is observed minus expected."
-        f"{advice * compares_sites(result['options'])}{rest}"
+        f"{advice * ranks}{rest}"
     )
     return Table("Sites: observed against expected", header, rows, caption)
 

@@ -68,6 +68,23 @@ def took_rounds(result: Json) -> bool:
     return bool(result["bytes_sent"] > result["lstd_bytes"])
 
 
+def site_count(result: Json, rows: list[Json]) -> int:
+    """Of all that took part. A study's result may have `rows` for only some."""
+    return int((result["deployment"] or {}).get("sites", len(rows)))
+
+
+def is_secure(result: Json) -> bool:
+    return bool((result["deployment"] or {}).get("secure"))
+
+
+def about_rows(result: Json, rows: list[Json]) -> Iterator[str]:
+    """Why the table of sites lacks some, if it does."""
+    if own := (result["deployment"] or {}).get("site"):
+        yield f"This is the copy of site '{own}': the shared model, with its own results alone."
+    elif is_secure(result) and (hidden := site_count(result, rows) - len(rows)):
+        yield f"Sites that keep their own results to themselves, and so have no row here: {hidden}."
+
+
 def compares_sites(options: Json) -> bool:
     """Not if the model has an effect for each site, which then takes the place of its excess."""
     combined = [column for factors in options.get("interactions", []) for column in factors]
@@ -120,7 +137,7 @@ def _overall(result: Json, words: Words) -> Iterator[str]:
         yield f"On average, the {words.measure}{scope} came to {observed}."
         yield f"From how each {words.episode} began, the model expects {expected}."
     each = "" if words.episode == "episode" else f", one per {words.episode},"
-    sites = len(result["sites"])
+    sites = site_count(result, result["sites"])
     basis = f"This rests on {result['episodes']:,} episodes{each} at {sites:,} site"
     basis += "." if sites == 1 else "s."
     if censored := result["censored_rows"]:
@@ -154,6 +171,10 @@ def _about_groups(result: Json) -> Iterator[str]:
 def _about_sites(result: Json) -> Iterator[str]:
     standings = {site["name"]: standing(site) for site in result["sites"]}
     judged = {name: own for name, own in standings.items() if own is not None}
+    if (name := (result["deployment"] or {}).get("site")) in judged:
+        (site,) = result["sites"]
+        excess = with_interval(site["excess"], site["excess_se"], site["interval_factor"])
+        yield f"At {name}, what happened less what its mix of cases predicts is {excess}."
     if len(judged) < 2 or not compares_sites(result["options"]):
         return
     ranked = sorted(result["sites"], key=lambda site: -abs(site["shrunk_excess"] or 0))
@@ -219,7 +240,13 @@ def _assumptions(result: Json) -> Iterator[str]:
 
 def _what_left(result: Json, in_study: bool, further_sums: list[str]) -> Iterator[str]:
     options = result["options"]
-    if in_study:
+    if is_secure(result):
+        yield (
+            "No row left its site. Sums left it under masks, so the coordinator learnt only their "
+            "totals over all sites, and each site's names of levels. A total over few rows can "
+            "still reveal them."
+        )
+    elif in_study:
         yield "No row left its site, only sums. A sum over few rows can still reveal them."
     else:
         yield "All rows were read on one computer, but the fit used only sums from each site."
@@ -231,5 +258,6 @@ def _what_left(result: Json, in_study: bool, further_sums: list[str]) -> Iterato
         sums.append("sums by time step")
     sums += [f"sums by '{column}'" for column in options.get("by", [])]
     sums += [f"sums by '{options['cluster']}'"] if options.get("cluster") else []
-    yield f"Each site gave: {'; '.join(sums)}; and its own figures, as shown here."
+    own = "only if it chose to" if is_secure(result) else "as shown here"
+    yield f"Each site gave: {'; '.join(sums)}; and its own figures, {own}."
     yield f"Questions and answers came to {result['bytes_sent']:,} bytes in all."

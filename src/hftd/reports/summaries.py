@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from hftd.reports import evaluation_summary, fit_summary, inspection_summary
+from hftd.reports import evaluation_summary, fit_summary, inspection_summary, preview_summary
 from hftd.reports import simulation_summaries as simulations
 from hftd.reports.blocks import Block
 from hftd.types import Json
@@ -17,4 +17,5 @@ SUMMARIES: dict[str, Callable[[Json], list[Block]]] = {
     "fit": fit_summary.fit,
     "evaluate": evaluation_summary.evaluation,
     "inspect": inspection_summary.inspection,
+    "preview": preview_summary.preview,
 }

@@ -18,6 +18,8 @@ from hftd.types import Arrays
 
 PARTIAL = ".partial"
 LOCK = ".lock"
+# The mode of a file that its owner alone may read.
+PRIVATE = 0o600
 
 
 def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:

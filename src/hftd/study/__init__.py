@@ -1,4 +1,4 @@
-"""A fit across organisations, on Flower: `init`, then `serve` and `join`; or `rehearse` alone."""
+"""A fit across organisations, on Flower: `keygen` and `init`, then `serve` and `join`."""
 
 import lazy_loader
 

@@ -5,18 +5,20 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Unpack
 
-from hftd.decoding import read_text
 from hftd.errors import InputError
 from hftd.fitting.keywords import EvaluationKeywords
 from hftd.fitting.options import fit_options
 from hftd.settings import toml_bytes
-from hftd.storage.files import require_unused, write_atomically
+from hftd.storage.files import PRIVATE, require_unused, write_atomically
 from hftd.study.flower.processes import LOOPBACK, require_flower
 from hftd.study.gateway import Gateway
+from hftd.study.own_keys import PublicKeys
 from hftd.study.settings import (
     DEFAULT_DEADLINE,
     DEFAULT_PORT,
     DEFAULT_WAIT,
+    DRAFTED_MIN_CELL,
+    PLAN_FILE,
     SITE_FILE,
     STUDY_FILE,
     SiteSettings,
@@ -24,11 +26,14 @@ from hftd.study.settings import (
 )
 from hftd.types import PathLike
 
-PRIVATE = 0o600
 _SITE_HEADER = b"""\
 # This site's own settings. The coordinator cannot change them; read them before you join.
 # columns: all that may be read.  min_episodes: below this, the site refuses to answer.
 # cluster_sums: whether sums per value of a --cluster column may leave the site.
+# min_cell: levels, bins and the like with fewer episodes are pooled or withheld.
+# secure: sums leave only under masks.  share_results: our own row leaves even then.
+# roster: the sites that we mask with.  fewer_sites: we also mask with only some of them.
+# To see what would leave, run: hftd study preview THIS_FOLDER OUR_LOG
 """
 
 
@@ -43,6 +48,8 @@ def init(
     deadline: float = DEFAULT_DEADLINE,
     wait: float = DEFAULT_WAIT,
     time_budget: float | None = None,
+    secure: bool = False,
+    min_cell: int = DRAFTED_MIN_CELL,
     config: PathLike | None = None,
     **options: Unpack[EvaluationKeywords],
 ) -> dict[str, Path]:
@@ -50,14 +57,17 @@ def init(
 
     Args:
         folder: A new or empty folder.
-        sites: The names of the sites to make a key for.
-        public_keys: For sites that keep their own private key, the file with the public one.
+        sites: Sites without keys of their own. One is made for each, which you then know.
+        public_keys: By site, the file that it has made with `keygen`.
         address: The host and port at which other machines reach this one, through nginx.
         port: Flower's own port, on loopback.
-        quorum: The sites needed in an exchange; by default, over half.
+        quorum: The sites needed in an exchange; by default over half, or all if `secure`.
         deadline: The seconds that an exchange waits for a site.
         wait: The seconds that the start waits for all sites.
         time_budget: The seconds in which each site takes as many local steps as it manages.
+        secure: Whether sites mask their sums, so that the coordinator learns totals alone. It
+            is recommended, and needs three or more sites.
+        min_cell: For the drafts of `site.toml`: cells of fewer episodes are pooled or withheld.
         config: A TOML file with the options of a fit. Keywords override it.
         **options: The options of a fit or an evaluation.
 
@@ -68,33 +78,43 @@ def init(
         >>> config = hftd.example() / "flights.toml"
         >>> folders = hftd.study.init("study", ["north", "south"], config=config)
         >>> sorted(path.name for path in folders["north"].iterdir())
-        ['ca.crt', 'site.key', 'site.toml']
+        ['ca.crt', 'fit.toml', 'site.key', 'site.toml']
     """
     require_flower()
     place = Path(folder)
     fit, _ = fit_options(config, options)
     require_unused(place)
     public, private = _site_keys(sites, public_keys or {})
+    usual_quorum = len(public) if secure else len(public) // 2 + 1
     values = {
         "port": port,
-        "quorum": len(public) // 2 + 1 if quorum is None else quorum,
+        "quorum": usual_quorum if quorum is None else quorum,
         "deadline": deadline,
         "wait": wait,
         "time_budget": time_budget,
-        "sites": public,
+        "secure": secure,
+        "sites": {name: own.node for name, own in public.items()},
         "fit": fit.as_json(),
     }
     study = StudySettings.checked(values)
     gateway = Gateway.at(address, port) if address else None
+    draft = {
+        "coordinator": address or f"{LOOPBACK}:{port}",
+        "columns": fit.site_file_columns,
+        "min_cell": min_cell,
+        "secure": secure,
+        "roster": {name: own.mask for name, own in public.items()} if secure else {},
+    }
+    drafts = {name: SiteSettings.checked({"name": name, **draft}) for name in public}
 
     authority = _write_certificates(place, gateway)
     if gateway:
         write_atomically(place / "nginx.conf", gateway.configuration())
     folders = {name: place / "sites" / slug for name, slug in _slugs(list(public)).items()}
-    coordinator = address or f"{LOOPBACK}:{port}"
     for name, own in folders.items():
-        settings = SiteSettings(name=name, coordinator=coordinator, columns=fit.site_file_columns)
+        settings = drafts[name]
         write_atomically(own / SITE_FILE, _SITE_HEADER + toml_bytes(settings.as_json()))
+        write_atomically(own / PLAN_FILE, toml_bytes(fit.as_json()))
         write_atomically(own / "ca.crt", authority)
         if name in private:
             write_atomically(own / settings.key, private[name], PRIVATE)
@@ -104,18 +124,19 @@ def init(
 
 def _site_keys(
     sites: Sequence[str], public_keys: Mapping[str, PathLike]
-) -> tuple[dict[str, str], dict[str, bytes]]:
+) -> tuple[dict[str, PublicKeys], dict[str, bytes]]:
     """Every site's public key, and the private keys that were made here."""
     from hftd.study import keys
 
-    public = {name: read_text(Path(path)).strip() for name, path in public_keys.items()}
+    public = {name: PublicKeys.read(Path(path)) for name, path in public_keys.items()}
     private: dict[str, bytes] = {}
     for name in sites:
         if name not in public:
-            private[name], public[name] = keys.new_site_key()
+            private[name], node = keys.new_site_key()
+            public[name] = PublicKeys(node)
     if not public:
-        raise InputError("Name the study's sites, with --sites A,B,C.")
-    if len({keys.public_pem(name, key) for name, key in public.items()}) < len(public):
+        raise InputError("Name the study's sites, with --public-key SITE=FILE or --sites A,B,C.")
+    if len({keys.public_pem(name, own.node) for name, own in public.items()}) < len(public):
         raise InputError("Two sites have the same public key. Each needs its own.")
     return public, private
 

@@ -3,10 +3,32 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from hftd.protocol.messages import Message
+from hftd.protocol.fields import Count
+from hftd.protocol.masks import Peer
+from hftd.protocol.messages import Message, text_and_arrays
+from hftd.storage.files import digest
 
 # The coordinator and its sites must speak the same version.
-PROTOCOL = 6
+PROTOCOL = 7
+
+
+@dataclass(frozen=True)
+class Masking:
+    """In a secure study, under which masks to answer.
+
+    Attributes:
+        study: Names the study.
+        sites: The roster's names.
+        roster: Their keys. The first exchange has none: sites then send theirs, and no numbers.
+        exchange: Counts the masked exchanges since that one.
+        blanks: For each query, an outline with room for all sites' sums, if those have differed.
+    """
+
+    study: str
+    sites: list[str]
+    roster: dict[str, Peer] | None = None
+    exchange: Count = 0
+    blanks: list[Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -15,18 +37,29 @@ class Request:
 
     Attributes:
         queries: Each query's name and fields.
-        setup_key: Names the setup under which they are to be answered.
+        setup_key: The `message_digest` of the setup under which they are to be answered.
         setup: That setup, unless the site is known to have it.
         memory: What a checkpoint holds for the site to remember, if it does.
         finish: Whether the study is over.
+        parcel: If so, the result for a site that took part.
     """
 
     queries: list[tuple[str, Any]] = field(default_factory=list)
     setup_key: str = ""
     setup: Message = None
     memory: Message = None
+    masking: Masking | None = None
     finish: bool = False
+    parcel: Message = None
     protocol: int = PROTOCOL
+
+
+@dataclass(frozen=True)
+class Masked:
+    """The numbers of all of a reply's sums, as masked integers of each width, and their layout."""
+
+    layout: str
+    integers: list[Any]
 
 
 @dataclass(frozen=True)
@@ -34,9 +67,19 @@ class Reply:
     """A site's side of an exchange.
 
     Attributes:
-        parts: One for each query, or none if the site could not answer.
+        parts: One for each query, or none if the site could not answer. In a secure study, sums
+            are outlines, and what the site keeps to itself is None.
         refused: Why the site would not answer, if so. It says nothing of the rows.
+        peer: The site's key, in the first exchange of a secure study.
+        masked: The numbers for its outlines, in the later ones.
     """
 
     parts: list[Any] = field(default_factory=list)
     refused: str | None = None
+    peer: Peer | None = None
+    masked: Masked | None = None
+
+
+def message_digest(message: Message) -> str:
+    text, arrays = text_and_arrays(message)
+    return digest(text, *arrays.values())

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from hftd.errors import InputError
 from hftd.study.flower.processes import LOOPBACK
+from hftd.study.settings import host_and_port
 
 _CONFIGURATION = """\
 # Lets sites reach the coordinator, and nobody reach Flower's control interface.
@@ -47,15 +48,14 @@ class Gateway:
 
     @classmethod
     def at(cls, address: str, flower_port: int) -> "Gateway":
-        if not (parts := re.fullmatch(r"([A-Za-z0-9.-]+):(\d{1,5})", address)):
-            raise InputError(
-                f"The address '{address}' must look like coordinator.example.org:9443."
-            )
-        if int(parts[2]) == flower_port:
+        host, port = host_and_port(address)
+        if not re.fullmatch(r"[A-Za-z0-9.-]+", host):
+            raise InputError(f"'{host}' must be a host's name or an IPv4 address.")
+        if port == flower_port:
             raise InputError(
                 f"nginx and Flower cannot both use port {flower_port}. Change --address or --port."
             )
-        return cls(parts[1], int(parts[2]), flower_port)
+        return cls(host, port, flower_port)
 
     def configuration(self) -> bytes:
         is_local = self.host in (LOOPBACK, "localhost")

@@ -1,17 +1,15 @@
 """`join`: a site. It answers from its own file until the study is over."""
 
+import shlex
 import stat
 from collections.abc import Callable
 from pathlib import Path
 
 from hftd.decoding import read_bytes
 from hftd.errors import InputError
-from hftd.settings import read_toml
 from hftd.storage.files import locked
 from hftd.study.flower.processes import require_flower
-from hftd.study.flower.supernode import SuperNode
-from hftd.study.responder import RECORD
-from hftd.study.settings import SITE_FILE, SiteSettings
+from hftd.study.settings import SITE_FILE, SiteSettings, host_and_port
 from hftd.study.site_state import SiteState
 from hftd.types import PathLike
 
@@ -25,10 +23,11 @@ def join(
 ) -> Path:
     """Take part in a study as a site, until it is over.
 
-    It waits for a coordinator that has not started yet, and for one that restarts.
+    It waits for a coordinator that has not started yet, and for one that restarts. In the end,
+    the shared model and the site's own results are in `result`, within the site's folder.
 
     Args:
-        folder: The site's folder, as the coordinator handed it over.
+        folder: The site's folder, with its keys and what the coordinator has sent.
         data: The site's log, unless `site.toml` names it.
         key: The site's own private key, if it is not the one in the folder.
         tell: Hears what happens, a sentence at a time.
@@ -56,6 +55,9 @@ def join(
     require_flower()
     from hftd.engine.stepper import compile_steppers
     from hftd.fitting.wide.local_system import compile_sweeps
+    from hftd.study.flower.supernode import SuperNode
+    from hftd.study.record import RECORD
+    from hftd.study.rosters import about_roster
 
     place = Path(folder).resolve()
     tell = tell or (lambda _: None)
@@ -65,6 +67,8 @@ def join(
         state.begin(settings)
         columns = ", ".join(settings.columns)
         tell(f"Site '{settings.name}' offers the columns {columns} of {settings.data}.")
+        if settings.roster:
+            tell(about_roster(settings.roster))
         # Now, so that the first round does not miss its deadline.
         compile_steppers()
         compile_sweeps()
@@ -75,6 +79,9 @@ def join(
         finally:
             state.discard_training_rows()
     tell("The study is finished.")
+    if result := state.own_result():
+        report = shlex.join(["hftd", "report", str(result)])
+        tell(f"The shared model and this site's own results are in {result}. For a page: {report}")
     return record
 
 
@@ -82,16 +89,24 @@ def _settings(place: Path, data: PathLike | None, key: PathLike | None) -> SiteS
     """With absolute paths, and checked as far as that can be done alone."""
     from hftd.logs.sheets import Wanted
     from hftd.logs.sources import read_sheets, require_rows
+    from hftd.protocol.masks import public_key
     from hftd.study.keys import check_private_key
+    from hftd.study.mask_keys import own_key, path_beside
 
-    settings = SiteSettings.checked(read_toml(place / SITE_FILE))
-    if not (data or settings.data):
-        raise InputError(f"Name the site's log: give its path, or set data in {SITE_FILE}.")
-    log = Path(data).resolve() if data else place / str(settings.data)
+    settings = SiteSettings.read(place, data)
+    host_and_port(settings.coordinator)
     private = Path(key).resolve() if key else place / settings.key
-    require_rows(read_sheets(log, Wanted(settings.columns), settings))
+    require_rows(read_sheets(Path(str(settings.data)), Wanted(settings.columns), settings))
     read_bytes(place / "ca.crt")
     check_private_key(str(private), read_bytes(private))
-    if private.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
-        raise InputError(f"Other users can read the private key {private}. Run chmod 600 on it.")
-    return settings.model_copy(update={"data": str(log), "key": str(private)})
+    for path in filter(Path.exists, (private, path_beside(private))):
+        if path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
+            raise InputError(f"Other users can read the private key {path}. Run chmod 600 on it.")
+    if enrolled := settings.roster.get(settings.name):
+        read_bytes(path_beside(private))
+        if public_key(own_key(private)) != enrolled:
+            raise InputError(
+                f"The roster in {SITE_FILE} has another key for '{settings.name}' than "
+                f"{path_beside(private)}. Send the coordinator this site's public keys again."
+            )
+    return settings.model_copy(update={"key": str(private)})

@@ -14,7 +14,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID
 from hftd.errors import InputError
 
 VALID_DAYS = 730
-HOW_TO_MAKE = "Make one with `ssh-keygen -t ecdsa -b 384 -N '' -f site.key`."
+HOW_TO_MAKE = "Make one with `hftd study keygen FOLDER`."
 
 
 def certificates(hosts: list[str]) -> tuple[bytes, bytes, bytes]:

@@ -2,8 +2,10 @@
 
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -18,14 +20,18 @@ from hftd.storage.files import write_atomically
 from hftd.storage.folders import require_new
 from hftd.study.enrolment import init
 from hftd.study.flower.processes import Child, free_port, require_flower
-from hftd.study.serving import serve
-from hftd.study.settings import SITE_FILE
+from hftd.study.serving import POLL_SECONDS, serve
+from hftd.study.settings import SITE_FILE, STUDY_FILE
+from hftd.study.site_state import SiteState
+from hftd.threads import available_threads
 from hftd.types import Json, PathLike, Progress
 
 if TYPE_CHECKING:
     from hftd.logs.writing import SiteRows
 
 SECONDS_PER_SITE = 60.0
+# With more at work, a task may take longer to start than the 30 s that Flower allows.
+SITES_PER_CORE = 2
 
 
 def rehearse(
@@ -33,6 +39,8 @@ def rehearse(
     *,
     config: PathLike | None = None,
     time_budget: float | None = None,
+    secure: bool = False,
+    min_cell: int = 1,
     out: PathLike | None = None,
     progress: Progress | None = None,
     tell: Callable[[str], None] | None = None,
@@ -44,6 +52,8 @@ def rehearse(
         data: The logs of all sites, as for `hftd.fit`.
         config: A TOML file with the options of a fit. Keywords override it.
         time_budget: The seconds in which each site takes as many local steps as it manages.
+        secure: Whether sites mask their sums. The result then has no rows of sites.
+        min_cell: Each site pools or withholds cells of fewer episodes.
         out: A new folder for the result.
         progress: Called with how much is done, and of how much.
         tell: Hears what happens, a sentence at a time.
@@ -73,13 +83,15 @@ def rehearse(
 
     patience = SECONDS_PER_SITE * (len(names) + 1) + (time_budget or 0)
     keywords: Json = {"deadline": patience, "wait": patience, "time_budget": time_budget}
-    keywords |= settings.as_json()
+    keywords |= {"secure": secure, "min_cell": min_cell, **settings.as_json()}
     with tempfile.TemporaryDirectory(prefix="hftd-study-", ignore_cleanup_errors=True) as scratch:
         study = Path(scratch) / "study"
         folders = init(study, names, port=free_port(), quorum=len(names), **keywords)
+        at_once = SITES_PER_CORE * available_threads()
+        _amend(study / STUDY_FILE, {"at_once": at_once})
         for name, folder in folders.items():
             _hand_out(rows[name], folder)
-        result = _serve_with_sites(study, folders, progress, tell)
+        result = _serve_with_sites(study, folders, at_once, progress, tell)
     result = with_account(result, account)
     if out is not None:
         result.save(out)
@@ -111,31 +123,56 @@ def _hand_out(own: "SiteRows", folder: Path) -> None:
     (folder / "log").mkdir()
     for number, part in enumerate(own.parts):
         part.write_parquet(folder / "log" / f"{number:06}.parquet")
-    settings = read_toml(folder / SITE_FILE)
-    settings |= {"data": "log", "min_episodes": 1, "cluster_sums": True}
+    settings: Json = {"data": "log", "min_episodes": 1, "cluster_sums": True}
     if len(own.decimal_marks) == 1:
         (settings["decimal"],) = own.decimal_marks
-    write_atomically(folder / SITE_FILE, toml_bytes(settings))
+    _amend(folder / SITE_FILE, settings)
+
+
+def _amend(path: Path, changes: Json) -> None:
+    write_atomically(path, toml_bytes(read_toml(path) | changes))
+
+
+@contextmanager
+def _joining(folders: Mapping[str, Path], at_once: int) -> Iterator[dict[str, Child]]:
+    """Starts the sites in the background, no more than so many `at_once` until they have joined."""
+    sites: dict[str, Child] = {}
+    is_over = threading.Event()
+
+    def is_starting(name: str) -> bool:
+        return sites[name].running and not SiteState(folders[name]).joined.exists()
+
+    def start_sites() -> None:
+        for name, folder in folders.items():
+            while sum(map(is_starting, sites)) >= at_once:
+                if is_over.wait(POLL_SECONDS):
+                    return
+            command = [sys.executable, "-m", "hftd", "study", "join", folder]
+            sites[name] = stack.enter_context(Child(command, folder / "join.log"))
+
+    with ExitStack() as stack, ThreadPoolExecutor(1) as background:
+        background.submit(start_sites)
+        try:
+            yield sites
+        finally:
+            is_over.set()
 
 
 def _serve_with_sites(
     study: Path,
     folders: Mapping[str, Path],
+    at_once: int,
     progress: Progress | None,
     tell: Callable[[str], None] | None,
 ) -> Any:
-    with ExitStack() as stack:
-        sites = {}
-        for name, folder in folders.items():
-            command = [sys.executable, "-m", "hftd", "study", "join", folder]
-            sites[name] = stack.enter_context(Child(command, folder / "join.log"))
+    with _joining(folders, at_once) as sites:
         try:
             return serve(study, progress=progress, tell=tell)
         except HftdError as error:
-            outputs = {name: site.output().strip() for name, site in sites.items()}
+            outputs = {name: site.output().strip() for name, site in dict(sites).items()}
             complaints = [
                 f"Site '{name}': {output.splitlines()[-1]}"
                 for name, output in outputs.items()
-                if "Error" in output or "Could not" in output
+                if "Error" in output or "Could not" in output or "Refused" in output
             ]
             raise type(error)("\n".join([str(error), *complaints])) from None

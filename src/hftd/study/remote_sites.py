@@ -4,27 +4,20 @@ import statistics
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from hftd.errors import HftdError
-from hftd.protocol.messages import (
-    MalformedError,
-    Message,
-    from_message,
-    text_and_arrays,
-    to_message,
-)
+from hftd.errors import HftdError, listing
+from hftd.protocol.messages import MalformedError, Message, from_message, to_message
 from hftd.protocol.query import Query
 from hftd.protocol.sites import Batches, Regroup, Setup, Sites
-from hftd.storage.files import digest
-from hftd.study.envelopes import Reply, Request
+from hftd.study.envelopes import Masking, Reply, Request, message_digest
 from hftd.study.settings import StudySettings
 from hftd.text import printable
 from hftd.types import Json
 
 POLL_SECONDS = 0.2
-FAREWELL_SECONDS = 30.0
 # A site that fails this often before training, or stalls a wide fit, is not waited for again.
 CHANCES = 2
 
@@ -48,12 +41,12 @@ class Link(Protocol):
         """Send each site its request, and wait so long for the replies."""
 
 
-class _LeftOut(Exception):
+class LeftOut(Exception):
     """A site's reply cannot be counted."""
 
-    def __init__(self, reason: str, chances_lost: int = 1) -> None:
+    def __init__(self, reason: str, is_refusal: bool = False) -> None:
         self.reason = reason
-        self.chances_lost = chances_lost
+        self.is_refusal = is_refusal
 
 
 class RemoteSites(Sites):
@@ -86,10 +79,12 @@ class RemoteSites(Sites):
         return problems + [f"Site '{name}' never joined." for name in absent]
 
     def measurements(self) -> Json:
-        """Medians over the exchanges of training."""
+        """What kind of study it was, and medians over the exchanges of training."""
+        kind = {"secure": self.secure, "sites": len(self.members)}
         if not self._round_seconds:
-            return {}
+            return kind
         return {
+            **kind,
             "seconds_per_round": statistics.median_high(self._round_seconds),
             "bytes_per_round_and_site": round(statistics.median_high(self._round_bytes)),
         }
@@ -110,8 +105,7 @@ class RemoteSites(Sites):
     def announce(self, setup: Setup) -> None:
         super().announce(setup)
         self._setup = to_message(setup)
-        text, arrays = text_and_arrays(self._setup)
-        self._setup_key = digest(text, *arrays.values())
+        self._setup_key = message_digest(self._setup)
         self._have_setup.clear()
         self._in_round = False
 
@@ -129,10 +123,18 @@ class RemoteSites(Sites):
     def restore(self, memories: Mapping[str, Any]) -> None:
         self._undelivered_memories = dict(memories)
 
-    def say_goodbye(self) -> None:
-        requests = dict.fromkeys(self.link.online(), to_message(Request(finish=True)))
-        seconds = min(self.study.deadline, FAREWELL_SECONDS + len(self._enrolled))
-        self.link.deliver(requests, seconds)
+    def say_goodbye(self, parcels: Mapping[str, Message]) -> None:
+        """`parcels` has the result for each member."""
+        requests = {
+            name: to_message(Request(finish=True, parcel=parcels.get(name)))
+            for name in self.link.online()
+        }
+        delivery = self.link.deliver(requests, self.study.deadline)
+        if missed := [name for name in parcels if name not in delivery.replies]:
+            self.tell(
+                f"These sites were not there to get their result: {listing(missed)}. To hand it "
+                "out, serve the study again with another --out."
+            )
 
     def _give_up_on(self, names: list[str]) -> None:
         self._lost_chances.update(names)
@@ -150,52 +152,76 @@ class RemoteSites(Sites):
         for name, queries in batches.items():
             try:
                 parts[name] = self._parts(name, queries, delivery)
-            except _LeftOut as fault:
+            except LeftOut as fault:
                 reasons[name] = fault.reason
                 self._note_fault(name, queries[0].name, fault)
         self._require_quorum(len(parts), min(self.study.quorum, len(batches)), reasons)
-        if self._in_round:
-            self._round_seconds.append(time.monotonic() - began)
-            self._round_bytes.append(delivery.size / len(batches))
+        self._measure(time.monotonic() - began, delivery.size / len(batches))
         return iter(parts.items())
 
-    def _request(self, name: str, queries: Sequence[Query[Any]]) -> Message:
+    def _measure(self, seconds: float, bytes_per_site: float) -> None:
+        if self._in_round:
+            self._round_seconds.append(seconds)
+            self._round_bytes.append(bytes_per_site)
+
+    def _request(
+        self, name: str, queries: Sequence[Query[Any]], masking: Masking | None = None
+    ) -> Message:
         memory = self._undelivered_memories.get(name)
         request = Request(
             queries=[(query.name, to_message(query)) for query in queries],
             setup_key=self._setup_key,
             setup=None if name in self._have_setup else self._setup,
             memory=memory and to_message(memory),
+            masking=masking,
         )
         return to_message(request)
 
     def _parts(self, name: str, queries: Sequence[Query[Any]], delivery: Delivery) -> list[Any]:
-        if name in delivery.failures:
-            raise _LeftOut(delivery.failures[name])
-        try:
-            reply: Reply = from_message(delivery.replies[name], Reply, {})
-            if reply.refused is not None:
-                raise _LeftOut(f"it refused, since {printable(reply.refused)[:200]}", CHANCES)
-            if len(reply.parts) != len(queries):
-                raise _LeftOut("it could not answer")
+        reply = self._reply(name, queries, delivery)
+        with _rejecting():
             parts = self._accept(queries, reply.parts)
-        except MalformedError as fault:
-            raise _LeftOut(f"its reply was rejected, since {printable(str(fault))}") from None
-        self._have_setup.add(name)
-        self._undelivered_memories.pop(name, None)
+        self._note_reply(name)
         return parts
 
-    def _note_fault(self, name: str, query: str, fault: _LeftOut) -> None:
+    def _reply(self, name: str, queries: Sequence[Query[Any]], delivery: Delivery) -> Reply:
+        """With a part for each query. Raises `LeftOut`."""
+        if name in delivery.failures:
+            raise LeftOut(delivery.failures[name])
+        with _rejecting():
+            reply: Reply = from_message(delivery.replies[name], Reply, {})
+        if reply.refused is not None:
+            raise LeftOut(f"it refused, since {printable(reply.refused)[:200]}", is_refusal=True)
+        if len(reply.parts) != len(queries):
+            raise LeftOut("it could not answer")
+        return reply
+
+    def _note_reply(self, name: str) -> None:
+        self._have_setup.add(name)
+        self._undelivered_memories.pop(name, None)
+
+    def _note_fault(self, name: str, query: str, fault: LeftOut) -> None:
         self._faults[name, fault.reason] += 1
         self._have_setup.discard(name)
         if not self._training_has_begun:
-            self._lost_chances[name] += fault.chances_lost
+            self._lost_chances[name] += CHANCES if fault.is_refusal else 1
         self.tell(f"Site '{name}' is left out of '{query}': {fault.reason}.")
 
     def _require_quorum(self, count: int, quorum: int, reasons: dict[str, str]) -> None:
         if count < quorum:
-            listed = " ".join(f"Site '{name}': {reason}." for name, reason in reasons.items())
-            raise HftdError(
-                f"Only {count} site(s) took part, below the quorum of {quorum}. {listed} "
-                "Serve the study again to go on from its checkpoint."
-            )
+            raise self._too_few(count, quorum, reasons)
+
+    def _too_few(self, count: int, quorum: int, reasons: Mapping[str, str]) -> HftdError:
+        listed = " ".join(f"Site '{name}': {reason}." for name, reason in reasons.items())
+        return HftdError(
+            f"Only {count} site(s) took part, below the quorum of {quorum}. {listed} "
+            "Serve the study again to go on from its checkpoint."
+        )
+
+
+@contextmanager
+def _rejecting() -> Iterator[None]:
+    try:
+        yield
+    except MalformedError as fault:
+        raise LeftOut(f"its reply was rejected, since {printable(str(fault))}") from None

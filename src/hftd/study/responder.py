@@ -1,35 +1,31 @@
 """A deployed site's side of an exchange: first its own rules, then the answer, then the record."""
 
-import datetime
-import json
-import os
-from dataclasses import replace
+import importlib
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-# Every query that a study asks is defined by the time that this is imported.
-import hftd.fitting.off_policy.coordinator  # noqa: F401
 from hftd.errors import HftdError
 from hftd.fitting.memory import Memory
-from hftd.fitting.options import FitOptions
 from hftd.fitting.setup import Setup
-from hftd.fitting.site import Site
-from hftd.logs.options import ReadingOptions
-from hftd.logs.site_log import SiteLog
 from hftd.protocol.messages import MalformedError, Message, from_message, to_message
-from hftd.protocol.query import Query, query_named
+from hftd.protocol.query import Content, Query, Refusal, query_named
 from hftd.storage.files import digest, write_atomically
-from hftd.study.envelopes import PROTOCOL, Reply, Request
+from hftd.study.envelopes import PROTOCOL, Reply, Request, message_digest
+from hftd.study.record import record
+from hftd.study.site_masks import SiteMasks
+from hftd.study.site_rules import permitted_site
 from hftd.study.site_state import SiteState
 
-RECORD = "sent.jsonl"
-RECORD_VERSION = 6
 NOT_UNDERSTOOD = "it does not know this query; the versions of hftd may differ"
-
-
-class Refusal(Exception):
-    """Its text goes to the coordinator, so it must say nothing of the rows."""
+# Importing these defines the queries. A process starts for each message, so it stops at the first
+# that has the one which is asked.
+QUERY_MODULES = (
+    "hftd.fitting.wide.sweep",
+    "hftd.fitting.step",
+    "hftd.fitting.coordinator",
+    "hftd.fitting.off_policy.coordinator",
+)
 
 
 class Responder:
@@ -41,111 +37,96 @@ class Responder:
         self.settings = self.state.settings()
 
     def reply(self, message: Message) -> Message:
-        names = ["unknown"]
-        try:
-            request: Request = from_message(message, Request, {})
-            names = [name for name, _ in request.queries] or ["finish"]
-            reply = self._answer(request)
-        except (Refusal, MalformedError) as error:
-            reply = Reply(refused=str(error) if isinstance(error, Refusal) else NOT_UNDERSTOOD)
-            self.state.post_notice(f"Refused '{names[0]}': {reply.refused}.")
-        except HftdError as error:
-            # The details may quote a cell, so they stay here.
-            reply = Reply(refused="it cannot use its file")
-            self.state.post_notice(f"Could not answer '{names[0]}': {error}")
-        except Exception as error:
-            reply = Reply()
-            self.state.post_notice(f"Could not answer '{names[0]}': {error!r}")
-        self._record(names, reply)
+        # A request can be repeated while its first answer is still being worked out.
+        with self.state.answering():
+            names = ["unknown"]
+            request = Request()
+            try:
+                request = from_message(message, Request, {})
+                names = [name for name, _ in request.queries] or ["finish"]
+                reply = self._answer(request)
+            except Exception as error:
+                reply = self._failure(names[0], error)
+            record(self.folder, names, request.masking, reply)
         return to_message(reply)
+
+    def _failure(self, query: str, error: Exception) -> Reply:
+        if isinstance(error, MalformedError):
+            error = Refusal(NOT_UNDERSTOOD)
+        if isinstance(error, Refusal):
+            self.state.post_notice(f"Refused '{query}': {error}. {error.details}".strip())
+            return Reply(refused=str(error))
+        # The details may quote a cell, so they stay here.
+        if isinstance(error, HftdError):
+            self.state.post_notice(f"Could not answer '{query}': {error}")
+            return Reply(refused="it cannot use its file")
+        self.state.post_notice(f"Could not answer '{query}': {error!r}")
+        return Reply()
 
     def _answer(self, request: Request) -> Reply:
         if request.protocol != PROTOCOL:
             raise Refusal(NOT_UNDERSTOOD)
         if request.finish:
-            write_atomically(self.state.finished, b"")
+            self._finish(request.parcel)
             return Reply()
-        key = request.setup_key
-        if request.setup is not None:
-            self.state.keep("setup", key, request.setup)
-        if (setup_message := request.setup or self.state.kept("setup", key)) is None:
+        if (setup := self._setup(request)) is None:
             return Reply()  # The coordinator then sends the setup again.
-        setup: Setup = from_message(setup_message, Setup, {})
-        self._require_permission(setup.options)
         queries = [_query(name, fields, setup) for name, fields in request.queries]
+        answer = partial(self._parts, request, setup, queries)
+        if request.masking:
+            return SiteMasks(self.folder, self.settings, request, setup).reply(queries, answer)
+        pairs = zip(queries, answer(), strict=True)
+        return Reply([query.write_part(part) for query, part in pairs])
 
-        site = self._site(setup, key)
+    def _setup(self, request: Request) -> Setup | None:
+        if request.setup is not None:
+            if message_digest(request.setup) != request.setup_key:
+                raise Refusal(NOT_UNDERSTOOD)
+            self.state.keep("setup", request.setup_key, request.setup)
+        message = request.setup or self.state.kept("setup", request.setup_key)
+        return None if message is None else from_message(message, Setup, {})
+
+    def _parts(self, request: Request, setup: Setup, queries: list[Query[Any]]) -> list[Any]:
+        key = request.setup_key
+        row_cache = partial(self.state.training_rows, self._rows_key(key))
+        secure = request.masking is not None
+        site = permitted_site(
+            self.settings, setup.options, secure, self.state.post_notice, row_cache
+        )
+        site.adopt(setup)
         if memory := request.memory or self.state.kept("memory", key):
             site.memory = from_message(memory, Memory, setup.lengths)
-        parts = site.replies(queries)
+        parts = site.answers(queries)
         if site.memory:
             self.state.keep("memory", key, to_message(site.memory))
-        return Reply(parts)
+        if setup.design is None:
+            self.state.forget_own_answers()
+        for query, part in zip(queries, parts, strict=True):
+            if query.content is Content.OWN_RESULTS:
+                self.state.keep_own_answer(query.name, query.write_part(part), setup.lengths)
+        return parts
 
-    def _require_permission(self, options: FitOptions) -> None:
-        for column in options.site_file_columns:
-            if column not in self.settings.columns:
-                raise Refusal(f"its settings do not allow the column '{column}' to be read")
-        if options.cluster and not self.settings.cluster_sums:
-            raise Refusal("its settings do not allow sums by cluster")
-
-    def _site(self, setup: Setup, setup_key: str) -> Site:
+    def _rows_key(self, setup_key: str) -> str:
         data = Path(self.settings.data or "")
         files = [path.stat() for path in [data, *sorted(data.rglob("*"))]]
         versions = [(file.st_size, file.st_mtime_ns) for file in files]
-        rows_key = digest(setup_key, self.settings.as_json(), versions)
-        site = Site(
-            self.settings.name,
-            read_log=partial(self._read_log, setup.options),
-            smallest_cell=self.settings.min_episodes,
-            row_cache=partial(self.state.training_rows, rows_key),
-        )
-        site.adopt(setup)
-        return site
+        return digest(setup_key, self.settings.as_json(), versions)
 
-    def _read_log(self, options: FitOptions) -> SiteLog:
-        from hftd.logs.reading import read_logs
-        from hftd.logs.roles import LogFormat
+    def _finish(self, parcel: Message) -> None:
+        result = ""
+        try:
+            if parcel is not None:
+                from hftd.study.parcels import store_own_result
 
-        own = self.settings.model_dump(include=set(ReadingOptions.model_fields), exclude_none=True)
-        log_format = LogFormat(
-            episodes=options.without_site_column(),
-            states=options.state_columns,
-            reading=options.model_copy(update=own),
-            shrinks_levels=bool(options.ridge),
-            one_site=True,
-            policies=options.policies,
-        )
-        (log,), account = read_logs({self.settings.name: self.settings.data}, log_format)
-        warnings = [f"Warning: {text}" for text in account.warnings]
-        self.state.post_notice(
-            "\n".join([*account.sentences(options.order or options.stop), *warnings])
-        )
-        # The warnings may quote a cell, so only their columns leave the site.
-        doubted = frozenset(doubt.column or "" for doubt in account.all_doubts)
-        log = replace(log, writing=replace(log.writing, doubted=doubted))
-        least = self.settings.min_episodes
-        held = int(log.held.sum())
-        if log.episodes < least:
-            raise Refusal(f"it has fewer than its minimum of {least} episodes")
-        if 0 < held < least or 0 < log.episodes - held < least:
-            raise Refusal(f"the holdout would set apart fewer than its minimum of {least} episodes")
-        return log
-
-    def _record(self, names: list[str], reply: Reply) -> None:
-        """A line per query, before the reply leaves: what cannot be recorded is not sent."""
-        now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-        without_parts = {"refused": reply.refused} if reply.refused else {}
-        with (self.folder / RECORD).open("a", encoding="utf-8") as record:
-            for name, sent in zip(names, reply.parts or [without_parts], strict=False):
-                entry = {"version": RECORD_VERSION, "time": now, "query": name, "sent": sent}
-                line = json.dumps(entry, ensure_ascii=False, default=lambda array: array.tolist())
-                record.write(line + "\n")
-            record.flush()
-            os.fsync(record.fileno())
+                result = store_own_result(parcel, self.folder, self.settings.name).name
+        finally:
+            write_atomically(self.state.finished, result.encode())
 
 
 def _query(name: str, fields: Message, setup: Setup) -> Query[Any]:
+    for module in QUERY_MODULES:
+        if query_named(name) is None:
+            importlib.import_module(module)
     if (kind := query_named(name)) is None:
         raise Refusal(NOT_UNDERSTOOD)
     query: Query[Any] = from_message(fields, kind, setup.lengths)

@@ -64,7 +64,9 @@ def serve(
     result = Path(out or place / "result").resolve()
     options, _ = fit_options(None, study.fit)
     kind = work_for(options).job
-    job = {"study": {"sites": sorted(study.sites), "options": options.as_json()}}
+    job: Json = {"study": {"sites": sorted(study.sites), "options": options.as_json()}}
+    if study.secure:
+        job["study"]["secure"] = True
     if not _is_finished(result, job):
         with locked(place), locked(result):
             # Another process may have finished it in the meantime.
@@ -120,7 +122,8 @@ def _run(
                 _relay(json.loads(line), progress, tell)
     if not Folder.open(result).finished:
         raise HftdError(
-            f"Flower stopped before the study was done: {outcome}. Serve it again to go on."
+            f"Flower stopped before the study was done: {outcome}. Its logs are in "
+            f"{place / 'state'}. Serve it again to go on."
         )
 
 

@@ -1,19 +1,27 @@
 """The coordinator's `study.toml`, and each site's own `site.toml`."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
+from hftd.errors import InputError
 from hftd.logs.options import ReadingOptions
 from hftd.settings import FROM_ONE, Option, Settings, Version, read_toml
-from hftd.types import Json
+from hftd.types import Json, PathLike
 
 STUDY_FILE = "study.toml"
 SITE_FILE = "site.toml"
 DEFAULT_PORT = 9092
 DEFAULT_DEADLINE = 120.0
 DEFAULT_WAIT = 600.0
+KEY_FILE = "site.key"
+PLAN_FILE = "fit.toml"
+DRAFTED_MIN_CELL = 5
+# With two, each could take its own sums from the total and so have the other's.
+FEWEST_SECURE_SITES = 3
+LARGEST_PORT = 65535
 
 Seconds = Annotated[float, Field(gt=0)]
 
@@ -28,14 +36,15 @@ class StudySettings(Settings):
     version: Version = 1
     port: Annotated[
         int,
-        Field(ge=1, le=65535),
+        Field(ge=1, le=LARGEST_PORT),
         Option("Flower's own port, on loopback.", "a port from 1 to 65535", "PORT"),
     ] = DEFAULT_PORT
     quorum: Annotated[
         int,
         Field(ge=1),
         Option(
-            "With fewer replies, the study stops. Unless given, init writes over half.",
+            "With fewer replies, the study stops. Unless given, init writes over half, "
+            "or for a secure study all.",
             "a number of sites, at least 1",
             "N",
         ),
@@ -44,10 +53,21 @@ class StudySettings(Settings):
         DEFAULT_DEADLINE
     )
     wait: Annotated[
-        Seconds, _seconds("How long the start waits for all sites, before a quorum will do.")
+        Seconds,
+        _seconds(
+            "How long the start waits for all sites, before a quorum will do. A secure study "
+            "waits as long for a site that drops out."
+        ),
     ] = DEFAULT_WAIT
     time_budget: Annotated[
         Seconds | None, _seconds("Each site takes as many local steps as it manages in this time.")
+    ] = None
+    secure: Annotated[
+        bool, Option("Sites mask their sums, so that the coordinator learns totals alone.")
+    ] = False
+    at_once: Annotated[
+        Annotated[int, Field(ge=1)] | None,
+        Option("So many sites are asked at a time, if they share a machine.", FROM_ONE, "N"),
     ] = None
     sites: Annotated[
         dict[str, str],
@@ -66,6 +86,15 @@ class StudySettings(Settings):
             raise ValueError(
                 f"The quorum is {self.quorum}, but the study has {len(self.sites)} sites."
             )
+        if self.secure and len(self.sites) < FEWEST_SECURE_SITES:
+            raise ValueError(
+                f"A secure study needs {FEWEST_SECURE_SITES} or more sites, and this has "
+                f"{len(self.sites)}. With two, each could work out the other's sums."
+            )
+        if self.secure and self.quorum < len(self.sites):
+            raise ValueError(
+                f"A secure study needs every site, so its quorum must be {len(self.sites)}."
+            )
         if self.time_budget and self.time_budget >= self.deadline:
             raise ValueError("The time budget must be shorter than the deadline of a round.")
         if self.time_budget and self.fit.get("local_steps"):
@@ -79,7 +108,7 @@ class SiteSettings(ReadingOptions):
     version: Version = 1
     name: Annotated[str, Option("The site's name in the study.", "a name")]
     coordinator: Annotated[str, Option("Where the coordinator is.", "an address like 'host:port'")]
-    key: Annotated[str, Option("The site's private key.", "a path")] = "site.key"
+    key: Annotated[str, Option("The site's private key.", "a path")] = KEY_FILE
     data: Annotated[
         str | None, Option("The one file that is read, unless `join` names it.", "a path")
     ] = None
@@ -97,3 +126,44 @@ class SiteSettings(ReadingOptions):
         ),
     ] = 10
     cluster_sums: Annotated[bool, Option("Whether sums per cluster may leave the site.")] = False
+    min_cell: Annotated[
+        int,
+        Field(ge=1),
+        Option(
+            "Levels, bins, combinations and clusters with fewer episodes are pooled or withheld. "
+            "New drafts say 5.",
+            FROM_ONE,
+        ),
+    ] = 1
+    secure: Annotated[bool, Option("Whether the site refuses a study without masks.")] = False
+    share_results: Annotated[
+        bool, Option("Whether its own row and model go to the coordinator of a secure study.")
+    ] = False
+    fewer_sites: Annotated[
+        bool, Option("Whether it masks with a part of the roster, of three or more sites.")
+    ] = False
+    roster: Annotated[
+        dict[str, Annotated[str, Field(pattern="^([0-9a-f]{64})?$")]],
+        Option(
+            "The sites that it masks with, each with its public key. An empty key, or an empty "
+            "roster, is pinned when it is first seen.",
+            "a table of keys by name, each of 64 hexadecimal digits or empty",
+        ),
+    ] = {}
+
+    @classmethod
+    def read(cls, folder: Path, data: PathLike | None) -> Self:
+        """With the whole path of the site's log, which `data` names if the file does not."""
+        settings = cls.checked(read_toml(folder / SITE_FILE))
+        if not (data or settings.data):
+            raise InputError(f"Name the site's log: give its path, or set data in {SITE_FILE}.")
+        log = Path(data).resolve() if data else folder / str(settings.data)
+        return settings.model_copy(update={"data": str(log)})
+
+
+def host_and_port(address: str) -> tuple[str, int]:
+    if not (parts := re.fullmatch(r"([A-Za-z0-9._-]+|\[[0-9A-Fa-f:]+\]):(\d{1,9})", address)):
+        raise InputError(f"The address '{address}' must look like coordinator.example.org:9443.")
+    if not 1 <= int(parts[2]) <= LARGEST_PORT:
+        raise InputError(f"The port of '{address}' must be from 1 to {LARGEST_PORT}.")
+    return parts[1], int(parts[2])

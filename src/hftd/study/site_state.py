@@ -1,10 +1,13 @@
 """A site's private folder. Flower starts a process for each message, so all that lasts is here."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import numpy as np
+from filelock import FileLock
 
+from hftd.protocol.fields import Lengths
 from hftd.protocol.messages import Message, rejoined, text_and_arrays
 from hftd.storage.checkpoints import Checkpoint, Schema
 from hftd.storage.files import json_bytes, write_atomically
@@ -18,7 +21,8 @@ class SiteState:
     """The folder `state` within a site's own.
 
     Attributes:
-        finished: This file exists once the coordinator has said that the study is over.
+        finished: This file exists once the coordinator has said that the study is over. It has
+            the name of the folder with the site's result, if there is one.
         joined: This file exists once the site has been accepted by the coordinator.
     """
 
@@ -39,16 +43,37 @@ class SiteState:
     def settings(self) -> SiteSettings:
         return SiteSettings.model_validate_json(self._settings.read_bytes())
 
+    def own_result(self) -> Path | None:
+        """The folder that the site got at the end of the study that it last joined."""
+        name = self.finished.read_text(encoding="utf-8")
+        return self.path.parent / name if name else None
+
+    def answering(self) -> AbstractContextManager[object]:
+        """Waits until no other process answers for the site."""
+        return FileLock(self.path / "answering.lock")
+
     def post_notice(self, text: str) -> None:
         """For the site's own operator."""
-        write_atomically(self._notice, text.encode())
+        with self._notice.open("a", encoding="utf-8") as notices:
+            notices.write(text + "\n")
 
-    def take_notice(self) -> str | None:
+    def take_notices(self) -> list[str]:
         if not self._notice.exists():
-            return None
-        text = self._notice.read_text(encoding="utf-8")
-        self._notice.unlink()
-        return text
+            return []
+        taken = self._notice.replace(self._notice.with_suffix(".taken"))
+        lines = taken.read_text(encoding="utf-8").splitlines()
+        taken.unlink()
+        return lines
+
+    def keep_own_answer(self, query: str, part: Message, lengths: Lengths) -> None:
+        """What the site has worked out about itself, for its own result."""
+        self.keep("own", "", [*self.own_answers(), (query, part, dict(lengths))])
+
+    def own_answers(self) -> list[tuple[str, Message, Lengths]]:
+        return self.kept("own", "") or []
+
+    def forget_own_answers(self) -> None:
+        self._file("own").discard()
 
     def keep(self, name: str, key: str, message: Message) -> None:
         text, arrays = text_and_arrays(message)

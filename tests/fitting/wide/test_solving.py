@@ -187,7 +187,7 @@ def test_messages_grow_with_the_features_and_not_with_their_square(monkeypatch):
     def watched(self, batches):
         for name, parts in exchange(self, batches):
             sent = [to_message(query) for query in batches[name]]
-            sent += [query.reply(self.sites[name]) for query in batches[name]]
+            sent += self.sites[name].replies(batches[name])
             sizes.append(sum(np.size(value) for _, value in leaves(sent)))
             yield name, parts
 

@@ -2,25 +2,29 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from hftd.errors import InputError
 from hftd.fitting import remarks
-from hftd.fitting.coordinator import findings_of, solve
+from hftd.fitting.coordinator import findings_of, last_exchange, solve
+from hftd.fitting.handout import CandidateErrors, ErrorTerms, Handout, TakeHandout
 from hftd.fitting.model import Model
 from hftd.fitting.off_policy import estimates
 from hftd.fitting.off_policy.checks import Check
 from hftd.fitting.off_policy.doubts import propensity_warnings
 from hftd.fitting.off_policy.estimates import CandidateEstimates, Evidence
-from hftd.fitting.off_policy.influences import Contrast, OwnContrast, SiteContrasts
+from hftd.fitting.off_policy.influences import Contrast, OwnContrast
 from hftd.fitting.off_policy.notes import notes
 from hftd.fitting.off_policy.propensities import Propensities, find_propensities
 from hftd.fitting.off_policy.ratios import SMALLEST_WEIGHT
-from hftd.fitting.off_policy.results import ASSUMPTION, PolicyFindings
+from hftd.fitting.off_policy.results import ASSUMPTION, PolicyFindings, PolicyResult
 from hftd.fitting.off_policy.solving import NarrowCandidates, WideCandidates, candidates_at_once
 from hftd.fitting.off_policy.verdicts import candidate_model, policy_result
 from hftd.fitting.off_policy.weighing import Weigh, WeightedSums
 from hftd.fitting.options import FitOptions
 from hftd.fitting.pooling import Pooled, pool
+from hftd.fitting.results import Findings
+from hftd.fitting.small_cells import account
 from hftd.fitting.solution import Solution
 from hftd.fitting.wide.exchanges import Exchanges
 from hftd.methods import choice
@@ -35,12 +39,28 @@ FROM_THE_FIT = (
 )
 
 
+class Turn(NamedTuple):
+    """What the exchanges for some candidates have given.
+
+    Attributes:
+        counted: The sites that answered to the end.
+        gaps: The `propensity_gap` of each site that shares it.
+        unlike_sites: How many of all sites have one.
+    """
+
+    candidates: list[CandidateEstimates]
+    counted: list[str]
+    gaps: dict[str, float]
+    unlike_sites: int
+
+
 def coordinate_evaluation(
     sites: Sites,
     options: FitOptions,
     checkpoint: Checkpoint,
     progress: Progress | None = None,
     seconds: float | None = None,
+    hand_out: TakeHandout | None = None,
 ) -> PolicyFindings:
     """`seconds` is each site's time budget for a round, if it has one."""
     pooled, exchanges = pool(sites, options, checkpoint, seconds)
@@ -53,41 +73,55 @@ def coordinate_evaluation(
     # A difference of two models needs both as exact as they can be.
     pooled = replace(pooled, method=choice.most_exact(pooled.method), training=None)
     logged = replace(solve(exchanges, pooled, tell_progress, seconds), sharing=None)
-    fit = findings_of(sites, pooled, logged)
+    last = last_exchange(sites, pooled, logged)
+    fit = findings_of(sites, last)
     propensities = find_propensities(exchanges, pooled.setup)
     pooled = replace(pooled, setup=propensities.setup)
 
     policies = []
+    without_sites = []
     models: dict[str, Model] = {}
+    errors: dict[str, CandidateErrors] = {}
     silent_sites: set[str] = set()
     for positions in _turns(names, candidates_at_once(pooled)):
-        found, at_sites = _estimates(exchanges, pooled, logged, propensities, positions)
-        policies += [policy_result(pooled, own) for own in found]
-        models |= {own.evidence.name: candidate_model(fit.model, own) for own in found}
-        silent_sites |= set(sites.members) - at_sites.keys()
+        turn = _turn(exchanges, pooled, logged, propensities, positions)
+        for own in turn.candidates:
+            policies.append(policy_result(pooled, own))
+            models[own.evidence.name] = candidate_model(fit.model, own)
+            if hand_out:
+                without_sites.append(policy_result(pooled.without_sites, own.without_sites))
+                errors[own.evidence.name] = own.errors
+        silent_sites |= set(sites.members) - set(turn.counted)
         tell_progress(1 + len(policies))
 
-    gaps = {name: own.propensity_gap for name, own in at_sites.items()}
-    warnings = [
-        *(warning for policy in policies for warning in policy.warnings),
-        *propensity_warnings(gaps, propensities.converged),
-        *fit.warnings,
-        *remarks.silence_warnings(sorted(silent_sites)),
-        *sites.problems,
-    ]
-    return PolicyFindings(
-        **{field: getattr(fit, field) for field in FROM_THE_FIT},
-        logged_value=fit.start_value,
-        logged_value_se=fit.start_value_se,
-        policies=policies,
-        assumption=ASSUMPTION,
-        actions=pooled.setup.agreed_actions.names,
-        exchanges=sites.exchanges,
-        bytes_sent=sites.bytes_sent,
-        warnings=list(dict.fromkeys(warnings)),
-        notes=list(notes(pooled)),
-        candidate_models=models,
-    )
+    def findings(
+        fit: Findings, policies: list[PolicyResult], gaps: dict[str, float]
+    ) -> PolicyFindings:
+        warnings = [
+            *(warning for policy in policies for warning in policy.warnings),
+            *propensity_warnings(gaps, turn.unlike_sites, propensities.converged),
+            *fit.warnings,
+            *remarks.silence_warnings(sorted(silent_sites)),
+            *sites.problems,
+        ]
+        return PolicyFindings(
+            **{field: getattr(fit, field) for field in FROM_THE_FIT},
+            logged_value=fit.start_value,
+            logged_value_se=fit.start_value_se,
+            policies=policies,
+            assumption=ASSUMPTION,
+            actions=pooled.setup.agreed_actions.names,
+            exchanges=sites.exchanges,
+            bytes_sent=sites.bytes_sent,
+            warnings=list(dict.fromkeys(warnings)),
+            notes=[*notes(pooled), *account.notes(pooled.withheld)],
+            candidate_models=models,
+        )
+
+    if hand_out:
+        shared = findings(findings_of(sites, last.without_sites), without_sites, {})
+        hand_out(Handout(shared, ErrorTerms(candidates=errors)))
+    return findings(fit, policies, turn.gaps)
 
 
 def _turns(names: list[str], most: int) -> Iterator[dict[str, int]]:
@@ -96,14 +130,13 @@ def _turns(names: list[str], most: int) -> Iterator[dict[str, int]]:
         yield {name: position for position, name in enumerate(names[first : first + most], first)}
 
 
-def _estimates(
+def _turn(
     exchanges: Exchanges,
     pooled: Pooled,
     logged: Solution,
     propensities: Propensities,
     positions: dict[str, int],
-) -> tuple[list[CandidateEstimates], dict[str, SiteContrasts]]:
-    """With the last answers of the sites that gave them."""
+) -> Turn:
     sites = exchanges.sites
     by_step = pooled.description.needs_sums_by_step
     kind = WideCandidates if pooled.is_wide else NarrowCandidates
@@ -144,7 +177,8 @@ def _estimates(
             hidden_variance=max(0.0, explained - propensities.explained_variance(own.with_choices)),
         )
         found.append(CandidateEstimates.of(pooled, logged, of_logged, evidence, at_sites))
-    return found, at_sites
+    gaps = {name: own.propensity_gap for name, own in at_sites.items()}
+    return Turn(found, influences.counted, gaps, influences.sum.unlike_sites)
 
 
 def _require_support(sums: Mapping[str, WeightedSums]) -> None:

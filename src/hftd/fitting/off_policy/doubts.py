@@ -230,13 +230,21 @@ def _clipping(pooled: Pooled, estimates: CandidateEstimates) -> Iterator[Doubt]:
         )
 
 
-def propensity_warnings(gaps: Mapping[str, float], converged: bool) -> Iterator[str]:
-    """`gaps` has each site's `propensity_gap`."""
+def propensity_warnings(
+    gaps: Mapping[str, float], unlike_sites: int = 0, converged: bool = True
+) -> Iterator[str]:
+    """`gaps` has each `propensity_gap` that is known. So many `unlike_sites` have one in all."""
+    remedy = "Give --propensity, or put the site among the features and their --interactions."
     if sites := sorted(filter(gaps.__getitem__, gaps), key=lambda name: -gaps[name]):
         yield (
             f"These sites act differently from the pooled model of the propensities: "
             f"{listing(sites)}. An action's probability is off by up to {max(gaps.values()):.2f}. "
-            "Give --propensity, or put the site among the features and their --interactions."
+            f"{remedy}"
+        )
+    if (unnamed := unlike_sites - len(sites)) > 0:
+        yield (
+            f"Sites that act differently from the pooled model of the propensities, as their own "
+            f"results show: {unnamed}. {remedy}"
         )
     if not converged:
         yield (

@@ -1,7 +1,7 @@
 """All figures of a candidate with their standard errors, from the sums of its exchanges."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,8 +9,9 @@ import numpy as np
 from hftd.fitting import small_samples
 from hftd.fitting.comparisons import SetEstimates
 from hftd.fitting.episode_sets import SetSums
-from hftd.fitting.estimands import EVERYONE, Sandwich, SetKey, group_key, site_key
+from hftd.fitting.estimands import EVERYONE, Sandwich, SetKey, group_key, is_site, site_key
 from hftd.fitting.estimates import site_estimates
+from hftd.fitting.handout import CandidateErrors
 from hftd.fitting.off_policy.checks import (
     ALL_EPISODES,
     CHECKS,
@@ -25,6 +26,7 @@ from hftd.fitting.pooling import Pooled
 from hftd.fitting.solution import Solution
 from hftd.fitting.wide.sandwich import WideSandwich
 from hftd.fitting.wide.solving import all_mean_starts
+from hftd.protocol.parts import Scattered
 from hftd.types import Bools, Floats
 
 # Relative to the values' size, a smaller difference is the rounding of two solves.
@@ -97,7 +99,7 @@ class CandidateEstimates:
         sets: All episodes, each group and each site.
         degrees: The degrees of freedom of its value and its difference.
         lopsided: Whether a few episodes decide either.
-        rounding: A difference below this is none.
+        errors: What else the row of a site takes.
     """
 
     evidence: Evidence
@@ -105,7 +107,7 @@ class CandidateEstimates:
     sets: dict[SetKey, Checked]
     degrees: float
     lopsided: bool
-    rounding: float
+    errors: CandidateErrors
 
     @classmethod
     def of(
@@ -132,10 +134,11 @@ class CandidateEstimates:
         sandwiches = dict.fromkeys(CHECKS, of_value) | {DIFFERENCE: of_difference}
         sets = _across_sites(pooled, evidence, sandwiches)
         sets |= _at_sites(pooled, evidence.name, at_sites, sandwiches)
+        hidden_root = _hidden_root(evidence.hidden_variance, pooled, logged_sensitivity)
         if evidence.hidden_variance:
-            for key, variance in _spread(evidence.hidden_variance, pooled, logged_sensitivity):
+            for key, mean_start in all_mean_starts(pooled).items():
                 if key in sets:
-                    sets[key][DIFFERENCE] = _widened(sets[key][DIFFERENCE], variance)
+                    sets[key][DIFFERENCE] = widened(sets[key][DIFFERENCE], mean_start, hidden_root)
 
         rounding = ROUNDING * logged.value_norm
         episodes = pooled.description.episodes
@@ -149,30 +152,42 @@ class CandidateEstimates:
             sets=sets,
             degrees=min(degrees, default=max(1.0, clusters - 1)),
             lopsided=any(small_samples.is_lopsided(own, episodes) for own in powers),
-            rounding=rounding,
+            errors=CandidateErrors(of_difference.covariance_root, hidden_root, rounding),
         )
 
     @property
     def everyone(self) -> Checked:
         return self.sets[EVERYONE]
 
+    @property
+    def rounding(self) -> float:
+        return self.errors.rounding
 
-def _spread(variance: float, pooled: Pooled, logged: Sensitivity) -> Iterator[tuple[SetKey, float]]:
-    """That of all episodes, scaled for each set as the variance of its logged value is."""
-    starts = all_mean_starts(pooled)
-    noise = {key: np.square(own @ logged.solved.replicates).sum() for key, own in starts.items()}
-    for key, own in noise.items():
-        yield key, variance * float(own / noise[EVERYONE] if noise[EVERYONE] else 1.0)
+    @property
+    def without_sites(self) -> "CandidateEstimates":
+        return replace(self, sets={key: own for key, own in self.sets.items() if not is_site(key)})
 
 
-def _widened(estimates: SetEstimates, variance: float) -> SetEstimates:
-    def widened(error: float | None) -> float | None:
+def _hidden_root(variance: float, pooled: Pooled, logged: Sensitivity) -> Floats:
+    """It scales that of all episodes for each set as the variance of its logged value is."""
+    replicates = logged.solved.replicates
+    noise = np.square(pooled.everyone.mean_start @ replicates).sum()
+    if not (variance and noise):
+        return np.zeros((len(replicates), 0))
+    return replicates * math.sqrt(variance / noise)
+
+
+def widened(estimates: SetEstimates, mean_start: Scattered, hidden_root: Floats) -> SetEstimates:
+    """A set's difference, with the variance that estimated propensities hide."""
+    variance = float(np.square(mean_start @ hidden_root).sum())
+
+    def wider(error: float | None) -> float | None:
         return None if error is None else math.sqrt(error**2 + variance)
 
     return replace(
         estimates,
-        start_value_se=widened(estimates.start_value_se),
-        mean_return_se=widened(estimates.mean_return_se),
+        start_value_se=wider(estimates.start_value_se),
+        mean_return_se=wider(estimates.mean_return_se),
     )
 
 

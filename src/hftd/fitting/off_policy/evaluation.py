@@ -48,7 +48,8 @@ class Evaluation(Summarised, PolicyFindings):
         notes: What to keep in mind when reading them.
         reading: How the data were read.
         options: The options, with their defaults filled in.
-        deployment: For a study, the seconds and bytes of a typical round.
+        deployment: For a study: whether it was `secure`, its number of `sites`, and the seconds and
+            bytes of a typical round. A site's own copy names the `site`.
         model: The logged policy's, for `predict`. It is not part of `to_dict()`.
         candidate_models: Likewise each candidate's, by its name.
         origin: The files, date and version that it comes from. It is not part of `to_dict()`.

@@ -26,9 +26,9 @@ from hftd.fitting.scores import Powers, Scores, SiteScores
 from hftd.fitting.setup import PerCoordinate, PerFeature
 from hftd.fitting.site import Site
 from hftd.fitting.wide.resampling import REPLICATES
-from hftd.protocol.fields import NonNegative, Shape
+from hftd.protocol.fields import Count, NonNegative, Shape
 from hftd.protocol.parts import Part, Scattered
-from hftd.protocol.query import Query
+from hftd.protocol.query import Content, Query
 from hftd.types import Floats
 
 # By set of episodes, and then by check.
@@ -55,11 +55,15 @@ class CandidateInfluences(Part):
 
 @dataclass(frozen=True)
 class Influences(Part):
-    """`with_choices` and `bias` are for the logged policy's value."""
+    """`with_choices` and `bias` are for the logged policy's value.
+
+    `unlike_sites` counts those that act differently from the estimated propensities.
+    """
 
     candidates: dict[str, CandidateInfluences]
     with_choices: PerFeatureAndAction | None
     bias: PerCoordinate
+    unlike_sites: Count
 
 
 @dataclass(frozen=True)
@@ -77,7 +81,7 @@ class Contrast(Query[Influences]):
         logged = SiteScores.at(site, self.logged)
         candidates = {name: self._influences(name, logged) for name in self.candidates}
         bias = overfitting_bias(logged, self.logged_replicates)
-        return Influences(candidates, _with_choices(logged), bias)
+        return Influences(candidates, _with_choices(logged), bias, int(_gap(site) > 0))
 
     def fault_in(self, part: Influences) -> str | None:
         has_all = all(ALL_EPISODES in own.sets for own in part.candidates.values())
@@ -114,6 +118,10 @@ class Contrast(Query[Influences]):
             with_choices=_with_choices(scores[DOUBLY_ROBUST], less=logged),
             bias=overfitting_bias(scores[DOUBLY_ROBUST], self.replicates[name]),
         )
+
+
+def _gap(site: Site) -> float:
+    return site.once(propensity_gap, lambda: propensity_gap(site))
 
 
 def _scores_by_check(name: str, candidate: Candidate, logged: SiteScores) -> dict[str, SiteScores]:
@@ -156,13 +164,15 @@ class SiteContrasts:
 class OwnContrast(Query[SiteContrasts]):
     """A site's own results."""
 
+    content = Content.OWN_RESULTS
+
     logged: PerFeature
     candidates: dict[str, Candidate]
 
     def answer(self, site: Site) -> SiteContrasts:
         logged = SiteScores.at(site, self.logged)
         findings = {name: self._findings(name, logged) for name in self.candidates}
-        return SiteContrasts(findings, propensity_gap(site))
+        return SiteContrasts(findings, _gap(site))
 
     def fault_in(self, part: SiteContrasts) -> str | None:
         has_checks = all(own.keys() == set(CHECKS) for own in part.candidates.values())

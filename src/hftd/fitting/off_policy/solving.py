@@ -17,7 +17,7 @@ from hftd.fitting.wide import efforts
 from hftd.fitting.wide.exchanges import Exchanges, lanes_at_once
 from hftd.fitting.wide.resampling import REPLICATES
 from hftd.fitting.wide.sandwich import Solved
-from hftd.fitting.wide.solving import interval_lanes, mean_starts, model_solver
+from hftd.fitting.wide.solving import basis_of_sets, interval_lanes, mean_starts, model_solver
 from hftd.protocol.parts import Scattered
 from hftd.td.features import to_array
 from hftd.td.linear_system import NEARLY_ZERO, LinearSystem
@@ -167,14 +167,14 @@ class WideCandidates(CandidateSolver):
             lanes = interval_lanes(self.exchanges, self.pooled, self._sums[name], scores)
             for kind, own in lanes.items():
                 wanted[f"{position}-{kind}"] = replace(own, weighting=Weighting(position))
-        found, converged = self.exchanges.solve(self._stage("intervals"), wanted)
+        found, converged = self.exchanges.solve(self._stage("errors"), wanted)
 
         logged = self.logged
         assert logged.score_basis is not None
         assert logged.solved is not None
         candidates = {}
         for name, position in self.positions.items():
-            basis = found[f"{position}-sets"]
+            basis = basis_of_sets(found, f"{position}-")
             misses = self._residuals[name] @ basis
             solved = Solved(logged.solved.sets, misses, found[f"{position}-replicates"])
             candidates[name] = Sensitivity(basis, solved, converged)

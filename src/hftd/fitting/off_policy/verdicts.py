@@ -10,7 +10,7 @@ from hftd.fitting.estimands import EVERYONE, SetKey, group_key, site_key
 from hftd.fitting.model import Model, interval_factor
 from hftd.fitting.off_policy.checks import DIFFERENCE, DOUBLY_ROBUST, IMPORTANCE_SAMPLING, TD
 from hftd.fitting.off_policy.doubts import doubts
-from hftd.fitting.off_policy.estimates import CandidateEstimates
+from hftd.fitting.off_policy.estimates import CandidateEstimates, Checked
 from hftd.fitting.off_policy.results import OverlapBin, PolicyResult, PolicySetResult, Verdict
 from hftd.fitting.off_policy.weighing import OVERLAP_EDGES, Support
 from hftd.fitting.pooling import Pooled
@@ -68,12 +68,17 @@ def _rows(estimates: CandidateEstimates, keys: Sequence[SetKey]) -> list[PolicyS
 
 
 def _row(estimates: CandidateEstimates, key: SetKey) -> PolicySetResult:
-    def beyond_rounding(number: float | None) -> float | None:
-        return number if number is None or abs(number) > estimates.rounding else 0.0
+    return set_row(key, estimates.sets[key], estimates.degrees, estimates.rounding)
 
-    value = estimates.sets[key][DOUBLY_ROBUST]
-    difference = estimates.sets[key][DIFFERENCE]
-    degrees = estimates.degrees
+
+def set_row(key: SetKey, checked: Checked, degrees: float, rounding: float) -> PolicySetResult:
+    """`degrees` and `rounding` are the candidate's."""
+
+    def beyond_rounding(number: float | None) -> float | None:
+        return number if number is None or abs(number) > rounding else 0.0
+
+    value = checked[DOUBLY_ROBUST]
+    difference = checked[DIFFERENCE]
     if key != EVERYONE:
         degrees = min(degrees, max(1.0, value.clusters - 1))
     return PolicySetResult(

@@ -124,5 +124,8 @@ class Weigh(Query[dict[str, WeightedSums]]):
 
 
 def _sums(site: Site, candidate: int) -> WeightedSums:
+    is_followed = site.ratios.decides & (site.ratios.unclipped[candidate] > 0)
+    for fold in range(FOLDS):
+        site.require_enough_episodes(is_followed & (site.ratios.folds == fold), "a policy's sums")
     folds = {str(fold): TDSums.of(site, "all", Weighting(candidate, fold)) for fold in range(FOLDS)}
     return WeightedSums(folds, Support.of(site, candidate))

@@ -2,13 +2,14 @@
 
 import itertools
 import math
+from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from hftd.errors import DivergenceError
-from hftd.fitting.estimands import EVERYONE, SetKey, group_key, site_key
+from hftd.fitting.estimands import EVERYONE, SetKey, group_key, is_site, site_key
 from hftd.fitting.moments import TDSums
 from hftd.fitting.pooling import Pooled
 from hftd.fitting.solution import Solution, share_done, tightening
@@ -50,8 +51,9 @@ def solve_wide(exchanges: Exchanges, pooled: Pooled, progress: Progress | None) 
     resampled = sites.complete_total(Resample(theta))
     starts = mean_starts(pooled)
     lanes = interval_lanes(exchanges, pooled, pooled.sums, resampled.scores)
-    found, intervals_converged = exchanges.solve("intervals", lanes)
-    solved = Solved(list(starts), trained.residual @ found["sets"], found["replicates"])
+    found, intervals_converged = exchanges.solve("errors", lanes)
+    basis = basis_of_sets(found)
+    solved = Solved(list(starts), trained.residual @ basis, found["replicates"])
     if progress:
         progress(1.0, 1.0)
 
@@ -68,7 +70,7 @@ def solve_wide(exchanges: Exchanges, pooled: Pooled, progress: Progress | None) 
         start_norm=start_norm if pooled.options.horizon else None,
         training=training,
         sharing=WideSharing.of(pooled, theta, training) if pooled.personalizes else None,
-        score_basis=found["sets"],
+        score_basis=basis,
         start_sensitivity=np.eye(len(starts))[0],
         sandwich=partial(WideSandwich, solved, theta, pooled.weight),
         intervals_converged=intervals_converged,
@@ -81,16 +83,26 @@ def solve_wide(exchanges: Exchanges, pooled: Pooled, progress: Progress | None) 
 def interval_lanes(
     exchanges: Exchanges, pooled: Pooled, sums: TDSums, scores: Scattered
 ) -> dict[str, Lanes]:
-    """Under "sets", A⁻ᵀg for each of the `mean_starts`. Under "replicates", A⁻¹ of the `scores`."""
+    """Under "sets" and "sites", A⁻ᵀg for the `mean_starts`; under "replicates", A⁻¹ of `scores`.
+
+    The sites have a solver of their own, so that no other figure depends on who shares its own.
+    """
     starts = mean_starts(pooled)
     system = sums.wide_system(pooled.setup, pooled.ridge)
     for_sets = efforts.for_sets(pooled.options, exchanges.workload)
     for_replicates = efforts.for_replicates(pooled.options, exchanges.workload)
     each_replicate = [Scattered.whole(own) for own in scores.to_array().T]
-    return {
-        "sets": Lanes([system] * len(starts), list(starts.values()), for_sets, transposed=True),
-        "replicates": Lanes([system] * len(each_replicate), each_replicate, for_replicates),
-    }
+    lanes = {"replicates": Lanes([system] * len(each_replicate), each_replicate, for_replicates)}
+    for name, of_sites in (("sets", False), ("sites", True)):
+        if rights := [own for key, own in starts.items() if is_site(key) == of_sites]:
+            lanes[name] = Lanes([system] * len(rights), rights, for_sets, transposed=True)
+    return lanes
+
+
+def basis_of_sets(found: Mapping[str, Floats], prefix: str = "") -> Floats:
+    """From the solutions of the `interval_lanes`: a column for each of the `mean_starts`."""
+    names = (f"{prefix}sets", f"{prefix}sites")
+    return np.hstack([found[name] for name in names if name in found])
 
 
 def model_solver(pooled: Pooled, sums: TDSums) -> WideSolver:
@@ -125,8 +137,9 @@ def _trained(
 
 
 def mean_starts(pooled: Pooled) -> dict[SetKey, Scattered]:
-    """Of the sets that get a solve of their own."""
-    return dict(itertools.islice(all_mean_starts(pooled).items(), MOST_SOLVED_SETS))
+    """Of the sets that get a solve of their own, with the sites last."""
+    largest = itertools.islice(all_mean_starts(pooled).items(), MOST_SOLVED_SETS)
+    return dict(sorted(largest, key=lambda pair: is_site(pair[0])))
 
 
 def all_mean_starts(pooled: Pooled) -> dict[SetKey, Scattered]:

@@ -1,12 +1,15 @@
 """The Flower ClientApp of a site."""
 
 import os
+import traceback
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 
+from hftd.protocol.messages import MalformedError
 from hftd.study.flower import wire
 from hftd.study.flower.processes import SITE_VARIABLE
 from hftd.study.responder import Responder
@@ -16,9 +19,21 @@ app = ClientApp()
 
 @app.query()
 def answer(message: Message, context: Context) -> Message:
-    responder = Responder(Path(os.environ[SITE_VARIABLE]))
-    reply = responder.reply(wire.unpacked(message.content))
-    return Message(wire.packed(reply), reply_to=message)
+    try:
+        reply = Responder(Path(os.environ[SITE_VARIABLE])).reply(_request(message))
+        return Message(wire.packed(reply), reply_to=message)
+    except Exception:
+        # Only a site that cannot write its record comes here. Flower sends on an error's text.
+        traceback.print_exc()
+        raise RuntimeError("The site could not record its reply.") from None
+
+
+def _request(message: Message) -> Any:
+    """None for one that cannot be read, which is then refused and recorded like any other."""
+    try:
+        return wire.unpacked(message.content)
+    except MalformedError:
+        return None
 
 
 def main() -> None:

@@ -15,17 +15,34 @@ POLL_SECONDS = 0.2
 
 
 class FlowerLink:
-    """`nodes` gives each enrolled site's node, so a site is known by its key, not by its word."""
+    """`nodes` gives each enrolled site's node, so a site is known by its key, not by its word.
 
-    def __init__(self, grid: Grid, nodes: Mapping[str, int]) -> None:
+    Flower queues a task anew if it has not started within 30 s. So sites that share a machine are
+    asked only so many `at_once`.
+    """
+
+    def __init__(self, grid: Grid, nodes: Mapping[str, int], at_once: int | None = None) -> None:
         self.grid = grid
         self.nodes = nodes
+        self.at_once = at_once or len(nodes)
 
     def online(self) -> list[str]:
         connected = set(self.grid.get_node_ids())
         return [name for name, node in self.nodes.items() if node in connected]
 
     def deliver(self, requests: Mapping[str, Message], seconds: float) -> Delivery:
+        names = list(requests)
+        turns = [
+            self._deliver({name: requests[name] for name in names[first:][: self.at_once]}, seconds)
+            for first in range(0, len(names), self.at_once)
+        ]
+        return Delivery(
+            replies={name: own for turn in turns for name, own in turn.replies.items()},
+            failures={name: own for turn in turns for name, own in turn.failures.items()},
+            size=sum(turn.size for turn in turns),
+        )
+
+    def _deliver(self, requests: Mapping[str, Message], seconds: float) -> Delivery:
         deadline = time.monotonic() + seconds
         failures = dict.fromkeys(requests, "it is not connected")
         awaited: dict[str, str] = {}

@@ -51,14 +51,19 @@ def flower_environment(
 ) -> dict[str, str]:
     """An environment whose PATH holds these programs alone, so Flower can start nothing else.
 
-    Each is a "module:function", or None for Flower's own program of that name.
+    Each is a "module:function", or None for Flower's own program of that name. Flower throws
+    away the output of some apps, so every app adds its own to a log in `state`.
     """
     own = {point.name: point.value for point in metadata.distribution("flwr").entry_points}
     for name, target in programs.items():
         module, function = (target or own[name]).split(":")
         code = f"from {module} import {function}; {function}()"
         command = shlex.join([sys.executable, "-P", "-c", code])
-        write_atomically(state / "bin" / name, f'#!/bin/sh\nexec {command} "$@"\n'.encode(), 0o700)
+        script = f'#!/bin/sh\nexec {command} "$@"'
+        if name.endswith("app"):
+            log = state / f"{name.removeprefix('flwr-')}.log"
+            script += f" >>{shlex.quote(str(log))} 2>&1"
+        write_atomically(state / "bin" / name, f"{script}\n".encode(), 0o700)
     users_direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
     direct = ",".join(filter(None, [users_direct, LOOPBACK, "localhost"]))
     return {
@@ -81,7 +86,8 @@ class Child:
         self, command: Sequence[object], log: Path, environment: Mapping[str, str] | None = None
     ):
         self.log = log
-        with log.open("wb") as output:
+        with log.open("ab") as output:
+            self._earlier_bytes = output.tell()
             self._process = subprocess.Popen(
                 ["/bin/sh", "-c", _GUARD, "hftd-guard", *map(str, command)],
                 stdin=subprocess.PIPE,
@@ -96,7 +102,10 @@ class Child:
         return self._process.poll() is None
 
     def output(self) -> str:
-        return self.log.read_text(errors="replace")
+        """What this child has added to the log."""
+        with self.log.open("rb") as log:
+            log.seek(self._earlier_bytes)
+            return log.read().decode(errors="replace")
 
     def __enter__(self) -> Self:
         return self

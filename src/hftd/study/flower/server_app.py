@@ -16,4 +16,4 @@ app = ServerApp()
 @app.main()
 def main(grid: Grid, context: Context) -> None:
     handover = Handover(**json.loads(Path(os.environ[HANDOVER_VARIABLE]).read_bytes()))
-    coordinate_study(FlowerLink(grid, handover.nodes), handover)
+    coordinate_study(FlowerLink(grid, handover.nodes, handover.study.get("at_once")), handover)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from hftd.errors import HftdError
 from hftd.storage.files import write_atomically
+from hftd.study.flower.clocks import require_near_clock
 from hftd.study.flower.processes import (
     LOOPBACK,
     SITE_VARIABLE,
@@ -43,12 +44,17 @@ class SuperNode:
         self.log = self.state.path / "supernode.log"
         variables = {SITE_VARIABLE: str(folder), "FLWR_LOG_LEVEL": "INFO"}
         self.environment = flower_environment(self.state.path, PROGRAMS, **variables)
+        self._told: set[str] = set()
+        self._was_refused = False
 
     def run(self) -> None:
         """Until the study is over, connecting again as often as it takes."""
         refused_since = None
         while not self.state.finished.exists():
-            if self._stay_connected():
+            was_connected = self._stay_connected()
+            if not self.state.finished.exists():
+                require_near_clock(self.settings.coordinator, self.authority)
+            if was_connected:
                 refused_since = None
                 continue
             refused_since = refused_since or time.monotonic()
@@ -65,24 +71,29 @@ class SuperNode:
         node += ["--isolation", "process", "--host", LOOPBACK, "--port", str(port)]
         runner = ["flower-superexec", "--runtime-api-address", f"{LOOPBACK}:{port}", "--insecure"]
         finished = self.state.finished
-        last_notice = None
         with Child(node, self.log, self.environment) as supernode:
             if not self._connects(supernode):
+                self._was_refused = REFUSED in supernode.output()
                 return False
             write_atomically(self.state.joined, b"")
             self.tell("Connected.")
             with Child(runner, self.state.path / "superexec.log", self.environment) as superexec:
                 while supernode.running and superexec.running and not finished.exists():
                     time.sleep(POLL_SECONDS)
-                    # The file is read for each exchange, and says the same each time.
-                    if (notice := self.state.take_notice()) and notice != last_notice:
-                        self.tell(notice)
-                        last_notice = notice
+                    self._tell_notices()
                 if finished.exists():
                     time.sleep(LAST_REPLY_SECONDS)
+                    self._tell_notices()
                 else:
                     self.tell("Disconnected. Trying again.")
         return True
+
+    def _tell_notices(self) -> None:
+        """Each once: the file is read for each exchange, and says the same each time."""
+        for notice in self.state.take_notices():
+            if notice not in self._told:
+                self._told.add(notice)
+                self.tell(notice)
 
     def _connects(self, supernode: Child) -> bool:
         while supernode.running and CONNECTED not in (output := supernode.output()):
@@ -95,11 +106,9 @@ class SuperNode:
         return CONNECTED in supernode.output()
 
     def _cannot_connect(self) -> HftdError:
-        if REFUSED in self.log.read_text(errors="replace"):
+        if self._was_refused:
             return HftdError(
                 f"The coordinator refused the key of site '{self.settings.name}'. It is not "
                 "enrolled in this study, or another node is using it."
             )
-        return HftdError(
-            f"The node cannot connect. Check that the clock is right, and see {self.log}."
-        )
+        return HftdError(f"The node cannot connect. See {self.log}.")

@@ -1,0 +1,64 @@
+"""`keygen`: a site makes its own keys. Only the file with their public halves leaves it."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from hftd.decoding import read_text
+from hftd.errors import InputError
+from hftd.storage.files import PRIVATE, write_atomically
+from hftd.study.flower.processes import require_flower
+from hftd.study.settings import KEY_FILE
+from hftd.types import PathLike
+
+_MASK_LINE = re.compile(r"^\s*hftd-x25519-v1\b(.*)$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class PublicKeys:
+    """A site's key for Flower as OpenSSH writes it, and that for its masks, if it is known."""
+
+    node: str
+    mask: str = ""
+
+    @classmethod
+    def read(cls, path: Path) -> "PublicKeys":
+        """The file that `keygen` wrote, or that of `ssh-keygen`."""
+        text = read_text(path)
+        masks = [own.strip() for own in _MASK_LINE.findall(text)]
+        if len(masks) > 1 or not all(re.fullmatch("[0-9a-f]{64}", own) for own in masks):
+            raise InputError(f"{path} is damaged. Ask its site to send it again.")
+        return cls(_MASK_LINE.sub("", text).strip(), *masks)
+
+    def as_bytes(self) -> bytes:
+        return f"{self.node}\nhftd-x25519-v1 {self.mask}\n".encode()
+
+
+def keygen(folder: PathLike) -> Path:
+    """Make a site's private keys, on its own machine.
+
+    Args:
+        folder: The site's folder. It is made if need be, and must not have keys yet.
+
+    Returns:
+        The file with the public keys, to send to the coordinator for `init`.
+
+    Examples:
+        >>> public = hftd.study.keygen("north")
+        >>> public.as_posix()
+        'north/site.key.pub'
+    """
+    require_flower()
+    from hftd.protocol.masks import public_key
+    from hftd.study import keys, mask_keys
+
+    private = Path(folder) / KEY_FILE
+    public = private.with_name(f"{KEY_FILE}.pub")
+    for path in (private, mask_keys.path_beside(private), public):
+        if path.exists():
+            raise InputError(f"{path} already exists. For new keys, choose another folder.")
+    secret, node = keys.new_site_key()
+    write_atomically(private, secret, PRIVATE)
+    mask = public_key(mask_keys.own_key(private))
+    write_atomically(public, PublicKeys(node, mask).as_bytes())
+    return public

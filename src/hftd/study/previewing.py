@@ -1,0 +1,206 @@
+"""`preview`: what would leave a site. The study is run on its log alone, and nothing is sent."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hftd.errors import HftdError, InputError
+from hftd.fitting.describe import Describe
+from hftd.fitting.evaluation import Evaluate
+from hftd.fitting.jobs import work_for
+from hftd.fitting.moments import Moments
+from hftd.fitting.options import FitOptions, fit_options
+from hftd.fitting.site import Site
+from hftd.fitting.small_cells import account
+from hftd.protocol.local_sites import LocalSites
+from hftd.protocol.messages import Message, message_size
+from hftd.protocol.query import Content, Query, Refusal
+from hftd.reports.preview_summary import preview as summary_blocks
+from hftd.reports.summary import Summarised, Summary
+from hftd.results import Result
+from hftd.storage.checkpoints import Checkpoint
+from hftd.study.flower.processes import require_flower
+from hftd.study.settings import PLAN_FILE, SiteSettings
+from hftd.study.site_rules import is_sent_openly, permitted_site
+from hftd.types import Json, PathLike
+
+
+class Preview(Summarised, Result):
+    """What would leave a site, under its settings as they are.
+
+    Attributes:
+        site: Its name.
+        secure: Whether its sums would be masked.
+        rules: Its settings, in sentences.
+        names: By column, the levels, actions and clusters whose names would be seen.
+        bounds: The lowest and the highest return, where so many episodes share it that it is seen.
+        queries: For each: its `name`, how many `times` it was asked, the `numbers` and `bytes` of
+            its largest answer, and whether that `leaves` "openly", "masked" or "not at all".
+        withheld: What would be pooled or withheld, in sentences.
+        refusal: Why the site would refuse, if it would.
+        warnings: What to look into before joining.
+
+    Examples:
+        >>> example = hftd.example()
+        >>> folders = hftd.study.init("study", ["north"], config=example / "flights.toml")
+        >>> hftd.study.preview(folders["north"], example / "flights.csv.gz").secure
+        False
+    """
+
+    site: str
+    secure: bool
+    rules: list[str]
+    names: dict[str, list[str]]
+    bounds: list[float]
+    queries: list[Json]
+    withheld: list[str]
+    refusal: str | None
+    warnings: list[str]
+
+    def _summary(self) -> Summary:
+        return Summary.of(summary_blocks(self.to_dict()), self.warnings)
+
+
+def preview(
+    folder: PathLike, data: PathLike | None = None, *, config: PathLike | None = None
+) -> Preview:
+    """Show what would leave a site. It needs no network, and writes nothing.
+
+    Args:
+        folder: The site's folder, with its `site.toml`.
+        data: The site's log, unless `site.toml` names it.
+        config: A TOML file with the study's options, in place of the folder's `fit.toml`.
+
+    Returns:
+        The names and sums that would leave, and what would be pooled, withheld or refused.
+
+    Examples:
+        >>> import polars as pl
+        >>> wards = ["a"] * 12 + ["b"] * 7 + ["only one patient"]
+        >>> pl.DataFrame({"stay": range(20), "ward": wards, "cost": range(20)}).write_csv("log.csv")
+        >>> folders = hftd.study.init(
+        ...     "study", ["north", "south", "west"], secure=True,
+        ...     episode="stay", reward="cost", features=["ward"], gamma=1, ends="terminal",
+        ... )
+        >>> hftd.study.preview(folders["north"], "log.csv").names
+        {'ward': ['(rare)', 'a', 'b']}
+    """
+    require_flower()
+    place = Path(folder).resolve()
+    settings = SiteSettings.read(place, data)
+    if config is None and not (place / PLAN_FILE).exists():
+        raise InputError(
+            f"{place} has no {PLAN_FILE}. Ask the coordinator for the study's options, and give "
+            "them with --config."
+        )
+    options, _ = fit_options(config or place / PLAN_FILE, {})
+    sites = _Watched(settings)
+    refusal = None
+    warnings = []
+    try:
+        sites.run(options)
+    except Refusal as error:
+        refusal = f"{error}. {error.details}".strip()
+    except HftdError as error:
+        if not sites.answers:
+            raise
+        warnings.append(
+            f"The preview stopped early, so a study would ask more than is shown: {error} "
+            "With the other sites' rows, that may not happen."
+        )
+    moments = sites.answers.get(Moments.name)
+    return Preview(
+        site=settings.name,
+        secure=settings.secure,
+        rules=list(_rules(settings)),
+        names=_names(sites.answers, options),
+        bounds=sorted(moments.proposed_bounds) if moments else [],
+        queries=list(sites.queries.values()),
+        withheld=_withheld(sites.answers),
+        refusal=refusal,
+        warnings=warnings,
+    )
+
+
+class _Watched(LocalSites):
+    """One site, with its last answer to each query, and a row of figures for each."""
+
+    def __init__(self, settings: SiteSettings) -> None:
+        super().__init__({})
+        self.settings = settings
+        self.secure = settings.secure
+        self.answers: dict[str, Any] = {}
+        self.queries: dict[str, Json] = {}
+
+    def run(self, options: FitOptions) -> None:
+        site: Site = permitted_site(self.settings, options, self.secure, tell=lambda _: None)
+        self.sites = {site.name: site}
+        work_for(options).coordinator(self, options, Checkpoint(), None, None, None)
+
+    def _accept(self, queries: Sequence[Query[Any]], replies: Sequence[Message]) -> list[Any]:
+        parts = super()._accept(queries, replies)
+        for query, reply, part in zip(queries, replies, parts, strict=True):
+            self.answers[query.name] = part
+            row = self.queries.get(query.name, {"times": 0, "numbers": 0, "bytes": 0})
+            self.queries[query.name] = {
+                "name": query.name,
+                "times": row["times"] + 1,
+                "numbers": max(row["numbers"], _numbers_in(reply)),
+                "bytes": max(row["bytes"], message_size(reply)),
+                "leaves": self._how(query),
+            }
+        return parts
+
+    def _how(self, query: Query[Any]) -> str:
+        if not self.secure or is_sent_openly(query, self.settings):
+            return "openly"
+        return "masked" if query.content is Content.SUMS else "not at all"
+
+
+def _numbers_in(message: Message) -> int:
+    if isinstance(message, dict | list):
+        return sum(map(_numbers_in, message.values() if isinstance(message, dict) else message))
+    return int(np.size(message)) if isinstance(message, np.ndarray | int | float) else 0
+
+
+def _rules(settings: SiteSettings) -> Iterator[str]:
+    from hftd.study.rosters import about_roster
+
+    yield f"Only these columns may be read: {', '.join(settings.columns)}."
+    if settings.min_cell > 1:
+        yield f"Cells of fewer than {settings.min_cell} episodes are pooled or withheld."
+    else:
+        yield "No cell is pooled, so a level of one episode shows that episode. Set min_cell = 5."
+    if not settings.secure:
+        yield "The coordinator may see this site's own sums. To forbid that, set secure = true."
+        return
+    yield "Sums leave only under masks, so the coordinator learns their totals over all sites."
+    shares = "go to the coordinator" if settings.share_results else "stay here"
+    yield f"This site's own row and personalised model {shares}."
+    yield about_roster(settings.roster)
+
+
+def _names(answers: dict[str, Any], options: FitOptions) -> dict[str, list[str]]:
+    names: dict[str, set[str]] = {}
+    if description := answers.get(Describe.name):
+        names = {column: set(own) for column, own in description.written_levels.items()}
+        for actions in description.actions.values() if options.policies else ():
+            names.setdefault(options.policies.action, set()).update(actions)  # type: ignore[union-attr]
+    if options.cluster and (sums := answers.get(Evaluate.name)):
+        names.setdefault(options.cluster, set()).update(sums.scores.by_cluster.names)
+    return {column: sorted(own) for column, own in names.items()}
+
+
+def _withheld(answers: dict[str, Any]) -> list[str]:
+    if not (moments := answers.get(Moments.name)):
+        return []
+    evaluation = answers.get(Evaluate.name)
+    calibration_rows = evaluation.calibration.withheld if evaluation else 0
+    phrases = account.phrases(moments.withheld, account.CHANGES)
+    phrases += account.slight_phrases(moments.withheld, calibration_rows)
+    for column, levels in moments.groups.items():
+        if left_out := moments.everyone.episodes - sum(own.episodes for own in levels.values()):
+            phrases.append(f"{left_out:,} episodes are left out of the groups by '{column}'")
+    return [f"{phrase[0].upper()}{phrase[1:]}." for phrase in phrases]

@@ -1,0 +1,74 @@
+"""A site under its own settings: what it reads, and what it refuses."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from hftd.fitting.options import FitOptions
+from hftd.fitting.site import RowCache, Site, uncached
+from hftd.logs.options import ReadingOptions
+from hftd.logs.site_log import SiteLog
+from hftd.protocol.query import Content, Query, Refusal
+from hftd.study.settings import SiteSettings
+
+Tell = Callable[[str], None]
+
+
+def permitted_site(
+    settings: SiteSettings,
+    options: FitOptions,
+    secure: bool,
+    tell: Tell,
+    row_cache: RowCache = uncached,
+) -> Site:
+    """Raises `Refusal`, now or once its log is read. `tell` then hears how that was read."""
+    if settings.secure and not secure:
+        raise Refusal("its settings allow only a study with --secure")
+    for column in options.site_file_columns:
+        if column not in settings.columns:
+            raise Refusal(f"its settings do not allow the column '{column}' to be read")
+    if options.cluster and not settings.cluster_sums:
+        raise Refusal("its settings do not allow sums by cluster")
+    read_log = partial(_checked_log, settings, options, secure, tell)
+    return Site(settings.name, read_log, settings.min_episodes, row_cache, settings.min_cell)
+
+
+def is_sent_openly(query: Query[Any], settings: SiteSettings) -> bool:
+    """In a secure study."""
+    is_shared = query.content is Content.OWN_RESULTS and settings.share_results
+    return is_shared or query.content is Content.NAMES
+
+
+def _checked_log(settings: SiteSettings, options: FitOptions, secure: bool, tell: Tell) -> SiteLog:
+    log = _read_log(settings, options, tell)
+    least = max(settings.min_episodes, settings.min_cell)
+    held = int(log.held.sum())
+    if log.episodes < least:
+        raise Refusal(f"it has fewer than its minimum of {least} episodes")
+    if 0 < held < least or 0 < log.episodes - held < least:
+        raise Refusal(f"the holdout would set apart fewer than its minimum of {least} episodes")
+    if secure and not log.transitions:
+        raise Refusal("it has no transitions, and so would be no cover for the other sites")
+    return log
+
+
+def _read_log(settings: SiteSettings, options: FitOptions, tell: Tell) -> SiteLog:
+    from hftd.logs.reading import read_logs
+    from hftd.logs.roles import LogFormat
+
+    own = settings.model_dump(include=set(ReadingOptions.model_fields), exclude_none=True)
+    log_format = LogFormat(
+        episodes=options.without_site_column(),
+        states=options.state_columns,
+        reading=options.model_copy(update=own),
+        shrinks_levels=bool(options.ridge),
+        one_site=True,
+        policies=options.policies,
+    )
+    (log,), account = read_logs({settings.name: settings.data}, log_format)
+    warnings = [f"Warning: {text}" for text in account.warnings]
+    tell("\n".join([*account.sentences(options.order or options.stop), *warnings]))
+    # The warnings may quote a cell, so only their columns leave the site.
+    doubted = frozenset(doubt.column or "" for doubt in account.all_doubts)
+    return replace(log, writing=replace(log.writing, doubted=doubted))
