@@ -2,9 +2,9 @@
 
 import shlex
 import signal
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -17,6 +17,8 @@ from hftd.text import printable
 
 if TYPE_CHECKING:
     from hftd.results import Result
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 @click.group("study", cls=CommandGroup)
@@ -36,7 +38,7 @@ def _kind(result: "Result") -> str:
     return "evaluate" if isinstance(result, hftd.Evaluation) else "fit"
 
 
-def _min_cell(default: int) -> Any:
+def _min_cell(default: int) -> Callable[[Command], Command]:
     purpose = "Each site pools or withholds cells of fewer episodes."
     return click.option(
         "--min-cell", type=int, default=default, show_default=True, metavar="N", help=purpose

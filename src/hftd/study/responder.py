@@ -1,6 +1,5 @@
 """A deployed site's side of an exchange: first its own rules, then the answer, then the record."""
 
-import importlib
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,14 +17,6 @@ from hftd.study.site_rules import permitted_site
 from hftd.study.site_state import SiteState
 
 NOT_UNDERSTOOD = "it does not know this query; the versions of hftd may differ"
-# Importing these defines the queries. A process starts for each message, so it stops at the first
-# that has the one which is asked.
-QUERY_MODULES = (
-    "hftd.fitting.wide.sweep",
-    "hftd.fitting.step",
-    "hftd.fitting.coordinator",
-    "hftd.fitting.off_policy.coordinator",
-)
 
 
 class Responder:
@@ -124,9 +115,16 @@ class Responder:
 
 
 def _query(name: str, fields: Message, setup: Setup) -> Query[Any]:
-    for module in QUERY_MODULES:
-        if query_named(name) is None:
-            importlib.import_module(module)
+    # Importing these defines the queries. A process starts for each message, so a round of
+    # training does not wait for the rest.
+    if query_named(name) is None:
+        import hftd.fitting.wide.sweep
+    if query_named(name) is None:
+        import hftd.fitting.step
+    if query_named(name) is None:
+        import hftd.fitting.coordinator
+    if query_named(name) is None:
+        import hftd.fitting.off_policy.coordinator  # noqa: F401
     if (kind := query_named(name)) is None:
         raise Refusal(NOT_UNDERSTOOD)
     query: Query[Any] = from_message(fields, kind, setup.lengths)

@@ -60,9 +60,9 @@ class SiteMasks:
         if masking.roster is None:
             self.roster.check_names(masking.sites)
             parts, _ = self._outlined(queries, answer())
-            journal = Journal(secrets.token_hex(KEY_BYTES))
-            self._keep(journal)
-            return Reply(parts, peer=self._peer(journal))
+            renewed = Journal(secrets.token_hex(KEY_BYTES))
+            self._keep(renewed)
+            return Reply(parts, peer=self._peer(renewed))
 
         keys = {name: peer.key for name, peer in masking.roster.items()}
         if sentence := self.roster.check_and_pin(keys):
@@ -79,7 +79,7 @@ class SiteMasks:
 
         parts, split = self._outlined(queries, answer())
         # Sites that were asked different questions get masks that do not cancel.
-        occasion = [masking.study, masking.exchange, question, split.layout]
+        occasion = (masking.study, masking.exchange, question, split.layout)
         name = self.settings.name
         integers = masks.masked(_integers(split), name, self.private_key, masking.roster, occasion)
         reply = Reply(parts, masked=Masked(split.layout, integers))
