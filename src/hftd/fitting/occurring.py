@@ -1,10 +1,11 @@
-"""Under a ridge, one more exchange finds the combinations that occur. The method follows."""
+"""Under a ridge, one more exchange may find the combinations that occur. The method follows."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hftd.design.building import with_occurring
+from hftd.design.design import Design
 from hftd.design.terms import UNKNOWN
 from hftd.fitting.setup import Setup
 from hftd.fitting.site import Site
@@ -34,7 +35,9 @@ def settled(sites: Sites, setup: Setup, timed: bool) -> tuple[Setup, str]:
     """The setup with its final features, and the method. `timed` is for a time budget."""
     options = setup.options
     design = setup.chosen_design
-    if options.ridge:
+    if options.ridge and _is_narrow_and_all_occurs(design, options.method):
+        design = with_occurring(design, np.arange(design.static_size))
+    elif options.ridge:
         sites.announce(setup)
         tally = sites.complete_total(Occurring())
         design = with_occurring(design, tally.positions)
@@ -45,6 +48,14 @@ def settled(sites: Sites, setup: Setup, timed: bool) -> tuple[Setup, str]:
         counts = design.for_all_features(tally.counts)
         block = most_frequent(counts, design.penalized)
     return replace(setup, design=design, block=block), method
+
+
+def _is_narrow_and_all_occurs(design: Design, method: str) -> bool:
+    """The sites have named their levels, but not their combinations, bins or tiles."""
+    is_narrow = design.size <= choice.MOST_NARROW_FEATURES and not choice.is_wide(method)
+    is_crossed = any(len(term.groups) > 1 for term in design.terms)
+    is_binned = any(own.edges is not None for term in design.terms for own in term.groups)
+    return is_narrow and not (is_crossed or is_binned or design.tiles)
 
 
 def most_frequent(counts: Floats, penalized: Bools) -> Ints:

@@ -27,8 +27,9 @@ from hftd.fitting.small_samples import jackknifed
 from hftd.types import Floats
 
 ROUGH_INTERVALS = (
-    "This site's own intervals were worked out at the site. They leave out that its episodes are "
-    "also in the shared model, so that of an excess is on the wide side."
+    "This site's own intervals are rough: they leave out that its episodes are also in the shared "
+    "model. For exact ones, set share_results = true in site.toml, which shows the coordinator "
+    "the site's row."
 )
 
 
@@ -69,7 +70,7 @@ class OwnAnswers:
 
 @dataclass(frozen=True)
 class PublishedErrors:
-    """Stands in for the sandwich at a site. Without `sensitivities`, it errs on the wide side."""
+    """Stands in for the sandwich at a site. Without `sensitivities`, it lacks the cross term."""
 
     theta: Floats
     covariance: Floats | None = None
@@ -122,6 +123,7 @@ def _of_evaluation(
     shared: PolicyFindings, own: OwnAnswers, rows: dict[str, PolicySetResult], errors: ErrorTerms
 ) -> PolicyFindings:
     findings = {name: checks for one in own.contrasts for name, checks in one.candidates.items()}
+    notes = [*shared.notes, ROUGH_INTERVALS] if findings.keys() - rows.keys() else shared.notes
     rows = rows | {
         name: _candidate_row(shared, name, own, checks, errors)
         for name, checks in findings.items()
@@ -133,7 +135,7 @@ def _of_evaluation(
     ]
     gaps = {own.name: max((one.propensity_gap for one in own.contrasts), default=0.0)}
     warnings = [*shared.warnings, *propensity_warnings(gaps)]
-    return shared.model_copy(update={"policies": policies, "warnings": warnings})
+    return shared.model_copy(update={"policies": policies, "warnings": warnings, "notes": notes})
 
 
 def _candidate_row(

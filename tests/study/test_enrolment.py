@@ -1,0 +1,122 @@
+"""Keys that sites make themselves, the settings of a study, and what goes wrong in joining."""
+
+import http.server
+import json
+import shutil
+import ssl
+import stat
+import threading
+import time
+from email.utils import formatdate
+
+import pytest
+from known import ROOT, SMALL_FIT, command
+
+import hftd
+from hftd.settings import read_toml
+from hftd.study.flower import clocks
+from hftd.study.flower.processes import Child
+from hftd.study.settings import SiteSettings
+
+NAMES = ["north", "south", "west"]
+FLAGS = ["--config", ROOT / "tests/stored/1/fit/config.toml"]
+
+
+@pytest.fixture
+def public(tmp_path):
+    return {name: hftd.study.keygen(tmp_path / name) for name in NAMES}
+
+
+def test_no_private_key_of_a_site_reaches_the_coordinator(tmp_path, public):
+    folders = hftd.study.init(tmp_path / "study", public_keys=public, secure=True, **SMALL_FIT)
+    private = [path for path in (tmp_path / "west").iterdir() if path != public["west"]]
+    assert {stat.S_IMODE(path.stat().st_mode) for path in private} == {0o600}
+    sent = [*public.values(), *(path for own in folders.values() for path in own.iterdir())]
+    assert not any(b"PRIVATE" in path.read_bytes() for path in sent)
+    draft = read_toml(folders["west"] / "site.toml")
+    assert (draft["secure"], draft["min_cell"]) == (True, 5)
+    assert all(key and key in public[name].read_text() for name, key in draft["roster"].items())
+
+
+def test_keys_are_never_overwritten(tmp_path, public):
+    before = (tmp_path / "west/site.key").read_bytes()
+    with pytest.raises(hftd.InputError, match="already exists"):
+        hftd.study.keygen(tmp_path / "west")
+    assert (tmp_path / "west/site.key").read_bytes() == before
+
+
+def test_a_public_key_that_went_through_windows_is_the_same(tmp_path, public):
+    clean = hftd.study.init(tmp_path / "clean", public_keys=public, secure=True, **SMALL_FIT)
+    public["west"].write_text(public["west"].read_text() + "\n", "utf-8-sig", newline="\r\n")
+    mailed = hftd.study.init(tmp_path / "mailed", public_keys=public, secure=True, **SMALL_FIT)
+    assert read_toml(mailed["west"] / "site.toml") == read_toml(clean["west"] / "site.toml")
+    assert read_toml(tmp_path / "mailed/study.toml") == read_toml(tmp_path / "clean/study.toml")
+
+
+def test_a_site_notices_that_the_roster_has_another_key_for_it(tmp_path, public):
+    folders = hftd.study.init(tmp_path / "study", public_keys=public, secure=True, **SMALL_FIT)
+    shutil.copytree(folders["west"], tmp_path / "north", dirs_exist_ok=True)
+    with pytest.raises(hftd.InputError, match="has another key for 'west'"):
+        hftd.study.join(tmp_path / "north", ROOT / "tests/stored/1/log.csv")
+
+
+@pytest.mark.parametrize(
+    ("sites", "options", "cause"),
+    [
+        (NAMES[:2], {"secure": True}, "needs 3 or more sites"),
+        (NAMES, {"secure": True, "quorum": 2}, "quorum must be 3"),
+        (NAMES, {"port": 99999}, "a port from 1 to 65535"),
+        (NAMES, {"address": "example.org:99999"}, "from 1 to 65535"),
+        (NAMES, {"min_cell": 0}, "min_cell"),
+    ],
+)
+def test_impossible_settings_are_named_and_nothing_is_written(tmp_path, sites, options, cause):
+    with pytest.raises(hftd.InputError, match=cause):
+        hftd.study.init(tmp_path / "study", sites, **SMALL_FIT | options)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("flags", "recommends"),
+    [("--sites a,b,c", True), ("--sites a,b", False), ("--sites a,b,c --secure", False)],
+)
+def test_init_recommends_masks_where_they_can_be_used(tmp_path, flags, recommends):
+    done = command("study", "init", tmp_path / "study", *FLAGS, *flags.split(), "--json")
+    assert json.loads(done.stdout)["sites"]
+    assert ("we recommend --secure" in done.stderr) == recommends
+
+
+def test_a_site_of_release_1_pools_nothing_and_does_not_insist():
+    settings = SiteSettings.read(ROOT / "tests/stored/1", "log.csv")
+    assert (settings.min_cell, settings.secure) == (1, False)
+
+
+def test_a_restarted_program_adds_to_its_log(tmp_path):
+    for word in ("first", "second"):
+        with Child(["echo", word], tmp_path / "log") as child:
+            while child.running:
+                time.sleep(0.01)
+    assert child.output().startswith("second")
+    assert (tmp_path / "log").read_text().startswith("first")
+
+
+@pytest.mark.parametrize(("ahead", "told"), [(0, None), (8, "ahead of"), (-400, "behind")])
+def test_a_wrong_clock_is_named(tmp_path, ahead, told):
+    hftd.study.init(tmp_path, ["north"], **SMALL_FIT)
+    certificates = tmp_path / "certificates"
+
+    class Coordinator(http.server.BaseHTTPRequestHandler):
+        def date_time_string(self):
+            return formatdate(time.time() - ahead, usegmt=True)
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificates / "server.crt", certificates / "server.key")
+    with http.server.HTTPServer(("127.0.0.1", 0), Coordinator) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        arguments = (f"127.0.0.1:{server.server_port}", certificates / "ca.crt")
+        if told:
+            with pytest.raises(hftd.HftdError, match=f"clock is about .* s {told} the coordinator"):
+                clocks.require_near_clock(*arguments)
+        else:
+            assert clocks.require_near_clock(*arguments) is None
