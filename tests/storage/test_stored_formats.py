@@ -27,6 +27,7 @@ def stored(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "tests/stored/6", folder / "6")
     shutil.copytree(ROOT / "tests/stored/7", folder / "7")
     shutil.copytree(ROOT / "tests/stored/8", folder / "8")
+    shutil.copytree(ROOT / "tests/stored/9", folder / "9")
     monkeypatch.chdir(folder)
     return folder
 
@@ -269,9 +270,29 @@ def test_a_later_format_asks_for_an_upgrade(stored):
         hftd.resume("run")
 
 
-def test_study_settings_open_whole(stored):
-    assert StudySettings.read(stored).as_json() == read_toml("study.toml")
-    assert SiteSettings.checked(read_toml("site.toml")).as_json() == read_toml("site.toml")
+@pytest.mark.parametrize("folder", [".", "9"])
+def test_study_settings_open_whole(stored, folder):
+    study = read_toml(f"{folder}/study.toml")
+    assert StudySettings.read(stored / folder).as_json() == {"secure": False} | study
+    site = read_toml(f"{folder}/site.toml")
+    as_before = dict.fromkeys(["secure", "share_results", "fewer_sites"], False)
+    as_before |= {"min_cell": 1, "roster": {}}
+    assert SiteSettings.checked(site).as_json() == as_before | site
+
+
+def test_a_secure_sites_keys_and_own_result_open_whole(stored):
+    pytest.importorskip("flwr")
+    from hftd.study.own_keys import PublicKeys
+    from hftd.study.rosters import Pins
+
+    public = PublicKeys.read(stored / "9/site.key.pub")
+    assert public.node == read_toml("9/study.toml")["sites"]["west"]
+    pins = Pins.checked(read_toml("9/peers.toml"))
+    assert pins.roster == read_toml("9/site.toml")["roster"]
+    assert pins.roster["west"] == public.mask
+    assert hftd.load("9/result").to_dict() == json.loads(
+        (stored / "9/result/result.json").read_text()
+    )
 
 
 def test_an_evaluation_opens_whole_and_its_checkpoint_gives_it(stored, monkeypatch):

@@ -87,6 +87,7 @@ def test_two_sites_get_the_in_process_model_and_strangers_are_refused(tmp_path, 
     ]
     assert [entry["query"] for entry in record] == [
         "describe",
+        "vocabulary",
         "moments",
         "census",
         "gains",

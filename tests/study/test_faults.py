@@ -251,18 +251,19 @@ def test_a_checkpoint_of_release_1_hands_each_site_its_correction(study, tmp_pat
 
 def test_a_record_of_earlier_studies_is_kept_whole(study, tmp_path):
     remote = study(method="lstd")
-    shutil.copy(ROOT / "tests/stored/8/sent.jsonl", tmp_path / "west")
+    shutil.copy(ROOT / "tests/stored/9/sent.jsonl", tmp_path / "west")
     earlier = record(tmp_path / "west")
     remote.fit()
     entries = record(tmp_path / "west")
-    assert [entry["version"] for entry in earlier] == [1, 2, 3, 4, 5, 6]
+    assert list(dict.fromkeys(entry["version"] for entry in earlier)) == [1, 2, 3, 4, 5, 6, 7]
+    assert earlier[:6] == record(ROOT / "tests/stored/8")
     assert earlier[:5] == record(ROOT / "tests/stored/7")
     assert earlier[:4] == record(ROOT / "tests/stored/4")
     assert earlier[:3] == record(ROOT / "tests/stored/3")
     assert earlier[:2] == record(ROOT / "tests/stored/2")
-    assert entries[:6] == earlier
-    assert entries[6]["sent"].keys() == earlier[5]["sent"].keys()
-    assert entries[6].keys() == earlier[0].keys()
+    assert entries[: len(earlier)] == earlier
+    assert entries[len(earlier)]["sent"].keys() == earlier[6]["sent"].keys()
+    assert entries[len(earlier)].keys() == earlier[0].keys()
 
 
 def test_a_late_site_is_taken_in(study, monkeypatch):

@@ -192,7 +192,7 @@ def test_a_missing_site_stops_the_study_and_no_others_are_asked_more(tmp_path):
     def vanish(exchange):
         if exchange.site == "west" and "moments" in exchange.queries:
             study.offline.add("west")
-            return True
+        return exchange.site in study.offline
 
     study.on_the_way = vanish
     with pytest.raises(hftd.HftdError, match="needs every site, and lacks site 'west'"):
@@ -246,7 +246,7 @@ def test_killed_sites_and_coordinators_go_on_with_new_masks(
             raise Killed
         if number in (2, 6):
             study.set("north")
-            return True
+        return number in (2, 6)
 
     study.on_the_way = misfortune
     with pytest.raises(Killed):
