@@ -1,149 +1,122 @@
-"""Three airlines on real Flower processes, on loopback: undisturbed, and with things killed.
+"""Studies without masks on real Flower processes, on loopback. It needs nginx.
 
-The second trial gives each round a time budget, and goes through nginx if that is installed.
+Name some of the trials to run only those.
 """
 
-import json
-import os
-import shutil
-import signal
 import ssl
-import subprocess
 import sys
-import tempfile
 import time
 import urllib.error
 import urllib.request
-from collections.abc import Callable
-from contextlib import ExitStack
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
+from real_study import (
+    AIRLINES,
+    EXAMPLE,
+    RealStudy,
+    largest_difference,
+    real_study,
+    three_airlines,
+    wait_for,
+)
 
 import hftd
-from hftd.study.flower.processes import Child, free_port
 
-AIRLINES = ["AA", "FL", "WN"]
-PATIENCE = 900
-
-
-class Study:
-    def __init__(self, place: Path, stack: ExitStack, **settings: Any) -> None:
-        self.place = place
-        self.stack = stack
-        self.config = hftd.example(place / "example") / "flights.toml"
-        self.rows = pl.read_csv(self.config.with_suffix(".csv.gz")).filter(
-            pl.col("site").is_in(AIRLINES)
-        )
-        for (name,), own in self.rows.partition_by("site", as_dict=True).items():
-            own.drop("site").write_csv(place / f"{name}.csv")
-        self.folders = hftd.study.init(
-            place / "study",
-            AIRLINES,
-            config=self.config,
-            method="hftd-cv",
-            port=free_port(),
-            **settings,
-        )
-
-    def start(self, *arguments: Any) -> subprocess.Popen[bytes]:
-        command = [sys.executable, "-m", "hftd", "study", *map(str, arguments)]
-        process = self.stack.enter_context(subprocess.Popen(command, stdout=subprocess.DEVNULL))
-        self.stack.callback(process.terminate)
-        return process
-
-    def serve(self) -> subprocess.Popen[bytes]:
-        return self.start("serve", self.place / "study")
-
-    def join(self, name: str) -> subprocess.Popen[bytes]:
-        return self.start("join", self.folders[name], self.place / f"{name}.csv")
-
-    def steps(self, name: str) -> list[int]:
-        record = self.folders[name] / "sent.jsonl"
-        entries = map(json.loads, record.read_text().split("\n")[:-1] if record.exists() else [])
-        return [entry["sent"].get("steps", 0) for entry in entries if entry["query"] == "step"]
-
-    def outcome(self, processes: list[subprocess.Popen[bytes]]) -> hftd.FitResult:
-        assert [process.wait(PATIENCE) for process in processes] == [0] * len(processes)
-        result = hftd.resume(self.place / "study/result")
-        exact = hftd.fit(self.rows, config=self.config, method="lstd")
-        values, truth = (hftd.predict(model, self.rows).values for model in (result, exact))
-        gap = np.linalg.norm(values - truth) / np.linalg.norm(truth)
-        within = int(np.argmax(np.array(result.gaps) <= 0.01))
-        print(
-            f"{result.rounds} rounds, within 1% after {within}, {gap:.1e} from the pooled solution"
-        )
-        print(result.deployment, result.warnings, flush=True)
-        assert gap <= 0.01 and within <= 30
-        return result
+IN_ROUNDS = {"config": EXAMPLE / "flights.toml", "method": "hftd-cv"}
+SINGLE_STEPS = {"site": "site", "episode": "episode", "reward": "reward", "gamma": 1}
+SINGLE_STEPS |= {"ends": "terminal", "features": ["x"]}
 
 
-def wait_for(coordinator: subprocess.Popen[bytes], condition: Callable[[], bool]) -> None:
-    ends = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < ends and coordinator.poll() is None
-        time.sleep(0.2)
+def check_convergence(result: hftd.FitResult) -> None:
+    rows = three_airlines()
+    exact = hftd.fit(rows, **IN_ROUNDS | {"method": "lstd"})
+    values, truth = (hftd.predict(model, rows).values for model in (result, exact))
+    gap = np.linalg.norm(values - truth) / np.linalg.norm(truth)
+    within = int(np.argmax(np.array(result.gaps) <= 0.01))
+    print(f"{result.rounds} rounds, within 1% after {within}, {gap:.1e} from the pooled solution")
+    print(result.deployment, result.warnings)
+    assert gap <= 0.01 and within <= 30
 
 
-def undisturbed(place: Path, stack: ExitStack) -> None:
-    study = Study(place, stack)
-    result = study.outcome([study.serve(), *map(study.join, AIRLINES)])
-    local = hftd.fit(study.rows, config=study.config)
-    difference = max(
-        abs(result.coefficients[name] - own) for name, own in local.coefficients.items()
-    )
+def compare(result: hftd.FitResult, expected: hftd.FitResult) -> None:
+    difference = largest_difference(result, expected)
     print(f"Largest difference from the in-process coefficients: {difference:.1e}")
     assert difference <= 1e-9
 
 
-def disturbed(place: Path, stack: ExitStack) -> None:
-    nginx = shutil.which("nginx")
-    address = f"127.0.0.1:{free_port()}"
-    study = Study(
-        place,
-        stack,
-        deadline=25,
-        time_budget=0.1,
-        tolerance=1e-6,
-        address=address if nginx else None,
+def undisturbed() -> None:
+    with real_study(three_airlines(), **IN_ROUNDS) as study:
+        result = study.run()
+    check_convergence(result)
+    compare(result, hftd.fit(three_airlines(), **IN_ROUNDS))
+
+
+def status_of_the_control_interface(study: RealStudy) -> int:
+    trust = ssl.create_default_context(cafile=study.folder / "certificates/ca.crt")
+    direct = urllib.request.build_opener(
+        urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=trust)
     )
-    if nginx:
-        stack.enter_context(
-            Child([nginx, "-p", place / "study", "-c", "nginx.conf"], place / "nginx.log")
-        )
-    coordinator = study.serve()
-    sites = {name: study.join(name) for name in AIRLINES}
-    wait_for(coordinator, lambda: len(study.steps("FL")) >= 2)
-    if nginx:
-        trust = ssl.create_default_context(cafile=place / "study/certificates/ca.crt")
-        direct = urllib.request.build_opener(
-            urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=trust)
-        )
-        try:
-            status = direct.open(f"https://{address}/v1/control/list-nodes", b"").status
-        except urllib.error.HTTPError as error:
-            status = error.code
-        print(f"Flower's control interface through nginx: status {status}")
-        assert status == 403
-    os.kill(sites["FL"].pid, signal.SIGKILL)
-    wait_for(coordinator, lambda: len(study.steps("AA")) >= 4)
-    sites["FL"] = study.join("FL")
-    before = len(study.steps("FL"))
-    wait_for(coordinator, lambda: len(study.steps("FL")) > before)
-    os.kill(coordinator.pid, signal.SIGKILL)
-    time.sleep(2)
-    result = study.outcome([study.serve(), *sites.values()])
-    print(
-        "Median local steps in 0.1 s:",
-        {name: int(np.median(study.steps(name))) for name in AIRLINES},
-    )
-    assert len(study.steps("AA")) <= result.rounds + 2, "the coordinator started afresh"
+    try:
+        return direct.open(f"https://{study.address}/v1/control/list-nodes", b"").status
+    except urllib.error.HTTPError as error:
+        return error.code
+
+
+def disturbed() -> None:
+    """With a time budget and through nginx. A site is killed, and later the coordinator."""
+    timing = {"deadline": 25, "time_budget": 0.1, "tolerance": 1e-6}
+    with real_study(three_airlines(), nginx=True, **IN_ROUNDS, **timing) as study:
+
+        def steps(name: str) -> list[int]:
+            return [sent.get("steps", 0) for sent in study.sent(name, "step")]
+
+        coordinator = study.serve()
+        sites = {name: study.join(name) for name in AIRLINES}
+        wait_for(coordinator, lambda: len(steps("FL")) >= 2)
+        assert status_of_the_control_interface(study) == 403
+        sites["FL"].kill()
+        wait_for(coordinator, lambda: len(steps("AA")) >= 4)
+        sites["FL"] = study.join("FL")
+        before = len(steps("FL"))
+        wait_for(coordinator, lambda: len(steps("FL")) > before)
+        coordinator.kill()
+        time.sleep(2)
+        result = study.outcome([study.serve(), *sites.values()])
+        check_convergence(result)
+        medians = {name: int(np.median(steps(name))) for name in AIRLINES}
+        print("Median local steps in 0.1 s:", medians)
+        assert len(steps("AA")) <= result.rounds + 2, "the coordinator started afresh"
+
+
+def single_steps(sites: int, episodes: int, levels: int) -> pl.DataFrame:
+    generator = np.random.default_rng(0)
+    episode = np.arange(episodes)
+    x, noise = generator.normal(size=(2, episodes))
+    columns = {"episode": episode, "x": x, "reward": x + noise, "level": episode // sites % levels}
+    return pl.DataFrame(columns).with_columns(site=pl.format("s{}", pl.col("episode") % sites))
+
+
+def large() -> None:
+    """Through nginx, with matrices of 4,500 × 4,500."""
+    rows = single_steps(2, 90_000, 4_500)
+    options = SINGLE_STEPS | {"categorical": ["level"], "method": "lstd"}
+    with real_study(rows, nginx=True, deadline=900, **options) as study:
+        result = study.run()
+    print(f"{result.features:,} features, {result.bytes_sent / 1e6:,.0f} MB sent")
+    compare(result, hftd.fit(rows, **options))
+
+
+def many() -> None:
+    """A secure rehearsal with as many sites as one may have."""
+    rows = single_steps(30, 3_000, 1)
+    result = hftd.study.rehearse(rows, secure=True, **SINGLE_STEPS)
+    compare(result, hftd.fit(rows, **SINGLE_STEPS))
 
 
 if __name__ == "__main__":
-    for trial in sys.argv[1:] or ("undisturbed", "disturbed"):
-        with tempfile.TemporaryDirectory() as folder, ExitStack() as processes:
-            print(trial, flush=True)
-            {"undisturbed": undisturbed, "disturbed": disturbed}[trial](Path(folder), processes)
+    trials = {own.__name__: own for own in (undisturbed, disturbed, large, many)}
+    for name in sys.argv[1:] or trials:
+        began = time.monotonic()
+        trials[name]()
+        print(f"That was '{name}', in {time.monotonic() - began:.0f} s.\n", flush=True)

@@ -10,10 +10,11 @@ import time
 from email.utils import formatdate
 
 import pytest
-from known import ROOT, SMALL_FIT, command
+from known import ROOT, SMALL_FIT, command, small_log
 
 import hftd
 from hftd.settings import read_toml
+from hftd.study.enrolment import advice
 from hftd.study.flower import clocks
 from hftd.study.flower.processes import Child
 from hftd.study.settings import SiteSettings
@@ -84,6 +85,15 @@ def test_init_recommends_masks_where_they_can_be_used(tmp_path, flags, recommend
     done = command("study", "init", tmp_path / "study", *FLAGS, *flags.split(), "--json")
     assert json.loads(done.stdout)["sites"]
     assert ("we recommend --secure" in done.stderr) == recommends
+
+
+@pytest.mark.parametrize("by", ["site", "ward"])
+def test_coordinator_and_site_are_warned_of_sums_by_site(tmp_path, by):
+    folders = hftd.study.init(tmp_path / "study", NAMES, secure=True, by=[by], **SMALL_FIT)
+    small_log(episodes=40, sites=["west"]).write_csv(tmp_path / "log.csv")
+    preview = hftd.study.preview(folders["west"], tmp_path / "log.csv")
+    for warnings in (advice(tmp_path / "study"), preview.warnings):
+        assert ["despite the masks" in own for own in warnings] == [True] * (by == "site")
 
 
 def test_a_site_of_release_1_pools_nothing_and_does_not_insist():

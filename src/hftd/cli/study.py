@@ -85,7 +85,7 @@ def init(
     options: Keywords,
 ) -> None:
     """Make a study folder: settings, certificates and a folder per site."""
-    from hftd.study.settings import FEWEST_SECURE_SITES
+    from hftd.study.enrolment import advice
 
     names = comma_separated(sites)
     keys = assignments("--public-key", public_key)
@@ -98,11 +98,8 @@ def init(
         config=config,
         **options,
     )
-    if len(folders) >= FEWEST_SECURE_SITES and not options.get("secure"):
-        say(
-            f"With {len(folders)} sites, we recommend --secure: the coordinator then learns totals "
-            "alone. As it is, the coordinator sees each site's sums."
-        )
+    for sentence in advice(folder):
+        say(sentence)
     if as_json:
         print_json({"sites": {name: str(own) for name, own in folders.items()}})
         return

@@ -1,7 +1,7 @@
 """`init`: a study's folder, with a part for the coordinator and one to hand to each site."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Unpack
 
@@ -18,6 +18,7 @@ from hftd.study.settings import (
     DEFAULT_PORT,
     DEFAULT_WAIT,
     DRAFTED_MIN_CELL,
+    FEWEST_SECURE_SITES,
     PLAN_FILE,
     SITE_FILE,
     STUDY_FILE,
@@ -120,6 +121,22 @@ def init(
             write_atomically(own / settings.key, private[name], PRIVATE)
     write_atomically(place / STUDY_FILE, toml_bytes(study.as_json()))
     return folders
+
+
+def advice(folder: Path) -> Iterator[str]:
+    """On what the coordinator of this study would see of single sites."""
+    study = StudySettings.read(folder)
+    fit, _ = fit_options(None, study.fit)
+    if len(study.sites) >= FEWEST_SECURE_SITES and not study.secure:
+        yield (
+            f"With {len(study.sites)} sites, we recommend --secure: the coordinator then learns "
+            "totals alone. As it is, the coordinator sees each site's sums."
+        )
+    if study.secure and fit.site and fit.site in (*fit.feature_columns, *fit.by, fit.cluster):
+        yield (
+            f"Warning: the study has sums by '{fit.site}', and each of those is one site's own, "
+            "despite the masks. Leave that column out, or tell the sites."
+        )
 
 
 def _site_keys(

@@ -111,11 +111,14 @@ def preview(
             "With the other sites' rows, that may not happen."
         )
     moments = sites.answers.get(Moments.name)
+    names = _names(sites.answers, options)
+    if settings.secure:
+        warnings += _telltale_columns(names)
     return Preview(
         site=settings.name,
         secure=settings.secure,
         rules=list(_rules(settings)),
-        names=_names(sites.answers, options),
+        names=names,
         bounds=sorted(moments.proposed_bounds) if moments else [],
         queries=list(sites.queries.values()),
         withheld=_withheld(sites.answers),
@@ -191,6 +194,16 @@ def _names(answers: dict[str, Any], options: FitOptions) -> dict[str, list[str]]
     if options.cluster and (sums := answers.get(Evaluate.name)):
         names.setdefault(options.cluster, set()).update(sums.scores.by_cluster.names)
     return {column: sorted(own) for column, own in names.items()}
+
+
+def _telltale_columns(names: dict[str, list[str]]) -> Iterator[str]:
+    for column, levels in names.items():
+        if len(levels) == 1:
+            yield (
+                f"All rows here have {column}={levels[0]}. If no other site has that level, its "
+                "totals are this site's own sums, despite the masks. To prevent that, ask the "
+                "coordinator to leave the column out."
+            )
 
 
 def _withheld(answers: dict[str, Any]) -> list[str]:
