@@ -173,7 +173,7 @@ def options_page() -> str:
         "`secure`. See [Studies](studies.md).",
         _options_table(StudySettings, list(StudySettings.declared())),
         "## `site.toml`\n\nThe first six override the study's. See "
-        "[What leaves a site](privacy.md).",
+        "[Privacy in a study](privacy.md).",
         _options_table(SiteSettings, list(SiteSettings.declared())),
     ]
     return "\n\n".join(blocks) + "\n"
