@@ -91,7 +91,9 @@ def _sharing(axes: Axes, sites: list[Json]) -> None:
         heights = np.arange(len(sites)) + 0.2 * (index - 1)
         axes.plot(ratios, heights, linestyle="", label=MODELS[model], **look(index))
     axes.axvline(1, color="k", linestyle=":")
-    axes.set_xscale("log", base=2)
+    # On a shorter range, a logarithmic axis would have only one tick.
+    if axes.dataLim.xmax >= 4 * axes.dataLim.xmin:
+        axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:g}")
     name_rows(axes, [site["name"] for site in sites])
     finish(axes, "error relative to a constant's", "")
