@@ -5,6 +5,8 @@ import json
 import shutil
 import ssl
 import stat
+import subprocess
+import sys
 import threading
 import time
 from email.utils import formatdate
@@ -99,6 +101,12 @@ def test_coordinator_and_site_are_warned_of_sums_by_site(tmp_path, by):
 def test_a_site_of_release_1_pools_nothing_and_does_not_insist():
     settings = SiteSettings.read(ROOT / "tests/stored/1", "log.csv")
     assert (settings.min_cell, settings.secure) == (1, False)
+
+
+def test_the_process_for_a_message_starts_without_the_heavy_packages():
+    code = "import sys, hftd.study.flower.client_app, hftd.fitting.coordinator; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert {"numba", "polars", "matplotlib", "scipy.stats"}.isdisjoint(modules)
 
 
 def test_a_restarted_program_adds_to_its_log(tmp_path):

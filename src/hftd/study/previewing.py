@@ -14,6 +14,7 @@ from hftd.fitting.moments import Moments
 from hftd.fitting.options import FitOptions, fit_options
 from hftd.fitting.site import Site
 from hftd.fitting.small_cells import account
+from hftd.logs.account import Account
 from hftd.protocol.local_sites import LocalSites
 from hftd.protocol.messages import Message, message_size
 from hftd.protocol.query import Content, Query, Refusal
@@ -112,6 +113,7 @@ def preview(
         )
     moments = sites.answers.get(Moments.name)
     names = _names(sites.answers, options)
+    warnings += [warning for own in sites.accounts for warning in own.warnings]
     if settings.secure:
         warnings += _telltale_columns(names)
     return Preview(
@@ -134,11 +136,12 @@ class _Watched(LocalSites):
         super().__init__({})
         self.settings = settings
         self.secure = settings.secure
+        self.accounts: list[Account] = []
         self.answers: dict[str, Any] = {}
         self.queries: dict[str, Json] = {}
 
     def run(self, options: FitOptions) -> None:
-        site: Site = permitted_site(self.settings, options, self.secure, tell=lambda _: None)
+        site: Site = permitted_site(self.settings, options, self.secure, self.accounts.append)
         self.sites = {site.name: site}
         work_for(options).coordinator(self, options, Checkpoint(), None, None, None)
 

@@ -6,7 +6,9 @@ from typing import Any
 
 from hftd.errors import HftdError
 from hftd.fitting.memory import Memory
+from hftd.fitting.options import FitOptions
 from hftd.fitting.setup import Setup
+from hftd.logs.account import Account
 from hftd.protocol.messages import MalformedError, Message, from_message, to_message
 from hftd.protocol.query import Content, Query, Refusal, query_named
 from hftd.storage.files import digest, write_atomically
@@ -81,9 +83,8 @@ class Responder:
         key = request.setup_key
         row_cache = partial(self.state.training_rows, self._rows_key(key))
         secure = request.masking is not None
-        site = permitted_site(
-            self.settings, setup.options, secure, self.state.post_notice, row_cache
-        )
+        tell_reading = partial(self._tell_reading, setup.options)
+        site = permitted_site(self.settings, setup.options, secure, tell_reading, row_cache)
         site.adopt(setup)
         if memory := request.memory or self.state.kept("memory", key):
             site.memory = from_message(memory, Memory, setup.lengths)
@@ -96,6 +97,11 @@ class Responder:
             if query.content is Content.OWN_RESULTS:
                 self.state.keep_own_answer(query.name, query.write_part(part), setup.lengths)
         return parts
+
+    def _tell_reading(self, options: FitOptions, account: Account) -> None:
+        warnings = [f"Warning: {text}" for text in account.warnings]
+        sentences = account.sentences(options.order or options.stop)
+        self.state.post_notice("\n".join([*sentences, *warnings]))
 
     def _rows_key(self, setup_key: str) -> str:
         data = Path(self.settings.data or "")

@@ -7,22 +7,23 @@ from typing import Any
 
 from hftd.fitting.options import FitOptions
 from hftd.fitting.site import RowCache, Site, uncached
+from hftd.logs.account import Account
 from hftd.logs.options import ReadingOptions
 from hftd.logs.site_log import SiteLog
 from hftd.protocol.query import Content, Query, Refusal
 from hftd.study.settings import SiteSettings
 
-Tell = Callable[[str], None]
+TakeAccount = Callable[[Account], None]
 
 
 def permitted_site(
     settings: SiteSettings,
     options: FitOptions,
     secure: bool,
-    tell: Tell,
+    take_account: TakeAccount,
     row_cache: RowCache = uncached,
 ) -> Site:
-    """Raises `Refusal`, now or once its log is read. `tell` then hears how that was read."""
+    """Raises `Refusal`, now or once its log is read. `take_account` then hears how."""
     if settings.secure and not secure:
         raise Refusal("its settings allow only a study with --secure")
     for column in options.site_file_columns:
@@ -30,7 +31,7 @@ def permitted_site(
             raise Refusal(f"its settings do not allow the column '{column}' to be read")
     if options.cluster and not settings.cluster_sums:
         raise Refusal("its settings do not allow sums by cluster")
-    read_log = partial(_checked_log, settings, options, secure, tell)
+    read_log = partial(_checked_log, settings, options, secure, take_account)
     return Site(settings.name, read_log, settings.min_episodes, row_cache, settings.min_cell)
 
 
@@ -40,8 +41,10 @@ def is_sent_openly(query: Query[Any], settings: SiteSettings) -> bool:
     return is_shared or query.content is Content.NAMES
 
 
-def _checked_log(settings: SiteSettings, options: FitOptions, secure: bool, tell: Tell) -> SiteLog:
-    log = _read_log(settings, options, tell)
+def _checked_log(
+    settings: SiteSettings, options: FitOptions, secure: bool, take_account: TakeAccount
+) -> SiteLog:
+    log = _read_log(settings, options, take_account)
     least = max(settings.min_episodes, settings.min_cell)
     held = int(log.held.sum())
     if log.episodes < least:
@@ -53,7 +56,7 @@ def _checked_log(settings: SiteSettings, options: FitOptions, secure: bool, tell
     return log
 
 
-def _read_log(settings: SiteSettings, options: FitOptions, tell: Tell) -> SiteLog:
+def _read_log(settings: SiteSettings, options: FitOptions, take_account: TakeAccount) -> SiteLog:
     from hftd.logs.reading import read_logs
     from hftd.logs.roles import LogFormat
 
@@ -67,8 +70,7 @@ def _read_log(settings: SiteSettings, options: FitOptions, tell: Tell) -> SiteLo
         policies=options.policies,
     )
     (log,), account = read_logs({settings.name: settings.data}, log_format)
-    warnings = [f"Warning: {text}" for text in account.warnings]
-    tell("\n".join([*account.sentences(options.order or options.stop), *warnings]))
+    take_account(account)
     # The warnings may quote a cell, so only their columns leave the site.
     doubted = frozenset(doubt.column or "" for doubt in account.all_doubts)
     return replace(log, writing=replace(log.writing, doubted=doubted))
