@@ -84,6 +84,7 @@ class WholeStudy:
         study = StudySettings.read(self.place / "study")
         options, _ = fit_options(None, study.fit)
         job = {"study": {"sites": sorted(study.sites), "options": options.as_json()}}
+        job["study"] |= {"secure": True} if study.secure else {}
         Folder(self.place / out, work_for(options).name, job).write_manifest()
         events = self.place / "events.jsonl"
         events.write_text("")

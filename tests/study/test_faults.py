@@ -307,6 +307,18 @@ def test_a_site_refuses_what_it_does_not_understand(study, tmp_path, request_):
     assert len(record(tmp_path / "west")) == 1
 
 
+def test_a_failure_is_recorded_and_its_details_stay(study, tmp_path, monkeypatch):
+    def fail(*_):
+        raise RuntimeError("private")
+
+    remote = study()
+    monkeypatch.setattr("hftd.fitting.site.Site.answers", fail)
+    with pytest.raises(hftd.HftdError, match=r"'west': it could not answer\."):
+        remote.fit()
+    assert [(own["query"], own["sent"]) for own in record(tmp_path / "west")] == [("describe", {})]
+    assert "private" in (tmp_path / "west/state/notice.txt").read_text()
+
+
 def test_numbers_at_one_site_and_text_at_another_are_named(study):
     coded = pl.when(pl.col("site") == "west").then(pl.lit("1")).otherwise("ward")
     with pytest.raises(hftd.InputError, match="numbers at site 'west' but text at site 'north'"):

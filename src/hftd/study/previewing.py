@@ -44,10 +44,14 @@ class Preview(Summarised, Result):
         warnings: What to look into before joining.
 
     Examples:
-        >>> example = hftd.example()
-        >>> folders = hftd.study.init("study", ["north"], config=example / "flights.toml")
-        >>> hftd.study.preview(folders["north"], example / "flights.csv.gz").secure
-        False
+        >>> import polars as pl
+        >>> pl.DataFrame({"stay": range(3), "age": [40, 50, 60], "cost": 3}).write_csv("log.csv")
+        >>> folders = hftd.study.init(
+        ...     "study", ["north"],
+        ...     episode="stay", reward="cost", features=["age"], gamma=1, ends="terminal",
+        ... )
+        >>> hftd.study.preview(folders["north"], "log.csv").refusal
+        'it has fewer than its minimum of 10 episodes.'
     """
 
     site: str
