@@ -20,4 +20,5 @@ def test_the_documented_query_works_in_one_process():
     sites.announce(Setup(options))
     expected = dict(log.group_by("ward").agg(pl.sum("reward")).rows())
     assert reward_by_level(sites, "ward") == pytest.approx(expected)
-    assert sites.each(RewardByLevel("ward"))["north"].names == ["c", "café"]
+    _, by_site = sites.total_and_each(RewardByLevel("ward"), RewardByLevel("ward"))
+    assert by_site["north"].names == ["c", "café"]

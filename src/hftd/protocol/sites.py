@@ -41,7 +41,7 @@ class Regroup(Exception):
 
 
 class Sites(ABC):
-    """Each call of `total`, `each` or `total_and_each` is one exchange.
+    """Each call of `total` or `total_and_each` is one exchange.
 
     Attributes:
         members: The sites that are asked, in the order in which their parts are added.
@@ -76,15 +76,13 @@ class Sites(ABC):
         self._give_up_on([name for name in self.members if name not in total.counted])
         raise Regroup
 
-    def each(self, query: Query[Shown]) -> dict[str, Shown]:
-        """Each site's own answer. It is for what is shown per site, and never for the model."""
-        answers = self._counted_exchange(dict.fromkeys(self.members, (query,)))
-        return {name: parts[0] for name, parts in answers if parts[0] is not None}
-
     def total_and_each(
         self, summed: Query[Answer], shown: Query[Shown]
     ) -> tuple[Total[Answer], dict[str, Shown]]:
-        """Both in one exchange, since an exchange across a network takes seconds."""
+        """A total, and each site's own answer, which is shown per site and is never for the model.
+
+        Both come in one exchange, since an exchange across a network takes seconds.
+        """
         by_site = {}
 
         def summands() -> Iterator[tuple[str, Answer]]:
