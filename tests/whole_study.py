@@ -11,6 +11,7 @@ from hftd.storage.folders import Folder
 from hftd.study.coordination import Handover, coordinate_study
 from hftd.study.remote_sites import Delivery
 from hftd.study.responder import Responder
+from hftd.study.serving import study_job
 from hftd.study.settings import SiteSettings, StudySettings
 from hftd.study.site_state import SiteState
 
@@ -83,8 +84,7 @@ class WholeStudy:
     def serve(self, out="result"):
         study = StudySettings.read(self.place / "study")
         options, _ = fit_options(None, study.fit)
-        job = {"study": {"sites": sorted(study.sites), "options": options.as_json()}}
-        job["study"] |= {"secure": True} if study.secure else {}
+        job = study_job(study, options)
         Folder(self.place / out, work_for(options).name, job).write_manifest()
         events = self.place / "events.jsonl"
         events.write_text("")

@@ -9,7 +9,7 @@ from typing import Any
 
 from hftd import errors
 from hftd.errors import HftdError, StorageError
-from hftd.fitting.options import fit_options
+from hftd.fitting.options import FitOptions, fit_options
 from hftd.fitting.stored import Job
 from hftd.storage.files import json_bytes, locked, require_unused, write_atomically
 from hftd.storage.folders import MANIFEST, Folder
@@ -64,9 +64,7 @@ def serve(
     result = Path(out or place / "result").resolve()
     options, _ = fit_options(None, study.fit)
     kind = work_for(options).job
-    job: Json = {"study": {"sites": sorted(study.sites), "options": options.as_json()}}
-    if study.secure:
-        job["study"]["secure"] = True
+    job = study_job(study, options)
     if not _is_finished(result, job):
         with locked(place), locked(result):
             # Another process may have finished it in the meantime.
@@ -74,6 +72,14 @@ def serve(
                 Folder(result, kind.name, job).write_manifest()
                 _run(place, study, result, progress, tell or (lambda _: None))
     return kind.load(Folder.open(result))
+
+
+def study_job(study: StudySettings, options: FitOptions) -> Json:
+    """What the manifest of the study's result says of it."""
+    described: Json = {"sites": sorted(study.sites), "options": options.as_json()}
+    if study.secure:
+        described["secure"] = True
+    return {"study": described}
 
 
 def _is_finished(result: Path, job: Json) -> bool:
