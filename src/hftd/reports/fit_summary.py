@@ -9,6 +9,7 @@ from hftd.reports.fit_words import (
     compares_sites,
     difference_factor,
     is_secure,
+    own_site,
     site_count,
     took_rounds,
 )
@@ -157,7 +158,7 @@ def _sites(result: Json) -> Table:
     ]
     header = ("site", "episodes", "observed", "expected", "excess", "95% interval", "shrunk excess")
     advice = " Rank by the shrunk excess, which allows for chance."
-    ranks = compares_sites(result["options"]) and not (result["deployment"] or {}).get("site")
+    ranks = compares_sites(result["options"]) and not own_site(result)
     caption = (
         "Observed is the site's mean return. Expected is the shared model's start value for its "
         "mix of cases. Excess is observed minus expected."

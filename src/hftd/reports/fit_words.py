@@ -77,9 +77,15 @@ def is_secure(result: Json) -> bool:
     return bool((result["deployment"] or {}).get("secure"))
 
 
+def own_site(result: Json) -> str | None:
+    """The site whose copy of a study's result this is, if it is one."""
+    site: str | None = (result["deployment"] or {}).get("site")
+    return site
+
+
 def about_rows(result: Json, rows: list[Json]) -> Iterator[str]:
     """Why the table of sites lacks some, if it does."""
-    if own := (result["deployment"] or {}).get("site"):
+    if own := own_site(result):
         yield f"This is the copy of site '{own}': the shared model, with its own results alone."
     elif is_secure(result) and (hidden := site_count(result, rows) - len(rows)):
         yield f"Sites that keep their own results to themselves, and so have no row here: {hidden}."
@@ -171,7 +177,7 @@ def _about_groups(result: Json) -> Iterator[str]:
 def _about_sites(result: Json) -> Iterator[str]:
     standings = {site["name"]: standing(site) for site in result["sites"]}
     judged = {name: own for name, own in standings.items() if own is not None}
-    if (name := (result["deployment"] or {}).get("site")) in judged:
+    if (name := own_site(result)) in judged:
         (site,) = result["sites"]
         excess = with_interval(site["excess"], site["excess_se"], site["interval_factor"])
         yield f"At {name}, what happened less what its mix of cases predicts is {excess}."
