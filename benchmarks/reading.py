@@ -56,8 +56,8 @@ def read(path: str, release: str) -> None:
 
         how = FitOptions.checked(OPTIONS)
     else:
-        from hftd.fitting.jobs import log_format
-        from hftd.fitting.options import FitOptions
+        from hftd.tasks.jobs import log_format
+        from hftd.options.fit import FitOptions
 
         how = log_format(FitOptions.checked(OPTIONS))
     began = time.perf_counter()

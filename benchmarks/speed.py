@@ -18,7 +18,7 @@ import numpy_peer
 from workloads import GARNET, STEP_SIZE, WORKLOADS, Workload, tables
 
 import hftd
-from hftd.threads import available_threads
+from hftd.runtime.threads import available_threads
 
 TURNS = 5
 GUIDE = Path(__file__).parent.parent / "docs/adding-a-method.md"

@@ -20,10 +20,10 @@ from wide_cases import ExactFit, random_case
 from wide_logs import FLEETS, FLIGHTS, FLIGHTS_CONFIG, MARCH, MOUNTAIN_CAR
 
 import hftd
-from hftd.fitting import occurring
-from hftd.fitting.wide import efforts
+from hftd.solvers import choice as occurring
+from hftd.site.systems import effort as efforts
 from hftd.logs.cells.labels import as_column
-from hftd.settings import toml_bytes
+from hftd.settings.table import toml_bytes
 from hftd.td.wide_solver import Effort, WideSolver
 from hftd.td.wide_system import WideSystem
 
@@ -89,7 +89,7 @@ def models_by_exchange(log, options, block, local_steps, most):
     with (
         patch.object(WideSolver, "absorb", recording),
         patch.object(efforts, "for_model", lambda _: effort),
-        patch("hftd.fitting.moments.WideSystem", WideSystem if block else without_block),
+        patch("hftd.site.moments.WideSystem", WideSystem if block else without_block),
     ):
         try:
             hftd.fit(log, **options)

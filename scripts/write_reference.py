@@ -18,10 +18,10 @@ from pydantic import BaseModel
 import hftd
 from hftd.environments.catalogue import KINDS
 from hftd.environments.common_settings import EnvironmentSettings
-from hftd.fitting.options import FitOptions
+from hftd.options.fit import FitOptions
 from hftd.logs.policies import PolicyOptions
-from hftd.results import Result
-from hftd.settings import Settings
+from hftd.types.result import Result
+from hftd.settings.table import Settings
 from hftd.simulate.config import Config, Training
 from hftd.study.settings import SiteSettings, StudySettings
 

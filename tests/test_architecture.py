@@ -46,7 +46,7 @@ def test_one_statement_assigns_one_value():
 def test_no_kind_of_import_evades_the_contracts(tmp_path):
     evasions = {
         "td/features.py": "def late():\n    import hftd.engine.engine",
-        "logs/sheets.py": "import typing\nif typing.TYPE_CHECKING:\n    import hftd.fitting.site",
+        "logs/sheets.py": "import typing\nif typing.TYPE_CHECKING:\n    import hftd.site.site",
         "theory/system.py": "from hftd import run",
         "study/serving.py": "def late():\n    import flwr",
     }
@@ -65,7 +65,7 @@ def test_no_kind_of_import_evades_the_contracts(tmp_path):
     assert done.returncode == 1
     for caught in (
         "hftd.td.features -> hftd.engine.engine",
-        "hftd.logs.sheets -> hftd.fitting.site",
+        "hftd.logs.sheets -> hftd.site.site",
         "hftd.theory.system -> hftd ",
         "hftd.study.serving -> flwr",
     ):

@@ -4,9 +4,9 @@ import json
 from dataclasses import dataclass
 
 import hftd
-from hftd.fitting.jobs import work_for
-from hftd.fitting.options import fit_options
-from hftd.settings import read_toml, toml_bytes
+from hftd.tasks.catalogue import task_for
+from hftd.tasks.configuration import fit_options
+from hftd.settings.table import read_toml, toml_bytes
 from hftd.storage.folders import Folder
 from hftd.study.coordination import Handover, coordinate_study
 from hftd.study.remote_sites import Delivery
@@ -85,7 +85,7 @@ class WholeStudy:
         study = StudySettings.read(self.place / "study")
         options, _ = fit_options(None, study.fit)
         job = study_job(study, options)
-        Folder(self.place / out, work_for(options).name, job).write_manifest()
+        Folder(self.place / out, task_for(options).result.KIND, job).write_manifest()
         events = self.place / "events.jsonl"
         events.write_text("")
         coordinate_study(self, Handover(study.as_json(), {}, str(self.place / out), str(events)))

@@ -17,7 +17,7 @@ from hftd.engine.live_lstd import LiveLstdEngine
 from hftd.environments.catalogue import environment_settings
 from hftd.methods.catalogue import algorithm_named
 from hftd.methods.schedule import LocalSteps, Schedule
-from hftd.settings import toml_bytes
+from hftd.settings.table import toml_bytes
 from hftd.storage.checkpoints import Checkpoint
 
 LIVE = {"live": True, "agents": 3, "reference_steps": 600, "reward_spread": 0.5}

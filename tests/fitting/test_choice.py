@@ -6,7 +6,7 @@ from wide_cases import OPTIONS, random_log
 from wide_logs import MOUNTAIN_CAR, mountain_car
 
 import hftd
-from hftd.fitting.command import provenance
+from hftd.options.command import provenance
 
 LOG = small_log()
 

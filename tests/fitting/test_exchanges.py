@@ -7,10 +7,10 @@ from known import SMALL_FIT, leaves, small_log
 
 import hftd
 from hftd.fitting.coordinator import coordinate
-from hftd.fitting.jobs import log_format
-from hftd.fitting.options import FitOptions
-from hftd.fitting.site import Site
-from hftd.fitting.step import Step
+from hftd.tasks.jobs import log_format
+from hftd.options.fit import FitOptions
+from hftd.site.site import Site
+from hftd.site.rounds.step import Step
 from hftd.logs.reading import read_logs
 from hftd.protocol.local_sites import LocalSites
 from hftd.protocol.messages import to_message
@@ -143,7 +143,7 @@ def test_a_time_budget_asks_for_rounds_if_no_method_is_named():
 
 
 def test_a_wide_fit_keeps_to_a_time_budget_with_any_number_of_steps(monkeypatch):
-    monkeypatch.setattr("hftd.fitting.occurring.BLOCK_FEATURES", 0)
+    monkeypatch.setattr("hftd.solvers.choice.BLOCK_FEATURES", 0)
     sites = Watched(small_log(), method="hftd-wide", ridge=2, local_steps=10**10)
     result = sites.fit(seconds=0.002)
     assert result.converged

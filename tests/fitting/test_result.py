@@ -8,7 +8,7 @@ import pytest
 from known import SMALL_FIT, command, small_log
 
 import hftd
-from hftd.fitting.command import provenance
+from hftd.options.command import provenance
 
 LOG = small_log(episodes=40)
 NEW = pl.DataFrame({"x": [40, 40, 60], "flag": 1, "ward": ["b", "annex", "tent"], "step": 1})

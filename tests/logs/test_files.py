@@ -15,7 +15,7 @@ from known import ROLES, small_log
 from log_files import CSV, LOG, START, fitted, saved, with_cell
 
 import hftd
-from hftd.decoding import decode
+from hftd.text.decoding import decode
 from hftd.logs.formats.delimited import read_delimited
 from hftd.logs.sheets import Wanted
 

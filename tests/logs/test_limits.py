@@ -11,7 +11,7 @@ from log_files import CSV, LOG, assert_same, fit, saved, with_cell
 
 import hftd
 from hftd import limits, nesting
-from hftd.flag_text import toml_value
+from hftd.settings.flag_text import toml_value
 
 HEADER, ROWS = CSV.split("\n", 1)
 

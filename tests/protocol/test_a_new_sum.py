@@ -3,10 +3,10 @@ import pytest
 from known import SMALL_FIT, small_log
 from new_sum import RewardByLevel, reward_by_level
 
-from hftd.fitting.jobs import log_format
-from hftd.fitting.options import FitOptions
-from hftd.fitting.setup import Setup
-from hftd.fitting.site import Site
+from hftd.tasks.jobs import log_format
+from hftd.options.fit import FitOptions
+from hftd.site.setup import Setup
+from hftd.site.site import Site
 from hftd.logs.reading import read_logs
 from hftd.protocol.local_sites import LocalSites
 

@@ -9,9 +9,9 @@ import pytest
 from known import ROOT, TWO_AGENTS, arrays_config
 
 import hftd
-from hftd.fitting.jobs import FIT
-from hftd.fitting.options import FitOptions
-from hftd.settings import read_toml
+from hftd.tasks.jobs import FIT
+from hftd.options.fit import FitOptions
+from hftd.settings.table import read_toml
 from hftd.simulate.config import Training
 from hftd.storage.checkpoints import Checkpoint
 from hftd.storage.files import digest
@@ -227,7 +227,7 @@ def test_a_checkpoint_is_not_used_once_levels_are_joined_that_it_kept_apart(stor
     pl.read_csv("log.csv").with_columns(ward=shouting).write_csv("log.csv")
     with monkeypatch.context() as earlier, pytest.raises(KeyboardInterrupt):
         earlier.setattr(Checkpoint, "due", True)
-        earlier.setattr("hftd.fitting.describe.level_names", lambda *_: {})
+        earlier.setattr("hftd.site.description.level_names", lambda *_: {})
         hftd.fit("log.csv", config="fit/config.toml", out="old", progress=interrupt_after(2))
     with pytest.raises(hftd.StorageError, match="have changed since the checkpoint"):
         hftd.resume("old")
@@ -304,7 +304,7 @@ def test_an_evaluation_opens_whole_and_its_checkpoint_gives_it(stored, monkeypat
         [soft.values, soft.low], [then["value_soft"], then["value_soft_low"]]
     )
     # With this, only the checkpoint can give the propensities.
-    monkeypatch.setattr("hftd.fitting.off_policy.propensities.MOST_EXCHANGES", 0)
+    monkeypatch.setattr("hftd.inference.propensities.MOST_EXCHANGES", 0)
     resumed = hftd.resume("8/interrupted-evaluation")
     assert resumed.policies[0].estimates == pytest.approx(written["policies"][0]["estimates"])
     assert resumed.exchanges == written["exchanges"]

@@ -14,7 +14,7 @@ from decision_logs import numbers
 from known import HFTD, SMALL_FIT, command, processes_mentioning, small_log, wait_for
 
 import hftd
-from hftd.settings import toml_bytes
+from hftd.settings.table import toml_bytes
 from hftd.storage.files import locked
 from hftd.storage.folders import Folder
 from hftd.study import keys

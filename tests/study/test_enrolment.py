@@ -15,7 +15,7 @@ import pytest
 from known import ROOT, SMALL_FIT, command, small_log
 
 import hftd
-from hftd.settings import read_toml
+from hftd.settings.table import read_toml
 from hftd.study.enrolment import advice
 from hftd.study.flower import clocks
 from hftd.study.flower.processes import Child

@@ -15,11 +15,11 @@ from new_sum import reward_by_level
 
 import hftd
 from hftd.engine.stepper import compile_steppers
-from hftd.fitting import occurring
-from hftd.fitting.jobs import work_for
-from hftd.fitting.options import fit_options
-from hftd.fitting.setup import Setup
-from hftd.fitting.wide.local_system import compile_sweeps
+from hftd.solvers import choice as occurring
+from hftd.tasks.jobs import work_for
+from hftd.tasks.configuration import fit_options
+from hftd.site.setup import Setup
+from hftd.site.systems.products import compile_sweeps
 from hftd.protocol.sites import Regroup
 from hftd.storage.checkpoints import Checkpoint
 from hftd.study.remote_sites import RemoteSites
@@ -312,7 +312,7 @@ def test_a_failure_is_recorded_and_its_details_stay(study, tmp_path, monkeypatch
         raise RuntimeError("private")
 
     remote = study()
-    monkeypatch.setattr("hftd.fitting.site.Site.answers", fail)
+    monkeypatch.setattr("hftd.site.site.Site.answers", fail)
     with pytest.raises(hftd.HftdError, match=r"'west': it could not answer\."):
         remote.fit()
     assert [(own["query"], own["sent"]) for own in record(tmp_path / "west")] == [("describe", {})]

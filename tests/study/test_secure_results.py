@@ -7,7 +7,7 @@ from known import SMALL_FIT, small_log
 from whole_study import WholeStudy
 
 import hftd
-from hftd.fitting import occurring
+from hftd.solvers import choice as occurring
 from hftd.fitting.own_results import ROUGH_INTERVALS
 
 LOG = small_log(episodes=30).with_columns(team=pl.col("episode") % 7)

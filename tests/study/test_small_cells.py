@@ -12,10 +12,10 @@ from known import SMALL_FIT, command, leaves, small_log
 from whole_study import WholeStudy
 
 import hftd
-from hftd.fitting import occurring
-from hftd.fitting.jobs import log_format
-from hftd.fitting.options import fit_options
-from hftd.fitting.small_cells.columns import without_small_cells
+from hftd.solvers import choice as occurring
+from hftd.tasks.jobs import log_format
+from hftd.tasks.configuration import fit_options
+from hftd.site.small_cells.columns import without_small_cells
 from hftd.logs.reading import read_logs
 
 RARE = "kuru"

@@ -10,7 +10,7 @@ import click
 from click.core import ParameterSource
 
 if TYPE_CHECKING:
-    from hftd.settings import Settings
+    from hftd.settings.table import Settings
 
 PATH = click.Path(path_type=Path)
 

@@ -36,11 +36,9 @@ def report(folder: Path, out: Path | None, as_json: bool) -> None:
 @flags.as_json
 def resume(folder: Path, threads: int | None, ray: str | None, as_json: bool) -> None:
     """Finish an interrupted run, fit, evaluation, sweep or comparison."""
-    from hftd.storage.folders import Folder
-
     with working("Resuming", folder) as progress:
         result = hftd.resume(folder, threads=threads, ray=ray, progress=progress)
-    show(Folder.open(folder).kind, result, as_json, folder)
+    show(result, as_json, folder)
 
 
 @click.command()

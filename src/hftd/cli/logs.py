@@ -21,7 +21,7 @@ config = click.option("--config", type=PATH, metavar="FILE", help="A TOML file w
 
 
 def fit_options() -> Declarations:
-    from hftd.fitting.options import FitOptions
+    from hftd.options.fit import FitOptions
 
     return [(FitOptions, key) for key in FitOptions.declared() if key != "version"]
 
@@ -56,7 +56,7 @@ def inspect(
     """Show how files are read, and suggest the options of a fit."""
     with working("Reading"):
         result = hftd.inspect(data or None, config=config, **options)
-    show("inspect", result, as_json)
+    show(result, as_json)
 
 
 @click.command(cls=CommandWithOptions, declared=fit_options)
@@ -78,7 +78,7 @@ def fit(
         result = hftd.fit(
             data or None, config=config, out=out, threads=threads, progress=progress, **options
         )
-    show("fit", result, as_json, out)
+    show(result, as_json, out)
 
 
 @click.command(cls=CommandWithOptions, declared=evaluation_options)
@@ -100,7 +100,7 @@ def evaluate(
         result = hftd.evaluate(
             data or None, config=config, out=out, threads=threads, progress=progress, **options
         )
-    show("evaluate", result, as_json, out)
+    show(result, as_json, out)
 
 
 @click.command(cls=CommandWithOptions, declared=_reading_options)

@@ -8,10 +8,10 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hftd.text import printable
+from hftd.text.escaping import printable
 
 if TYPE_CHECKING:
-    from hftd.results import Result
+    from hftd.display.summary import Summarised
 
 
 # The status of a program that Ctrl-C has ended.
@@ -46,17 +46,15 @@ def working(
         sys.exit(INTERRUPTED)
 
 
-def show(kind: str, result: "Result", as_json: bool, out: Path | None = None) -> None:
-    fields = result.to_dict()
-    if as_json:
-        print_json(fields)
-    else:
-        from hftd.reports.summaries import SUMMARIES
-        from hftd.reports.summary import print_blocks
+def show(result: "Summarised", as_json: bool, out: Path | None = None) -> None:
+    from hftd.display.summary import blocks_of, print_blocks, warnings_of
 
-        print_blocks(SUMMARIES[kind](fields), sys.stdout)
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print_blocks(blocks_of(result), sys.stdout)
     sys.stdout.flush()
-    warn(fields.get("warnings", []))
+    warn(warnings_of(result))
     if out is not None:
         say(f"Saved in {out}. For a page with figures: hftd report {shlex.quote(str(out))}")
 

@@ -10,7 +10,7 @@ import hftd
 from hftd.cli import flags
 from hftd.cli.flags import PATH, Keywords
 from hftd.cli.output import show, working
-from hftd.flag_text import assignments, comma_separated, toml_value, value_list
+from hftd.settings.flag_text import assignments, comma_separated, toml_value, value_list
 
 
 def _toml_assignments(_: click.Context, flag: click.Parameter, items: Sequence[str]) -> Keywords:
@@ -46,7 +46,7 @@ def run(out: Path | None, as_json: bool, **keywords: Any) -> None:
     """Train one method on a simulated federation."""
     with working("Training", out) as progress:
         result = hftd.run(out=out, progress=progress, **keywords)
-    show("run", result, as_json, out)
+    show(result, as_json, out)
 
 
 @click.command()
@@ -69,7 +69,7 @@ def compare(methods: str, out: Path | None, as_json: bool, **keywords: Any) -> N
     names = comma_separated(methods)
     with working("Comparing", out) as progress:
         result = hftd.compare(methods=names, out=out, progress=progress, **keywords)
-    show("compare", result, as_json, out)
+    show(result, as_json, out)
 
 
 @click.command()
@@ -80,7 +80,7 @@ def analyze(as_json: bool, **keywords: Any) -> None:
     """Exact solutions, predicted error and the theorems."""
     with working("Analysing"):
         result = hftd.analyze(**keywords)
-    show("analyze", result, as_json)
+    show(result, as_json)
 
 
 @click.command()
@@ -95,7 +95,7 @@ def plan(as_json: bool, **keywords: Any) -> None:
     """Find the settings that reach an error in the fewest rounds."""
     with working("Planning"):
         result = hftd.plan(**_given(keywords))
-    show("plan", result, as_json)
+    show(result, as_json)
 
 
 @click.command()
@@ -111,7 +111,7 @@ def sweep(grid: Sequence[str], out: Path | None, as_json: bool, **keywords: Any)
     axes = {key: value_list(values) for key, values in assignments("--grid", grid).items()}
     with working("Sweeping", out) as progress:
         result = hftd.sweep(grid=axes, out=out, progress=progress, **keywords)
-    show("sweep", result, as_json, out)
+    show(result, as_json, out)
 
 
 @click.command()
@@ -124,7 +124,7 @@ def reproduce(out: Path | None, as_json: bool, **keywords: Any) -> None:
     """Reproduce the paper's figures and test its claims."""
     with working("Reproducing", out) as progress:
         result = hftd.reproduce(out, progress=progress, **_given(keywords))
-    show("reproduce", result, as_json, out)
+    show(result, as_json, out)
 
 
 COMMANDS = (run, compare, analyze, plan, sweep, reproduce)

@@ -4,7 +4,7 @@ import shlex
 import signal
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 
@@ -12,11 +12,8 @@ import hftd
 from hftd.cli import flags, logs
 from hftd.cli.flags import PATH, CommandGroup, CommandWithOptions, Declarations, Keywords
 from hftd.cli.output import print_json, say, show, working
-from hftd.flag_text import assignments, comma_separated
-from hftd.text import printable
-
-if TYPE_CHECKING:
-    from hftd.results import Result
+from hftd.settings.flag_text import assignments, comma_separated
+from hftd.text.escaping import printable
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -32,10 +29,6 @@ def _study_options(*keys: str) -> Declarations:
     from hftd.study.settings import StudySettings
 
     return [*((StudySettings, key) for key in keys), *logs.evaluation_options()]
-
-
-def _kind(result: "Result") -> str:
-    return "evaluate" if isinstance(result, hftd.Evaluation) else "fit"
 
 
 def _min_cell(default: int) -> Callable[[Command], Command]:
@@ -101,7 +94,7 @@ def init(
     for sentence in advice(folder):
         say(sentence)
     if as_json:
-        print_json({"sites": {name: str(own) for name, own in folders.items()}})
+        print_json({"sites": {name: str(path) for name, path in folders.items()}})
         return
     print(f"Start the coordinator:\n  hftd study serve {shlex.quote(str(folder))}")
     if address:
@@ -110,10 +103,10 @@ def init(
         print("Send these files to their sites, which put them in the folder with their keys:")
         for name in keys:
             print(f"  {printable(name)}: all in {folders[name]}")
-    if keyed_here := [own for name, own in folders.items() if name not in keys]:
+    if keyed_here := [path for name, path in folders.items() if name not in keys]:
         print("Hand over these folders privately, since each holds a private key:")
-        for own in keyed_here:
-            print(f"  {own}")
+        for path in keyed_here:
+            print(f"  {path}")
     print("Each site checks what would leave it, and joins:")
     print("  hftd study preview ITS_FOLDER ITS_LOG.csv\n  hftd study join ITS_FOLDER ITS_LOG.csv")
 
@@ -127,7 +120,7 @@ def preview(folder: Path, data: Path | None, config: Path | None, as_json: bool)
     """Show what would leave a site, without a network."""
     with working("Previewing"):
         result = hftd.study.preview(folder, data, config=config)
-    show("preview", result, as_json)
+    show(result, as_json)
 
 
 @group.command()
@@ -138,7 +131,7 @@ def serve(folder: Path, out: Path | None, as_json: bool) -> None:
     """Coordinate the study, or go on from its checkpoint."""
     with working("Coordinating") as progress:
         result = hftd.study.serve(folder, out=out, progress=progress, tell=say)
-    show(_kind(result), result, as_json, out or folder / "result")
+    show(result, as_json, out or folder / "result")
 
 
 @group.command()
@@ -182,4 +175,4 @@ def rehearse(
             tell=say,
             **options,
         )
-    show(_kind(result), result, as_json, out)
+    show(result, as_json, out)

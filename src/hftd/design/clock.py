@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hftd.results import Result
 from hftd.td.features import Features
 from hftd.types import Floats, Ints
+from hftd.types.result import Result
 
 HIGHEST_POWER = 3
 

@@ -13,9 +13,9 @@ from hftd.design.clock import Clock
 from hftd.design.options import Tiles
 from hftd.design.terms import UNKNOWN, Term
 from hftd.logs.columns import Columns, Labels
-from hftd.results import IntArray, Result
 from hftd.td.features import Features, tile_columns
 from hftd.types import Bools, Floats, Ints
+from hftd.types.result import IntArray, Result
 
 ALWAYS_DENSE = 32
 

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from hftd.errors import InputError
-from hftd.flag_text import assignments, comma_separated, separated, toml_value, unquoted
-from hftd.settings import Option, Settings
+from hftd.settings.flag_text import assignments, comma_separated, separated, toml_value, unquoted
+from hftd.settings.table import Option, Settings
 from hftd.types import Json
 
 COLUMNS = "a list of column names"

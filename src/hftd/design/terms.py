@@ -11,8 +11,8 @@ from functools import cached_property
 import numpy as np
 
 from hftd.logs.columns import Columns, Labels
-from hftd.results import Result
 from hftd.types import Floats, Ints
+from hftd.types.result import Result
 
 # The code of a level that a group does not have, and of any combination with it.
 UNKNOWN = -1

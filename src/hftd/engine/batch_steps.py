@@ -16,7 +16,7 @@ from hftd.methods.outline import Outline
 from hftd.methods.records import Value
 from hftd.methods.schedule import Schedule
 from hftd.methods.stages import TURN_NUMBERS, AgentStages, Stage
-from hftd.mistakes import mistakes_explained
+from hftd.user_code.mistakes import mistakes_explained
 
 _NOT_COMPILED = "To run it as it stands, slowly, use Agent(name, compiled=False)."
 _TAPE = np.arange(layout.TAPE_LENGTH, dtype=np.uint32)

@@ -22,8 +22,8 @@ from hftd.engine.tallies import mean_tallies
 from hftd.errors import DivergenceError, StorageError
 from hftd.methods import stages
 from hftd.methods.schedule import Schedule
+from hftd.runtime.threads import available_threads
 from hftd.td.federation import Federation
-from hftd.threads import available_threads
 from hftd.types import Arrays, Floats, Ints
 
 # Below this many multiplications a round, threads lose more by meeting than they gain.

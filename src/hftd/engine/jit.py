@@ -15,10 +15,10 @@ import numba
 import platformdirs
 from numba.extending import overload, overload_method, register_jitable
 
-from hftd import random_draws
 from hftd.compiler import instructions
 from hftd.methods import round as shared_round
 from hftd.methods import stages
+from hftd.runtime import random_draws
 from hftd.td import live
 
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -12,7 +12,7 @@ from hftd.engine.queues import Queues
 from hftd.engine.sampling import CACHED_RECORDS, build_aliases
 from hftd.methods import stages
 from hftd.methods.schedule import Schedule
-from hftd.random_draws import GOLDEN, mix
+from hftd.runtime.random_draws import GOLDEN, mix
 from hftd.td.features import Features
 from hftd.td.federation import Federation
 from hftd.types import Ints

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from hftd import random_draws
 from hftd.compiler import tracing
 from hftd.compiler.emitter import padded
 from hftd.engine import layout, traced_stages
@@ -19,8 +18,9 @@ from hftd.engine.uncompiled import UncompiledStages
 from hftd.methods.outline import outline_of
 from hftd.methods.schedule import Schedule
 from hftd.methods.stages import AgentStages, ServerStages, Stage
-from hftd.mistakes import mistakes_explained
+from hftd.runtime import random_draws
 from hftd.td.features import Features
+from hftd.user_code.mistakes import mistakes_explained
 
 LONGEST_SPARSE_ROUND = 20_000_000
 _NOT_COMPILED = "To run it as it stands, slowly, set training.compiled = false."

@@ -12,7 +12,7 @@ from hftd.engine import layout
 from hftd.engine.intrinsics import address_of, call
 from hftd.engine.jit import inlined
 from hftd.engine.layout import Array
-from hftd.random_draws import mix
+from hftd.runtime.random_draws import mix
 from hftd.td.live import ENDS, FILLED, FIRST_FEATURE, REWARD, TERMINATED
 
 u64 = np.uint64

@@ -23,7 +23,7 @@ from hftd.engine.layout import (
     State,
 )
 from hftd.engine.queues import Queues, take_transition
-from hftd.random_draws import GOLDEN, mix
+from hftd.runtime.random_draws import GOLDEN, mix
 
 u64 = np.uint64
 CACHED_RECORDS = 500_000

@@ -11,7 +11,7 @@ from hftd.engine import layout
 from hftd.engine.layout import Array
 from hftd.engine.rows import RowLayout
 from hftd.methods.stages import Stage
-from hftd.mistakes import mistakes_explained
+from hftd.user_code.mistakes import mistakes_explained
 
 STAGE_FUNCTION = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 Views = dict[str, dict[str, Array]]

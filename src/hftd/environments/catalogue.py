@@ -15,10 +15,10 @@ from hftd.environments.gridworld import gridworld, random_winds
 from hftd.environments.simulator import simulator_named
 from hftd.environments.workers import Workers
 from hftd.errors import InputError, suggestion
-from hftd.settings import Option
+from hftd.settings.table import Option
 from hftd.td.federation import Federation
 from hftd.types import Json
-from hftd.user_files import file_of, module_files
+from hftd.user_code.files import file_of, module_files
 
 REFERENCE_STEPS = 1_000_000
 LEAST_REFERENCE_STEPS = 10_000

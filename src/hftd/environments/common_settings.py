@@ -10,7 +10,7 @@ from hftd import limits
 from hftd.environments.variation import even_spread
 from hftd.environments.workers import ThisProcess, Workers
 from hftd.errors import InputError
-from hftd.settings import FROM_ZERO, Option, Seed, Settings
+from hftd.settings.table import FROM_ZERO, Option, Seed, Settings
 from hftd.td.federation import Federation
 from hftd.types import Json
 

@@ -15,7 +15,7 @@ from gymnasium import spaces
 from hftd.environments.mountain_car import push_along_velocity as push_along_velocity
 from hftd.errors import InputError
 from hftd.types import Floats
-from hftd.user_files import imported_function
+from hftd.user_code.files import imported_function
 
 UNIFORM = "uniform"
 

@@ -12,9 +12,9 @@ from hftd import limits
 from hftd.environments.gym_tasks import Environment, GymTask
 from hftd.environments.policies import actor, load_policy
 from hftd.errors import HftdError, InputError
-from hftd.mistakes import described
 from hftd.types import Bools, Floats, Ints
-from hftd.user_files import imported_function
+from hftd.user_code.files import imported_function
+from hftd.user_code.mistakes import described
 
 Observer = Callable[[Any], Any]
 # The point that a step leaves, the one that it reaches, its reward, `terminated` and `ends`.

@@ -7,7 +7,7 @@ from typing import Any
 
 from hftd import limits
 from hftd.errors import InputError
-from hftd.user_files import defined_at, file_of
+from hftd.user_code.files import defined_at, file_of
 
 FUNCTIONS = ("reset", "step", "features")
 

@@ -5,8 +5,8 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from hftd.flag_text import comma_separated, toml_value
-from hftd.settings import FROM_ZERO, Option, Seed, Settings
+from hftd.settings.flag_text import comma_separated, toml_value
+from hftd.settings.table import FROM_ZERO, Option, Seed, Settings
 
 _HOLDOUT_RULE = re.compile(r"\s*(.+?)\s*(>=|<=|!=|==|=|>|<)\s*(.+?)\s*")
 

@@ -7,8 +7,8 @@ from pydantic import Field, model_validator
 
 from hftd import limits
 from hftd.errors import InputError
-from hftd.flag_text import assignments
-from hftd.settings import Option, Settings
+from hftd.settings.flag_text import assignments
+from hftd.settings.table import Option, Settings
 
 # Given rows, it returns an action for each, or each action's probability for each.
 PolicyFunction = Callable[[Any], Any]

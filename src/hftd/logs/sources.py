@@ -9,7 +9,6 @@ from typing import Any
 
 import polars as pl
 
-from hftd.decoding import FALLBACK_ENCODING, decode, read_bytes
 from hftd.errors import InputError
 from hftd.logs.formats import columnar, json_rows, minari_source, statistical, unpacking
 from hftd.logs.formats.columnar import Partition
@@ -18,6 +17,7 @@ from hftd.logs.formats.frames import read_frame
 from hftd.logs.formats.parts import parts_of
 from hftd.logs.options import ReadingOptions
 from hftd.logs.sheets import MissingColumnError, Sheet, Wanted
+from hftd.text.decoding import FALLBACK_ENCODING, decode, read_bytes
 
 # A path, or a Polars or pandas data frame.
 Source = Any

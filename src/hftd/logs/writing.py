@@ -9,7 +9,7 @@ import polars as pl
 from hftd.logs.roles import LogFormat, TypedFile
 from hftd.logs.sheets import Sheet
 from hftd.logs.spellings import known_spellings
-from hftd.text import FORMULA_START, PLAIN_NUMBER, csv_bytes
+from hftd.text.escaping import FORMULA_START, PLAIN_NUMBER, csv_bytes
 from hftd.types import Floats
 
 

@@ -42,9 +42,7 @@ def register_method(method: Method) -> None:
     algorithm = Algorithm.of(method)
     earlier = _algorithms.get(algorithm.name, algorithm)
     is_new_version = not (earlier.standard or algorithm.standard or earlier in BUILT_IN)
-    # Programs may have registered these names before they were built in.
-    is_own_by_right = algorithm.name in (SCAFFOLD.name, HFTD_ACV.name) and earlier in BUILT_IN
-    if earlier != algorithm and not (is_new_version or is_own_by_right):
+    if earlier != algorithm and not is_new_version:
         raise InputError(f"Another method is already called '{algorithm.name}'.")
     _algorithms[algorithm.name] = algorithm
 

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from hftd.methods.records import Value
-from hftd.settings import Settings
+from hftd.settings.table import Settings
 
 BYTES_PER_NUMBER = 8
 DEFAULT_BITS = 4

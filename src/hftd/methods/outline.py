@@ -13,8 +13,8 @@ from hftd.methods.method import Kind
 from hftd.methods.records import Message, Value
 from hftd.methods.schedule import PERSONAL, Schedule
 from hftd.methods.stages import AgentStages, ServerStages
-from hftd.mistakes import mistakes_explained
-from hftd.random_draws import uniform_draws
+from hftd.runtime.random_draws import uniform_draws
+from hftd.user_code.mistakes import mistakes_explained
 
 # Whether each field of a row is a vector.
 Fields = dict[str, bool]

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from hftd.settings import Settings
+from hftd.settings.table import Settings
 
 AggregationName = Literal["mean", "median", "trimmed-mean", "median-of-means"]
 DEFAULT_TRIMMED_SHARE = 0.2

@@ -12,7 +12,6 @@ from hftd.engine.batch_steps import AgentRows
 from hftd.errors import DivergenceError, InputError
 from hftd.methods import stages
 from hftd.methods.stages import Stage
-from hftd.mistakes import mistakes_explained
 from hftd.online import messages
 from hftd.online.encoding import encoded, loaded
 from hftd.online.messages import Broadcast, Message, Row, Terms, Update, exchange_of
@@ -20,6 +19,7 @@ from hftd.online.observations import Batch, batches_of
 from hftd.online.rules import BLOW_UP, rules_for
 from hftd.storage.files import digest, write_atomically
 from hftd.types import Floats, PathLike
+from hftd.user_code.mistakes import mistakes_explained
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from hftd.decoding import read_bytes
 from hftd.errors import InputError, StorageError
 from hftd.protocol.messages import from_message, rejoined, text_and_arrays, to_message
 from hftd.storage.files import require_known_format
+from hftd.text.decoding import read_bytes
 
 FORMAT = 1
 CHECKSUM_BYTES = 4

@@ -14,8 +14,8 @@ from hftd.methods.outline import Fields, outline_of, turn_numbers_read
 from hftd.methods.schedule import LocalSteps, Schedule
 from hftd.methods.stages import AgentStages
 from hftd.online.messages import Terms
-from hftd.random_draws import uniform_draws
-from hftd.user_files import file_of
+from hftd.runtime.random_draws import uniform_draws
+from hftd.user_code.files import file_of
 
 # No model of real values comes near this.
 BLOW_UP = 1e30

@@ -11,17 +11,17 @@ from hftd import limits
 from hftd.errors import DivergenceError, InputError
 from hftd.methods import stages
 from hftd.methods.stages import ServerStages
-from hftd.mistakes import mistakes_explained
 from hftd.online import messages
 from hftd.online import weights as weighing
 from hftd.online.combining import total_of
 from hftd.online.encoding import encoded, loaded
 from hftd.online.messages import Broadcast, Message, Numbers, Reply, Row, Terms, Update, exchange_of
 from hftd.online.rules import BLOW_UP, rules_for
-from hftd.settings import plain
+from hftd.settings.table import plain
 from hftd.simulate.training_settings import Training
 from hftd.storage.files import write_atomically
 from hftd.types import Floats, Json, PathLike
+from hftd.user_code.mistakes import mistakes_explained
 
 Fate = Literal["counted", "late", "repeated", "empty"]
 

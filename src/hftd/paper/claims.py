@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from hftd.paper.experiments import PAPERS_FIGURES
-from hftd.paper.results import Verdict
+from hftd.results.simulations.reproduction import Verdict
 from hftd.types import Floats, Json
 
 STRAIGHT_ENOUGH = 0.95

@@ -6,14 +6,14 @@ from hftd.errors import DivergenceError, InputError
 from hftd.paper import experiments, lines
 from hftd.paper.claims import verdicts
 from hftd.paper.lines import Yardsticks
-from hftd.paper.results import Reproduction
+from hftd.results.simulations.reproduction import Reproduction
+from hftd.runtime.threads import one_blas_thread
 from hftd.simulate.config import Config, checked_config
 from hftd.simulate.points import ONLY_OF_SINGLE_RUNS, simulate_points
 from hftd.simulate.problem import Federations
 from hftd.storage.checkpoints import Checkpoint
 from hftd.storage.jobs import JobKind, Resources
-from hftd.text import csv_bytes
-from hftd.threads import one_blas_thread
+from hftd.text.escaping import csv_bytes
 from hftd.types import Json, PathLike, Progress
 
 _LEFT_OUT = tuple(field for field in ONLY_OF_SINGLE_RUNS if field != "iterates")
@@ -133,13 +133,13 @@ def _speed_up(lines_by_method: Json) -> list[Json]:
 
 
 def _files(result: Reproduction) -> dict[str, bytes]:
-    from hftd.reports.page import report_files
+    from hftd.reports.simulations.page import simulation_report
 
     rows = [
         (verdict.claim, verdict.holds, " ".join(verdict.evidence)) for verdict in result.verdicts
     ]
     table = csv_bytes(["claim", "holds", "evidence"], rows)
-    return {"verdicts.csv": table, **report_files("reproduce", result.to_dict())}
+    return {"verdicts.csv": table, **simulation_report(result)}
 
 
 JOB = JobKind("reproduce", Reproduction, _perform, _files)

@@ -33,7 +33,7 @@ def Shape(*axes: Axis) -> GetPydanticSchema:
     return _field_type(lambda array, lengths: _checked_array(array, axes, lengths), np.asarray)
 
 
-def Rows(*axes: Axis) -> GetPydanticSchema:
+def NamedRows(*axes: Axis) -> GetPydanticSchema:
     """The shape of what a `ByName` holds under each name. Without axes, it is one number."""
 
     def read(message: Any, lengths: Lengths) -> ByName:
@@ -146,7 +146,7 @@ NonNegative = Annotated[float, Field(ge=0)]
 Names = Annotated[frozenset[str], PlainSerializer(sorted)]
 # A number that keeps its digits when nearly equal totals are subtracted.
 Exact = Annotated[Fraction, PlainValidator(_read_exact), PlainSerializer(write_exact)]
-NumberByName = Annotated[ByName, Rows()]
+NumberByName = Annotated[ByName, NamedRows()]
 # Whole numbers from 0, in increasing order.
 Positions = Annotated[
     Ints, _field_type(lambda own, _: _checked_positions(own, math.inf), np.asarray)

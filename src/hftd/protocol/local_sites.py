@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from hftd.errors import InputError
 from hftd.protocol.messages import MalformedError, Message
 from hftd.protocol.query import Query
-from hftd.protocol.sites import Batches, Setup, Sites
+from hftd.protocol.sites import Announcement, Batches, Sites
 
 # Enough to keep the threads busy, and few enough that large replies do not pile up.
 SITES_AHEAD_PER_THREAD = 4
@@ -33,7 +33,7 @@ class LocalSites(Sites):
     def gather(self) -> None:
         self.members = list(self.sites)
 
-    def announce(self, setup: Setup) -> None:
+    def announce(self, setup: Announcement) -> None:
         super().announce(setup)
         for site in self.sites.values():
             site.adopt(setup)

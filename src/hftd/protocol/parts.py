@@ -10,6 +10,8 @@ from hftd.types import Floats, Ints
 
 Summand = TypeVar("Summand")
 ROWS_IN_CACHE = 1024
+# A shorter array is always held whole, so that its size says nothing about its zeros.
+SHORTEST_SCATTERED = 33
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,14 @@ class Scattered:
     @classmethod
     def whole(cls, values: Floats) -> "Scattered":
         return cls(len(values), ((slice(None), values),))
+
+    @classmethod
+    def of(cls, values: Floats) -> "Scattered":
+        """Hold only the rows that are not zero, if that takes much less room."""
+        rows = np.flatnonzero(values.reshape(len(values), -1).any(axis=1))
+        if len(values) < SHORTEST_SCATTERED or 2 * len(rows) > len(values):
+            return cls.whole(values)
+        return cls.at(len(values), rows, values[rows])
 
     def __add__(self, other: "Scattered") -> "Scattered":
         total = Scattered(self.length, self.pieces + other.pieces)

@@ -47,7 +47,7 @@ class Query(ABC, Generic[Answer]):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         cls.name = re.sub(r"(?<=.)(?=[A-Z])", "-", cls.__name__).lower()
-        if _kinds.setdefault(cls.name, cls) is not cls:
+        if ABC not in cls.__bases__ and _kinds.setdefault(cls.name, cls) is not cls:
             raise TypeError(f"Two queries are called '{cls.name}'.")
 
     @abstractmethod
@@ -82,4 +82,6 @@ def query_named(name: str) -> type[Query[Any]] | None:
 
 @cache
 def _answer_type(query: type) -> Any:
-    return typing.get_type_hints(query.answer, include_extras=True)["return"]  # type: ignore[attr-defined]
+    """Return the type in the brackets of the query's base class, as in `Query[Tally]`."""
+    (answer_type,) = typing.get_args(vars(query)["__orig_bases__"][0])
+    return answer_type

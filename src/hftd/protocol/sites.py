@@ -1,26 +1,26 @@
 """`Sites`: all that a coordinator can do with its sites, in one process or across a network."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
 from hftd.protocol.fields import Lengths
 from hftd.protocol.messages import Message, message_size, to_message
 from hftd.protocol.parts import sum_of
-from hftd.protocol.query import Answer, Query
+from hftd.protocol.query import Answer, Content, Query
 from hftd.types import Ints
 
-Shown = TypeVar("Shown")
 # What each site is asked in one exchange.
 Batches = Mapping[str, Sequence[Query[Any]]]
 
 ATTEMPTS = 3
 
 
-class Setup(Protocol):
+class Announcement(Protocol):
     """A dataclass with what the sites must know to answer."""
 
     @property
@@ -29,11 +29,21 @@ class Setup(Protocol):
 
 
 @dataclass(frozen=True)
-class Total(Generic[Answer]):
-    """The sum of the parts, and the sites whose parts are in it."""
+class Answers:
+    """What one exchange has given. `counted` names the sites that are in its totals."""
 
-    sum: Answer
+    totals: Mapping[str, Any]
+    per_site: Mapping[str, dict[str, Any]]
     counted: list[str]
+
+    def total(self, query: type[Query[Answer]]) -> Answer:
+        """Return the sum of the sites' answers to a query of sums."""
+        total: Answer = self.totals[query.name]
+        return total
+
+    def by_site(self, query: type[Query[Answer]]) -> dict[str, Answer]:
+        """Return the answers to any other query, from the sites that have shared theirs."""
+        return self.per_site.get(query.name, {})
 
 
 class Regroup(Exception):
@@ -41,7 +51,7 @@ class Regroup(Exception):
 
 
 class Sites(ABC):
-    """Each call of `total` or `total_and_each` is one exchange.
+    """The sites of a fit. An exchange may take seconds, so one can carry several queries.
 
     Attributes:
         members: The sites that are asked, in the order in which their parts are added.
@@ -58,41 +68,29 @@ class Sites(ABC):
         self.exchanges = 0
         self._lengths: Lengths = {}
 
-    def total(self, query: Query[Answer] | Mapping[str, Query[Answer]]) -> Total[Answer]:
-        """Add up the answers to one query for all members, or to one query per site."""
-        queries = dict.fromkeys(self.members, query) if isinstance(query, Query) else query
-        batches = {name: [own] for name, own in queries.items()}
-        return _total((name, parts[0]) for name, parts in self._counted_exchange(batches))
+    def ask(self, *queries: Query[Any]) -> Answers:
+        """Put these queries to all members, in one exchange. Sites that are silent are left out."""
+        return self._collect(dict.fromkeys(self.members, queries))
 
-    def complete_total(self, query: Query[Answer]) -> Answer:
-        """The sum over all members, for what is of no use without one of them.
+    def ask_each(self, queries: Mapping[str, Query[Any]]) -> Answers:
+        """Put its own query to each named site, in one exchange. The queries are of one kind."""
+        return self._collect({name: [query] for name, query in queries.items()})
 
-        It asks again if a site is missing, and in the end raises `Regroup`.
+    def ask_everyone(self, *queries: Query[Any]) -> Answers:
+        """Ask as `ask` does, for sums that are of no use unless every member is in them.
+
+        It asks again if a site is silent, and in the end raises `Regroup`.
         """
         for _ in range(ATTEMPTS):
-            total = self.total(query)
-            if total.counted == self.members:
-                return total.sum
-        self._give_up_on([name for name in self.members if name not in total.counted])
+            answers = self.ask(*queries)
+            if answers.counted == self.members:
+                return answers
+        self._give_up_on([name for name in self.members if name not in answers.counted])
         raise Regroup
 
-    def total_and_each(
-        self, summed: Query[Answer], shown: Query[Shown]
-    ) -> tuple[Total[Answer], dict[str, Shown]]:
-        """A total, and each site's own answer, which is shown per site and is never for the model.
-
-        Both come in one exchange, since an exchange across a network takes seconds.
-        """
-        by_site = {}
-
-        def summands() -> Iterator[tuple[str, Answer]]:
-            batches = dict.fromkeys(self.members, (summed, shown))
-            for name, parts in self._counted_exchange(batches):
-                if parts[1] is not None:
-                    by_site[name] = parts[1]
-                yield name, parts[0]
-
-        return _total(summands()), by_site
+    def total(self, query: Query[Answer]) -> Answer:
+        """Return the sum of all members' answers to one query. See `ask_everyone`."""
+        return self.ask_everyone(query).total(type(query))
 
     @property
     def problems(self) -> list[str]:
@@ -112,7 +110,7 @@ class Sites(ABC):
         self.exchanges += exchanges
         self.bytes_sent += bytes_sent
 
-    def announce(self, setup: Setup) -> None:
+    def announce(self, setup: Announcement) -> None:
         """Later queries are answered under this setup."""
         self._lengths = setup.lengths
 
@@ -138,9 +136,23 @@ class Sites(ABC):
     def _give_up_on(self, names: list[str]) -> None:  # noqa: B027
         """Hears of the sites that keep missing an exchange."""
 
-    def _counted_exchange(self, batches: Batches) -> Iterator[tuple[str, list[Any]]]:
+    def _collect(self, batches: Batches) -> Answers:
         self.exchanges += 1
-        return self._exchange(batches)
+        counted = []
+        by_site: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+
+        def summands() -> Iterator[dict[str, Any]]:
+            for name, parts in self._exchange(batches):
+                counted.append(name)
+                sums = {}
+                for query, part in zip(batches[name], parts, strict=True):
+                    if query.content is Content.SUMS:
+                        sums[query.name] = part
+                    elif part is not None:
+                        by_site[query.name][name] = part
+                yield sums
+
+        return Answers(sum_of(summands()), by_site, counted)
 
     def _accept(self, queries: Sequence[Query[Any]], replies: Sequence[Message]) -> list[Any]:
         """One site's checked parts, whose bytes then count. Raises `MalformedError`."""
@@ -148,14 +160,3 @@ class Sites(ABC):
         parts = [query.read_reply(reply, self._lengths) for query, reply in pairs]
         self.bytes_sent += message_size([*map(to_message, queries), *replies])
         return parts
-
-
-def _total(named_parts: Iterator[tuple[str, Answer]]) -> Total[Answer]:
-    counted = []
-
-    def parts() -> Iterator[Answer]:
-        for name, part in named_parts:
-            counted.append(name)
-            yield part
-
-    return Total(sum_of(parts()), counted)

@@ -1,1 +1,1 @@
-"""Tables, figures and the HTML page, from a finished result's JSON."""
+"""Figures and pages, from typed results."""

@@ -2,24 +2,15 @@
 
 import io
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 
 from matplotlib.figure import Figure
 
-from hftd.reports import evaluation_plots, fit_plots, simulation_plots
 from hftd.reports.style import Panel, Plot
 from hftd.types import Json
 
 PANEL_WIDTH = 4.6
 DPI = 150
-PLOTS: dict[str, Callable[[Json], list[Plot]]] = {
-    "run": simulation_plots.run,
-    "compare": simulation_plots.compare,
-    "sweep": simulation_plots.sweep,
-    "reproduce": simulation_plots.reproduce,
-    "fit": fit_plots.fit,
-    "evaluate": evaluation_plots.evaluation,
-}
 _WITHOUT_DATE: Json = {"png": {}, "pdf": {"CreationDate": None}}
 
 
@@ -43,13 +34,12 @@ def rendered(
     return files
 
 
-def figure_files(kind: str, result: Json, only: str | None = None) -> dict[str, bytes]:
-    """Each plot of a result, or the one called `only`, as PNG and as PDF."""
+def figure_files(plots: Iterable[Plot]) -> dict[str, bytes]:
+    """Return each plot as PNG and as PDF, by the files' names."""
     formats = list(_WITHOUT_DATE)
     files: dict[str, bytes] = {}
-    for plot in PLOTS[kind](result):
-        if only in (None, plot.name):
-            names = [f"{plot.name}.{suffix}" for suffix in formats]
-            contents = rendered(plot.panels, plot.height, formats, plot.title)
-            files |= dict(zip(names, contents, strict=True))
+    for plot in plots:
+        names = [f"{plot.name}.{suffix}" for suffix in formats]
+        contents = rendered(plot.panels, plot.height, formats, plot.title)
+        files |= dict(zip(names, contents, strict=True))
     return files

@@ -2,30 +2,22 @@
 
 import base64
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from hftd.reports import evaluation_summary, evaluation_words, fit_words
-from hftd.reports.blocks import Block, Code, Table
-from hftd.reports.figures import PLOTS, figure_files, rendered
-from hftd.reports.fit_words import Provenance, Words
+from hftd.display.blocks import Block, Code, Points
+from hftd.display.summary import as_html
+from hftd.reports.figures import figure_files, rendered
 from hftd.reports.style import Plot
-from hftd.reports.summaries import SUMMARIES
-from hftd.reports.summary import as_html
-from hftd.settings import toml_bytes
+from hftd.settings.table import toml_bytes
 from hftd.types import Json
 
 PAGE = "report.html"
 _PACKED_ARRAY = re.compile(r'"npz:[\w+/=]{100,}"')
-TITLES = {
-    "run": "Federated TD run",
-    "compare": "Comparison of methods",
-    "sweep": "Sweep",
-    "reproduce": "The HFTD paper, reproduced",
-}
 
 
 @dataclass(frozen=True)
-class Figure:
+class DrawnPlot:
     """A plot whose panels are drawn, as PNG in Base64."""
 
     title: str
@@ -33,53 +25,31 @@ class Figure:
     images: list[str]
 
     @classmethod
-    def of(cls, plot: Plot) -> "Figure":
+    def of(cls, plot: Plot) -> "DrawnPlot":
         images = (rendered([panel], plot.height, ["png"])[0] for panel in plot.panels)
-        return cls(plot.title, plot.caption, [base64.b64encode(own).decode() for own in images])
+        return cls(plot.title, plot.caption, [base64.b64encode(png).decode() for png in images])
 
 
-def report_files(kind: str, result: Json) -> dict[str, bytes]:
-    """Of a simulation: the tables, and then the figures."""
-    blocks = [*SUMMARIES[kind](result), *map(Figure.of, PLOTS[kind](result)), _settings(result)]
-    page = as_html("page.html", title=TITLES[kind], warnings=result["warnings"], blocks=blocks)
-    return {PAGE: page.encode(), **figure_files(kind, result)}
-
-
-def fit_report_files(result: Json, provenance: Provenance) -> dict[str, bytes]:
-    """The answer first, then the figures behind it, the tables, and the small print."""
-    plots = PLOTS["fit"](result)
-    headline, *tables = SUMMARIES["fit"](result)
-    assert isinstance(headline, Table)
-    blocks: list[Block | Figure] = [Figure.of(plot) for plot in plots if not plot.technical]
-    blocks += [replace(headline, title="The figures in full"), *tables]
-    blocks += [Figure.of(plot) for plot in plots if plot.technical]
-    blocks += [*fit_words.small_print(result, provenance), replace(_settings(result), folded=True)]
+def page_files(
+    title: str,
+    warnings: Sequence[str],
+    content: Sequence[Block | Plot],
+    lead: Points | None = None,
+    headlines: int = 1,
+) -> dict[str, bytes]:
+    """Return the page and its figures. So many `headlines` of the `lead` are in bold."""
+    blocks = [DrawnPlot.of(item) if isinstance(item, Plot) else item for item in content]
     page = as_html(
-        "page.html",
-        title=Words.of(result["options"]).title,
-        lead=fit_words.answer(result),
-        warnings=result["warnings"],
+        "reports/page.html",
+        title=title,
+        lead=lead,
+        headlines=headlines,
+        warnings=warnings,
         blocks=blocks,
     )
-    return {PAGE: page.encode(), **figure_files("fit", result)}
+    return {PAGE: page.encode(), **figure_files(item for item in content if isinstance(item, Plot))}
 
 
-def evaluation_report_files(result: Json, provenance: Provenance) -> dict[str, bytes]:
-    """A sentence for each candidate first, and then as for a fit."""
-    blocks: list[Block | Figure] = [Figure.of(plot) for plot in PLOTS["evaluate"](result)]
-    blocks += evaluation_summary.tables(result)
-    blocks += evaluation_words.small_print(result, provenance)
-    page = as_html(
-        "page.html",
-        title=evaluation_words.title(result),
-        lead=evaluation_words.answer(result, with_warnings=True),
-        headlines=len(result["policies"]),
-        warnings=result["warnings"],
-        blocks=[*blocks, replace(_settings(result), folded=True)],
-    )
-    return {PAGE: page.encode(), **figure_files("evaluate", result)}
-
-
-def _settings(result: Json) -> Code:
-    text = toml_bytes(result.get("config") or result["options"]).decode()
-    return Code("Settings", _PACKED_ARRAY.sub('"(an array; config.toml has it)"', text))
+def settings_block(settings: Json, folded: bool = False) -> Code:
+    text = _PACKED_ARRAY.sub('"(an array; config.toml has it)"', toml_bytes(settings).decode())
+    return Code("Settings", text, folded)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from hftd.reports.blocks import LIMIT_95
-from hftd.text import printable
+from hftd.display.blocks import LIMIT_95
+from hftd.text.escaping import printable
 
 COLOURS: tuple[str, ...] = (
     "#0072B2",

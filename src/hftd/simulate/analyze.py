@@ -5,15 +5,15 @@ from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
-from pydantic import Field
 
 from hftd.errors import TooCostlyError, listing
 from hftd.methods.auto_step import MOST_BACK_OFFS
 from hftd.methods.schedule import Schedule, recorded_rounds
-from hftd.results import Array, Result, if_recorded
+from hftd.results.simulations.analysis import Analysis
+from hftd.results.simulations.run import Curve
+from hftd.runtime.threads import one_blas_thread
 from hftd.simulate.config import ConfigSource, checked_config, config_values
 from hftd.simulate.problem import Problem, make_problem, require_sampling
-from hftd.simulate.results import Curve
 from hftd.td.federation import Federation
 from hftd.td.transitions import transition_matrix
 from hftd.theory import theorems
@@ -22,77 +22,10 @@ from hftd.theory.mixing import Mixing, mixing
 from hftd.theory.prediction import NoPredictionError, Prediction
 from hftd.theory.rounds import mean_radius, settling_point
 from hftd.theory.system import System, federation_system
-from hftd.theory.theorems import Bound
-from hftd.threads import one_blas_thread
 from hftd.types import Json
 
 LARGEST_SHOWN_MIXTURE = 200
 STABLE_RADIUS = 1 + 1e-10
-
-
-class Analysis(Result):
-    """What `analyze` returns. A field is None where it is undefined or too costly.
-
-    Attributes:
-        target: θ*, the TD solution of the mixture of the environments.
-        local_targets: Each agent's own solution, shape (agents, features).
-        target_start_value: The target's value of the start states, where the task has them.
-        mixture: The environment that θ* solves, for up to 200 states: its `transitions`,
-            `rewards` and `stationary` distribution.
-        rank: The number of directions that have data.
-        lambda_: The smallest eigenvalue of A + Aᵀ on those directions; `lambda` in JSON.
-        dissimilarity: Σ pᵢ‖bᵢ − Aᵢθ*‖².
-        kappa2: κ², twice the dissimilarity.
-        found: With `environment.kappa2`, the `kappa2` reached, and the `heterogeneity` and any
-            `reward_spread` that give it.
-        beta2: A β² for which Σ pᵢ‖E gᵢ‖² ≤ β²‖Σ pᵢ E gᵢ‖² + κ² everywhere.
-        sigma2: A bound on the noise of one step, within the starting distance of θ*.
-        mixing: Per agent: its `period`, the `rate` ρ and `factor` η of the bound ηρᵏ on total
-            variation, and the `time` in steps to come within ¼.
-        statistical_limit: The asymptotic least error of any method with the run's transitions.
-        stable: Whether the configured method settles.
-        spectral_radius: The factor by which a round multiplies the mean miss. With a falling
-            step, that of the last round.
-        limit: Where the method settles, apart from the bias of Markov sampling.
-        limit_error: The parameter error there.
-        predicted_error: The expected parameter error of the configured run.
-        prediction_exact: Whether that expectation is exact, or approximate.
-        predicted_curve: The expected parameter error by round.
-        theorem: The paper's bound for the configured sampling.
-        theorems: That bound, and then its corollary.
-        notes: Why a field is None, and what is approximate.
-        config: The configuration, with its defaults filled in.
-
-    Examples:
-        >>> analysis = hftd.analyze({"environment": {"heterogeneity": 0}})
-        >>> analysis.dissimilarity, analysis.stable
-        (0.0, True)
-    """
-
-    target: Array
-    local_targets: Array
-    target_start_value: float | None
-    mixture: Json | None = Field(repr=False)
-    rank: int
-    lambda_: float = Field(validation_alias="lambda", serialization_alias="lambda")
-    dissimilarity: float
-    kappa2: float
-    found: dict[str, float] | None = if_recorded()
-    beta2: float
-    sigma2: float | None
-    mixing: list[Json] | None
-    statistical_limit: float | None
-    stable: bool | None = None
-    spectral_radius: float | None = None
-    limit: Array | None = None
-    limit_error: float | None = None
-    predicted_error: float | None = None
-    prediction_exact: bool | None = None
-    predicted_curve: Curve | None = Field(None, repr=False)
-    theorem: Bound
-    theorems: list[Bound] = Field(repr=False)
-    notes: list[str]
-    config: Json
 
 
 @one_blas_thread()

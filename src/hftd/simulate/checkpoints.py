@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from hftd.decoding import read_bytes
 from hftd.simulate.config import Config
 from hftd.storage.checkpoints import EarlierFormat, Schema, settings_known_to
 from hftd.storage.files import digest
 from hftd.td.federation import Federation
+from hftd.text.decoding import read_bytes
 from hftd.types import Arrays, Json
 
 _NAMES_IN_FORMAT_3 = {

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import BaseModel, Field
 
@@ -11,94 +11,21 @@ from hftd.errors import InputError, TooCostlyError, listing
 from hftd.methods.algorithm import Algorithm
 from hftd.methods.catalogue import BUILT_IN, MADE_FOR_EQUAL_STEPS
 from hftd.methods.schedule import Schedule
-from hftd.results import Result, if_recorded
-from hftd.settings import toml_bytes
-from hftd.simulate import tables
+from hftd.results.simulations import frames
+from hftd.results.simulations.comparison import Comparison, MethodResult
+from hftd.runtime.threads import one_blas_thread
+from hftd.settings.table import toml_bytes
 from hftd.simulate.analyze import limit_of_run
 from hftd.simulate.config import Config, ConfigSource, checked_config, config_values, overridden
 from hftd.simulate.points import simulate_points
 from hftd.simulate.problem import Federations, require_sampling
-from hftd.simulate.results import Curve
 from hftd.storage.jobs import JobKind, Resources
-from hftd.text import csv_bytes
+from hftd.text.escaping import csv_bytes
 from hftd.theory.system import federation_system, own_solutions
-from hftd.threads import one_blas_thread
 from hftd.types import Json, PathLike, Progress
-from hftd.user_files import anchored
-
-if TYPE_CHECKING:
-    import polars
+from hftd.user_code.files import anchored
 
 DEFAULT_REPEATS = 20
-
-
-class MethodResult(Result):
-    """One method of a comparison. If it diverged, its figures are None.
-
-    Attributes:
-        method: Its name.
-        diverged: Whether a repeat diverged.
-        step_size: Its first step size.
-        error: The final parameter error, as the mean over the repeats.
-        error_se: The standard error of that mean.
-        value_error: The final value error.
-        times_limit: The error as a multiple of the statistical limit.
-        transitions: The transitions drawn in one repeat.
-        bytes_sent: What one repeat sends, both ways.
-        own_error: The final error of the model that each agent uses, against its own solution.
-        curve: The errors by round, samples, bytes and simulated time.
-
-    Examples:
-        >>> (row,) = hftd.compare(methods=["hftd"], step_sizes={"hftd": 50.0}).methods
-        >>> row.diverged, row.error
-        (True, None)
-    """
-
-    method: str
-    diverged: bool = False
-    step_size: float | None = None
-    error: float | None = None
-    error_se: float | None = None
-    value_error: float | None = None
-    times_limit: float | None = None
-    transitions: float | None = None
-    bytes_sent: int | None = None
-    own_error: float | None = if_recorded()
-    curve: Curve | None = None
-
-
-class Comparison(Result):
-    """What `compare` returns.
-
-    Attributes:
-        methods: One row per method, in the order asked for.
-        statistical_limit: The least error of any method with these transitions, if affordable.
-        warnings: Those of each run, after its method's name.
-        config: The configuration that the methods share.
-
-    Examples:
-        >>> comparison = hftd.compare(methods=["hftd", "local"])
-        >>> min(comparison.methods, key=lambda row: row.error).method
-        'hftd'
-    """
-
-    methods: list[MethodResult]
-    statistical_limit: float | None
-    warnings: list[str]
-    config: Json
-
-    def table(self) -> "polars.DataFrame":
-        """The curves as a tidy table.
-
-        Returns:
-            One row per method and recorded round. A method that diverged has none.
-
-        Examples:
-            >>> hftd.compare(methods=["hftd", "local"]).table().columns[:6]
-            ['method', 'round', 'samples', 'bytes', 'time', 'error']
-        """
-        names = [row.method for row in self.methods]
-        return tables.curves_table([row.curve for row in self.methods], {"method": names})
 
 
 def compare(
@@ -211,15 +138,16 @@ def _unfair_to(names: Sequence[str], schedule: Schedule) -> list[str]:
 
 def _files(result: Comparison) -> dict[str, bytes]:
     from hftd.reports.figures import figure_files
+    from hftd.reports.simulations import plots
 
     columns = [name for name in MethodResult.model_fields if name != "curve"]
     rows = [[getattr(method, name) for name in columns] for method in result.methods]
-    points = [(own.method, *row) for own in result.methods for row in tables.curve_rows(own.curve)]
+    points = [(own.method, *row) for own in result.methods for row in frames.curve_rows(own.curve)]
     return {
         "config.toml": toml_bytes(result.config),
         "comparison.csv": csv_bytes(columns, rows),
-        "curves.csv": csv_bytes(["method", *tables.CURVE_COLUMNS], points),
-        **figure_files("compare", result.to_dict()),
+        "curves.csv": csv_bytes(["method", *frames.CURVE_COLUMNS], points),
+        **figure_files(plots.compare(result)),
     }
 
 

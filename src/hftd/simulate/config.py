@@ -11,10 +11,10 @@ from hftd.environments.catalogue import environment_settings
 from hftd.environments.common_settings import EnvironmentSettings
 from hftd.environments.simulator import Simulator, register_simulator
 from hftd.errors import InputError
-from hftd.settings import FROM_ZERO, Option, Seed, Settings, Version, plain, read_toml
+from hftd.settings.table import FROM_ZERO, Option, Seed, Settings, Version, plain, read_toml
 from hftd.simulate.training_settings import Training
 from hftd.types import Json, PathLike
-from hftd.user_files import anchored, reference_to
+from hftd.user_code.files import anchored, reference_to
 
 ConfigSource = PathLike | Mapping[str, Any] | None
 _NAME_PYTHON_FILES = ("training.method", "training.step_schedule", "environment.simulator")

@@ -8,48 +8,15 @@ from typing import Any
 from hftd.errors import InputError
 from hftd.methods.outline import outline_of
 from hftd.methods.schedule import LocalSteps, Schedule
-from hftd.results import Result
+from hftd.results.simulations.plan import Plan
+from hftd.runtime.threads import one_blas_thread
 from hftd.simulate.config import ConfigSource, checked_config, config_values
 from hftd.simulate.problem import require_sampling
 from hftd.theory.constants import statistical_limit
 from hftd.theory.planning import search
 from hftd.theory.rounds import settling_point
 from hftd.theory.system import System, federation_system
-from hftd.threads import one_blas_thread
 from hftd.types import Json
-
-
-class Plan(Result):
-    """What `plan` returns. If it is not feasible, the settings are None.
-
-    Attributes:
-        wanted_error: The parameter error that was asked for.
-        feasible: Whether any settings within the maximums reach it.
-        reason: What stands in the way, if none do.
-        step_size: The constant step size to use.
-        local_steps: The local steps to use, as `training.local_steps` takes them.
-        rounds: The rounds needed.
-        bytes_sent: What those rounds send, both ways.
-        predicted_error: The expected error with these settings.
-        prediction_exact: Whether that expectation is exact, or approximate.
-        overrides: The settings as dotted keys, for `run` with the same configuration.
-
-    Examples:
-        >>> config = {"environment": {"kind": "garnet", "agents": 2, "features": 3}}
-        >>> hftd.plan(config, error=1e-9, max_local_steps=2, max_rounds=100).feasible
-        False
-    """
-
-    wanted_error: float
-    feasible: bool
-    reason: str | None = None
-    step_size: float | None = None
-    local_steps: int | list[int] | dict[str, int] | None = None
-    rounds: int | None = None
-    bytes_sent: int | None = None
-    predicted_error: float | None = None
-    prediction_exact: bool | None = None
-    overrides: Json | None = None
 
 
 @one_blas_thread()

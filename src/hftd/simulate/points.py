@@ -8,13 +8,13 @@ from contextlib import closing
 
 import numpy as np
 
+from hftd.runtime.threads import available_threads, one_blas_thread
 from hftd.simulate.checkpoints import point_schemas
 from hftd.simulate.config import Config
 from hftd.simulate.problem import Federations
 from hftd.storage.checkpoints import Schema
 from hftd.storage.files import json_bytes
 from hftd.storage.jobs import Resources
-from hftd.threads import available_threads, one_blas_thread
 from hftd.types import Floats, Json
 
 ONLY_OF_SINGLE_RUNS = (

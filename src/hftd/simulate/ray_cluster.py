@@ -15,7 +15,7 @@ from unittest.mock import patch
 import platformdirs
 
 from hftd.errors import HftdError, missing_extra
-from hftd.threads import available_threads, one_blas_thread
+from hftd.runtime.threads import available_threads, one_blas_thread
 
 RETRIES = 5
 OBJECT_STORE_BYTES = 100 * 2**20

@@ -6,14 +6,14 @@ from typing import Any
 
 from hftd.environments.workers import Workers
 from hftd.errors import InputError
-from hftd.settings import toml_bytes
+from hftd.results.simulations.frames import CURVE_COLUMNS, curve_rows
+from hftd.results.simulations.run import RunResult
+from hftd.runtime.threads import one_blas_thread
+from hftd.settings.table import toml_bytes
 from hftd.simulate.config import ConfigSource, checked_config, config_values
-from hftd.simulate.results import RunResult
-from hftd.simulate.tables import CURVE_COLUMNS, curve_rows
 from hftd.storage.files import npz_bytes
 from hftd.storage.jobs import JobKind, Resources
-from hftd.text import csv_bytes
-from hftd.threads import one_blas_thread
+from hftd.text.escaping import csv_bytes
 from hftd.types import Json, PathLike, Progress
 
 
@@ -80,15 +80,16 @@ def _perform(job: Json, resources: Resources) -> RunResult:
 
 def _files(result: RunResult) -> dict[str, bytes]:
     from hftd.reports.figures import figure_files
+    from hftd.reports.simulations import plots
 
     columns = list(dict.fromkeys(("round", "error", "error_se", *CURVE_COLUMNS)))
     names = ("theta", "target", "iterates", "agent_errors", "agent_models", "local_targets")
-    arrays = {name: own for name in names if (own := getattr(result, name)) is not None}
+    arrays = {name: array for name in names if (array := getattr(result, name)) is not None}
     return {
         "config.toml": toml_bytes(result.config),
         "curve.csv": csv_bytes(columns, curve_rows(result.curve, columns)),
         "model.npz": npz_bytes(arrays),
-        **figure_files("run", result.to_dict(), only="error"),
+        **figure_files(plot for plot in plots.run(result) if plot.name == "error"),
     }
 
 

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from hftd.errors import InputError
 from hftd.methods.records import Value
 from hftd.methods.schedule import Delays, LocalSteps
-from hftd.settings import Settings
+from hftd.settings.table import Settings
 
 Steps = Annotated[int, Field(ge=1, le=10**9)]
 Delay = Annotated[int, Field(ge=0, le=10**6)]

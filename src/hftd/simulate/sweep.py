@@ -2,19 +2,17 @@
 
 import io
 import itertools
-import json
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
 from hftd import limits
 from hftd.errors import InputError, listing
-from hftd.results import Result, if_recorded
-from hftd.settings import plain, toml_bytes
-from hftd.simulate import tables
+from hftd.results.simulations.sweep import MOST_CURVES, Sweep, SweepPoint
+from hftd.settings.table import plain, toml_bytes
 from hftd.simulate.config import (
     Config,
     ConfigSource,
@@ -24,104 +22,8 @@ from hftd.simulate.config import (
     overridden,
 )
 from hftd.simulate.points import ONLY_OF_SINGLE_RUNS, simulate_points
-from hftd.simulate.results import Curve
 from hftd.storage.jobs import JobKind, Resources
 from hftd.types import Json, PathLike, Progress
-
-if TYPE_CHECKING:
-    import polars
-
-MOST_CURVES = 64
-
-
-class SweepPoint(Result):
-    """One combination of a sweep's values. If it diverged, its figures are None.
-
-    Attributes:
-        settings: The value of each swept key.
-        diverged: Whether a repeat diverged.
-        error: The final parameter error, as the mean over the repeats.
-        errors: Each repeat's parameter error.
-        value_errors: Each repeat's value error.
-        own_errors: Each repeat's own error, where the run has one.
-        curve: The errors by round and cost, in a sweep of up to 64 points.
-
-    Examples:
-        >>> hftd.sweep(grid={"environment.agents": [2, 4]}).points[1].settings
-        {'environment.agents': 4}
-    """
-
-    settings: Json
-    diverged: bool
-    error: float | None = None
-    errors: list[float] | None = None
-    value_errors: list[float] | None = None
-    own_errors: list[float] | None = if_recorded()
-    curve: Curve | None = None
-
-
-class Sweep(Result):
-    """What `sweep` returns.
-
-    Attributes:
-        keys: The swept keys.
-        points: Every combination of their values. The last key changes fastest.
-        warnings: Those of all points, each once.
-        config: The configuration, with the grid as its `sweep` table.
-
-    Examples:
-        >>> hftd.sweep(grid={"training.rounds": [10, 100]}).keys
-        ['training.rounds']
-    """
-
-    keys: list[str]
-    points: list[SweepPoint]
-    warnings: list[str]
-    config: Json
-
-    def table(self, of: Literal["points", "curve"] = "points") -> "polars.DataFrame":
-        """The sweep as a tidy table.
-
-        Args:
-            of: `points` has a row per point and repeat, and `curve` per point and recorded round.
-
-        Returns:
-            The table. A key whose values differ in kind becomes JSON text.
-
-        Examples:
-            >>> hftd.sweep(grid={"seed": [1, 2]}).table().columns
-            ['seed', 'repeat', 'error', 'value_error', 'diverged']
-        """
-        import polars
-
-        tables.require_choice(of, ("points", "curve"))
-        columns: dict[str, Any] = {}
-        for key in self.keys:
-            values = _of_one_kind([point.settings[key] for point in self.points])
-            columns[key] = polars.Series(values, strict=False)
-        if of == "curve":
-            if len(self.points) > MOST_CURVES:
-                raise InputError(f"A sweep of more than {MOST_CURVES} points keeps no curves.")
-            return tables.curves_table([point.curve for point in self.points], columns)
-        counts = [(self.config | point.settings)["repeats"] for point in self.points]
-        columns["repeat"] = [list(range(count)) for count in counts]
-        errors = ["error", "value_error"]
-        errors += ["own_error"] * any(point.own_errors for point in self.points)
-        for name in errors:
-            values = [
-                getattr(point, name + "s") or [None] * count
-                for point, count in zip(self.points, counts, strict=True)
-            ]
-            columns[name] = polars.Series(values, dtype=polars.List(polars.Float64))
-        columns["diverged"] = [point.diverged for point in self.points]
-        return polars.DataFrame(columns).explode("repeat", *errors)
-
-
-def _of_one_kind(values: list[Any]) -> list[Any]:
-    kinds = {type(value) for value in values}
-    if kinds <= {int, float} or kinds == {bool}:
-        return values
-    return [value if isinstance(value, str) else json.dumps(value) for value in values]
 
 
 def sweep(

@@ -12,12 +12,12 @@ from hftd.engine.lstd import LstdEngine
 from hftd.errors import DivergenceError
 from hftd.methods.auto_step import MOST_BACK_OFFS
 from hftd.methods.schedule import recorded_rounds
+from hftd.results.simulations.run import Curve, RunResult
 from hftd.simulate import references
 from hftd.simulate.checkpoints import run_schema
 from hftd.simulate.config import Config
 from hftd.simulate.costs import Costs
 from hftd.simulate.problem import Federations, Problem, make_problem
-from hftd.simulate.results import Curve, RunResult
 from hftd.simulate.scores import Scores
 from hftd.storage.checkpoints import Checkpoint, Schema
 from hftd.td.features import from_basis, to_basis

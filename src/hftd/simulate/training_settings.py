@@ -17,11 +17,11 @@ from hftd.methods.method import Method
 from hftd.methods.records import Value
 from hftd.methods.robustness import Aggregation, AggregationName, Corruption
 from hftd.methods.schedule import Schedule, recorded_rounds
-from hftd.mistakes import described
-from hftd.settings import FROM_ZERO, Option, Settings
+from hftd.settings.table import FROM_ZERO, Option, Settings
 from hftd.simulate import setting_tables as tables
 from hftd.simulate.setting_tables import Clock, Delay, DelayRange, PowerLaw, StepRange, Steps
-from hftd.user_files import defined_at, file_of
+from hftd.user_code.files import defined_at, file_of
+from hftd.user_code.mistakes import described
 
 Chance = Annotated[float, Field(gt=0, le=1)]
 

@@ -95,7 +95,10 @@ class Checkpoint:
         except (StorageError, OSError, KeyError, TypeError, ValueError) as error:
             raise StorageError(f"The checkpoint is damaged. {remedy}") from error
         require_known_format(self.path, version, schema.format)
-        if schema.superseded and (version == 1 or fingerprint == schema.superseded):
+        is_superseded = version == 1 or (
+            version < schema.format and fingerprint == schema.superseded
+        )
+        if schema.superseded and is_superseded:
             return None
         if fingerprint == schema.fingerprint_in(version):
             return schema.migrated(arrays, version)

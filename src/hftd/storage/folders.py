@@ -17,7 +17,6 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from hftd.errors import DivergenceError, InputError, StorageError, TooCostlyError
-from hftd.nesting import check_json
 from hftd.storage.checkpoints import Checkpoint
 from hftd.storage.files import (
     PARTIAL,
@@ -28,10 +27,12 @@ from hftd.storage.files import (
     require_unused,
     write_atomically,
 )
+from hftd.storage.migrations import from_format_1
+from hftd.text.nesting import check_json
 from hftd.types import Json
 from hftd.version import __version__
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 RESULT = "result.json"
 CHECKPOINTS = "checkpoints"
@@ -56,6 +57,7 @@ class Folder:
     job: Json
     files: dict[str, str] | None = None
     origin: Origin | None = None
+    format: int = FORMAT
 
     @classmethod
     def open(cls, path: Path) -> "Folder":
@@ -67,7 +69,8 @@ class Folder:
             files = manifest["files"] and dict(manifest["files"])
             job = dict(manifest["job"])
             origin = Origin(job, manifest.get("date"), str(manifest["versions"]["hftd"]))
-            return cls(path, str(manifest["kind"]), job, files, origin if files else None)
+            kind = str(manifest["kind"])
+            return cls(path, kind, job, files, origin if files else None, manifest["format"])
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise damaged(path / MANIFEST) from error
 
@@ -95,7 +98,13 @@ class Folder:
         return _parsed(self.path / name, self.read(name))
 
     def result(self) -> Json:
-        return self.read_json(RESULT)
+        """Return the fields of the stored result, in the current format."""
+        fields = self.read_json(RESULT)
+        try:
+            return fields if self.format == FORMAT else from_format_1(self.kind, fields)
+        except (KeyError, TypeError) as error:
+            # The file has its checksum, so the manifest names another kind of work.
+            raise damaged(self.path / MANIFEST) from error
 
     def require_job(self, shape: Any) -> None:
         """A manifest has no checksum, so an edit shows only in the type of its job."""
@@ -111,6 +120,7 @@ class Folder:
             write_atomically(self.path / name, data)
         self.files = {name: digest(data) for name, data in files.items()}
         self.origin = origin
+        self.format = FORMAT
         self.write_manifest()
         shutil.rmtree(self.path / CHECKPOINTS, ignore_errors=True)
         for leftover in self.path.glob(f".*{PARTIAL}"):

@@ -8,10 +8,10 @@ from typing import Any, Generic, TypeVar
 from pydantic import ValidationError
 
 from hftd.errors import InputError
-from hftd.results import Result
 from hftd.storage.checkpoints import Checkpoint
 from hftd.storage.folders import MANIFEST, Folder, damaged, new_folder
 from hftd.types import Json, PathLike, Progress
+from hftd.types.result import Result
 
 Outcome = TypeVar("Outcome", bound=Result)
 

@@ -4,23 +4,24 @@
 """
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from hftd.errors import HftdError
-from hftd.fitting.handout import Handout, TakeHandout
-from hftd.fitting.jobs import work_for
-from hftd.fitting.options import FitOptions, fit_options
+from hftd.options.fit import FitOptions
 from hftd.protocol.sites import Regroup
 from hftd.storage.checkpoints import Checkpoint
-from hftd.storage.folders import Folder
+from hftd.storage.folders import Folder, Origin
 from hftd.storage.jobs import Resources
 from hftd.study.masked_sites import MaskedSites
-from hftd.study.parcels import parcels
 from hftd.study.remote_sites import Link, RemoteSites
 from hftd.study.settings import StudySettings
+from hftd.study.site_results import result_messages
+from hftd.tasks.catalogue import task_for
+from hftd.tasks.configuration import fit_options
+from hftd.tasks.log_task import Outcome
 from hftd.types import Json
 
 HANDOVER_VARIABLE = "HFTD_HANDOVER"
@@ -46,26 +47,25 @@ def coordinate_study(link: Link, handover: Handover) -> None:
     kind = MaskedSites if study.secure else RemoteSites
     sites = kind(link, study, tell=lambda text: handover.report(text=text))
     resources = Resources(progress=lambda done, total: handover.report(progress=done / total))
-    handouts: list[Handout] = []
+    outcomes: list[Outcome[Any]] = []
+
+    def perform(job: Json, resources: Resources) -> Any:
+        outcomes.append(_run(sites, options, resources))
+        changes = {"deployment": sites.measurements(), "origin": Origin(job)}
+        return outcomes[0].result.model_copy(update=changes)
+
     try:
         options, _ = fit_options(None, study.fit)
-        work = work_for(options)
-        job = replace(work.job, perform=partial(_outcome, sites, options, handouts.append))
+        job = replace(task_for(options).job, perform=perform)
         result = job.finish(Folder.open(Path(handover.result)), resources)
-        sites.say_goodbye(parcels(work, result, handouts[-1], sites.members))
+        sites.say_goodbye(result_messages(replace(outcomes[0], result=result), sites.members))
     except HftdError as error:
         handover.report(error=str(error), kind=type(error).__name__)
 
 
-def _outcome(
-    sites: RemoteSites, options: FitOptions, hand_out: TakeHandout, job: Json, resources: Resources
-) -> Any:
+def _run(sites: RemoteSites, options: FitOptions, resources: Resources) -> Outcome[Any]:
     # A checkpoint is of no use to other sites or other data, which then start afresh.
     resources = replace(resources, checkpoint=Checkpoint(resources.checkpoint.path, forgiving=True))
-    seconds = sites.study.time_budget
     while True:
-        try:
-            found = work_for(options).outcome(sites, options, job, resources, seconds, hand_out)
-        except Regroup:
-            continue
-        return found.model_copy(update={"deployment": sites.measurements()})
+        with suppress(Regroup):
+            return task_for(options).run(sites, options, resources, sites.study.time_budget)

@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Unpack
 
 from hftd.errors import InputError
-from hftd.fitting.keywords import EvaluationKeywords
-from hftd.fitting.options import fit_options
-from hftd.settings import toml_bytes
+from hftd.options.keywords import EvaluationKeywords
+from hftd.settings.table import toml_bytes
 from hftd.storage.files import PRIVATE, require_unused, write_atomically
 from hftd.study.flower.processes import LOOPBACK, require_flower
 from hftd.study.gateway import Gateway
@@ -25,6 +24,7 @@ from hftd.study.settings import (
     SiteSettings,
     StudySettings,
 )
+from hftd.tasks.configuration import fit_options
 from hftd.types import PathLike
 
 _SITE_HEADER = b"""\

@@ -9,7 +9,7 @@ from hftd.protocol.messages import Message, text_and_arrays
 from hftd.storage.files import digest
 
 # The coordinator and its sites must speak the same version.
-PROTOCOL = 7
+PROTOCOL = 8
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Request:
         setup: That setup, unless the site is known to have it.
         memory: What a checkpoint holds for the site to remember, if it does.
         finish: Whether the study is over.
-        parcel: If so, the result for a site that took part.
+        result: If so, the result for a site that took part.
     """
 
     queries: list[tuple[str, Any]] = field(default_factory=list)
@@ -50,7 +50,7 @@ class Request:
     memory: Message = None
     masking: Masking | None = None
     finish: bool = False
-    parcel: Message = None
+    result: Message = None
     protocol: int = PROTOCOL
 
 

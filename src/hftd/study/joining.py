@@ -5,12 +5,12 @@ import stat
 from collections.abc import Callable
 from pathlib import Path
 
-from hftd.decoding import read_bytes
 from hftd.errors import InputError
 from hftd.storage.files import locked
 from hftd.study.flower.processes import require_flower
 from hftd.study.settings import SITE_FILE, SiteSettings, host_and_port
 from hftd.study.site_state import SiteState
+from hftd.text.decoding import read_bytes
 from hftd.types import PathLike
 
 
@@ -54,7 +54,7 @@ def join(
     """
     require_flower()
     from hftd.engine.stepper import compile_steppers
-    from hftd.fitting.wide.local_system import compile_sweeps
+    from hftd.site.systems.sparse_operator import compile_kernels
     from hftd.study.flower.supernode import SuperNode
     from hftd.study.record import RECORD
     from hftd.study.rosters import about_roster
@@ -71,7 +71,7 @@ def join(
             tell(about_roster(settings.roster))
         # Now, so that the first round does not miss its deadline.
         compile_steppers()
-        compile_sweeps()
+        compile_kernels()
         record = place / RECORD
         tell(f"Connecting to {settings.coordinator}. All that is sent is recorded in {record}.")
         try:

@@ -5,9 +5,9 @@ from pathlib import Path
 from cryptography.hazmat.primitives import serialization as formats
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
-from hftd.decoding import read_bytes
 from hftd.errors import InputError
 from hftd.storage.files import PRIVATE, write_atomically
+from hftd.text.decoding import read_bytes
 
 
 def path_beside(site_key: Path) -> Path:

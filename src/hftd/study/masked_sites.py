@@ -20,7 +20,7 @@ from hftd.storage.files import digest
 from hftd.study.envelopes import Masking, Reply, message_digest
 from hftd.study.remote_sites import POLL_SECONDS, LeftOut, Link, RemoteSites
 from hftd.study.settings import StudySettings
-from hftd.text import printable
+from hftd.text.escaping import printable
 
 Queries = Sequence[Query[Any]]
 Replies = Mapping[str, Reply]

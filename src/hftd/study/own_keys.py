@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from hftd.decoding import read_text
 from hftd.errors import InputError
 from hftd.storage.files import PRIVATE, write_atomically
 from hftd.study.flower.processes import require_flower
 from hftd.study.settings import KEY_FILE
+from hftd.text.decoding import read_text
 from hftd.types import PathLike
 
 _MASK_LINE = re.compile(r"^\s*hftd-x25519-v1\b(.*)$", re.MULTILINE)

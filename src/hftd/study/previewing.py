@@ -1,71 +1,31 @@
 """`preview`: what would leave a site. The study is run on its log alone, and nothing is sent."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hftd.errors import HftdError, InputError
-from hftd.fitting.describe import Describe
-from hftd.fitting.evaluation import Evaluate
-from hftd.fitting.jobs import work_for
-from hftd.fitting.moments import Moments
-from hftd.fitting.options import FitOptions, fit_options
-from hftd.fitting.site import Site
-from hftd.fitting.small_cells import account
 from hftd.logs.account import Account
+from hftd.options.fit import FitOptions
 from hftd.protocol.local_sites import LocalSites
 from hftd.protocol.messages import Message, message_size
 from hftd.protocol.query import Content, Query, Refusal
-from hftd.reports.preview_summary import preview as summary_blocks
-from hftd.reports.summary import Summarised, Summary
-from hftd.results import Result
-from hftd.storage.checkpoints import Checkpoint
+from hftd.study.preview_result import Preview, QueryUse
+from hftd.site.calibration import Calibrate
+from hftd.site.description import Describe
+from hftd.site.influences import Influences
+from hftd.site.moments import Moments
+from hftd.site.small_cells import account
+from hftd.storage.jobs import Resources
 from hftd.study.flower.processes import require_flower
 from hftd.study.settings import PLAN_FILE, SiteSettings
 from hftd.study.site_rules import is_sent_openly, permitted_site
-from hftd.types import Json, PathLike
-
-
-class Preview(Summarised, Result):
-    """What would leave a site, under its settings as they are.
-
-    Attributes:
-        site: Its name.
-        secure: Whether its sums would be masked.
-        rules: Its settings, in sentences.
-        names: By column, the levels, actions and clusters whose names would be seen.
-        bounds: The lowest and the highest return, where so many episodes share it that it is seen.
-        queries: For each: its `name`, how many `times` it was asked, the `numbers` and `bytes` of
-            its largest answer, and whether that `leaves` "openly", "masked" or "not at all".
-        withheld: What would be pooled or withheld, in sentences.
-        refusal: Why the site would refuse, if it would.
-        warnings: What to look into before joining.
-
-    Examples:
-        >>> import polars as pl
-        >>> pl.DataFrame({"stay": range(3), "age": [40, 50, 60], "cost": 3}).write_csv("log.csv")
-        >>> folders = hftd.study.init(
-        ...     "study", ["north"],
-        ...     episode="stay", reward="cost", features=["age"], gamma=1, ends="terminal",
-        ... )
-        >>> hftd.study.preview(folders["north"], "log.csv").refusal
-        'it has fewer than its minimum of 10 episodes.'
-    """
-
-    site: str
-    secure: bool
-    rules: list[str]
-    names: dict[str, list[str]]
-    bounds: list[float]
-    queries: list[Json]
-    withheld: list[str]
-    refusal: str | None
-    warnings: list[str]
-
-    def _summary(self) -> Summary:
-        return Summary.of(summary_blocks(self.to_dict()), self.warnings)
+from hftd.tasks.catalogue import task_for
+from hftd.tasks.configuration import fit_options
+from hftd.types import PathLike
 
 
 def preview(
@@ -117,7 +77,7 @@ def preview(
         )
     moments = sites.answers.get(Moments.name)
     names = _names(sites.answers, options)
-    warnings += [warning for own in sites.accounts for warning in own.warnings]
+    warnings += [warning for read in sites.accounts for warning in read.warnings]
     if settings.secure:
         warnings += _telltale_columns(names)
     return Preview(
@@ -126,7 +86,7 @@ def preview(
         rules=list(_rules(settings)),
         names=names,
         bounds=sorted(moments.proposed_bounds) if moments else [],
-        queries=list(sites.queries.values()),
+        queries=list(map(asdict, sites.queries.values())),
         withheld=_withheld(sites.answers),
         refusal=refusal,
         warnings=warnings,
@@ -142,25 +102,21 @@ class _Watched(LocalSites):
         self.secure = settings.secure
         self.accounts: list[Account] = []
         self.answers: dict[str, Any] = {}
-        self.queries: dict[str, Json] = {}
+        self.queries: dict[str, QueryUse] = {}
 
     def run(self, options: FitOptions) -> None:
-        site: Site = permitted_site(self.settings, options, self.secure, self.accounts.append)
-        self.sites = {site.name: site}
-        work_for(options).coordinator(self, options, Checkpoint(), None, None, None)
+        site = permitted_site(self.settings, options, self.secure, self.accounts.append)
+        self.sites = {self.settings.name: site}
+        task_for(options).run(self, options, Resources())
 
     def _accept(self, queries: Sequence[Query[Any]], replies: Sequence[Message]) -> list[Any]:
         parts = super()._accept(queries, replies)
         for query, reply, part in zip(queries, replies, parts, strict=True):
             self.answers[query.name] = part
-            row = self.queries.get(query.name, {"times": 0, "numbers": 0, "bytes": 0})
-            self.queries[query.name] = {
-                "name": query.name,
-                "times": row["times"] + 1,
-                "numbers": max(row["numbers"], _numbers_in(reply)),
-                "bytes": max(row["bytes"], message_size(reply)),
-                "leaves": self._how(query),
-            }
+            use = self.queries.setdefault(query.name, QueryUse(query.name, self._how(query)))
+            use.times += 1
+            use.numbers = max(use.numbers, _numbers_in(reply))
+            use.bytes = max(use.bytes, message_size(reply))
         return parts
 
     def _how(self, query: Query[Any]) -> str:
@@ -195,12 +151,12 @@ def _rules(settings: SiteSettings) -> Iterator[str]:
 def _names(answers: dict[str, Any], options: FitOptions) -> dict[str, list[str]]:
     names: dict[str, set[str]] = {}
     if description := answers.get(Describe.name):
-        names = {column: set(own) for column, own in description.written_levels.items()}
+        names = {column: set(levels) for column, levels in description.written_levels.items()}
         for actions in description.actions.values() if options.policies else ():
             names.setdefault(options.policies.action, set()).update(actions)  # type: ignore[union-attr]
-    if options.cluster and (sums := answers.get(Evaluate.name)):
-        names.setdefault(options.cluster, set()).update(sums.scores.by_cluster.names)
-    return {column: sorted(own) for column, own in names.items()}
+    for sums in answers.get(Influences.name, {}).values() if options.cluster else ():
+        names.setdefault(str(options.cluster), set()).update(sums.scores.by_cluster.names)
+    return {column: sorted(levels) for column, levels in names.items()}
 
 
 def _telltale_columns(names: dict[str, list[str]]) -> Iterator[str]:
@@ -216,11 +172,11 @@ def _telltale_columns(names: dict[str, list[str]]) -> Iterator[str]:
 def _withheld(answers: dict[str, Any]) -> list[str]:
     if not (moments := answers.get(Moments.name)):
         return []
-    evaluation = answers.get(Evaluate.name)
-    calibration_rows = evaluation.calibration.withheld if evaluation else 0
+    checks = answers.get(Calibrate.name)
+    calibration_rows = checks.calibration.withheld if checks else 0
     phrases = account.phrases(moments.withheld, account.CHANGES)
     phrases += account.slight_phrases(moments.withheld, calibration_rows)
     for column, levels in moments.groups.items():
-        if left_out := moments.everyone.episodes - sum(own.episodes for own in levels.values()):
+        if left_out := moments.everyone.episodes - sum(sums.episodes for sums in levels.values()):
             phrases.append(f"{left_out:,} episodes are left out of the groups by '{column}'")
     return [f"{phrase[0].upper()}{phrase[1:]}." for phrase in phrases]

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from hftd import limits
 from hftd.errors import HftdError
-from hftd.fitting.jobs import log_format, with_account
-from hftd.fitting.keywords import EvaluationKeywords
-from hftd.fitting.options import FitOptions, fit_options
 from hftd.logs.account import Account
-from hftd.settings import read_toml, toml_bytes
+from hftd.options.fit import FitOptions
+from hftd.options.keywords import EvaluationKeywords
+from hftd.runtime.threads import available_threads
+from hftd.settings.table import read_toml, toml_bytes
 from hftd.storage.files import write_atomically
 from hftd.storage.folders import require_new
 from hftd.study.enrolment import init
@@ -23,7 +23,8 @@ from hftd.study.flower.processes import Child, free_port, require_flower
 from hftd.study.serving import POLL_SECONDS, serve
 from hftd.study.settings import SITE_FILE, STUDY_FILE
 from hftd.study.site_state import SiteState
-from hftd.threads import available_threads
+from hftd.tasks.configuration import fit_options
+from hftd.tasks.log_task import log_format, with_account
 from hftd.types import Json, PathLike, Progress
 
 if TYPE_CHECKING:
@@ -90,7 +91,7 @@ def rehearse(
         at_once = SITES_PER_CORE * available_threads()
         _amend(study / STUDY_FILE, {"at_once": at_once})
         for name, folder in folders.items():
-            _hand_out(rows[name], folder)
+            _give_rows(rows[name], folder)
         result = _serve_with_sites(study, folders, at_once, progress, tell)
     result = with_account(result, account)
     if out is not None:
@@ -102,15 +103,15 @@ def _rows_by_site(
     data: Any, options: FitOptions
 ) -> tuple[FitOptions, dict[str, "SiteRows"], Account]:
     """With the options, in which columns have their whole names, and how the files were read."""
-    from hftd.fitting.whole_names import with_whole_names
     from hftd.logs.reading import site_logs
     from hftd.logs.roles import typed_files
     from hftd.logs.sources import named_sources
     from hftd.logs.writing import rows_by_site
+    from hftd.options.whole_names import with_whole_names
 
     sources = named_sources(data)
     options, files = with_whole_names(
-        options, lambda own: list(typed_files(sources, log_format(own)))
+        options, lambda tried: list(typed_files(sources, log_format(tried)))
     )
     # Here, a mistake in the data can be shown in full. A site would keep the details to itself.
     account = Account()
@@ -118,14 +119,14 @@ def _rows_by_site(
     return options, rows_by_site(files, log_format(options), [log.name for log in logs]), account
 
 
-def _hand_out(own: "SiteRows", folder: Path) -> None:
+def _give_rows(rows: "SiteRows", folder: Path) -> None:
     """Give a site a folder with its own rows, and settings that allow everything."""
     (folder / "log").mkdir()
-    for number, part in enumerate(own.parts):
+    for number, part in enumerate(rows.parts):
         part.write_parquet(folder / "log" / f"{number:06}.parquet")
     settings: Json = {"data": "log", "min_episodes": 1, "cluster_sums": True}
-    if len(own.decimal_marks) == 1:
-        (settings["decimal"],) = own.decimal_marks
+    if len(rows.decimal_marks) == 1:
+        (settings["decimal"],) = rows.decimal_marks
     _amend(folder / SITE_FILE, settings)
 
 

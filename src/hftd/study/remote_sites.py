@@ -11,10 +11,10 @@ from typing import Any, Protocol
 from hftd.errors import HftdError, listing
 from hftd.protocol.messages import MalformedError, Message, from_message, to_message
 from hftd.protocol.query import Query
-from hftd.protocol.sites import Batches, Regroup, Setup, Sites
+from hftd.protocol.sites import Announcement, Batches, Regroup, Sites
 from hftd.study.envelopes import Masking, Reply, Request, message_digest
 from hftd.study.settings import StudySettings
-from hftd.text import printable
+from hftd.text.escaping import printable
 from hftd.types import Json
 
 POLL_SECONDS = 0.2
@@ -102,7 +102,7 @@ class RemoteSites(Sites):
         self._require_quorum(len(self.members), self.study.quorum, reasons)
         self.tell(f"Starting with {len(self.members)} of {len(self._enrolled)} sites.")
 
-    def announce(self, setup: Setup) -> None:
+    def announce(self, setup: Announcement) -> None:
         super().announce(setup)
         self._setup = to_message(setup)
         self._setup_key = message_digest(self._setup)
@@ -123,14 +123,14 @@ class RemoteSites(Sites):
     def restore(self, memories: Mapping[str, Any]) -> None:
         self._undelivered_memories = dict(memories)
 
-    def say_goodbye(self, parcels: Mapping[str, Message]) -> None:
-        """`parcels` has the result for each member."""
+    def say_goodbye(self, results: Mapping[str, Message]) -> None:
+        """Tell the sites that the study is over. `results` has a message for each member."""
         requests = {
-            name: to_message(Request(finish=True, parcel=parcels.get(name)))
+            name: to_message(Request(finish=True, result=results.get(name)))
             for name in self.link.online()
         }
         delivery = self.link.deliver(requests, self.study.deadline)
-        if missed := [name for name in parcels if name not in delivery.replies]:
+        if missed := [name for name in results if name not in delivery.replies]:
             self.tell(
                 f"These sites were not there to get their result: {listing(missed)}. To hand it "
                 "out, serve the study again with another --out."

@@ -5,18 +5,18 @@ from pathlib import Path
 from typing import Any
 
 from hftd.errors import HftdError
-from hftd.fitting.memory import Memory
-from hftd.fitting.options import FitOptions
-from hftd.fitting.setup import Setup
 from hftd.logs.account import Account
+from hftd.options.fit import FitOptions
 from hftd.protocol.messages import MalformedError, Message, from_message, to_message
 from hftd.protocol.query import Content, Query, Refusal, query_named
+from hftd.site.rounds.memory import SiteMemory
+from hftd.site.setup import Setup
 from hftd.storage.files import digest, write_atomically
 from hftd.study.envelopes import PROTOCOL, Reply, Request, message_digest
 from hftd.study.record import record
 from hftd.study.site_masks import SiteMasks
 from hftd.study.site_rules import permitted_site
-from hftd.study.site_state import SiteState
+from hftd.study.site_state import SiteState, StoredRows
 
 NOT_UNDERSTOOD = "it does not know this query; the versions of hftd may differ"
 
@@ -60,7 +60,7 @@ class Responder:
         if request.protocol != PROTOCOL:
             raise Refusal(NOT_UNDERSTOOD)
         if request.finish:
-            self._finish(request.parcel)
+            self._finish(request.result)
             return Reply()
         if (setup := self._setup(request)) is None:
             return Reply()  # The coordinator then sends the setup again.
@@ -81,13 +81,13 @@ class Responder:
 
     def _parts(self, request: Request, setup: Setup, queries: list[Query[Any]]) -> list[Any]:
         key = request.setup_key
-        row_cache = partial(self.state.training_rows, self._rows_key(key))
+        row_cache = StoredRows(self.state, self._rows_key(key))
         secure = request.masking is not None
         tell_reading = partial(self._tell_reading, setup.options)
         site = permitted_site(self.settings, setup.options, secure, tell_reading, row_cache)
         site.adopt(setup)
         if memory := request.memory or self.state.kept("memory", key):
-            site.memory = from_message(memory, Memory, setup.lengths)
+            site.memory = from_message(memory, SiteMemory, setup.lengths)
         parts = site.answers(queries)
         if site.memory:
             self.state.keep("memory", key, to_message(site.memory))
@@ -109,28 +109,26 @@ class Responder:
         versions = [(file.st_size, file.st_mtime_ns) for file in files]
         return digest(setup_key, self.settings.as_json(), versions)
 
-    def _finish(self, parcel: Message) -> None:
-        result = ""
+    def _finish(self, result: Message) -> None:
+        folder_name = ""
         try:
-            if parcel is not None:
-                from hftd.study.parcels import store_own_result
+            if result is not None:
+                from hftd.study.site_results import store_site_result
 
-                result = store_own_result(parcel, self.folder, self.settings.name).name
+                folder_name = store_site_result(result, self.folder, self.settings.name).name
         finally:
-            write_atomically(self.state.finished, result.encode())
+            write_atomically(self.state.finished, folder_name.encode())
 
 
 def _query(name: str, fields: Message, setup: Setup) -> Query[Any]:
     # Importing these defines the queries. A process starts for each message, so a round of
     # training does not wait for the rest.
     if query_named(name) is None:
-        import hftd.fitting.wide.sweep
+        import hftd.site.multiplication
     if query_named(name) is None:
-        import hftd.fitting.step
+        import hftd.site.rounds.step
     if query_named(name) is None:
-        import hftd.fitting.coordinator
-    if query_named(name) is None:
-        import hftd.fitting.off_policy.coordinator  # noqa: F401
+        import hftd.site.queries  # noqa: F401
     if (kind := query_named(name)) is None:
         raise Refusal(NOT_UNDERSTOOD)
     query: Query[Any] = from_message(fields, kind, setup.lengths)

@@ -9,7 +9,7 @@ from pathlib import Path
 from hftd.errors import listing
 from hftd.protocol.masks import Token, fingerprint
 from hftd.protocol.query import Refusal
-from hftd.settings import Settings, Version, read_toml, toml_bytes
+from hftd.settings.table import Settings, Version, read_toml, toml_bytes
 from hftd.storage.files import write_atomically
 from hftd.study.settings import FEWEST_SECURE_SITES, SITE_FILE, SiteSettings
 

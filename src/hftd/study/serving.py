@@ -9,12 +9,14 @@ from typing import Any
 
 from hftd import errors
 from hftd.errors import HftdError, StorageError
-from hftd.fitting.options import FitOptions, fit_options
-from hftd.fitting.stored import Job
+from hftd.options.fit import FitOptions
 from hftd.storage.files import json_bytes, locked, require_unused, write_atomically
 from hftd.storage.folders import MANIFEST, Folder
 from hftd.study.flower.processes import require_flower
 from hftd.study.settings import StudySettings
+from hftd.tasks.catalogue import task_for
+from hftd.tasks.configuration import fit_options
+from hftd.tasks.log_task import Job
 from hftd.types import Json, PathLike, Progress
 
 Tell = Callable[[str], None]
@@ -57,13 +59,11 @@ def serve(
         3.0
     """
     require_flower()
-    from hftd.fitting.jobs import work_for
-
     place = Path(folder).resolve()
     study = StudySettings.read(place)
     result = Path(out or place / "result").resolve()
     options, _ = fit_options(None, study.fit)
-    kind = work_for(options).job
+    kind = task_for(options).job
     job = study_job(study, options)
     if not _is_finished(result, job):
         with locked(place), locked(result):

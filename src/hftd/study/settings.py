@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from hftd.errors import InputError
 from hftd.logs.options import ReadingOptions
-from hftd.settings import FROM_ONE, Option, Settings, Version, read_toml
+from hftd.settings.table import FROM_ONE, Option, Settings, Version, read_toml
 from hftd.types import Json, PathLike
 
 STUDY_FILE = "study.toml"

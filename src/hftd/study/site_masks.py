@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from hftd import limits
-from hftd.fitting.setup import Setup
 from hftd.protocol import masks
 from hftd.protocol.masks import KEY_BYTES, Peer
 from hftd.protocol.messages import Message, from_message, to_message
 from hftd.protocol.outlines import Filler, Split
 from hftd.protocol.parts import added
 from hftd.protocol.query import Content, Query, Refusal
+from hftd.site.setup import Setup
 from hftd.study import mask_keys
 from hftd.study.envelopes import Masked, Masking, Reply, Request, message_digest
 from hftd.study.rosters import AgreedRoster

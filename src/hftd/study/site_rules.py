@@ -5,12 +5,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from hftd.fitting.options import FitOptions
-from hftd.fitting.site import RowCache, Site, uncached
 from hftd.logs.account import Account
 from hftd.logs.options import ReadingOptions
 from hftd.logs.site_log import SiteLog
+from hftd.options.fit import FitOptions
 from hftd.protocol.query import Content, Query, Refusal
+from hftd.site.rows import RowCache, Rows
+from hftd.site.site import Site
 from hftd.study.settings import SiteSettings
 
 TakeAccount = Callable[[Account], None]
@@ -21,9 +22,9 @@ def permitted_site(
     options: FitOptions,
     secure: bool,
     take_account: TakeAccount,
-    row_cache: RowCache = uncached,
+    row_cache: RowCache | None = None,
 ) -> Site:
-    """Raises `Refusal`, now or once its log is read. `take_account` then hears how."""
+    """Return the site, or raise `Refusal`, now or later. `take_account` hears how its log is read."""
     if settings.secure and not secure:
         raise Refusal("its settings allow only a study with --secure")
     for column in options.site_file_columns:
@@ -32,11 +33,13 @@ def permitted_site(
     if options.cluster and not settings.cluster_sums:
         raise Refusal("its settings do not allow sums by cluster")
     read_log = partial(_checked_log, settings, options, secure, take_account)
-    return Site(settings.name, read_log, settings.min_episodes, row_cache, settings.min_cell)
+    return Site(
+        [Rows(settings.name, read_log, settings.min_episodes, settings.min_cell, row_cache)]
+    )
 
 
 def is_sent_openly(query: Query[Any], settings: SiteSettings) -> bool:
-    """In a secure study."""
+    """Tell whether the answer leaves the site unmasked in a secure study."""
     is_shared = query.content is Content.OWN_RESULTS and settings.share_results
     return is_shared or query.content is Content.NAMES
 
@@ -60,11 +63,11 @@ def _read_log(settings: SiteSettings, options: FitOptions, take_account: TakeAcc
     from hftd.logs.reading import read_logs
     from hftd.logs.roles import LogFormat
 
-    own = settings.model_dump(include=set(ReadingOptions.model_fields), exclude_none=True)
+    of_this_site = settings.model_dump(include=set(ReadingOptions.model_fields), exclude_none=True)
     log_format = LogFormat(
         episodes=options.without_site_column(),
         states=options.state_columns,
-        reading=options.model_copy(update=own),
+        reading=options.model_copy(update=of_this_site),
         shrinks_levels=bool(options.ridge),
         one_site=True,
         policies=options.policies,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +10,11 @@ from filelock import FileLock
 
 from hftd.protocol.fields import Lengths
 from hftd.protocol.messages import Message, rejoined, text_and_arrays
+from hftd.site.rows import RowCache, Value
+from hftd.storage.arrays import from_arrays, to_arrays
 from hftd.storage.checkpoints import Checkpoint, Schema
 from hftd.storage.files import json_bytes, write_atomically
 from hftd.study.settings import SiteSettings
-from hftd.types import Arrays
 
 KINDS_OF_ROWS = ("prepared", "ratios")
 
@@ -73,28 +75,36 @@ class SiteState:
         return self.kept("own", "") or []
 
     def forget_own_answers(self) -> None:
-        self._file("own").discard()
+        self.file("own").discard()
 
     def keep(self, name: str, key: str, message: Message) -> None:
         text, arrays = text_and_arrays(message)
-        self._file(name).save(Schema(key), {"json": np.array(text), **arrays})
+        self.file(name).save(Schema(key), {"json": np.array(text), **arrays})
 
     def kept(self, name: str, key: str) -> Message | None:
         """What was last kept under this name, if that was with this key."""
-        arrays = self._file(name).load(Schema(key))
+        arrays = self.file(name).load(Schema(key))
         return arrays and rejoined(str(arrays["json"]), arrays)
-
-    def training_rows(self, key: str, name: str, prepare: Callable[[], Arrays]) -> Arrays:
-        """Prepared once for each key, so that a round needs neither the log's file nor Polars."""
-        assert name in KINDS_OF_ROWS
-        if (saved := self._file(name).load(Schema(key))) is None:
-            saved = prepare()
-            self._file(name).save(Schema(key), saved)
-        return saved
 
     def discard_training_rows(self) -> None:
         for name in KINDS_OF_ROWS:
-            self._file(name).discard()
+            self.file(name).discard()
 
-    def _file(self, name: str) -> Checkpoint:
+    def file(self, name: str) -> Checkpoint:
         return Checkpoint(self.path / f"{name}.npz", forgiving=True)
+
+
+@dataclass(frozen=True)
+class StoredRows(RowCache):
+    """Rows are prepared once for each key, so that a round needs neither the log nor Polars."""
+
+    state: SiteState
+    key: str
+
+    def fetch(self, name: str, kind: type[Value], prepare: Callable[[], Value]) -> Value:
+        assert name in KINDS_OF_ROWS
+        if saved := self.state.file(name).load(Schema(self.key)):
+            return from_arrays(kind, saved)
+        rows = prepare()
+        self.state.file(name).save(Schema(self.key), to_arrays(rows))
+        return rows

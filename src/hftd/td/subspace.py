@@ -5,39 +5,52 @@ combinations. For that, each new z is corrected until Az is orthogonal to the ea
 direction will do, so a poor one costs time, and never the answer.
 """
 
-from collections import deque
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from hftd.types import Arrays, Floats
+from hftd.types import Floats
 
 # A direction is passed over if the earlier ones leave so little of its zᵀAz.
 NOTHING_NEW = 1e-10
 
 
+@dataclass(frozen=True)
+class Direction:
+    """A direction z, with its product Az and its pivot zᵀAz."""
+
+    vector: Floats
+    product: Floats
+    pivot: float
+
+
+@dataclass
 class Subspace:
-    """It remembers the latest `window` directions. x starts at 0.
+    """The solution so far, and the latest directions that led to it.
 
     Attributes:
         indefinite: Whether it has met a z with zᵀAz < 0. Then TD may be unstable, and x erratic.
     """
 
-    def __init__(self, right: Floats, window: int) -> None:
-        self.solution = np.zeros(len(right))
-        self.residual = np.array(right, float)
-        self.indefinite = False
-        # Each direction z, with Az and zᵀAz.
-        self._known: deque[tuple[Floats, Floats, float]] = deque(maxlen=window)
+    solution: Floats
+    residual: Floats
+    indefinite: bool = False
+    directions: list[Direction] = field(default_factory=list)
 
-    def extend(self, direction: Floats, product: Floats) -> None:
-        """Add a direction, given its product with A. It takes over both arrays."""
+    @classmethod
+    def starting(cls, right_side: Floats) -> "Subspace":
+        """Return the subspace without directions, in which x is 0."""
+        return cls(np.zeros(len(right_side)), np.array(right_side, float))
+
+    def extend(self, direction: Floats, product: Floats, window: int) -> None:
+        """Add a direction, and remember the latest `window`. Both arrays are overwritten."""
         from scipy.linalg.blas import daxpy
 
         at_first = abs(direction @ product)
-        for earlier, earlier_product, earlier_pivot in self._known:
-            share = earlier @ product / earlier_pivot
-            direction = daxpy(earlier, direction, a=-share)
-            product = daxpy(earlier_product, product, a=-share)
+        for earlier in self.directions:
+            share = earlier.vector @ product / earlier.pivot
+            direction = daxpy(earlier.vector, direction, a=-share)
+            product = daxpy(earlier.product, product, a=-share)
         pivot = float(direction @ product)
         if not abs(pivot) > NOTHING_NEW * at_first:
             return
@@ -45,21 +58,4 @@ class Subspace:
         step = direction @ self.residual / pivot
         self.solution = daxpy(direction, self.solution, a=step)
         self.residual = daxpy(product, self.residual, a=-step)
-        self._known.append((direction, product, pivot))
-
-    def to_arrays(self) -> Arrays:
-        return {
-            "solution": self.solution,
-            "residual": self.residual,
-            "indefinite": np.array(self.indefinite),
-            "directions": np.array([known[0] for known in self._known]),
-            "products": np.array([known[1] for known in self._known]),
-            "pivots": np.array([known[2] for known in self._known]),
-        }
-
-    def restore(self, arrays: Arrays) -> None:
-        self.solution = arrays["solution"]
-        self.residual = arrays["residual"]
-        self.indefinite = bool(arrays["indefinite"])
-        known = (arrays["directions"], arrays["products"], arrays["pivots"].tolist())
-        self._known.extend(zip(*known, strict=True))
+        self.directions = [*self.directions, Direction(direction, product, pivot)][-window:]

@@ -3,7 +3,7 @@
 In one exchange, the rows multiply some directions by A, and take local TD steps from the current
 residual. For each system, the directions are the move on the block, the scaled residual of the
 other features, and the local steps' change of the exchange before. A `Subspace` finds their best
-combination. Several systems with one A, the lanes, share their exchanges.
+combination. Several systems with one A share their exchanges.
 """
 
 import math
@@ -12,10 +12,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hftd.td.gap_estimate import CAUTIOUS_FALL, Milestones
+from hftd.td.gap_estimate import CAUTIOUS_FALL, Milestone, updated_milestones
 from hftd.td.subspace import Subspace
 from hftd.td.wide_system import WideSystem
-from hftd.types import Arrays, Floats
+from hftd.types import Floats
 
 # A residual this small, relative to the first, is rounding.
 SOLVED = 1e-13
@@ -35,8 +35,8 @@ class Request:
         transposed: Whether A's transpose is meant.
         models: The directions, which are to be multiplied by A. Two more columns follow, whose
             squared values are to be summed.
-        pulls: For each lane that wants local steps, its residual over D.
-        decays: For each of those lanes, ρ over D.
+        pulls: For each system that wants local steps, its residual over D.
+        decays: For each of those systems, ρ over D.
     """
 
     transposed: bool
@@ -47,7 +47,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Response:
-    """`changes` holds Σ DᵢΔᵢ over the sites, for each lane with local steps."""
+    """`changes` holds Σ DᵢΔᵢ over the sites, for each system with local steps."""
 
     products: Floats
     value_squares: Floats
@@ -61,7 +61,7 @@ class Effort:
     Attributes:
         tolerance: The gap to stop at.
         most_exchanges: Where to stop otherwise.
-        window: The directions that each lane remembers.
+        window: The directions that each system remembers.
         local_steps: Whether to ask for them.
         fall: The gap is judged from when the residual was so many times as large.
         confirms: Whether to spend one more exchange on measuring the last solution.
@@ -75,20 +75,34 @@ class Effort:
     confirms: bool = False
 
 
-class WideSolver:
-    """A lane for each of `systems`, with its row of `rights`.
-
-    `tightening` gives a factor on the tolerance, from a solution and its sum of squared values.
+@dataclass
+class SolverState:
+    """All that a `WideSolver` carries from one exchange to the next.
 
     Attributes:
+        subspaces: One for each system, by its position.
+        changes: For each system, the local steps' change in the last exchange.
         gaps: At the start and after each exchange, the estimated distance of the values from the
-            exact ones, relative to their size. It is that of a blend of the lanes.
+            exact ones, relative to their size. It is that of a blend of the solutions.
+    """
+
+    subspaces: dict[str, Subspace]
+    milestones: list[Milestone]
+    changes: Floats
+    gaps: list[float]
+    converged: bool = False
+
+
+class WideSolver:
+    """Solves each of `systems` for its row of `right_sides`.
+
+    `tightening` gives a factor on the tolerance, from a solution and its sum of squared values.
     """
 
     def __init__(
         self,
         systems: Sequence[WideSystem],
-        rights: Sequence[Floats],
+        right_sides: Sequence[Floats],
         effort: Effort,
         transposed: bool = False,
         tightening: Callable[[Floats, float], float] = lambda *_: 1.0,
@@ -96,56 +110,72 @@ class WideSolver:
         self.systems = systems
         self.effort = effort
         self.transposed = transposed
-        self.lanes = [Subspace(right, effort.window) for right in rights]
-        self.gaps = [1.0]
-        self.converged = False
         self._tightening = tightening
-        self._size = len(rights[0])
-        self._changes = np.zeros((0, self._size))
+        self._size = len(right_sides[0])
+        self.state = SolverState(
+            subspaces={str(index): Subspace.starting(b) for index, b in enumerate(right_sides)},
+            milestones=[Milestone(0, 1.0, np.zeros(self._size))],
+            changes=np.zeros((0, self._size)),
+            gaps=[1.0],
+        )
         self._asked: list[tuple[int, Floats]] = []
         self._measured: Floats = np.zeros(self._size)
-        self._milestones = Milestones(self._size, effort.fall)
         first_residuals = self._residuals()
         self._per_first_residual = 1 / np.where(first_residuals > 0, first_residuals, np.inf)
         self._residual = self._relative_residual()
 
+    def resume(self, state: SolverState) -> None:
+        """Go on from the state of an earlier solver of the same systems."""
+        self.state = state
+        self._residual = self._relative_residual()
+
+    @property
+    def subspaces(self) -> list[Subspace]:
+        return list(self.state.subspaces.values())
+
     @property
     def exchanges(self) -> int:
-        return len(self.gaps) - 1
+        return len(self.state.gaps) - 1
 
     @property
     def indefinite(self) -> bool:
-        return any(lane.indefinite for lane in self.lanes)
+        return any(subspace.indefinite for subspace in self.subspaces)
 
     @property
     def diverged(self) -> bool:
         """Whether it has blown up, or wanders about in an indefinite system."""
-        is_stuck = self.exchanges - self._milestones.latest.exchange > PATIENCE
+        is_stuck = self.exchanges - self.state.milestones[-1].exchange > PATIENCE
         return (self.indefinite and is_stuck) or not self._residual < BLOWN_UP
 
     @property
     def finished(self) -> bool:
-        return self.converged or self.exchanges >= self.effort.most_exchanges or self.diverged
+        return self.state.converged or self.exchanges >= self.effort.most_exchanges or self.diverged
 
     @property
     def solutions(self) -> Floats:
-        """A row for each lane."""
-        return np.array([lane.solution for lane in self.lanes])
+        """A row for each system."""
+        return np.array([subspace.solution for subspace in self.subspaces])
 
     def request(self) -> Request:
         """For the next exchange, whose response goes to `absorb`."""
         self._asked = []
-        for index, (system, lane) in enumerate(zip(self.systems, self.lanes, strict=True)):
-            self._asked.append((index, system.off_block(lane.residual)))
-            self._asked.append((index, system.on_block(lane.residual, self.transposed)))
-            self._asked += [(index, change.copy()) for change in self._changes[index : index + 1]]
+        for index, (system, subspace) in enumerate(zip(self.systems, self.subspaces, strict=True)):
+            self._asked.append((index, system.off_block(subspace.residual)))
+            self._asked.append((index, system.on_block(subspace.residual, self.transposed)))
+            self._asked += [
+                (index, change.copy()) for change in self.state.changes[index : index + 1]
+            ]
         blend = self._measured = self._blend()
-        earlier = self._milestones.passing(self.exchanges, self._residual, blend)
-        stepping = list(zip(self.systems, self.lanes, strict=True)) * self.effort.local_steps
+        now = Milestone(self.exchanges, self._residual, blend)
+        self.state.milestones = updated_milestones(self.state.milestones, now, self.effort.fall)
+        earlier = self.state.milestones[0].solution
+        stepping = list(zip(self.systems, self.subspaces, strict=True)) * self.effort.local_steps
         return Request(
             transposed=self.transposed,
             models=self._as_columns([*(own for _, own in self._asked), blend, blend - earlier]),
-            pulls=self._as_columns([lane.residual * own.per_square for own, lane in stepping]),
+            pulls=self._as_columns(
+                [subspace.residual * own.per_square for own, subspace in stepping]
+            ),
             decays=self._as_columns([own.ridge * own.per_square for own, _ in stepping]),
         )
 
@@ -155,59 +185,44 @@ class WideSolver:
         gap = math.sqrt(distance / size) if size else 1.0
         tolerance = self.effort.tolerance * self._tightening(self._measured, size)
         # A move can overshoot. So to confirm a solution is to measure it, and move no further.
-        is_confirmed = self.effort.confirms and max(gap, self.gaps[-1]) <= tolerance
-        is_confirmed &= self._residual <= self._milestones.latest.residual
+        is_confirmed = self.effort.confirms and max(gap, self.state.gaps[-1]) <= tolerance
+        is_confirmed &= self._residual <= self.state.milestones[-1].residual
         if not (is_confirmed and self._can_trust_gaps()):
             self._move(response)
         is_solved = self._residual <= SOLVED
         is_close = is_confirmed if self.effort.confirms else gap <= tolerance
-        self.converged = is_solved or (is_close and self._can_trust_gaps())
-        self.gaps.append(self._residual if is_solved else gap)
+        self.state.converged = is_solved or (is_close and self._can_trust_gaps())
+        self.state.gaps.append(self._residual if is_solved else gap)
 
     def _move(self, response: Response) -> None:
         products = _as_vectors(response.products)
+        subspaces = self.subspaces
         for (index, direction), product in zip(self._asked, products, strict=True):
             product += self.systems[index].ridge * direction
-            self.lanes[index].extend(direction, product)
+            subspaces[index].extend(direction, product, self.effort.window)
         changes = zip(self.systems, _as_vectors(response.changes), strict=False)
-        self._changes = np.array([system.per_square * own for system, own in changes])
+        self.state.changes = np.array([system.per_square * own for system, own in changes])
         self._residual = self._relative_residual()
 
     def _can_trust_gaps(self) -> bool:
         return not self.indefinite or self._residual <= SOLVED_IF_INDEFINITE
 
-    def to_arrays(self) -> Arrays:
-        arrays = {"gaps": np.array(self.gaps), "converged": np.array(self.converged)}
-        for prefix, part in self._parts().items():
-            arrays |= prefixed(prefix, part.to_arrays())
-        return arrays | {"changes": self._changes}
-
-    def restore(self, arrays: Arrays) -> None:
-        self.gaps = arrays["gaps"].tolist()
-        self.converged = bool(arrays["converged"])
-        self._changes = arrays["changes"]
-        for prefix, part in self._parts().items():
-            part.restore(under(prefix, arrays))
-        self._residual = self._relative_residual()
-
-    def _parts(self) -> dict[str, Subspace | Milestones]:
-        lanes = {f"lane{index}": lane for index, lane in enumerate(self.lanes)}
-        return {**lanes, "milestones": self._milestones}
-
     def _residuals(self) -> Floats:
-        pairs = zip(self.systems, self.lanes, strict=True)
-        return np.sqrt([lane.residual @ (own.scales * lane.residual) for own, lane in pairs])
+        pairs = zip(self.systems, self.subspaces, strict=True)
+        return np.sqrt(
+            [subspace.residual @ (own.scales * subspace.residual) for own, subspace in pairs]
+        )
 
     def _relative_residual(self) -> float:
         return float(np.sqrt(np.mean(np.square(self._residuals() * self._per_first_residual))))
 
     def _blend(self) -> Floats:
-        """The lanes' solutions, about alike in size, with factors that let no two cancel."""
-        if len(self.lanes) == 1:
-            return self.lanes[0].solution.copy()
-        lanes = np.arange(len(self.lanes))
-        # Signs alternate, or what the lanes have in common would hide the rest.
-        factors = (-1.0) ** lanes * (1 + lanes * math.sqrt(0.5) % 1)
+        """Return a sum of the solutions, about alike in size, with factors that let no two cancel."""
+        if len(self.subspaces) == 1:
+            return self.subspaces[0].solution.copy()
+        positions = np.arange(len(self.subspaces))
+        # Signs alternate, or what the solutions have in common would hide the rest.
+        factors = (-1.0) ** positions * (1 + positions * math.sqrt(0.5) % 1)
         return np.asarray(factors * self._per_first_residual @ self.solutions)
 
     def _as_columns(self, vectors: list[Floats]) -> Floats:
@@ -232,13 +247,3 @@ def _pieces(matrix: Floats) -> list[slice]:
         return []
     stride = max(1024, NUMBERS_IN_CACHE // matrix.shape[1])
     return [slice(first, first + stride) for first in range(0, len(matrix), stride)]
-
-
-def prefixed(prefix: str, arrays: Arrays) -> Arrays:
-    return {f"{prefix}.{name}": array for name, array in arrays.items()}
-
-
-def under(prefix: str, arrays: Arrays) -> Arrays:
-    """Undoes `prefixed`."""
-    own = (name for name in arrays if name.startswith(f"{prefix}."))
-    return {name.removeprefix(f"{prefix}."): arrays[name] for name in own}

@@ -10,6 +10,14 @@ from hftd.types import Bools, Floats, Ints
 
 # Added to the block's diagonal, as a share of it, since some rows may leave the block singular.
 JITTER = 1e-9
+# So many features have their block of A sent to the coordinator, and solved exactly.
+BLOCK_FEATURES = 600
+
+
+def choose_block(counts: Floats, penalized: Bools) -> Ints:
+    """Return the most frequent features and all that have no ridge, in increasing order."""
+    order = np.argsort(np.where(penalized, -counts, -np.inf), kind="stable")
+    return np.sort(order[: max(BLOCK_FEATURES, int((~penalized).sum()))])
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hftd.methods.schedule import Schedule
-from hftd.results import Result
 from hftd.theory.constants import Constants
 from hftd.theory.mixing import Mixing
 from hftd.theory.system import System
+from hftd.types.result import Result
 
 
 class Condition(Result):

@@ -143,7 +143,7 @@ def test_standard_errors_are_those_of_the_jackknife(cluster):
 
 @pytest.mark.parametrize("propensity", ["chance", None])
 def test_a_wide_evaluation_is_the_narrow_one(propensity, monkeypatch):
-    monkeypatch.setattr("hftd.fitting.occurring.BLOCK_FEATURES", 8)
+    monkeypatch.setattr("hftd.solvers.choice.BLOCK_FEATURES", 8)
     options = SOFT | WIDE | {"propensity": propensity, "by": "state"}
     (wide,) = hftd.evaluate(LOG, **options, tolerance=1e-6).policies
     (narrow,) = hftd.evaluate(LOG, **options | {"method": "lstd"}).policies

@@ -12,7 +12,7 @@ from decision_logs import CANDIDATES, EVALUATION, STATES, decision_log, state_va
 
 import hftd
 from hftd.cli import app
-from hftd.fitting.command import provenance
+from hftd.options.command import provenance
 from hftd.storage.checkpoints import Checkpoint
 
 LOG = decision_log(1500)

@@ -1,6 +1,6 @@
 import pytest
 
-from hftd.fitting import occurring
+from hftd.solvers import choice as occurring
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hftd.fitting.wide.local_system import TOTAL_STEP, LocalSystem
-from hftd.fitting.wide.rows import SparseRows
+from hftd.site.systems.products import TOTAL_STEP, LocalSystem
+from hftd.site.systems.sparse_rows import SparseRows
 from hftd.fitting.wide.workload import Workload
 from hftd.td.wide_solver import Request
 

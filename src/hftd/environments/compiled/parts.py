@@ -11,7 +11,7 @@ import numpy as np
 from numba import literal_unroll, types
 from numba.extending import intrinsic, overload, overload_method, register_jitable
 
-from hftd.random_draws import GOLDEN, mix
+from hftd.runtime.random_draws import GOLDEN, mix
 
 u64 = np.uint64
 scrambled = numba.njit(mix)

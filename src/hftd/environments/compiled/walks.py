@@ -29,9 +29,9 @@ from hftd.environments.compiled.parts import (
 )
 from hftd.environments.simulator import FUNCTIONS, Simulator
 from hftd.errors import InputError
-from hftd.mistakes import described
-from hftd.random_draws import GOLDEN
+from hftd.runtime.random_draws import GOLDEN
 from hftd.td.live import ENDS, FILLED, FIRST_FEATURE, REWARD, ROOM, STREAM, TERMINATED
+from hftd.user_code.mistakes import described
 
 u64 = np.uint64
 AGE, TAKEN, COUNTER, STATE = range(4)

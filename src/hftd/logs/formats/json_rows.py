@@ -7,10 +7,10 @@ from typing import Any
 
 import polars as pl
 
-from hftd import nesting
 from hftd.errors import InputError
 from hftd.logs.formats.quotes import count_lines
 from hftd.logs.sheets import Sheet, Wanted, check_filled, empty_rows
+from hftd.text import nesting
 
 BEGINNING = r'\s*+(\[\s*+\[|(\[\s*+)?\{\s*+")'
 

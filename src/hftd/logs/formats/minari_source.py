@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from hftd import nesting
-from hftd.decoding import read_bytes
 from hftd.errors import HftdError, InputError, missing_extra
 from hftd.logs.sheets import Sheet
+from hftd.text import nesting
+from hftd.text.decoding import read_bytes
 
 METADATA = "metadata.json"
 SPACES = ("observation_space", "action_space")

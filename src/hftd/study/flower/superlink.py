@@ -20,7 +20,7 @@ from flwr.proto.fab_pb2 import Fab
 from flwr.supercore.control import ControlHttpClient
 
 from hftd.errors import HftdError
-from hftd.settings import toml_bytes
+from hftd.settings.table import toml_bytes
 from hftd.study.flower.processes import LOOPBACK, Child, flower_environment
 
 START_SECONDS = 180.0

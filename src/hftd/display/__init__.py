@@ -1,0 +1,1 @@
+"""Tables and sentences, and how a terminal, a notebook or a page shows them."""

@@ -1,1 +1,0 @@
-"""Fits with too many features for matrices. Sites send products and local steps in their place."""

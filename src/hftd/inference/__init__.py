@@ -1,0 +1,1 @@
+"""From the sites' sums to a model and to estimates with standard errors, under any solver."""

@@ -1,0 +1,105 @@
+"""The logged policy's model, with all that its standard errors need."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from hftd.inference.estimate import EVERYONE, EpisodeSet, SetKey
+from hftd.inference.pooling import Pooled
+from hftd.inference.sensitivity import ExactSensitivity, Resampling, Sensitivity
+from hftd.protocol.parts import Scattered
+from hftd.site.resampling import Resample, Values
+from hftd.site.scores import ValueModel
+from hftd.site.setup import model_key
+from hftd.solvers.solver import Solution
+from hftd.td.features import to_array
+from hftd.types import Floats, Progress
+
+
+@dataclass(frozen=True)
+class FittedModel:
+    """A model of any policy, how it was solved for, and how it moves with the scores."""
+
+    model: ValueModel
+    solution: Solution
+    sensitivity: Sensitivity
+
+
+@dataclass(frozen=True)
+class ValueSpread:
+    """How large a model's values are.
+
+    Attributes:
+        value_norm: The root mean square of the transitions' values.
+        start_norm: With a horizon, that of the first rows' values.
+        contributions: Those of `ValueSums`, if the sites were asked for them.
+    """
+
+    value_norm: float
+    start_norm: float | None
+    contributions: Floats | None = None
+
+
+@dataclass(frozen=True)
+class LoggedModel(FittedModel):
+    """The model of what was done. Training it has sent `training_bytes`."""
+
+    spread: ValueSpread
+    training_bytes: int
+
+
+def episode_sets(pooled: Pooled) -> dict[SetKey, EpisodeSet]:
+    """Return the set of all episodes, each group, and each site that has shared its counts."""
+    sets = [EpisodeSet.pooled(EVERYONE, pooled.moments.everyone)]
+    for column, levels in pooled.groups.items():
+        sets += [EpisodeSet.pooled(SetKey(column, level), sums) for level, sums in levels.items()]
+    sites = pooled.census.items()
+    sets += [EpisodeSet.of_site(name, counts) for name, counts in sites if counts.episodes]
+    return {episodes.key: episodes for episodes in sets}
+
+
+def any_site(pooled: Pooled) -> EpisodeSet:
+    """Return a set that stands for each site in a request, also for those that share nothing."""
+    return EpisodeSet(SetKey(name=""), 0, Scattered.whole(np.zeros(pooled.design.size)))
+
+
+def fit_model(pooled: Pooled, progress: Progress = lambda done, total: None) -> LoggedModel:
+    """Train the logged policy's model, and prepare its standard errors."""
+    bytes_before = pooled.sites.bytes_sent
+    solution = pooled.solver.train(pooled.equations, progress)
+    training_bytes = pooled.sites.bytes_sent - bytes_before
+    model = ValueModel(pooled.problem, solution.theta)
+    sensitivity: Sensitivity
+    if (inverse := pooled.solver.inverse(pooled.equations)) is not None:
+        sensitivity = ExactSensitivity.given(inverse, solution.residual)
+        spread = _spread_from_matrices(pooled, model.theta)
+    else:
+        sensitivity, spread = _resampled(pooled, model, solution)
+        progress(1.0, 1.0)
+    return LoggedModel(model, solution, sensitivity, spread, training_bytes)
+
+
+def _spread_from_matrices(pooled: Pooled, theta: Floats) -> ValueSpread:
+    value_norm = pooled.equations.system.value_norm(theta)
+    if (products := pooled.moments.start_products) is None:
+        return ValueSpread(value_norm, None)
+    start_squares = abs(theta @ to_array(products) @ theta)
+    return ValueSpread(value_norm, math.sqrt(start_squares / pooled.description.episodes))
+
+
+def _resampled(
+    pooled: Pooled, model: ValueModel, solution: Solution
+) -> tuple[Sensitivity, ValueSpread]:
+    answers = pooled.sites.ask_everyone(Resample([model]), Values(model.theta))
+    signed_scores = answers.total(Resample)[model_key(model.policy)]
+    resampling = Resampling(pooled.equations, list(episode_sets(pooled).values()), signed_scores)
+    solutions = pooled.solver.solve("errors", resampling.solves)
+    values = answers.total(Values)
+    start_norm = math.sqrt(values.start_squares / pooled.description.episodes)
+    spread = ValueSpread(
+        value_norm=math.sqrt(values.value_squares / pooled.moments.td.weight),
+        start_norm=start_norm if pooled.options.horizon else None,
+        contributions=values.contributions,
+    )
+    return resampling.sensitivity(solutions, solution.residual), spread

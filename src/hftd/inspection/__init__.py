@@ -1,1 +1,0 @@
-"""`inspect`: how files are read, before anything is fitted."""

@@ -1,0 +1,146 @@
+"""Figures of an evaluation. Each caption says how to read it."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+
+from hftd.display.blocks import LIMIT_95
+from hftd.reports.fit.comparisons import LONGEST_AXIS_LABEL, MOST_ROWS
+from hftd.reports.style import Plot, finish, legend_above, literal, look, name_rows, rows_height
+from hftd.results.captions import Words
+from hftd.results.evaluation.result import Evaluation
+from hftd.results.evaluation.rows import PolicyResult, PolicySetResult, sets_of
+from hftd.results.evaluation.tables import ESTIMATES, LOGGED, propensity_range
+from hftd.results.log_result import options_of
+from hftd.types import Json
+
+MOST_PANELS = 6
+SHORT_ASSUMPTION = (
+    "Assumes that whatever drove the logged actions\nis in the features or the propensities."
+)
+# Each verdict's place among the colours and markers.
+LOOKS = {"better": 0, "worse": 1, "unclear": 7}
+
+
+def evaluation_plots(result: Evaluation) -> list[Plot]:
+    policies = result.policies
+    measure = literal(Words.of(result).measure, LONGEST_AXIS_LABEL)
+    height = rows_height(len(policies))
+    differences = Plot(
+        "differences",
+        "Would another policy do better?",
+        [partial(_differences, policies=policies, measure=measure)],
+        "Each dot is a candidate's value less that of what was done. If its line, the 95% "
+        f"interval, crosses zero, the difference could be chance. {result.assumption}",
+        height + 0.6,
+    )
+    checks = Plot(
+        "checks",
+        "Do the checks agree?",
+        [partial(_checks, result=result, measure=measure)],
+        "Three estimates of each value, with 95% intervals. The checks do not rely on the "
+        "features, so they should lie within their policy noise of td. The dotted line is the value "
+        "of what was done.",
+        rows_height(2 * len(policies)) + 0.3,
+    )
+    overlap = Plot(
+        "overlap",
+        "How well do the logs cover each policy?",
+        [partial(_overlap, policies=policies)],
+        "Each bar splits a policy's decisions by how likely the logged policy was to make them. "
+        "Dark parts rest on few rows. What a bar lacks of 100% is never seen in the logs, give or "
+        "take chance.",
+        height + 0.6,
+    )
+    return [differences, checks, overlap, *_by_set(result, measure)]
+
+
+def _by_set(result: Evaluation, measure: str) -> Iterator[Plot]:
+    policies = result.policies[:MOST_PANELS]
+    for index, column in enumerate([None, *options_of(result).by]):
+        count = len(sets_of(policies[0], column))
+        if count < 2:
+            continue
+        caption = (
+            "The dot sets the candidate against what all sites do with this mix of cases. The open "
+            "square sets it against what was done in these very episodes. Lines are 95% intervals."
+        )
+        caption += f" These are the {MOST_ROWS} largest." * (count > MOST_ROWS)
+        if len(result.policies) > MOST_PANELS:
+            caption += f" These are the first {MOST_PANELS} candidates."
+        panels = [
+            partial(_sets, policy=policy, column=column, measure=measure) for policy in policies
+        ]
+        title = f"The difference by '{column}'" if column else "The difference at each site"
+        name = f"groups-{index}".removesuffix("-1") if column else "sites"
+        yield Plot(name, title, panels, caption, rows_height(2 * min(count, MOST_ROWS)) + 0.3)
+
+
+def _half_widths(rows: Sequence[PolicyResult | PolicySetResult]) -> list[float]:
+    return [row.interval_factor * (row.difference_se or 0) for row in rows]
+
+
+def _differences(axes: Axes, policies: list[PolicyResult], measure: str) -> None:
+    axes.axvline(0, color="k", linestyle=":", linewidth=1)
+    for verdict, index in LOOKS.items():
+        if places := [row for row, policy in enumerate(policies) if policy.verdict == verdict]:
+            judged = [policies[place] for place in places]
+            differences = [policy.difference for policy in judged]
+            style = {"linestyle": "", "label": verdict, **look(index, 6)}
+            axes.errorbar(differences, places, xerr=_half_widths(judged), **style)
+    name_rows(axes, [policy.name for policy in policies])
+    finish(axes, f"difference in\n{measure}", "")
+    legend_above(axes, 3)
+    axes.figure.supxlabel(SHORT_ASSUMPTION, fontsize=8, style="italic")
+
+
+def _checks(axes: Axes, result: Evaluation, measure: str) -> None:
+    policies = result.policies
+    axes.axvline(result.logged_value, color="k", linestyle=":", linewidth=1)
+    for index, (key, label) in enumerate(ESTIMATES.items()):
+        values = np.array([policy.estimates[key] for policy in policies], float)
+        halves = [policy.interval_factor * (policy.estimates_se[key] or 0) for policy in policies]
+        places = np.arange(len(policies)) + 0.22 * (index - 1)
+        axes.errorbar(values, places, xerr=halves, linestyle="", label=label, **look(index))
+    name_rows(axes, [policy.name for policy in policies])
+    finish(axes, measure, "")
+    legend_above(axes)
+
+
+def _overlap(axes: Axes, policies: list[PolicyResult]) -> None:
+    bins = policies[0].overlap
+    shares = [[one.logged_share for one in bins]]
+    shares += [[one.candidate_share for one in policy.overlap] for policy in policies]
+    by_bin = np.transpose(shares)
+    starts = np.cumsum(by_bin, axis=0) - by_bin
+    colours = colormaps["viridis"](np.linspace(0, 0.85, len(bins)))
+    for one, widths, left, colour in zip(bins, by_bin, starts, colours, strict=True):
+        if one.logged_share:
+            style: Json = {"color": colour, "edgecolor": "w", "label": propensity_range(one)}
+            axes.barh(range(len(shares)), widths, left=left, **style)
+    name_rows(axes, [LOGGED, *(policy.name for policy in policies)])
+    axes.xaxis.set_major_formatter("{x:.0%}")
+    finish(axes, "share of decisions", "")
+    legend_above(axes, title="propensity")
+
+
+def _sets(axes: Axes, policy: PolicyResult, column: str | None, measure: str) -> None:
+    rows = sets_of(policy, column)
+    if len(rows) > MOST_ROWS:
+        rows = sorted(rows, key=lambda row: -row.episodes)[:MOST_ROWS]
+    places = np.arange(len(rows))
+    axes.axvline(0, color="k", linestyle=":", linewidth=1)
+    differences = [row.difference for row in rows]
+    halves = _half_widths(rows)
+    axes.errorbar(differences, places - 0.15, xerr=halves, linestyle="", label="td", **look(0))
+    checks = np.array([row.doubly_robust_difference for row in rows], float)
+    halves = [LIMIT_95 * (row.doubly_robust_difference_se or 0) for row in rows]
+    style = {"linestyle": "", "fillstyle": "none", "label": ESTIMATES["doubly_robust"], **look(1)}
+    axes.errorbar(checks, places + 0.15, xerr=halves, **style)
+    name_rows(axes, [row.name for row in rows])
+    axes.locator_params(axis="x", nbins=5)
+    finish(axes, f"difference in\n{measure}", "")
+    legend_above(axes, title=literal(policy.name))

@@ -1,0 +1,1 @@
+"""The typed results of work on logs, with their summaries and their stored files."""

@@ -1,0 +1,233 @@
+"""`FitResult`: what a fit has found, and what can be done with it in a script or a notebook."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import polars as pl
+from pydantic import Field
+
+from hftd.display.blocks import Block, with_error
+from hftd.logs.sources import Source
+from hftd.results import captions
+from hftd.results.fit import tables
+from hftd.results.fit.rows import CalibrationBin, GroupResult, HoldoutResult, SiteResult, TermResult
+from hftd.results.log_result import LogResult, options_of
+from hftd.results.prediction.predicting import RowOptions, predicted
+from hftd.results.prediction.result import Prediction
+from hftd.results.prediction.values import Unseen
+from hftd.text.escaping import csv_bytes
+from hftd.types.result import Result
+
+COEFFICIENT_COLUMNS = ["feature", "coefficient", "standard_error"]
+COLUMN_TYPES: dict[object, type[pl.DataType]] = {str: pl.String, int: pl.Int64}
+
+
+class FitResult(LogResult):
+    """What `fit` and a study return.
+
+    Attributes:
+        start_value: The model's mean value of the episodes' first rows.
+        start_value_se: Its standard error, clustered by episode or by `cluster`. It is None with
+            fewer than two clusters.
+        mean_return: What happened: the mean return of all episodes, which uses no features. It
+            is None if censoring hides more than 1% of it.
+        mean_return_se: Its standard error.
+        interval_factor: Times a standard error, it is half the width of a 95% interval.
+        coefficients: By feature, in the columns' own units. With a horizon, at the start.
+        coefficient_se: Their standard errors.
+        base_levels: By column, the level that its coefficients are differences from.
+        terms: In a wide fit, each term's importance and largest effects, the most important first.
+        episodes: The episodes of all sites.
+        transitions: The transitions of all sites.
+        censored_rows: The number of censored episodes, whose last rows are only next states.
+        features: How many the model has.
+        ridge: The ridge that was used; 0 for none.
+        method: The method that was used.
+        rounds: The rounds of training; 1 for `lstd`. In a wide fit, each is one exchange.
+        exchanges: All exchanges with the sites, from the first to the last.
+        converged: Whether training stopped by itself.
+        gaps: The relative distance from the pooled solution, at the start and after each round.
+            A wide fit can only estimate it, and errs on the high side.
+        bytes_sent: The content of all queries and answers.
+        lstd_bytes: That less the rounds of training. In a narrow fit, `lstd` would send as much.
+        sites: One row per site, in the order of their names. A secure study has only those of
+            the sites that share them.
+        groups: One row per level of each `by` column, with the reference level first.
+        holdout: Whether sharing helps, if episodes were held out.
+        calibration: Predicted values against realised returns.
+        warnings: What may make these figures mislead, and what to do about it.
+        notes: What to keep in mind when reading them.
+        reading: How the data were read.
+        options: The options, with their defaults filled in.
+        deployment: For a study: whether it was `secure`, its number of `sites`, and the seconds and
+            bytes of a typical round. A site's own copy names the `site`.
+        model: What `predict` uses. It is not part of `to_dict()`.
+        origin: The files, date and version that it comes from. It is not part of `to_dict()`.
+
+    Examples:
+        >>> result = hftd.fit(config=hftd.example() / "flights.toml")
+        >>> half_width = result.interval_factor * result.start_value_se
+        >>> print(f"{result.start_value:.2f} ± {half_width:.2f}")
+        -16.76 ± 0.49
+    """
+
+    KIND: ClassVar[str] = "fit"
+
+    start_value: float
+    start_value_se: float | None
+    coefficients: dict[str, float]
+    coefficient_se: dict[str, float]
+    base_levels: dict[str, str]
+    terms: list[TermResult]
+    rounds: int
+    converged: bool
+    gaps: list[float] = Field(repr=False)
+    lstd_bytes: int
+    sites: list[SiteResult]
+    groups: list[GroupResult]
+    holdout: HoldoutResult | None
+    calibration: list[CalibrationBin] = Field(repr=False)
+
+    def __repr__(self) -> str:
+        return (
+            f"FitResult(mean_return={with_error(self.mean_return, self.mean_return_se)}, "
+            f"start_value={with_error(self.start_value, self.start_value_se)}, "
+            f"episodes={self.episodes}, sites={len(self.sites)}, warnings={len(self.warnings)})"
+        )
+
+    def coefficient_frame(self) -> pl.DataFrame:
+        """Return the coefficients as a table.
+
+        Returns:
+            A Polars frame with `feature`, `coefficient`, `standard_error`, and the 95% interval
+            from `low` to `high`.
+
+        Examples:
+            >>> result = hftd.fit(config=hftd.example() / "flights.toml")
+            >>> result.coefficient_frame()["feature"][0]
+            'intercept'
+        """
+        schema = dict(zip(COEFFICIENT_COLUMNS, [pl.String, pl.Float64, pl.Float64], strict=True))
+        half_width = self.interval_factor * pl.col("standard_error")
+        return pl.DataFrame(self._coefficient_rows(), schema, orient="row").with_columns(
+            low=pl.col("coefficient") - half_width, high=pl.col("coefficient") + half_width
+        )
+
+    def site_frame(self) -> pl.DataFrame:
+        """Return the sites as a table.
+
+        Returns:
+            A Polars frame with a column for each field of a `SiteResult`.
+
+        Examples:
+            >>> sites = hftd.fit(config=hftd.example() / "flights.toml").site_frame()
+            >>> sites.sort("shrunk_excess")["name"][0]
+            'EV'
+        """
+        return _frame(self.sites, SiteResult)
+
+    def group_frame(self) -> pl.DataFrame:
+        """Return the groups as a table.
+
+        Returns:
+            A Polars frame with a column for each field of a `GroupResult`.
+
+        Examples:
+            >>> result = hftd.fit(config=hftd.example() / "flights.toml", by="airport")
+            >>> result.group_frame()["level"].to_list()
+            ['EWR', 'JFK', 'LGA']
+        """
+        return _frame(self.groups, GroupResult)
+
+    def predict(
+        self,
+        data: Source,
+        *,
+        unseen: Unseen = "error",
+        time: str | None = None,
+        personalized: bool = False,
+        site: str | None = None,
+        **reading: Any,
+    ) -> Prediction:
+        """Give each row of a table its value, as `hftd.predict` does.
+
+        Args:
+            data: A path, or a Polars or pandas frame. It needs the feature columns only.
+            unseen: What a row gets that has a level which the fit never saw.
+            time: With a horizon, the column with the time since the episode's start.
+            personalized: Whether each row gets its own site's model.
+            site: The site whose personalised model all rows get.
+            **reading: `decimal`, `sheet`, `encoding`, `missing_values` or `time_unit`.
+
+        Returns:
+            The values, with standard errors and intervals unless they are personalised.
+
+        Examples:
+            >>> folder = hftd.example()
+            >>> result = hftd.fit(config=folder / "flights.toml")
+            >>> len(result.predict(folder / "flights.csv.gz").values)
+            71123
+        """
+        return predicted(
+            self.model, {}, data, RowOptions(unseen, time, personalized, site), reading
+        )
+
+    def _coefficient_rows(self) -> list[tuple[str, float, float | None]]:
+        errors = self.coefficient_se
+        return [(name, value, errors.get(name)) for name, value in self.coefficients.items()]
+
+    def _blocks(self) -> list[Block]:
+        caption = captions.basis(self, len(self.sites), [_about_training(self)])
+        blocks: list[Block] = [
+            tables.headline(self, self.start_value, self.start_value_se, caption)
+        ]
+        for _, groups in itertools.groupby(self.groups, lambda group: group.column):
+            blocks.append(tables.group_table(list(groups)))
+        if self.sites:
+            blocks.append(tables.site_table(self, self.sites))
+        coefficients = {name: (value, error) for name, value, error in self._coefficient_rows()}
+        if self.terms:
+            blocks.append(tables.term_table(self.terms))
+            blocks.append(tables.largest_effects(self, self.terms, coefficients))
+        else:
+            blocks.append(tables.coefficient_table(self, coefficients, self.base_levels))
+        if self.holdout:
+            blocks.append(tables.holdout_table(self, self.holdout))
+        return [*blocks, *captions.closing(self)]
+
+    def _files(self) -> dict[str, bytes]:
+        files = {
+            "coefficients.csv": csv_bytes(COEFFICIENT_COLUMNS, self._coefficient_rows()),
+            "sites.csv": _csv(self.sites, SiteResult),
+        }
+        return files | ({"groups.csv": _csv(self.groups, GroupResult)} if self.groups else {})
+
+
+def took_rounds(result: FitResult) -> bool:
+    """Tell whether the model was trained, and not solved at once."""
+    return result.bytes_sent > result.lstd_bytes
+
+
+def _about_training(result: FitResult) -> str:
+    method = result.method
+    if method != options_of(result).method:
+        method += " (chosen automatically)"
+    status = "converged" if result.converged else "NOT converged"
+    status += f" in round {result.rounds:,}"
+    if not took_rounds(result):
+        status = "solved at once"
+    in_all = f"; {result.exchanges:,} exchanges in all" if result.exchanges else ""
+    return f"Training: {method}, {status}{in_all}."
+
+
+def _csv(rows: Sequence[Result], kind: type[Result]) -> bytes:
+    return csv_bytes(list(kind.model_fields), [list(dict(row).values()) for row in rows])
+
+
+def _frame(rows: list[SiteResult] | list[GroupResult], kind: type[Result]) -> pl.DataFrame:
+    fields = kind.model_fields
+    schema = {
+        name: COLUMN_TYPES.get(field.annotation, pl.Float64) for name, field in fields.items()
+    }
+    return pl.DataFrame([dict(row) for row in rows], schema)

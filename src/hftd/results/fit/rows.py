@@ -1,0 +1,185 @@
+"""The rows of the tables that a fit reports."""
+
+from collections.abc import Sequence
+
+from hftd.types.result import Result
+
+
+class SiteResult(Result):
+    """One site: what happened there, against what the shared model expects.
+
+    Attributes:
+        name: The site's name.
+        episodes: Its episodes.
+        transitions: Its transitions.
+        start_value: The shared model's mean value of this site's first rows, if it has any.
+        start_value_se: The standard error of that, if the site answered to the end.
+        mean_return: What happened: the mean return of its episodes.
+        mean_return_se: Its standard error.
+        excess: Observed minus expected: `mean_return` − `start_value`.
+        excess_se: Its standard error. A small site's is raised towards that of the others.
+        shrunk_excess: The excess less its share of chance, which is the figure to rank by.
+        shrunk_excess_se: Its standard error.
+        interval_factor: Times one of these standard errors, it is half a 95% interval's width.
+
+    Examples:
+        >>> site = hftd.fit(config=hftd.example() / "flights.toml").sites[0]
+        >>> site.name, site.episodes, round(site.mean_return, 1)
+        ('9E', 1362, -18.1)
+    """
+
+    name: str
+    episodes: int
+    transitions: int
+    start_value: float | None
+    start_value_se: float | None
+    mean_return: float | None
+    mean_return_se: float | None
+    excess: float | None
+    excess_se: float | None
+    shrunk_excess: float | None
+    shrunk_excess_se: float | None
+    interval_factor: float | None
+
+
+class GroupResult(Result):
+    """The episodes that start with one level of a `by` column.
+
+    Attributes:
+        column: The column.
+        level: The level.
+        reference: The level that it is compared with.
+        episodes: Its episodes.
+        mean_return: What happened: the mean return of its episodes.
+        mean_return_se: Its standard error.
+        difference: Its mean return minus that of the reference. It describes, and names no cause.
+        difference_se: Its standard error.
+        start_value: The model's mean value of its first rows.
+        start_value_se: Its standard error.
+        excess: Observed minus expected: `mean_return` − `start_value`.
+        excess_se: Its standard error.
+        shrunk_excess: The excess less its share of chance.
+        shrunk_excess_se: Its standard error.
+        interval_factor: Times one of these standard errors, it is half a 95% interval's width.
+            For the difference, take the reference's if that is larger.
+
+    Examples:
+        >>> result = hftd.fit(config=hftd.example() / "flights.toml", by="airport")
+        >>> [(group.level, round(group.difference, 1)) for group in result.groups]
+        [('EWR', 0.0), ('JFK', 7.5), ('LGA', 7.2)]
+    """
+
+    column: str
+    level: str
+    reference: str
+    episodes: int
+    mean_return: float | None
+    mean_return_se: float | None
+    difference: float | None
+    difference_se: float | None
+    start_value: float
+    start_value_se: float | None
+    excess: float | None
+    excess_se: float | None
+    shrunk_excess: float | None
+    shrunk_excess_se: float | None
+    interval_factor: float
+
+
+class TermResult(Result):
+    """One term of a wide model, such as a column or an interaction.
+
+    Attributes:
+        name: Its columns.
+        features: How many features it has.
+        importance: The standard deviation, over the rows, of its part in their values.
+        largest: Its five coefficients that are furthest from 0.
+
+    Examples:
+        >>> term = hftd.fit(config=hftd.example() / "flights-wide.toml").terms[0]
+        >>> term.name, round(term.importance)
+        ('backlog', 16)
+    """
+
+    name: str
+    features: int
+    importance: float
+    largest: dict[str, float]
+
+
+class HeldOut(Result):
+    """Root mean squared errors against the held-out returns, at one site or a group of sites.
+
+    Attributes:
+        name: The site or the group.
+        rows: The held-out rows that have a return. Without any, the errors are None.
+        shared: The error of the model from all sites' training episodes.
+        own: That of the site's model from its own alone; None if a site has none.
+        personalized: That of the site's personalised model.
+        constant: That of always predicting the pooled mean return.
+        sharing: For a site, whether sharing `helps`, `hurts` or is `unclear`: shared against own,
+            at two standard errors.
+        shrinkage: How firmly the personalised model is held at the shared one, counted in
+            transitions. None means that it is the shared model.
+
+    Examples:
+        >>> result = hftd.fit(config=hftd.example() / "flights.toml", holdout="day>7")
+        >>> smallest = result.holdout.groups[0]
+        >>> round(smallest.shared, 1), round(smallest.own, 1)
+        (59.4, 83.7)
+    """
+
+    name: str
+    rows: int
+    shared: float | None
+    own: float | None
+    personalized: float | None
+    constant: float | None
+    sharing: str
+    shrinkage: float | None
+
+
+class HoldoutResult(Result):
+    """Whether sharing helps.
+
+    Attributes:
+        sites: One row per site.
+        groups: The smallest quarter of the sites, if that is more than one, and then all sites.
+        censored_episodes: The held-out episodes that have no return, and are not scored.
+        completed_episodes: The censored ones that are scored, with a value for what was not seen.
+
+    Examples:
+        >>> result = hftd.fit(config=hftd.example() / "flights.toml", holdout=0.25)
+        >>> result.holdout.groups[-1].name
+        'all sites'
+    """
+
+    sites: list[HeldOut]
+    groups: list[HeldOut]
+    censored_episodes: int
+    completed_episodes: int
+
+
+class CalibrationBin(Result):
+    """Rows with similar predictions: held-out ones with a holdout, first ones with a horizon.
+
+    Attributes:
+        rows: How many there are.
+        predicted: Their mean predicted value.
+        realised: Their mean return.
+
+    Examples:
+        >>> bins = hftd.fit(config=hftd.example() / "flights.toml").calibration
+        >>> sum(one.rows for one in bins)
+        71123
+    """
+
+    rows: int
+    predicted: float
+    realised: float
+
+
+def difference_factor(group: GroupResult, groups: Sequence[GroupResult]) -> float:
+    """Return the multiple of the standard error of a group's difference that is half its interval."""
+    pair = [(group.column, group.level), (group.column, group.reference)]
+    return max(row.interval_factor for row in groups if (row.column, row.level) in pair)

@@ -1,0 +1,125 @@
+"""`LogResult`: what the results of a fit and of an evaluation have in common."""
+
+from abc import abstractmethod
+from pathlib import Path
+from typing import ClassVar
+
+from pydantic import Field, InstanceOf
+
+from hftd.display.summary import Summarised
+from hftd.options.fit import FitOptions, table_of
+from hftd.results.model import Model
+from hftd.settings.table import toml_bytes
+from hftd.storage.folders import Folder, Origin, new_folder
+from hftd.types import Json, PathLike
+from hftd.types.result import Result
+
+
+class Reading(Result):
+    """How the data were read, in sentences. `hftd.inspect` shows more.
+
+    Attributes:
+        files: Their formats, the order of their rows, and what counted as missing.
+        columns: Which features are numbers and which categories, and the spellings of one level.
+
+    Examples:
+        >>> hftd.fit(config=hftd.example() / "flights.toml").reading.files[0]
+        'flights.csv.gz: CSV, UTF-8, in gzip, decimal points; 71,123 rows.'
+    """
+
+    files: list[str]
+    columns: list[str]
+
+
+class Deployment(Result):
+    """A result's `deployment`, with types. A fit in one process has the defaults."""
+
+    secure: bool = False
+    sites: int | None = None
+    site: str | None = None
+    seconds_per_round: float | None = None
+    bytes_per_round_and_site: int | None = None
+
+
+class LogResult(Summarised):
+    """The result of work on logs. Each kind of result describes these fields in its own terms."""
+
+    # What its command and its folders are called.
+    KIND: ClassVar[str]
+
+    mean_return: float | None
+    mean_return_se: float | None
+    interval_factor: float
+    episodes: int
+    transitions: int
+    censored_rows: int
+    features: int | None
+    ridge: float
+    method: str
+    exchanges: int | None
+    bytes_sent: int
+    warnings: list[str]
+    notes: list[str]
+    reading: Reading | None
+    options: Json
+    deployment: Json | None
+    model: Model = Field(exclude=True, repr=False)
+    origin: InstanceOf[Origin] = Field(default_factory=lambda: Origin({}), exclude=True, repr=False)
+
+    def summary(self) -> str:
+        """Return what the command prints, and the warnings.
+
+        Returns:
+            Text, which a notebook shows as tables.
+
+        Examples:
+            >>> summary = hftd.fit(config=hftd.example() / "flights.toml").summary()
+            >>> "what happened" in summary
+            True
+        """
+        return self._summary()
+
+    def save(self, folder: PathLike) -> Path:
+        """Store the result, as `out` would have.
+
+        Args:
+            folder: A new folder, for `hftd.load`, `hftd predict` and `hftd report`.
+
+        Returns:
+            The folder.
+
+        Examples:
+            >>> result = hftd.fit(config=hftd.example() / "flights.toml")
+            >>> hftd.load(result.save("delays")).mean_return == result.mean_return
+            True
+        """
+        with new_folder(Path(folder), self.KIND, self.origin.job) as stored:
+            stored.finish(self.to_dict(), files_of(self), self.origin)
+        return Path(folder)
+
+    @abstractmethod
+    def _files(self) -> dict[str, bytes]:
+        """Return the files that only this kind of result stores."""
+
+    @classmethod
+    def _stored_models(cls, folder: Folder) -> Json:
+        return {"model": Model.stored_in(folder)}
+
+
+def options_of(result: LogResult) -> FitOptions:
+    """Return a result's options, with types."""
+    return table_of(result.options).checked(result.options)
+
+
+def deployment_of(result: LogResult) -> Deployment:
+    return Deployment.model_validate(result.deployment or {})
+
+
+def files_of(result: LogResult) -> dict[str, bytes]:
+    """Return what a folder holds beside the result's JSON."""
+    return {**result.model.files(), "config.toml": toml_bytes(result.options), **result._files()}
+
+
+def stored_fields(kind: type[LogResult], folder: Folder) -> Json:
+    """Return the fields of the result in a finished folder."""
+    return {**folder.result(), **kind._stored_models(folder), "origin": folder.origin}

@@ -1,0 +1,153 @@
+"""A fitted value model: all that is needed to predict from a state's columns."""
+
+from collections.abc import Collection
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from hftd.design.design import Design
+from hftd.design.unseen import with_unseen_level
+from hftd.inference.covariance import combination_errors, covariance_root
+from hftd.inference.return_range import ReturnRange
+from hftd.inference.small_samples import interval_factor
+from hftd.storage.files import json_bytes, npz_arrays, npz_bytes, require_known_format
+from hftd.storage.folders import Folder, damaged
+from hftd.types import Floats, Json
+from hftd.types.result import Array, IntArray, Result
+
+FORMAT = 5
+
+
+class SiteChange(Result):
+    """What a site adds to some of the shared model's coefficients."""
+
+    features: IntArray
+    values: Array
+
+    @classmethod
+    def of(cls, change: Floats) -> "SiteChange":
+        features = np.flatnonzero(change)
+        return cls(features=features, values=change[features])
+
+
+class Model(Result):
+    """A value model. Its vectors are in the design's features.
+
+    Attributes:
+        design: Turns columns into features.
+        theta: The shared model.
+        covariance_root: An R for which RRᵀ is the covariance of `theta`, if it has one.
+        clusters: How many clusters the covariance rests on.
+        degrees_of_freedom: Those of its intervals.
+        unseen: The features for which the fit had no data.
+        level_shares: How common each level of a column was.
+        return_range: What no return exceeded.
+        imputes: Whether a missing value is filled in, and not an error.
+        site_column: The column that named the sites, if one did.
+        site_changes: How each site's personalised model differs from the shared one.
+        decimal_marks: Those of the files that it was fitted on.
+        missing_values: The fit's option, which predictions follow.
+        time_unit: Likewise.
+    """
+
+    format: Literal[5] = 5
+    design: Design
+    theta: Array
+    covariance_root: Array | None = Field(repr=False)
+    clusters: int
+    degrees_of_freedom: float
+    unseen: list[int]
+    level_shares: dict[str, Array]
+    return_range: ReturnRange
+    imputes: bool
+    site_column: str | None
+    site_changes: dict[str, SiteChange]
+    decimal_marks: list[str]
+    missing_values: list[str] | None
+    time_unit: str | None
+
+    @property
+    def interval_factor(self) -> float:
+        """The multiple of a standard error that is half the width of a 95% interval."""
+        return interval_factor(self.degrees_of_freedom)
+
+    def standard_errors(self, gradients: Any) -> Floats | None:
+        """Return the standard error of gᵀθ, for each row g of a dense or sparse matrix."""
+        if self.covariance_root is None:
+            return None
+        return combination_errors(gradients, self.covariance_root)
+
+    def theta_of(self, site: str) -> Floats:
+        """Return the site's personalised model."""
+        change = self.site_changes[site]
+        theta = self.theta.copy()
+        theta[change.features] += change.values
+        return theta
+
+    def with_unseen_level(self, columns: Collection[str]) -> "Model":
+        """Return the model with one more level in these columns, as the average of the others."""
+        design, extension = with_unseen_level(self.design, columns, self.level_shares)
+        root = self.covariance_root
+        # A feature that the new level shares with known ones has data if any of those has.
+        has_data = np.ones(len(self.theta))
+        has_data[self.unseen] = 0.0
+        site_changes = {
+            site: SiteChange.of(extension @ (self.theta_of(site) - self.theta))
+            for site in self.site_changes
+        }
+        changes = {
+            "design": design,
+            "theta": extension @ self.theta,
+            "covariance_root": None if root is None else extension @ root,
+            "unseen": np.flatnonzero(extension @ has_data == 0).tolist(),
+            "site_changes": site_changes,
+        }
+        return self.model_copy(update=changes)
+
+    def for_candidate(
+        self, theta: Floats, root: Floats | None, degrees: float, unseen: list[int]
+    ) -> "Model":
+        """Return a candidate's model, which differs from the logged policy's in these alone."""
+        changes = {
+            "theta": theta,
+            "covariance_root": root,
+            "degrees_of_freedom": degrees,
+            "unseen": unseen,
+        }
+        return self.model_copy(update=changes)
+
+    def files(self) -> dict[str, bytes]:
+        small = self.model_copy(update={"covariance_root": None}).to_dict()
+        large = {} if self.covariance_root is None else {"covariance_root": self.covariance_root}
+        return {"model.json": json_bytes(small), "model.npz": npz_bytes(large)}
+
+    @classmethod
+    def stored_in(cls, folder: Folder) -> "Model":
+        fields = folder.read_json("model.json")
+        fields |= npz_arrays(folder.read("model.npz"), folder.path)
+        try:
+            require_known_format(f"The model in {folder.path}", fields["format"], FORMAT)
+            return cls.model_validate(fields if fields["format"] == FORMAT else _migrated(fields))
+        except (KeyError, TypeError, ValueError) as error:
+            raise damaged(folder.path / "model.json") from error
+
+
+def _migrated(old: Json) -> Json:
+    """Return the fields of a model of format 1 to 4 as those of format 5."""
+    lacking: Json = {
+        "covariance_root": None,
+        "level_shares": {},
+        "return_range": {},
+        "site_changes": {},
+        "decimal_marks": [],
+        "missing_values": None,
+        "time_unit": None,
+    }
+    fields: Json = lacking | old | {"format": FORMAT, "design": old["encoding"]}
+    fields["degrees_of_freedom"] = old.get("degrees_of_freedom") or max(1, old["clusters"] - 1)
+    if old.get("covariance") is not None:
+        fields["covariance_root"] = covariance_root(np.asarray(old["covariance"]))
+    for site, theta in old["personalized"].items():
+        fields["site_changes"][site] = SiteChange.of(np.subtract(theta, old["theta"]))
+    return fields

@@ -1,0 +1,1 @@
+"""The values of a table's rows under a model."""

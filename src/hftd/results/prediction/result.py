@@ -1,0 +1,104 @@
+"""`Prediction`: the value of each row of a table."""
+
+from collections.abc import Collection
+
+from pydantic import Field, InstanceOf
+
+from hftd.logs.sheets import Sheet
+from hftd.logs.writing import csv_with_columns
+from hftd.types import Floats
+from hftd.types.result import Array, Result, if_recorded
+
+VALUE_COLUMN = "value"
+
+
+class PolicyValues(Result):
+    """The values of a table's rows under one candidate policy.
+
+    Attributes:
+        values: The expected discounted reward from each row's state; NaN if it is left empty.
+        standard_errors: Those of the values.
+        low: The lower ends of the 95% intervals.
+        high: Their upper ends.
+
+    Examples:
+        >>> folder = hftd.example()
+        >>> result = hftd.evaluate(config=folder / "repairs.toml")
+        >>> early = hftd.predict(result, folder / "repairs.csv.gz").policies["early"]
+        >>> bool(early.low[0] < early.values[0] < early.high[0])
+        True
+    """
+
+    values: Array
+    standard_errors: Array | None = None
+    low: Array | None = None
+    high: Array | None = None
+
+
+class Prediction(Result):
+    """What `predict` returns: one entry per row, in the order of the rows.
+
+    Attributes:
+        values: The expected discounted reward from each row's state; NaN if it is left empty.
+        standard_errors: Those of the values. Personalised values have none.
+        low: The lower ends of the 95% intervals.
+        high: Their upper ends.
+        policies: For an evaluation, each candidate's values. Those above are the logged policy's.
+        warnings: What may make these figures mislead.
+        sheet: The table as it was read, for `to_csv`. It is not part of `to_dict()`.
+
+    Examples:
+        >>> folder = hftd.example()
+        >>> result = hftd.fit(config=folder / "flights.toml")
+        >>> predicted = hftd.predict(result, folder / "flights.csv.gz")
+        >>> bool(predicted.low[0] < predicted.values[0] < predicted.high[0])
+        True
+    """
+
+    values: Array
+    standard_errors: Array | None = None
+    low: Array | None = None
+    high: Array | None = None
+    policies: dict[str, PolicyValues] | None = if_recorded()
+    warnings: list[str]
+    sheet: InstanceOf[Sheet] = Field(exclude=True, repr=False)
+
+    def to_csv(self, intervals: bool = False) -> bytes:
+        """Return the table with a column of values added, and one for each candidate policy.
+
+        Args:
+            intervals: Whether to add the standard errors and the intervals too.
+
+        Returns:
+            CSV in UTF-8. Text that a spreadsheet would run as a formula gets an apostrophe.
+
+        Examples:
+            >>> folder = hftd.example()
+            >>> result = hftd.fit(config=folder / "flights.toml")
+            >>> table = hftd.predict(result, folder / "flights.csv.gz").to_csv(intervals=True)
+            >>> table.decode().splitlines()[0].split(",")[-4:]
+            ['value', 'value_se', 'value_low', 'value_high']
+        """
+        name = self.sheet.unused_name(VALUE_COLUMN)
+        added: dict[str, Floats] = {}
+        by_policy: dict[str, Prediction | PolicyValues] = {"": self, **(self.policies or {})}
+        for policy, predicted in by_policy.items():
+            columns = _columns(predicted, intervals)
+            title = f"{name}_{policy}" if policy else name
+            while policy and any(self._is_taken(title + ending, added) for ending in columns):
+                title += "_"
+            added |= {title + ending: values for ending, values in columns.items()}
+        return csv_with_columns(self.sheet, added)
+
+    def _is_taken(self, title: str, added: Collection[str]) -> bool:
+        return title in added or self.sheet.has_column(title)
+
+
+def _columns(predicted: Prediction | PolicyValues, intervals: bool) -> dict[str, Floats]:
+    """Return one policy's columns, by the endings of their titles."""
+    columns: dict[str, Floats | None] = {"": predicted.values}
+    if intervals:
+        columns["_se"] = predicted.standard_errors
+        columns["_low"] = predicted.low
+        columns["_high"] = predicted.high
+    return {ending: values for ending, values in columns.items() if values is not None}

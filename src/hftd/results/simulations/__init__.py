@@ -1,0 +1,1 @@
+"""The results of the commands on simulated federations."""

@@ -1,0 +1,135 @@
+"""`Analysis`: what theory says of a federation and of a method on it."""
+
+from pydantic import Field
+
+from hftd.display.blocks import Block, Table, figures, shown, vector
+from hftd.display.summary import Summarised
+from hftd.results.simulations.run import Curve
+from hftd.results.simulations.settings import Found, ShownConfig, short_name
+from hftd.theory.mixing import Mixing
+from hftd.theory.theorems import Bound
+from hftd.types import Json
+from hftd.types.result import Array, if_recorded
+
+
+class Analysis(Summarised):
+    """What `analyze` returns. A field is None where it is undefined or too costly.
+
+    Attributes:
+        target: θ*, the TD solution of the mixture of the environments.
+        local_targets: Each agent's own solution, shape (agents, features).
+        target_start_value: The target's value of the start states, where the task has them.
+        mixture: The environment that θ* solves, for up to 200 states: its `transitions`,
+            `rewards` and `stationary` distribution.
+        rank: The number of directions that have data.
+        lambda_: The smallest eigenvalue of A + Aᵀ on those directions; `lambda` in JSON.
+        dissimilarity: Σ pᵢ‖bᵢ − Aᵢθ*‖².
+        kappa2: κ², twice the dissimilarity.
+        found: With `environment.kappa2`, the `kappa2` reached, and the `heterogeneity` and any
+            `reward_spread` that give it.
+        beta2: A β² for which Σ pᵢ‖E gᵢ‖² ≤ β²‖Σ pᵢ E gᵢ‖² + κ² everywhere.
+        sigma2: A bound on the noise of one step, within the starting distance of θ*.
+        mixing: Per agent: its `period`, the `rate` ρ and `factor` η of the bound ηρᵏ on total
+            variation, and the `time` in steps to come within ¼.
+        statistical_limit: The asymptotic least error of any method with the run's transitions.
+        stable: Whether the configured method settles.
+        spectral_radius: The factor by which a round multiplies the mean miss. With a falling
+            step, that of the last round.
+        limit: Where the method settles, apart from the bias of Markov sampling.
+        limit_error: The parameter error there.
+        predicted_error: The expected parameter error of the configured run.
+        prediction_exact: Whether that expectation is exact, or approximate.
+        predicted_curve: The expected parameter error by round.
+        theorem: The paper's bound for the configured sampling.
+        theorems: That bound, and then its corollary.
+        notes: Why a field is None, and what is approximate.
+        config: The configuration, with its defaults filled in.
+
+    Examples:
+        >>> analysis = hftd.analyze({"environment": {"heterogeneity": 0}})
+        >>> analysis.dissimilarity, analysis.stable
+        (0.0, True)
+    """
+
+    target: Array
+    local_targets: Array
+    target_start_value: float | None
+    mixture: Json | None = Field(repr=False)
+    rank: int
+    lambda_: float = Field(validation_alias="lambda", serialization_alias="lambda")
+    dissimilarity: float
+    kappa2: float
+    found: dict[str, float] | None = if_recorded()
+    beta2: float
+    sigma2: float | None
+    mixing: list[Json] | None
+    statistical_limit: float | None
+    stable: bool | None = None
+    spectral_radius: float | None = None
+    limit: Array | None = None
+    limit_error: float | None = None
+    predicted_error: float | None = None
+    prediction_exact: bool | None = None
+    predicted_curve: Curve | None = Field(None, repr=False)
+    theorem: Bound
+    theorems: list[Bound] = Field(repr=False)
+    notes: list[str]
+    config: Json
+
+    def _blocks(self) -> list[Block]:
+        chains = [Mixing(**chain) for chain in self.mixing or []]
+        config = ShownConfig.model_validate(self.config)
+        method = short_name(config.training.method)
+        times = [chain.time for chain in chains]
+        distances = ((self.local_targets - self.target) ** 2).sum(axis=1)
+        kind = "exact" if self.prediction_exact else "approximate"
+        blocks: list[Block] = [
+            figures(
+                f"The federation: {config.task}",
+                ("target θ*", vector(self.target.tolist())),
+                ("start value", self.target_start_value),
+                ("mean ‖θᵢ* − θ*‖²", float(distances.mean())),
+                ("λ", self.lambda_),
+                ("dissimilarity", self.dissimilarity),
+                ("β²", self.beta2),
+                ("κ²", self.kappa2),
+                *Found.of(self.found).rows,
+                ("σ²", self.sigma2),
+                ("slowest mixing rate", max((chain.rate for chain in chains), default=None)),
+                (
+                    "longest mixing time",
+                    "never"
+                    if None in times
+                    else max(filter(None, times), default=0)
+                    if times
+                    else None,
+                ),
+                caption="--json gives every θᵢ*, every chain, and the mixture environment.",
+            ),
+            figures(
+                f"{method} after {config.training.rounds:,} rounds",
+                ("stable", self.stable),
+                ("settles at", None if self.limit is None else vector(self.limit.tolist())),
+                ("error there", self.limit_error),
+                (f"predicted error ({kind})", self.predicted_error),
+                ("statistical limit", self.statistical_limit),
+            ),
+        ]
+        for bound in self.theorems:
+            blocks += _theorem(bound)
+        return blocks + list(self.notes)
+
+
+def _theorem(bound: Bound) -> list[Block]:
+    if not bound.conditions:
+        return [f"{bound.name} does not apply. {bound.note}"]
+    rows: list[tuple[str, object]] = [
+        (f"term: {name}", value) for name, value in bound.terms.items()
+    ]
+    rows.append(("bound", bound.bound))
+    rows += [(one.statement, "met" if one.met else "NOT met") for one in bound.conditions]
+    rows.append(("largest step that meets them all", bound.largest_step))
+    caption = bound.note or ""
+    if not bound.conditions_hold:
+        caption = f"A condition is not met, so the bound is not proven here. {caption}"
+    return [Table(f"{bound.name} at α = {shown(bound.step_size)}", (), rows, caption)]

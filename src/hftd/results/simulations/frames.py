@@ -1,0 +1,65 @@
+"""Results as tidy tables. Polars is imported only when one is asked for."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hftd.errors import InputError, suggestion
+from hftd.types import Floats
+from hftd.types.result import Result
+
+if TYPE_CHECKING:
+    import polars
+
+CURVE_COLUMNS = (
+    "round",
+    "samples",
+    "bytes",
+    "time",
+    "error",
+    "error_se",
+    "own_error",
+    "own_error_se",
+)
+
+
+def require_choice(of: str, choices: Sequence[str]) -> None:
+    if of not in choices:
+        raise InputError(f"There is no table of '{of}'. {suggestion(str(of), choices)}")
+
+
+def curve_rows(curve: Result | None, columns: Sequence[str] = CURVE_COLUMNS) -> Iterator[Any]:
+    """A column that the curve lacks holds None."""
+    return itertools.zip_longest(*(getattr(curve, name, None) or [] for name in columns))
+
+
+def curves_table(curves: Sequence[Result | None], labels: Mapping[str, Any]) -> "polars.DataFrame":
+    """The curves one below the other. Each column of `labels` has one value per curve."""
+    import polars
+
+    rows = [list(curve_rows(curve)) for curve in curves]
+    schema = dict.fromkeys(CURVE_COLUMNS, polars.Float64) | {"round": polars.Int64}
+    table = polars.DataFrame(list(itertools.chain(*rows)), schema, orient="row")
+    owners = np.repeat(np.arange(len(curves)), [len(own) for own in rows])
+    return polars.DataFrame(labels)[owners].hstack(table) if labels else table
+
+
+def long_table(
+    recorded_as: str, values: Floats | None, axes: Mapping[str, Sequence[int] | None], name: str
+) -> "polars.DataFrame":
+    """A row per entry of an array. An axis without labels counts from 0."""
+    import polars
+
+    if values is None:
+        raise InputError(
+            f"This run has no table of {recorded_as}. Run it with 'training.record' set to "
+            f"['{recorded_as}'], and mind its warnings."
+        )
+    indices = np.indices(values.shape).reshape(values.ndim, -1)
+    columns = {
+        axis: index if labels is None else np.array(labels)[index]
+        for (axis, labels), index in zip(axes.items(), indices, strict=True)
+    }
+    return polars.DataFrame({**columns, name: values.ravel()})

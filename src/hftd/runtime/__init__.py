@@ -1,0 +1,1 @@
+"""What a computation takes from the machine: threads and random numbers."""

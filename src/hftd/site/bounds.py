@@ -1,0 +1,72 @@
+"""The range that returns can have, such as 0 to 1, found from counts and not from extremes.
+
+Sites propose a bound at which episodes pile up. It holds if no return anywhere lies beyond it.
+Zero needs no pile: returns that all have one sign are taken to keep it.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from pydantic import PlainSerializer
+
+from hftd.protocol.fields import Shape
+from hftd.protocol.parts import Part
+from hftd.site.rows import Rows
+from hftd.types import Floats
+
+ALWAYS_TRIED = (0.0, 1.0)
+CANDIDATES = len(ALWAYS_TRIED) + 2
+SMALLEST_SHARE_IN_A_PILE = 0.05
+SAME_RETURN = 1e-8
+
+Proposals = Annotated[frozenset[float], PlainSerializer(sorted)]
+PerCandidate = Annotated[Floats, Shape(CANDIDATES)]
+
+
+def proposals(rows: Rows) -> frozenset[float]:
+    """The lowest and the highest return, if several episodes share it."""
+    returns = rows.returns[rows.log.starts[rows.log.complete]]
+    if not len(returns):
+        return frozenset()
+    fewest = max(2, rows.smallest_cell, SMALLEST_SHARE_IN_A_PILE * len(returns))
+    extremes = (float(f"{extreme:.10g}") for extreme in (returns.min(), returns.max()))
+    return frozenset(extreme for extreme in extremes if _count_at(returns, extreme) >= fewest)
+
+
+def candidates(proposed: Collection[float]) -> Floats:
+    return np.array([*ALWAYS_TRIED, min(proposed, default=0.0), max(proposed, default=0.0)])
+
+
+def _count_at(returns: Floats, bound: float) -> int:
+    return int(np.isclose(returns, bound, rtol=SAME_RETURN, atol=0).sum())
+
+
+@dataclass(frozen=True)
+class BoundCounts(Part):
+    """For each candidate: the rows' returns beyond it, and the episodes' at it.
+
+    `values_below` and `values_above` count the first rows whose value is clearly beyond it.
+    """
+
+    returns_below: PerCandidate
+    returns_above: PerCandidate
+    returns_at: PerCandidate
+    values_below: PerCandidate
+    values_above: PerCandidate
+
+    @classmethod
+    def of(cls, rows: Rows, theta: Floats, bounds: Floats, margin: float) -> "BoundCounts":
+        log = rows.log
+        so_far = rows.completed_returns(np.zeros(log.rows))[rows.transitions.state]
+        whole = rows.returns[log.starts[log.complete]]
+        values = rows.phi[log.starts] @ theta
+        slack = SAME_RETURN * np.maximum(abs(bounds), margin)
+        return cls(
+            returns_below=np.array([(so_far < bound).sum() for bound in bounds - slack]),
+            returns_above=np.array([(so_far > bound).sum() for bound in bounds + slack]),
+            returns_at=np.array([_count_at(whole, bound) for bound in bounds]),
+            values_below=np.array([(values < bound).sum() for bound in bounds - margin]),
+            values_above=np.array([(values > bound).sum() for bound in bounds + margin]),
+        )

@@ -1,0 +1,171 @@
+"""The first exchange: how much data there is, and what its columns are like."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+from pydantic import NonNegativeInt
+
+from hftd.design.building import Spread, numeric_products
+from hftd.errors import InputError
+from hftd.logs.columns import Labels
+from hftd.logs.site_log import SiteLog
+from hftd.protocol.fields import Count, Exact, Names, NonNegative
+from hftd.protocol.parts import Part, added
+from hftd.site.extents import ExtentSums
+from hftd.site.policies.actions import written_actions
+from hftd.site.rows import Rows
+from hftd.site.site import SumOverRows
+from hftd.site.vocabulary import WritingSums
+from hftd.storage.files import digest
+from hftd.types import Floats
+
+CHECKSUM_HEX_DIGITS = 15
+
+
+@dataclass(frozen=True)
+class NumberSums(Part):
+    """Σ 1, Σ x and Σ x² over the values that are not missing."""
+
+    count: Count = 0
+    total: Exact = Fraction(0)
+    squares: Exact = Fraction(0)
+
+    @classmethod
+    def of(cls, values: Floats) -> "NumberSums":
+        known = values[~np.isnan(values)]
+        if not len(known):
+            return cls()
+        # Squares about the mean keep their digits far from zero.
+        with np.errstate(over="ignore"):
+            deviations = float(np.square(known - known.mean()).sum())
+        if not math.isfinite(deviations):
+            raise InputError(
+                f"A feature reaches {np.abs(known).max():.3g}, too large to square. Rescale it."
+            )
+        total = Fraction(float(known.sum()))
+        return cls(len(known), total, Fraction(deviations) + total**2 / len(known))
+
+    @property
+    def spread(self) -> Spread:
+        """A deviation within rounding of the mean is none."""
+        if not self.count:
+            return Spread()
+        mean = self.total / self.count
+        deviation = math.sqrt(max(0.0, float(self.squares / self.count - mean**2)))
+        return Spread(float(mean), deviation if deviation > 1e-14 * abs(mean) else 0.0)
+
+
+@dataclass(frozen=True)
+class TimeSums(Part):
+    """What the rows' times are like.
+
+    Attributes:
+        follow_up: The length of all periods.
+        unlike_from_0: The rows whose written time is not that since their episode's start.
+        unlike_from_1: Likewise, for a time that is written from 1 on.
+    """
+
+    follow_up: NonNegative
+    unlike_from_0: Count
+    unlike_from_1: Count
+
+    @classmethod
+    def of(cls, log: SiteLog) -> "TimeSums":
+        follow_up = float(log.duration.sum()) if log.periods and log.duration is not None else 0.0
+        if log.written_time is None:
+            return cls(follow_up, 0, 0)
+        alike = [np.isclose(log.written_time, log.elapsed + origin) for origin in (0, 1)]
+        return cls(follow_up, int((~alike[0]).sum()), int((~alike[1]).sum()))
+
+    @property
+    def origin(self) -> float | None:
+        """What the time column holds at every episode's start, if it holds elapsed time."""
+        if not self.unlike_from_0:
+            return 0.0
+        return None if self.unlike_from_1 else 1.0
+
+
+@dataclass(frozen=True)
+class Description(Part):
+    """Counts, and sums by column.
+
+    Attributes:
+        transitions: As they are recorded: a period counts once, however it is cut later.
+        empty_sites: Those without transitions.
+        levels: The names that occur in each categorical column.
+        writing: What else the sites' cells show.
+        numbers: The sums of each numeric column.
+        products: The sums of each interaction's numeric product, by its position.
+        actions: In an evaluation, those that the logs and the candidates name, by role.
+        checksum: Changes with any value that the fit uses, if it was asked for.
+        extents: Likewise.
+    """
+
+    episodes: Count
+    transitions: Count
+    censored_episodes: Count
+    dropped_episodes: Count
+    imputed_numbers: Count
+    times: TimeSums
+    empty_sites: Names
+    levels: dict[str, Names]
+    writing: WritingSums
+    numbers: dict[str, NumberSums]
+    products: dict[str, NumberSums]
+    actions: dict[str, Names]
+    checksum: NonNegativeInt
+    extents: ExtentSums | None
+
+    @property
+    def needs_sums_by_step(self) -> bool:
+        """Without censoring, a mean return is a plain mean."""
+        return self.censored_episodes > 0
+
+    @property
+    def written_levels(self) -> dict[str, Names]:
+        """Of features and of groups, before the sites have agreed on their names."""
+        return dict(added(self.levels, self.writing.group_levels))
+
+    def has_numbers(self, column: str) -> bool:
+        return self.numbers.get(column, NumberSums()).count > 0
+
+
+@dataclass(frozen=True)
+class Describe(SumOverRows[Description]):
+    """The checksum costs a pass over all columns, and only checkpoints need it.
+
+    Only masks need the extents.
+    """
+
+    with_checksum: bool = False
+    with_extents: bool = False
+
+    def part(self, rows: Rows) -> Description:
+        log = rows.recorded
+        levels = {}
+        numbers = {}
+        for name, values in log.columns.items():
+            if isinstance(values, Labels):
+                levels[name] = frozenset(values.levels)
+            else:
+                numbers[name] = NumberSums.of(values)
+        products = numeric_products(log.columns, rows.options)
+        checksum = digest(*log.content())[:CHECKSUM_HEX_DIGITS] if self.with_checksum else "0"
+        return Description(
+            episodes=log.episodes,
+            transitions=log.transitions,
+            censored_episodes=int((~log.complete).sum()),
+            dropped_episodes=log.dropped_episodes,
+            imputed_numbers=sum(log.rows - sums.count for sums in numbers.values()),
+            times=TimeSums.of(log),
+            empty_sites=frozenset() if log.transitions else frozenset([rows.site]),
+            levels=levels,
+            writing=WritingSums.of(rows),
+            numbers=numbers,
+            products={str(index): NumberSums.of(own) for index, own in enumerate(products)},
+            actions=written_actions(log),
+            checksum=int(checksum, 16),
+            extents=ExtentSums.of(rows) if self.with_extents else None,
+        )

@@ -1,0 +1,75 @@
+"""Sets of episodes that get figures of their own: all episodes, a group, or one site's."""
+
+import itertools
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from hftd.logs.columns import Labels
+from hftd.protocol.fields import Count
+from hftd.protocol.parts import Part, Scattered
+from hftd.site.mean_return import EpisodeSteps, StepSums
+from hftd.site.rows import Rows
+from hftd.site.setup import PerOwnFeature
+from hftd.types import Ints
+
+# What messages call the sets that are not groups.
+ALL_EPISODES = "all episodes"
+THIS_SITE = "this site"
+
+
+def group_label(column: str, level: str) -> str:
+    """Return what messages call a group. The quotes keep apart names with an equals sign."""
+    return f"{json.dumps(column, ensure_ascii=False)}={level}"
+
+
+def group_members(rows: Rows, column: str) -> Iterator[tuple[str, Ints]]:
+    """Yield each reported level with its episodes. Under masks, every other one has none."""
+    labels = rows.log.groups[column]
+    sizes = np.bincount(labels.codes, minlength=len(labels.levels))
+    by_level = np.split(np.argsort(labels.codes, kind="stable"), np.cumsum(sizes))
+    members = dict(zip(labels.levels, by_level, strict=False))
+    reported = {level: members[level] for level in reported_levels(labels, rows.smallest_cell)}
+    agreed = dict.fromkeys(rows.setup.group_levels.get(column, []), np.zeros(0, np.int64))
+    yield from (agreed | reported).items()
+
+
+def pooled_sets(rows: Rows) -> dict[str, Ints]:
+    """Return the episodes here of each set that spans the sites, under the set's label."""
+    groups = {
+        group_label(column, level): members
+        for column in rows.log.groups
+        for level, members in group_members(rows, column)
+    }
+    return {ALL_EPISODES: np.arange(rows.log.episodes), **groups}
+
+
+def reported_levels(labels: Labels, smallest_cell: int) -> list[str]:
+    """Return the levels of a column of groups that have enough episodes to be reported."""
+    sizes = np.bincount(labels.codes, minlength=len(labels.levels))
+    return list(itertools.compress(labels.levels, sizes >= smallest_cell))
+
+
+def start_features(rows: Rows, members: Ints) -> Scattered:
+    """Return Σ φ over these episodes' first rows."""
+    return Scattered.of(np.asarray(rows.phi[rows.log.starts[members]].sum(axis=0)))
+
+
+@dataclass(frozen=True)
+class SetSums(Part):
+    """A set's episodes, Σ φ over their first rows, and the sums behind their mean return."""
+
+    episodes: Count
+    start_features: PerOwnFeature
+    by_step: StepSums
+
+    @classmethod
+    def of(cls, rows: Rows, steps: EpisodeSteps, members: Ints) -> "SetSums":
+        by_step = steps.sums(members, rows.smallest_cell)
+        return cls(len(members), start_features(rows, members), by_step)
+
+    @property
+    def mean_start(self) -> Scattered:
+        return self.start_features / max(1, self.episodes)

@@ -1,0 +1,195 @@
+"""What happened: the mean return of a set of episodes, from sums by step and without features.
+
+Among the episodes observed at step t, let r̄ₜ be the mean discounted reward and hₜ the share that
+terminates. With Sₜ = Π (1 − hᵤ) over u < t, the mean return is Σ Sₜr̄ₜ: the plain mean of the
+returns, or with censoring their product-limit estimate. For periods, a step is a cell of the
+grid, and an episode that is censored within it is observed for a share of it.
+"""
+
+import copy
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+
+from hftd.logs.periods import SAME_TIME
+from hftd.protocol.fields import Shape
+from hftd.protocol.parts import Ragged
+from hftd.site.rows import Rows
+from hftd.site.small_cells.sizes import episodes_with
+from hftd.td.traces import discounted_sums
+from hftd.types import Floats, Ints
+
+MOST_STEPS = 10_000
+NEGLIGIBLE_DISCOUNT = 1e-12
+# Of the discounted weight, no more than this may lie beyond the last step with data.
+LARGEST_SHARE_UNSEEN = 0.01
+
+# By step, how the mean return changes with each of the first three sums of `StepSums`.
+StepDerivatives = Annotated[Floats, Shape(3, None)]
+
+
+@dataclass(frozen=True)
+class StepSums(Ragged):
+    """By step: the episodes observed, those that terminate, their rewards and final discounts."""
+
+    table: Annotated[Floats, Shape(4, None)]
+
+    @property
+    def steps(self) -> int:
+        return int(self.table.shape[1])
+
+    @property
+    def share_unseen(self) -> float:
+        """Of the discounted weight, what lies beyond the last step with data."""
+        if not self.steps:
+            return 1.0
+        _, hazard, _, discount = self._means()
+        return float(np.prod(1 - hazard) * discount[-1])
+
+    @property
+    def mean_return(self) -> float | None:
+        if self.share_unseen > LARGEST_SHARE_UNSEEN:
+            return None
+        _, hazard, reward, _ = self._means()
+        return float(reward[0] + np.cumprod(1 - hazard)[:-1] @ reward[1:])
+
+    def derivatives(self) -> Floats:
+        """An episode's influence on the mean return is these times its own sums."""
+        observed, hazard, reward, _ = self._means()
+        reaching = np.cumprod(np.append(1.0, 1 - hazard))[:-1]
+        afterwards = np.append(discounted_sums(reward, 1 - hazard), 0.0)[1:]
+        changes = np.stack([afterwards * hazard - reward, -afterwards, np.ones(self.steps)])
+        return np.asarray(changes * reaching / observed)
+
+    def _means(self) -> tuple[Floats, Floats, Floats, Floats]:
+        observed = np.where(self.table[0] > 0, self.table[0], 1.0)
+        hazard, reward, discount = self.table[1:] / observed
+        return observed, np.clip(hazard, 0, 1), reward, discount
+
+
+class EpisodeSteps:
+    """Each of a site's episodes' own sums by step.
+
+    Where nothing is censored, the sums need not be `by_step`: a whole episode is then one step.
+    Other `rewards` may stand in for the log's.
+    """
+
+    def __init__(self, rows: Rows, by_step: bool, rewards: Floats | None = None) -> None:
+        log = rows.log
+        rewards = log.reward if rewards is None else rewards
+        if by_step:
+            step, amounts = _amounts_by_step(rows, rewards)
+            self._row_of_entry: Ints = np.flatnonzero(step < _steps_that_matter(rows, step))
+            self._step = step[self._row_of_entry]
+            self._amounts = [own[self._row_of_entry] for own in amounts]
+            self._lengths = np.bincount(log.episode[self._row_of_entry], minlength=log.episodes)
+        else:
+            discounted = rows.options.gamma**log.elapsed * rewards
+            returns = np.bincount(log.episode, discounted, log.episodes).astype(float)
+            ones = np.ones(log.episodes)
+            self._row_of_entry = log.lasts
+            self._step = np.zeros(log.episodes, np.int64)
+            self._amounts = [ones, ones, returns, 0 * ones]
+            self._lengths = np.ones(log.episodes, np.int64)
+        self._present = self._amounts[0]
+        self._firsts = np.cumsum(self._lengths) - self._lengths
+
+    def weighted(self, weights: Floats) -> "EpisodeSteps":
+        """With a weight for each row. A whole episode has that of its last."""
+        weighted = copy.copy(self)
+        weighted._amounts = [own * weights[self._row_of_entry] for own in self._amounts]
+        weighted._present = self._present * (weights[self._row_of_entry] > 0)
+        return weighted
+
+    def correcting(self, guesses: Floats) -> "EpisodeSteps":
+        """With a step before the first, in which each episode gets a guess at its whole return.
+
+        The rewards only correct that guess, so nothing is left unseen after the last step.
+        """
+        observed, terminates, rewards, _ = self._amounts
+        longer = copy.copy(self)
+        longer._amounts = [
+            np.insert(observed, self._firsts, 1.0),
+            np.insert(terminates, self._firsts, 0.0),
+            np.insert(rewards, self._firsts, guesses),
+            np.zeros(len(observed) + len(guesses)),
+        ]
+        longer._present = longer._amounts[0]
+        longer._step = np.insert(self._step + 1, self._firsts, 0)
+        longer._lengths = self._lengths + 1
+        longer._firsts = self._firsts + np.arange(len(guesses))
+        return longer
+
+    def sums(self, members: Ints, fewest: int) -> StepSums:
+        """Of these episodes, up to the last step at which the `fewest` are observed."""
+        entries, _ = self._entries(members)
+        step = self._step[entries]
+        table = np.array([np.bincount(step, own[entries], 1) for own in self._amounts], float)
+        observed = np.bincount(step, self._present[entries], 1).astype(float)
+        return StepSums(table[:, : _steps_observed(observed, fewest)])
+
+    def cut_short(self, fewest: int) -> int:
+        """How many episodes go on beyond the last step at which the `fewest` are observed."""
+        observed = np.bincount(self._step, self._present, 1).astype(float)
+        is_beyond = (self._step >= _steps_observed(observed, fewest)) & (self._present > 0)
+        return episodes_with(is_beyond, np.repeat(np.arange(len(self._lengths)), self._lengths))
+
+    def influences(self, members: Ints, derivatives: Floats, fewest: int) -> Floats:
+        """How each of these episodes moves a mean return to which their `sums` were added."""
+        entries, member = self._entries(members)
+        step = self._step[entries]
+        observed = np.bincount(step, self._present[entries], 1).astype(float)
+        steps = min(_steps_observed(observed, fewest), derivatives.shape[1])
+        weights = np.zeros((len(derivatives), len(observed)))
+        weights[:, :steps] = derivatives[:, :steps]
+        moves = np.zeros(len(entries))
+        for amount, by_step in zip(self._amounts, weights, strict=False):
+            moves += amount[entries] * by_step[step]
+        return np.bincount(member, moves, len(members)).astype(float)
+
+    def _entries(self, members: Ints) -> tuple[Ints, Ints]:
+        """Where these episodes' steps are, and which of the episodes each belongs to."""
+        lengths = self._lengths[members]
+        member = np.repeat(np.arange(len(members)), lengths)
+        shifts = self._firsts[members] - (np.cumsum(lengths) - lengths)
+        return np.arange(len(member)) + shifts[member], member
+
+
+def _steps_observed(observed: Floats, fewest: int) -> int:
+    """Without a minimum, a share of one episode will do."""
+    return int((observed >= (fewest - SAME_TIME if fewest > 1 else SAME_TIME)).sum())
+
+
+def _amounts_by_step(rows: Rows, rewards: Floats) -> tuple[Ints, list[Floats]]:
+    """Each row's step, and its part in the four sums."""
+    log = rows.log
+    gamma = rows.options.gamma
+    begins = log.elapsed
+    ends = begins + (1.0 if log.duration is None else log.duration)
+    terminates = np.zeros(log.rows)
+    terminates[log.lasts] = log.complete
+    is_transition = np.ones(log.rows)
+    is_transition[log.lasts] = log.complete
+
+    step = log.step
+    observed = is_transition
+    if grid := rows.setup.grid:
+        step = grid.cell_from(begins)
+        cell_ends = grid.end_of(step)
+        # How an episode that terminates would have spent the rest of the cell is known too.
+        known_until = np.where(terminates, cell_ends, ends)
+        widths = np.maximum(cell_ends - step * grid.width, SAME_TIME * grid.width)
+        observed = is_transition * (known_until - begins) / widths
+        ends = cell_ends
+    goes_on = ends < (rows.options.horizon or np.inf) * (1 - SAME_TIME)
+    discounted = is_transition * gamma**begins * rewards
+    return step, [observed, terminates, discounted, observed * goes_on * gamma**ends]
+
+
+def _steps_that_matter(rows: Rows, step: Ints) -> int:
+    if rows.options.duration:
+        # Another site's episodes may take more steps for the same time.
+        return MOST_STEPS
+    matters = rows.options.gamma**rows.log.elapsed > NEGLIGIBLE_DISCOUNT
+    return min(MOST_STEPS, int(step[matters].max(initial=0)) + 1)

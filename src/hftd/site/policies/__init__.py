@@ -1,0 +1,1 @@
+"""A site's side of an evaluation: actions, their propensities, and candidates' weights."""

@@ -1,0 +1,109 @@
+"""ρ = π/μ: how much more likely a candidate makes each row's action than the logged policy did."""
+
+import hashlib
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hftd.logs.columns import Labels
+from hftd.logs.policies import ALWAYS, PROPENSITY, UNIFORM, Rule, candidate_role
+from hftd.logs.site_log import SiteLog
+from hftd.site.policies.actions import UNDECIDED, Actions, latest_decisions
+from hftd.site.setup import Setup
+from hftd.types import Bools, Floats, Ints
+
+FOLDS = 2
+# Where the logs never show what a candidate does, these rows let it act as the logged policy did.
+SMALLEST_WEIGHT = 1e-8
+SMALLEST_PROPENSITY = 1e-12
+# Of a product of ratios. Beyond these, its powers would overflow.
+LOWEST_LOGARITHM = -300.0
+HIGHEST_LOGARITHM = 100.0
+
+
+@dataclass(frozen=True)
+class Ratios:
+    """Each array has an entry for each row.
+
+    Attributes:
+        unclipped: One such array for each candidate. It is 1 where no action is taken.
+        propensities: μ.
+        decides: Whether an action is chosen in the row. The later pieces of a period keep theirs.
+        folds: Whole episodes, and whole clusters, belong to one fold.
+        clip: The largest ratio that is used.
+    """
+
+    unclipped: Floats
+    propensities: Floats
+    decides: Bools
+    folds: Ints
+    clip: Floats
+
+    @classmethod
+    def of(cls, log: SiteLog, phi: Any, setup: Setup) -> "Ratios":
+        actions = setup.agreed_actions
+        policies = setup.policies
+        taken, decides = actions.decisions(log)
+        propensities = _propensities(log, phi, actions, decides)
+        ratios = np.ones((len(policies.policy), log.rows))
+        for position, rule in enumerate(policies.rules.values()):
+            given = log.decisions.get(candidate_role(position))
+            probabilities = _probabilities(rule, given, actions, taken)
+            np.divide(probabilities, propensities, out=ratios[position], where=taken != UNDECIDED)
+        folds = _folds(log, setup.options.seed)
+        return cls(ratios, propensities, decides, folds, np.array(policies.clip or np.inf))
+
+    def weights(self, candidate: int, fold: int | None = None) -> Floats:
+        """Return what each row counts for in TD. With a `fold`, the other rows count for 0."""
+        weights: Floats = np.clip(self.unclipped[candidate], SMALLEST_WEIGHT, self.clip)
+        return weights if fold is None else weights * (self.folds == fold)
+
+    def products(self, candidate: int, log: SiteLog) -> Floats:
+        """ρ₀…ρₜ, from the episode's start up to and with each row."""
+        ratios = np.where(self.decides, np.minimum(self.unclipped[candidate], self.clip), 1.0)
+        logarithms = _running_sums(np.log(np.where(ratios > 0, ratios, 1.0)), log)
+        is_possible = (_running_sums(ratios == 0, log) == 0) & (logarithms > LOWEST_LOGARITHM)
+        return np.asarray(is_possible * np.exp(np.minimum(logarithms, HIGHEST_LOGARITHM)))
+
+
+def _running_sums(values: Floats | Bools, log: SiteLog) -> Floats:
+    """Within each episode."""
+    sums = np.cumsum(values, dtype=float)
+    before_episode = np.append(0.0, sums)[log.starts]
+    return np.asarray(sums - before_episode[log.episode])
+
+
+def _propensities(log: SiteLog, phi: Any, actions: Actions, decides: Bools) -> Floats:
+    if actions.coefficients is None:
+        return np.asarray(log.decisions[PROPENSITY], float).clip(SMALLEST_PROPENSITY)
+    estimates = np.ones(log.rows)
+    for rows, logarithms, was_taken in actions.log_probabilities(log, phi, actions.coefficients):
+        estimates[rows] = np.exp(logarithms[was_taken])
+    return estimates[latest_decisions(decides)].clip(SMALLEST_PROPENSITY)
+
+
+def _probabilities(
+    rule: Rule, given: Floats | Labels | None, actions: Actions, taken: Ints
+) -> Floats | float:
+    """π of each row's action. What is `given` comes from the candidate's column or function."""
+    if rule.kind == UNIFORM:
+        return 1 / len(actions.names)
+    if rule.kind == ALWAYS:
+        return np.asarray(taken == actions.code(rule.argument), float)
+    if isinstance(given, Labels):
+        return np.asarray(taken == actions.codes(given), float)
+    assert given is not None
+    return given
+
+
+def _folds(log: SiteLog, seed: int) -> Ints:
+    """A named cluster has the same fold at every site."""
+    if named := log.clusters:
+        texts = (f"{seed} fold {name}".encode() for name in named.levels)
+        folds = np.array([hashlib.shake_128(text).digest(1)[0] % FOLDS for text in texts])
+    else:
+        generator = np.random.default_rng([seed, zlib.crc32(log.name.encode()), 3])
+        folds = (generator.permutation(log.episodes) + generator.integers(FOLDS)) % FOLDS
+    return np.asarray(folds.astype(np.int8)[log.cluster])

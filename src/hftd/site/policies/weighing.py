@@ -1,0 +1,133 @@
+"""The first exchange for candidates: their weighted sums, and how well the logs cover them."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import numpy as np
+
+from hftd.protocol.fields import Count, NonNegative, Shape
+from hftd.protocol.parts import Part, sum_of
+from hftd.site.moments import TDSums
+from hftd.site.policies.ratios import FOLDS
+from hftd.site.problem import TDProblem
+from hftd.site.rows import Rows
+from hftd.site.site import SumOverRows
+from hftd.types import Floats
+
+# The upper ends of the classes of propensity in which overlap is shown.
+OVERLAP_EDGES = (0.001, 0.01, 0.03, 0.1, 0.3, 1.0)
+
+ByPropensity = Annotated[Floats, Shape(len(OVERLAP_EDGES))]
+
+
+@dataclass(frozen=True)
+class Support(Part):
+    """How well the logs cover a candidate. w is an episode's product of the clipped ρ.
+
+    Attributes:
+        decisions: Their number in each class of propensity.
+        ratios: Σ ρ in each.
+        deviations: Σ (ρ − 1)².
+        weights: Σ ρ after clipping.
+        weight_squares: Σ ρ² after clipping.
+        clipped: The decisions whose ρ is above the clip.
+        products: Σ w over the episodes.
+        product_squares: Σ w².
+    """
+
+    decisions: ByPropensity
+    ratios: ByPropensity
+    deviations: NonNegative
+    weights: NonNegative
+    weight_squares: NonNegative
+    clipped: Count
+    products: NonNegative
+    product_squares: NonNegative
+
+    @classmethod
+    def of(cls, rows: Rows, candidate: int) -> "Support":
+        decides = rows.ratios.decides
+        ratios = rows.ratios.unclipped[candidate][decides]
+        weights = np.minimum(ratios, rows.ratios.clip)
+        classes = np.searchsorted(OVERLAP_EDGES[:-1], rows.ratios.propensities[decides])
+        products = rows.ratios.products(candidate, rows.log)[rows.log.lasts]
+        return cls(
+            decisions=np.bincount(classes, minlength=len(OVERLAP_EDGES)).astype(float),
+            ratios=np.bincount(classes, ratios, len(OVERLAP_EDGES)).astype(float),
+            deviations=float(np.square(ratios - 1).sum()),
+            weights=float(weights.sum()),
+            weight_squares=float(weights @ weights),
+            clipped=int((ratios > rows.ratios.clip).sum()),
+            products=float(products.sum()),
+            product_squares=float(products @ products),
+        )
+
+    @property
+    def count(self) -> float:
+        return float(self.decisions.sum())
+
+    @property
+    def unsupported_share(self) -> float:
+        return 1 - float(self.ratios.sum()) / self.count
+
+    @property
+    def unsupported_share_se(self) -> float:
+        """Given all before it, each ρ has the mean 1, so those of an episode are uncorrelated."""
+        variance = self.deviations / self.count - self.unsupported_share**2
+        return math.sqrt(max(0.0, variance) / self.count)
+
+    @property
+    def effective_decisions(self) -> float:
+        return self.weights**2 / self.weight_squares if self.weight_squares else 0.0
+
+    @property
+    def effective_episodes(self) -> float:
+        return self.products**2 / self.product_squares if self.product_squares else 0.0
+
+
+@dataclass(frozen=True)
+class WeightedSums(Part):
+    """One candidate's. The sums of each fold are divided by the weight of all episodes."""
+
+    folds: dict[str, TDSums]
+    support: Support
+
+    def of_fold(self, fold: int) -> TDSums:
+        return self.folds[str(fold)]
+
+    @property
+    def squares(self) -> Floats:
+        """The diagonal of the whole C."""
+        return sum_of(own.squares for own in self.folds.values())
+
+    @property
+    def whole(self) -> TDSums:
+        first = self.of_fold(0)
+        total = sum_of(self.folds.values())
+        return replace(total, weight=first.weight, transitions=first.transitions)
+
+
+@dataclass(frozen=True)
+class Weigh(SumOverRows[dict[str, WeightedSums]]):
+    """Asks for the sums of each candidate's problem, by the candidate's name."""
+
+    problems: dict[str, TDProblem]
+
+    def part(self, rows: Rows) -> dict[str, WeightedSums]:
+        return {name: _sums(rows, problem) for name, problem in self.problems.items()}
+
+    def fault_in(self, part: dict[str, WeightedSums]) -> str | None:
+        folds = set(map(str, range(FOLDS)))
+        has_folds = all(sums.folds.keys() == folds for sums in part.values())
+        is_complete = has_folds and part.keys() == self.problems.keys()
+        return None if is_complete else "it lacks the sums of a candidate"
+
+
+def _sums(rows: Rows, problem: TDProblem) -> WeightedSums:
+    assert problem.policy is not None
+    is_followed = rows.ratios.decides & (rows.ratios.unclipped[problem.policy] > 0)
+    for fold in range(FOLDS):
+        rows.require_enough_episodes(is_followed & (rows.ratios.folds == fold), "a policy's sums")
+    folds = {str(fold): TDSums.of(rows, replace(problem, fold=fold)) for fold in range(FOLDS)}
+    return WeightedSums(folds, Support.of(rows, problem.policy))

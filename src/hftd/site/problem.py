@@ -1,0 +1,74 @@
+"""`TDProblem`: which equations Aθ = b are meant. Each model of a fit solves one."""
+
+import typing
+import zlib
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Literal
+
+import numpy as np
+
+from hftd.logs.site_log import SiteLog
+from hftd.protocol.fields import Count
+from hftd.types import Bools, Ints
+
+# Each subset holds those before it. "training" lacks the holdout. "tuning" also lacks the episodes
+# that are set aside for choosing a ridge or a shrinkage.
+Subset = Literal["tuning", "training", "all"]
+SET_ASIDE_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class TDProblem:
+    """The transitions, weights, trace and ridge of one model.
+
+    Attributes:
+        trace: The λ of TD(λ).
+        ridge: Each level is shrunk as if by so many rows without an effect.
+        episodes: The episodes that it learns from.
+        policy: The position of the candidate whose ratios weigh the rows, or None for the logged
+            policy.
+        fold: With a candidate, the one fold of the episodes that it learns from, or None for all.
+    """
+
+    trace: float = 0.0
+    ridge: float = 0.0
+    episodes: Subset = "all"
+    policy: Count | None = None
+    fold: Count | None = None
+
+
+class Accuracy(Enum):
+    """What a solution is for, which tells an iterative solver how close it must come."""
+
+    MODEL = auto()
+    COMPARISON = auto()  # A model that is only scored against others.
+    SENSITIVITY = auto()  # A⁻ᵀg, for the standard error of a start value.
+    REPLICATE = auto()  # One resample of a model's error.
+
+
+def rank_of(subset: Subset) -> int:
+    return typing.get_args(Subset).index(subset)
+
+
+def episode_ranks(log: SiteLog, seed: int) -> Ints:
+    """For each episode, the rank of the smallest subset that holds it."""
+    ranks = np.where(_set_aside(log, seed), rank_of("training"), rank_of("tuning"))
+    return np.where(log.held, rank_of("all"), ranks).astype(np.int8)
+
+
+def _set_aside(log: SiteLog, seed: int) -> Bools:
+    """The last training episodes, and as many others at random.
+
+    Episodes that are close in time share effects that will not last. So the last ones, which are
+    often the latest, are the harder test. But alone they might lack whole levels.
+    """
+    generator = np.random.default_rng([seed, zlib.crc32(log.name.encode()), 1])
+    training = np.flatnonzero(~log.held)
+    # Rounding at random lets sites with few episodes do their share.
+    count = int(SET_ASIDE_SHARE * len(training) + generator.random())
+    earlier, last = np.split(training, [len(training) - count // 2])
+    aside = np.zeros(log.episodes, bool)
+    aside[last] = True
+    aside[generator.choice(earlier, count - len(last), replace=False)] = True
+    return aside

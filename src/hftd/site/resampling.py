@@ -1,0 +1,117 @@
+"""The queries for a model whose covariance is too large to form.
+
+In its place stand some replicates of θ's error, A⁻¹ Σ ξs, in which each cluster's score s has a
+random sign ξ. That is a multiplier bootstrap.
+"""
+
+import hashlib
+import math
+import zlib
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+
+from hftd.protocol.fields import NonNegative, Shape, SomeRows
+from hftd.protocol.parts import Part, Scattered
+from hftd.site.problem import TDProblem
+from hftd.site.rows import Rows
+from hftd.site.scores import ModelScores, ValueModel, expected_shares, small_sample_factor
+from hftd.site.setup import PerFeature, model_key
+from hftd.site.site import SumOverRows
+from hftd.site.systems.choice import system_of
+from hftd.types import Floats
+
+REPLICATES = 32
+ROWS_AT_ONCE = 4096
+
+# Σ ξs, with a column for each replicate.
+SignedScores = Annotated[Scattered, SomeRows("features", REPLICATES)]
+
+
+@dataclass(frozen=True)
+class Resample(SumOverRows[dict[str, SignedScores]]):
+    """Asks for Σ ξs of each model, by its `model_key`. All models get the same signs."""
+
+    models: list[ValueModel]
+
+    def part(self, rows: Rows) -> dict[str, Scattered]:
+        sums = {}
+        for model in self.models:
+            errors = rows.by_row(ModelScores.of(rows, model).errors)
+            system = system_of(rows, TDProblem(model.problem.trace))
+            sums[model_key(model.policy)] = system.signed_sums(errors, cluster_signs(rows))
+        return sums
+
+    def fault_in(self, part: dict[str, Scattered]) -> str | None:
+        wanted = {model_key(model.policy) for model in self.models}
+        return None if part.keys() == wanted else "it lacks the sums of a model"
+
+
+def cluster_signs(rows: Rows) -> Floats:
+    """Return a row of signs for each cluster. A named one has the same at every site."""
+    return rows.once(cluster_signs, lambda: _drawn_signs(rows))
+
+
+def _drawn_signs(rows: Rows) -> Floats:
+    seed = rows.options.seed
+    if named := rows.log.clusters:
+        texts = (f"{seed} {name}".encode() for name in named.levels)
+        hashes = b"".join(hashlib.shake_128(text).digest(REPLICATES // 8) for text in texts)
+        return 2.0 * np.unpackbits(np.frombuffer(hashes, np.uint8)).reshape(-1, REPLICATES) - 1
+    episodes = rows.log.episodes
+    generator = np.random.default_rng([seed, zlib.crc32(rows.site.encode()), 2])
+    signs = 2.0 * generator.integers(2, size=(episodes, REPLICATES), dtype=np.int8) - 1
+    # Centring the signs centres the scores.
+    signs -= expected_shares(rows) @ signs
+    return signs * math.sqrt(small_sample_factor(episodes))
+
+
+@dataclass(frozen=True)
+class ValueSums(Part):
+    """Sums of a model's values.
+
+    Attributes:
+        value_squares: The weighted sum of the transitions' squared values.
+        start_squares: The sum of the first rows' squared values.
+        contributions: For each section of a sparse design, Σ 1, Σ c and Σ c² over the rows, where
+            c is its part in a row's value.
+    """
+
+    value_squares: NonNegative
+    start_squares: NonNegative
+    contributions: Annotated[Floats, Shape(3, "sections")] | None
+
+
+@dataclass(frozen=True)
+class Values(SumOverRows[ValueSums]):
+    """Asks how a model's values are spread, which C would tell if it could be formed."""
+
+    theta: PerFeature
+
+    def part(self, rows: Rows) -> ValueSums:
+        squares = np.square(rows.phi @ self.theta)
+        transitions = rows.transitions
+        return ValueSums(
+            value_squares=float(rows.weight * transitions.weight @ squares[transitions.state]),
+            start_squares=float(squares[rows.log.starts].sum()),
+            contributions=_contributions(rows, self.theta),
+        )
+
+
+def _contributions(rows: Rows, theta: Floats) -> Floats | None:
+    features = rows.features
+    if features.columns is None:
+        return None
+    sections = rows.design.sections()
+    belongs = np.zeros((rows.design.non_zeros, len(sections)))
+    for index, section in enumerate(sections):
+        belongs[section.slots, index] = 1.0
+    sums = np.zeros((3, len(sections)))
+    for first in range(0, features.states, ROWS_AT_ONCE):
+        some = slice(first, first + ROWS_AT_ONCE)
+        parts = (theta.take(features.columns[some]) * features.values[some]) @ belongs
+        sums[0] += len(parts)
+        sums[1] += np.ones(len(parts)) @ parts
+        sums[2] += np.einsum("rs,rs->s", parts, parts)
+    return sums

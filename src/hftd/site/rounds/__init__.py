@@ -1,0 +1,1 @@
+"""A site's side of training in rounds of local TD steps."""

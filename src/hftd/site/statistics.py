@@ -1,0 +1,93 @@
+"""The statistics of a set of episodes from which estimates are made.
+
+A start value is the mean of a model's values of the first rows. Each of the others is a mean
+return, of the rewards that `OUTCOMES` gives it, and so allows for censoring in the same way.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from hftd.protocol.fields import Count
+from hftd.site.episode_sets import pooled_sets
+from hftd.site.mean_return import EpisodeSteps, StepSums
+from hftd.site.policies.ratios import FOLDS
+from hftd.site.rows import Rows
+from hftd.site.scores import ValueModel
+from hftd.site.setup import model_key
+from hftd.site.site import SumOverRows
+
+START_VALUE = "start_value"
+MEAN_RETURN = "mean_return"
+IMPORTANCE_SAMPLING = "importance_sampling"
+DOUBLY_ROBUST = "doubly_robust"
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """One kind of mean over episodes, for the logged policy or for the candidate at `policy`."""
+
+    kind: str
+    policy: Count | None = None
+
+    def __str__(self) -> str:
+        return f"{model_key(self.policy)} {self.kind}"
+
+
+def _observed(rows: Rows, model: ValueModel, by_step: bool) -> EpisodeSteps:
+    return EpisodeSteps(rows, by_step)
+
+
+def _importance_sampling(rows: Rows, model: ValueModel, by_step: bool) -> EpisodeSteps:
+    """Weigh each reward by the product of the ratios up to it."""
+    assert model.policy is not None
+    return EpisodeSteps(rows, by_step).weighted(rows.ratios.products(model.policy, rows.log))
+
+
+def _doubly_robust(rows: Rows, model: ValueModel, by_step: bool) -> EpisodeSteps:
+    """Give each episode V(s₀), and then the rewards ρ₀…ρₜδₜ.
+
+    With models from folds, each episode gets the one that has not seen it.
+    """
+    if model.fold_models is None:
+        values = rows.phi @ model.theta
+    else:
+        other_fold = (rows.ratios.folds + 1) % FOLDS
+        values = (rows.phi @ model.fold_models)[np.arange(rows.log.rows), other_fold]
+    corrections = rows.by_row(rows.transitions.td_errors(values))
+    if model.policy is not None:
+        corrections *= rows.ratios.products(model.policy, rows.log)
+    return EpisodeSteps(rows, by_step, corrections).correcting(values[rows.log.starts])
+
+
+# By kind of statistic: given the rows, the policy's model and `by_step`, the rewards to average.
+OUTCOMES: Mapping[str, Callable[[Rows, ValueModel, bool], EpisodeSteps]] = {
+    MEAN_RETURN: _observed,
+    IMPORTANCE_SAMPLING: _importance_sampling,
+    DOUBLY_ROBUST: _doubly_robust,
+}
+
+
+@dataclass(frozen=True)
+class Outcomes(SumOverRows[dict[str, dict[str, StepSums]]]):
+    """Asks for the sums behind some mean returns, by set of episodes and then by statistic."""
+
+    models: list[ValueModel]
+    statistics: list[Statistic]
+    by_step: bool
+
+    def part(self, rows: Rows) -> dict[str, dict[str, StepSums]]:
+        models = {model.policy: model for model in self.models}
+        sets = pooled_sets(rows)
+        sums: dict[str, dict[str, StepSums]] = {label: {} for label in sets}
+        for statistic in self.statistics:
+            steps = OUTCOMES[statistic.kind](rows, models[statistic.policy], self.by_step)
+            for label, members in sets.items():
+                sums[label][str(statistic)] = steps.sums(members, rows.smallest_cell)
+        return sums
+
+    def fault_in(self, part: dict[str, dict[str, StepSums]]) -> str | None:
+        wanted = set(map(str, self.statistics))
+        is_complete = all(sums.keys() == wanted for sums in part.values())
+        return None if is_complete else "it lacks the sums of a statistic"

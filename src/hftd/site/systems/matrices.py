@@ -1,0 +1,80 @@
+"""A site's equations as matrices, for models with few enough features."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from hftd.protocol.parts import Scattered
+from hftd.site.problem import Accuracy, TDProblem
+from hftd.site.rows import Rows
+from hftd.site.systems.system import PlainSums, SiteSystem
+from hftd.td.features import to_array
+from hftd.td.linear_system import LinearSystem
+from hftd.td.sums import td_sums
+from hftd.types import Floats
+
+
+class MatrixSystem(SiteSystem):
+    def __init__(self, rows: Rows, problem: TDProblem) -> None:
+        super().__init__(rows, problem)
+        chosen = rows.episodes_in(problem.episodes)
+        self._is_chosen = chosen[rows.log.episode[rows.transitions.state]]
+        self.transitions = int(self._is_chosen.sum())
+        self.episodes = int(chosen.sum())
+
+    def sums(self) -> PlainSums:
+        rows = self.rows
+        weights = rows.policy_weights(self.problem)
+        features, transitions = rows.traced(self.problem.trace, weights)
+        if not self._is_chosen.all():
+            transitions = transitions[self._is_chosen]
+        counts = np.ones(len(transitions)) if weights is None else weights[transitions.state]
+        A, b, C = td_sums(features, replace(transitions, weight=counts))
+        row_features = rows.phi.T @ np.bincount(transitions.state, counts, rows.log.rows)
+        return PlainSums(A, b, C, C.diagonal(), row_features)
+
+    def start_products(self) -> Any:
+        first_rows = self.rows.phi[self.rows.log.starts]
+        return first_rows.T @ first_rows
+
+    def signed_sums(self, errors: Floats, signs: Floats) -> Scattered:
+        places = (self.rows.log.cluster, np.arange(len(errors)))
+        scores = sparse.csr_array((errors, places), (len(signs), len(errors))) @ self.rows.phi
+        return Scattered.whole(np.asarray(scores.T @ signs))
+
+    def corrections(
+        self, theta: Floats, shrinkages: Floats, scales: Floats, accuracy: Accuracy
+    ) -> Scattered:
+        system = self._system
+        seen = np.flatnonzero(self.rows.design.kept & (system.mean_squares > 0))
+        A = system.A[np.ix_(seen, seen)] + np.diag(self._ridges[seen])
+        residual = system.residual(theta)[seen]
+        columns = [
+            np.linalg.solve(A + np.diag(shrinkage * scales[seen]), residual)
+            for shrinkage in shrinkages
+        ]
+        return Scattered.at(len(theta), seen, np.column_stack(columns))
+
+    def solution(self) -> Floats:
+        """Where the rows leave a choice, take the least coefficients in the columns' units."""
+        design = self.rows.design
+        kept = design.kept
+        system = self._system.keeping(kept).with_ridge(self._ridges)
+        seen = system.basis[kept]
+        unseen = np.linalg.qr(seen, mode="complete")[0][:, seen.shape[1] :]
+        units = design.to_own_units()[:, kept]
+        model = system.solution.copy()
+        model[kept] -= unseen @ np.linalg.lstsq(units @ unseen, units @ model[kept])[0]
+        return model
+
+    @property
+    def _ridges(self) -> Floats:
+        return self.problem.ridge * self.rows.design.penalized
+
+    @cached_property
+    def _system(self) -> LinearSystem:
+        sums = self.sums()
+        return LinearSystem(to_array(sums.A), sums.b, to_array(sums.C))

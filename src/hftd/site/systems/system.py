@@ -1,0 +1,64 @@
+"""`SiteSystem`: what can be done with a site's own part of a problem's equations."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+from hftd.protocol.parts import Scattered
+from hftd.site.problem import Accuracy, TDProblem
+from hftd.site.rows import Rows
+from hftd.types import Floats
+
+
+class PlainSums(NamedTuple):
+    """Sums in which each transition counts once. A and C are among the block's features."""
+
+    A: Any
+    b: Floats
+    C: Any
+    squares: Floats
+    row_features: Floats
+
+
+class SiteSystem(ABC):
+    """Aᵢ and bᵢ of some rows.
+
+    Attributes:
+        transitions: How many of them the problem learns from.
+        episodes: Likewise.
+    """
+
+    transitions: int
+    episodes: int
+
+    def __init__(self, rows: Rows, problem: TDProblem) -> None:
+        self.rows = rows
+        self.problem = problem
+
+    @property
+    def row_weight(self) -> float:
+        """What each of these transitions counts for in the pooled sums."""
+        return self.rows.options.row_weight(self.transitions, self.episodes)
+
+    @abstractmethod
+    def sums(self) -> PlainSums: ...
+
+    @abstractmethod
+    def start_products(self) -> Any:
+        """Return Σ φφᵀ over the episodes' first rows, or None if that is too large to form."""
+
+    @abstractmethod
+    def signed_sums(self, errors: Floats, signs: Floats) -> Scattered:
+        """Return Σ φδξ for each column of `signs`. Each row has its δ, and each cluster its ξ."""
+
+    @abstractmethod
+    def corrections(
+        self, theta: Floats, shrinkages: Floats, scales: Floats, accuracy: Accuracy
+    ) -> Scattered:
+        """Return (Aᵢ + ρ + κD)⁻¹(bᵢ − Aᵢθ), with a column for each shrinkage κ > 0.
+
+        D is diagonal, and holds the `scales`.
+        """
+
+    @abstractmethod
+    def solution(self) -> Floats:
+        """Return the model that these rows give by themselves."""

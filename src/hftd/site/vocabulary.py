@@ -1,0 +1,89 @@
+"""How a site writes its columns: the names of its levels, and its decimal marks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hftd.logs.columns import Labels
+from hftd.logs.policies import ACTION
+from hftd.logs.vocabularies import COMPARED_LEVELS
+from hftd.protocol.fields import Count, Names
+from hftd.protocol.parts import Part
+from hftd.protocol.query import Content, Query
+from hftd.site.episode_sets import reported_levels
+from hftd.site.policies.actions import written_actions
+from hftd.site.rows import Rows
+from hftd.site.site import Site
+
+
+def _group_levels(rows: Rows) -> dict[str, list[str]]:
+    groups = rows.recorded.groups.items()
+    return {column: reported_levels(labels, rows.smallest_cell) for column, labels in groups}
+
+
+@dataclass(frozen=True)
+class WritingSums(Part):
+    """How the sites' cells are written.
+
+    Attributes:
+        group_levels: The names that occur in each column of groups.
+        kept_apart: The columns in which a file has two levels that would count as one.
+        decimal_points: How many sites read numbers with a point.
+        decimal_commas: How many read some with a comma.
+    """
+
+    group_levels: dict[str, Names]
+    kept_apart: Names
+    decimal_points: Count
+    decimal_commas: Count
+
+    @classmethod
+    def of(cls, rows: Rows) -> "WritingSums":
+        writing = rows.recorded.writing
+        return cls(
+            group_levels={column: frozenset(own) for column, own in _group_levels(rows).items()},
+            kept_apart=writing.kept_apart,
+            decimal_points=int("." in writing.decimal_marks),
+            decimal_commas=int("," in writing.decimal_marks),
+        )
+
+    @property
+    def decimal_marks(self) -> list[str]:
+        return ["."] * bool(self.decimal_points) + [","] * bool(self.decimal_commas)
+
+
+@dataclass(frozen=True)
+class SiteWriting:
+    """What the warnings need in order to name a site. The model does not depend on it.
+
+    Attributes:
+        levels: Its first `COMPARED_LEVELS` of each column.
+        numeric: The columns in which it has numbers.
+        doubted: The columns with a warning that only its operator has seen.
+    """
+
+    levels: dict[str, Names]
+    numeric: Names
+    doubted: Names
+
+
+@dataclass(frozen=True)
+class Vocabulary(Query[SiteWriting]):
+    """How one site writes its columns."""
+
+    content = Content.NAMES
+
+    def answer(self, site: Site) -> SiteWriting:
+        rows = site.all_rows
+        log = rows.recorded
+        written = _group_levels(rows)
+        numeric = set()
+        for name, values in log.columns.items():
+            if isinstance(values, Labels):
+                written[name] = values.levels
+            elif not np.isnan(values).all():
+                numeric.add(name)
+        if policies := rows.options.policies:
+            written[policies.action] = sorted(written_actions(log).get(ACTION, ()))
+        levels = {column: frozenset(own[:COMPARED_LEVELS]) for column, own in written.items()}
+        return SiteWriting(levels, frozenset(numeric), log.writing.doubted)

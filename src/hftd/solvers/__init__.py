@@ -1,0 +1,1 @@
+"""Ways to solve the pooled equations Aθ = b, behind one interface."""

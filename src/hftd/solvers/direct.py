@@ -1,0 +1,92 @@
+"""The solver that has the pooled matrices, and solves them at once: LSTD."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from hftd.methods.baselines import LSTD
+from hftd.site.policies.ratios import FOLDS
+from hftd.solvers.equations import Equations
+from hftd.solvers.solver import Solution, Solve, Solver
+from hftd.td.features import to_array
+from hftd.td.linear_system import NEARLY_ZERO
+from hftd.types import Floats
+
+# A level whose episodes never end gets the sum of their TD errors, divided by the ridge.
+SMALL_RIDGE = 1.0
+# Half of the episodes may lack a level, or leave a number constant. These count in rows.
+FOLD_RIDGE_ON_LEVELS = 1.0
+FOLD_RIDGE_ON_ALL = 1e-6
+# Times the size of the logged policy's values.
+WILD_FOLD_MODEL = 10
+DIVERGED_MODEL = 1000
+SLOW_RATE = 1e-6
+SINGULAR_RATE = 1e-12
+
+
+class DirectSolver(Solver):
+    """It needs no exchange."""
+
+    method = LSTD.name
+
+    def solve(self, stage: str, wanted: Mapping[str, Solve]) -> dict[str, Solution]:
+        return {name: _solved(solve) for name, solve in wanted.items()}
+
+    def inverse(self, equations: Equations) -> Floats:
+        return equations.system.solve(np.eye(equations.design.size)) / equations.sums.weight
+
+
+def _solved(solve: Solve) -> Solution:
+    first = solve.equations[0]
+    if not solve.is_for_models:
+        right_sides = np.column_stack([right.to_array() for right in solve.right_sides])
+        multiply = first.system.solve_transposed if solve.transposed else first.system.solve
+        return Solution(multiply(right_sides) / first.sums.weight)
+    if first.problem.fold is not None:
+        return _fold_model(first)
+    if first.problem.policy is not None:
+        return _candidate_model(first)
+    # Copies are solved, so that the matrices of many ridges are not all kept.
+    others = (replace(equations) for equations in solve.equations[1:])
+    columns = np.column_stack([first.system.solution, *(each.system.solution for each in others)])
+    return Solution(columns, unstable=only_the_ridge_bounds_values(first))
+
+
+def only_the_ridge_bounds_values(equations: Equations) -> bool:
+    has_endless_level = equations.system.never_ending[equations.design.kept].any()
+    return 0 < equations.problem.ridge < SMALL_RIDGE and bool(has_endless_level)
+
+
+def _candidate_model(equations: Equations) -> Solution:
+    system = equations.system
+    assert equations.parent is not None
+    is_huge = not _size(equations) <= DIVERGED_MODEL * _size(equations.parent)
+    is_singular = abs(system.eigenvalues).min() < SINGULAR_RATE
+    return Solution(
+        columns=system.solution[:, None],
+        unstable=system.slowest_rate < -NEARLY_ZERO,
+        diverged=bool(is_singular or (is_huge and system.slowest_rate < SLOW_RATE)),
+    )
+
+
+def _fold_model(equations: Equations) -> Solution:
+    """Any model keeps the doubly robust estimate unbiased. A good one makes it less noisy."""
+    design = equations.design
+    sums = equations.sums
+    used = np.flatnonzero(design.kept | design.penalized)
+    on_levels = max(FOLD_RIDGE_ON_LEVELS, equations.problem.ridge / FOLDS) * design.penalized
+    ridges = (on_levels + FOLD_RIDGE_ON_ALL) * sums.weight / sums.transitions
+    A = (to_array(sums.A) + np.diag(ridges))[np.ix_(used, used)]
+    model = np.zeros(design.size)
+    model[used] = np.linalg.solve(A, sums.b[used])
+    candidate = equations.parent
+    assert candidate is not None
+    assert candidate.parent is not None
+    largest = WILD_FOLD_MODEL * max(_size(candidate), _size(candidate.parent))
+    return Solution(model[:, None], diverged=not candidate.system.value_norm(model) <= largest)
+
+
+def _size(equations: Equations) -> float:
+    """Return the root mean square of the solution's values, over the logged rows."""
+    return equations.system.value_norm(equations.system.solution)

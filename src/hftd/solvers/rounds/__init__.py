@@ -1,0 +1,1 @@
+"""The solver that trains in rounds of local TD steps, as in the HFTD paper."""

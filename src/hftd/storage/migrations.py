@@ -1,0 +1,61 @@
+"""Results of an earlier format of folder, as those of the current one. Nothing is written back.
+
+Format 1 gained fields over time, so each result of it gets those that it lacks. A field that cannot
+be worked out afterwards is None.
+"""
+
+from collections.abc import Callable
+
+from hftd.types import Json
+
+
+def from_format_1(kind: str, fields: Json) -> Json:
+    """Return the fields of a `result.json` of format 1 as those of format 2."""
+    migrations: dict[str, Callable[[Json], Json]] = {
+        "fit": _fit,
+        "compare": _comparison,
+        "reproduce": _reproduction,
+    }
+    return migrations.get(kind, dict)(fields)
+
+
+def _fit(old: Json) -> Json:
+    lacking: Json = {
+        **dict.fromkeys(["mean_return", "mean_return_se", "features", "exchanges", "reading"]),
+        "base_levels": {},
+        "terms": [],
+        "groups": [],
+        "ridge": 0.0,
+        "method": old["options"]["method"],
+    }
+    observed = ["mean_return", "excess", "shrunk_excess"]
+    of_sites = dict.fromkeys([*observed, *(f"{name}_se" for name in observed), "interval_factor"])
+    fields = lacking | old | {"sites": [of_sites | site for site in old["sites"]]}
+    if holdout := old["holdout"]:
+        rows = {
+            key: [{"shrinkage": None} | row for row in holdout[key]] for key in ("sites", "groups")
+        }
+        fields["holdout"] = {"completed_episodes": 0} | holdout | rows
+    return fields
+
+
+def _comparison(old: Json) -> Json:
+    return old | {"methods": [_with_costs(method) for method in old["methods"]]}
+
+
+def _with_costs(method: Json) -> Json:
+    """A curve without its costs has their totals, which grew evenly."""
+    if not (curve := method["curve"]):
+        return method
+    shares = [done / max(1, curve["round"][-1]) for done in curve["round"]]
+    totals = {"samples": method["transitions"], "bytes": method["bytes_sent"]}
+    costs = {cost: [share * total for share in shares] for cost, total in totals.items()}
+    return method | {"curve": costs | curve}
+
+
+def _reproduction(old: Json) -> Json:
+    measured = ["heterogeneity", "reward_spread", "rare_features", "discretisation_error"]
+    of_tasks = dict.fromkeys([*measured, "with_equal_rewards"])
+    papers = ("gridworld-iid", "gridworld-markov", "mountain-car-iid")
+    figures = [{"ours": figure["name"] not in papers} | figure for figure in old["figures"]]
+    return old | {"figures": figures, "tasks": [of_tasks | task for task in old["tasks"]]}

@@ -1,0 +1,1 @@
+"""What a user asks for, with one file or folder for each verb."""

@@ -1,0 +1,14 @@
+"""The tasks on logs. A study does the one that its options call for."""
+
+from typing import Any
+
+from hftd.options.fit import FitOptions
+from hftd.tasks.evaluate.task import EVALUATE
+from hftd.tasks.fit.task import FIT
+from hftd.tasks.log_task import LogTask
+
+LOG_TASKS: dict[str, LogTask[Any]] = {task.result.KIND: task for task in (FIT, EVALUATE)}
+
+
+def task_for(options: FitOptions) -> LogTask[Any]:
+    return EVALUATE if options.policies else FIT

@@ -1,0 +1,134 @@
+"""`evaluate`: what other policies would have done, from the logs of many sites."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Unpack
+
+from hftd.inference.candidates import fit_candidates
+from hftd.inference.fitted import episode_sets, fit_model
+from hftd.inference.pooling import Pooled
+from hftd.inference.propensities import find_propensities
+from hftd.inference.sandwich import PublishedErrors
+from hftd.inference.sensitivity import MOST_SOLVED_SETS
+from hftd.logs.sources import Data, named_sources
+from hftd.options.fit import EvaluationOptions
+from hftd.options.keywords import EvaluationKeywords
+from hftd.results.evaluation.result import Evaluation
+from hftd.site.policies.corrections import Corrections, PropensityGap
+from hftd.site.resampling import REPLICATES
+from hftd.storage.jobs import Resources
+from hftd.tasks.configuration import fit_options
+from hftd.tasks.evaluate.assembly import evaluation
+from hftd.tasks.evaluate.estimates import CandidateEstimates, estimate_candidates
+from hftd.tasks.evaluate.warnings import propensity_warnings
+from hftd.tasks.fit.assembly import fit_result
+from hftd.tasks.fit.estimates import estimate_fit
+from hftd.tasks.log_task import LogTask, Outcome
+from hftd.types import PathLike, Progress
+
+# Relative to the values' size, a smaller difference is the rounding of two solves.
+ROUNDING = 1e-9
+
+
+def evaluate(
+    data: Data = None,
+    *,
+    config: PathLike | None = None,
+    out: PathLike | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+    **options: Unpack[EvaluationKeywords],
+) -> Evaluation:
+    """Estimate what other policies would have done, from the logs of many sites.
+
+    Args:
+        data: As for `hftd.fit`. Without it, the data that `config` names.
+        config: A TOML file with options. Keywords override it.
+        out: A new folder for the results, from which the work can also be resumed.
+        threads: At most this many threads; by default, one per core. The result is the same.
+        progress: Called with how much is done, and of how much.
+        **options: The options of a fit, and `action`, `policy`, `propensity` and `clip`. `policy`
+            maps each candidate's name to a rule or a function. A function gets the rows of each
+            source: a data frame as it was given, and a file as a Polars frame. It returns an
+            action for each row, or a dict from each action to its probabilities.
+
+    Returns:
+        Each candidate's value and its difference from the logged policy's, overall and by site
+        and group, with standard errors, checks and diagnostics.
+
+    Raises:
+        InputError: An option or the data cannot be used, or the logs never show what a candidate
+            does. The message says where and why.
+        DivergenceError: The data do not determine the values of a policy.
+
+    Examples:
+        >>> import polars as pl
+        >>> log = pl.DataFrame({
+        ...     "visit": range(40), "pain": ["mild", "severe"] * 20, "chance": 0.5,
+        ...     "drug": ["no", "no", "yes", "yes"] * 10, "relief": [2, 0, 1, 5] * 10,
+        ... })
+        >>> def if_severe(rows):
+        ...     return rows["pain"].replace({"mild": "no", "severe": "yes"})
+        >>> result = hftd.evaluate(
+        ...     log, episode="visit", reward="relief", features=["pain"], gamma=1, ends="terminal",
+        ...     action="drug", propensity="chance", policy={"all": "always:yes", "some": if_severe},
+        ... )
+        >>> {policy.name: round(policy.difference, 2) for policy in result.policies}
+        {'all': 1.0, 'some': 1.5}
+    """
+    given = options.get("policy")
+    rules = given.items() if isinstance(given, Mapping) else ()
+    functions = {name: rule for name, rule in rules if callable(rule)}
+    settings, configured = fit_options(config, options, EvaluationOptions, functions)
+    sources = named_sources(configured if data is None else data)
+    return EVALUATE.start(sources, settings, out, Resources(threads, progress), functions)
+
+
+def _coordinate(pooled: Pooled, progress: Progress) -> Outcome[Evaluation]:
+    policies = 1 + len(pooled.setup.policies.policy)
+    logged = fit_model(pooled, lambda done, total: progress(done / total, policies))
+    of_logged = estimate_fit(pooled, logged, shared=None)
+    fit = fit_result(of_logged)
+
+    propensities = find_propensities(pooled.solver.coordinator, pooled.setup)
+    pooled = replace(pooled, setup=propensities.setup)
+    rounding = ROUNDING * logged.spread.value_norm
+    candidates: list[CandidateEstimates] = []
+    silent_sites: set[str] = set()
+    for positions in _turns(pooled):
+        models = fit_candidates(pooled, logged, positions)
+        estimates, answers = estimate_candidates(pooled, models, propensities, rounding)
+        candidates += estimates
+        silent_sites |= set(pooled.sites.members) - set(answers.counted)
+        progress(1 + len(candidates), policies)
+
+    def about_propensities(gaps: Mapping[str, float]) -> Iterator[str]:
+        unlike_sites = answers.total(Corrections).unlike_sites
+        return propensity_warnings(gaps, unlike_sites, propensities.converged)
+
+    def shared_result() -> Evaluation:
+        shared_fit = fit_result(of_logged.without_sites)
+        shared = [candidate.without_sites for candidate in candidates]
+        warnings = about_propensities({})
+        return evaluation(pooled.without_sites, shared_fit, shared, warnings, silent_sites)
+
+    warnings = about_propensities(answers.by_site(PropensityGap))
+    published = PublishedErrors(
+        logged_root=candidates[0].sandwich.roots[None],
+        hidden_scales={each.fitted.name: each.hidden_scale for each in candidates},
+        rounding=rounding,
+    )
+    result = evaluation(pooled, fit, candidates, warnings, silent_sites)
+    return Outcome(result, shared_result, lambda: published)
+
+
+def _turns(pooled: Pooled) -> Iterator[dict[str, int]]:
+    """Yield as many candidates' positions at a time, by name, as memory and messages allow."""
+    names = list(pooled.setup.policies.policy)
+    columns = min(len(episode_sets(pooled)), MOST_SOLVED_SETS) + REPLICATES
+    most = pooled.solver.candidates_at_once(pooled.design.size, columns)
+    for first in range(0, len(names), most):
+        yield {name: position for position, name in enumerate(names[first : first + most], first)}
+
+
+EVALUATE = LogTask(EvaluationOptions, Evaluation, _coordinate)

@@ -1,0 +1,1 @@
+"""`fit`: one value model from the logs of many sites."""

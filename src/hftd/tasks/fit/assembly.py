@@ -1,0 +1,174 @@
+"""From a fit's estimates to its result."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from hftd.design.coding import base_levels, level_shares
+from hftd.inference.comparisons import SetFigures
+from hftd.inference.estimate import SetKey
+from hftd.inference.small_samples import interval_factor
+from hftd.results.fit.result import FitResult
+from hftd.results.fit.rows import CalibrationBin, GroupResult, SiteResult
+from hftd.results.log_result import Reading
+from hftd.results.model import Model, SiteChange
+from hftd.site.calibration import Calibrate, CalibrationSums
+from hftd.site.moments import SiteCounts
+from hftd.site.personalization import Holdout, Personalize, SiteModel
+from hftd.site.small_cells import account
+from hftd.tasks.fit import remarks
+from hftd.tasks.fit.coefficients import Coefficients
+from hftd.tasks.fit.estimates import FitEstimates, group_differences
+from hftd.tasks.fit.holdout import holdout_result
+from hftd.tasks.fit.interval_warnings import interval_warnings
+from hftd.tasks.reading import column_sentences
+from hftd.types import Json
+
+# The figures that the rows of sites and of groups have in common, each with its standard error.
+SET_FIGURES = ("start_value", "mean_return", "excess", "shrunk_excess")
+
+
+def fit_result(estimates: FitEstimates) -> FitResult:
+    pooled = estimates.pooled
+    sites = pooled.sites
+    description = pooled.description
+    logged = estimates.logged
+    everyone = estimates.everyone
+    answers = estimates.answers
+
+    site_models = answers.by_site(Personalize)
+    model = with_site_models(_model(estimates), site_models)
+    coefficients = Coefficients(model)
+    calibration = answers.total(Calibrate).calibration
+    holdout = None
+    if Holdout.name in answers.totals:
+        holdout = holdout_result(answers.total(Holdout), site_models, pooled.census)
+    columns = column_sentences(pooled.design, description.written_levels, pooled.setup.level_names)
+
+    return FitResult(
+        start_value=everyone.start_value,
+        start_value_se=everyone.start_value_se,
+        mean_return=everyone.mean_return,
+        mean_return_se=everyone.mean_return_se,
+        interval_factor=model.interval_factor,
+        coefficients=coefficients.values(),
+        coefficient_se=coefficients.standard_errors(),
+        base_levels=base_levels(pooled.design),
+        terms=coefficients.terms(logged.spread.contributions),
+        episodes=description.episodes,
+        transitions=description.transitions,
+        censored_rows=description.censored_episodes,
+        features=int(pooled.design.kept.sum()),
+        ridge=pooled.problem.ridge,
+        method=pooled.solver.method,
+        rounds=logged.solution.rounds,
+        exchanges=sites.exchanges,
+        converged=logged.solution.converged,
+        gaps=logged.solution.gaps,
+        bytes_sent=sites.bytes_sent,
+        lstd_bytes=sites.bytes_sent - logged.training_bytes,
+        sites=[
+            site_row(name, counts, estimates.sites.get(SetKey(name=name)))
+            for name, counts in pooled.census.items()
+        ],
+        groups=list(_group_rows(estimates)),
+        holdout=holdout,
+        calibration=_bins(calibration),
+        warnings=[
+            *remarks.data_warnings(pooled),
+            *remarks.training_warnings(pooled, logged),
+            *remarks.silence_warnings(set(sites.members) - set(answers.counted)),
+            *remarks.holdout_warnings(holdout),
+            *sites.problems,
+            *interval_warnings(estimates),
+        ],
+        notes=[
+            *remarks.notes(estimates),
+            *account.notes(pooled.moments.withheld, calibration.withheld),
+        ],
+        reading=Reading(
+            files=["Each site read its own file, and showed its operator how."],
+            columns=list(columns),
+        ),
+        options=pooled.options.as_json(),
+        deployment=None,
+        model=model,
+    )
+
+
+def site_row(name: str, counts: SiteCounts, figures: SetFigures | None) -> SiteResult:
+    """Return a site's row. One without episodes has no `figures`."""
+    factor = interval_factor(figures.degrees) if figures and figures.clusters else None
+    return SiteResult(
+        name=name,
+        episodes=counts.episodes,
+        transitions=counts.transitions,
+        interval_factor=factor,
+        **_common_fields(figures),
+    )
+
+
+def with_site_models(model: Model, site_models: Mapping[str, SiteModel]) -> Model:
+    """Return the shared model with these sites' personalised ones."""
+    changes = {
+        name: SiteChange.of(site.correction.to_array() if site.correction else np.zeros(0))
+        for name, site in site_models.items()
+    }
+    return model.model_copy(update={"site_changes": changes})
+
+
+def _common_fields(figures: SetFigures | None) -> Json:
+    names = (name + suffix for name in SET_FIGURES for suffix in ("", "_se"))
+    return {name: getattr(figures, name) if figures else None for name in names}
+
+
+def _group_rows(estimates: FitEstimates) -> Iterator[GroupResult]:
+    for group in group_differences(estimates.pooled, estimates.sets):
+        figures = estimates.groups[SetKey(group.column, group.level)]
+        difference = group.estimate.known_value
+        yield GroupResult(
+            column=group.column,
+            level=group.level,
+            reference=group.reference,
+            episodes=figures.episodes,
+            difference=difference,
+            difference_se=(
+                difference if group.is_zero else estimates.sandwich.standard_error(group.estimate)
+            ),
+            interval_factor=interval_factor(figures.degrees),
+            **_common_fields(figures),
+        )
+
+
+def _bins(sums: CalibrationSums) -> list[CalibrationBin]:
+    return [
+        CalibrationBin(rows=int(rows), predicted=predicted / rows, realised=realised / rows)
+        for rows, predicted, realised in zip(sums.rows, sums.predicted, sums.realised, strict=True)
+        if rows
+    ]
+
+
+def _model(estimates: FitEstimates) -> Model:
+    pooled = estimates.pooled
+    design = pooled.design
+    moments = pooled.moments
+    options = pooled.options
+    root = estimates.sandwich.roots[None]
+    typical_row = moments.everyone.mean_start.to_array() if design.clock else moments.td.mean_row
+    return_range, _ = estimates.return_range
+    return Model(
+        design=design,
+        theta=estimates.logged.model.theta,
+        covariance_root=root,
+        clusters=0 if root is None else estimates.meat.clusters,
+        degrees_of_freedom=estimates.tails.degrees,
+        unseen=np.flatnonzero(moments.td.squares == 0).tolist(),
+        level_shares=level_shares(design, typical_row),
+        return_range=return_range,
+        imputes=options.missing == "impute",
+        site_column=options.site,
+        site_changes={},
+        decimal_marks=pooled.description.writing.decimal_marks,
+        missing_values=options.missing_values,
+        time_unit=options.time_unit,
+    )

@@ -1,0 +1,120 @@
+"""A fit's warnings, about what may mislead, and its notes, about what always holds."""
+
+from collections.abc import Collection, Iterator
+
+from hftd.errors import listing
+from hftd.inference.fitted import LoggedModel
+from hftd.inference.pooling import Pooled
+from hftd.results.fit.rows import HoldoutResult
+from hftd.site.small_cells import account
+from hftd.tasks.fit.estimates import FitEstimates
+from hftd.tasks.reading import spelling_warnings
+
+
+def data_warnings(pooled: Pooled) -> Iterator[str]:
+    description = pooled.description
+    options = pooled.options
+    # A site that keeps its counts to itself is taken to be of the mean size.
+    rows = dict.fromkeys(pooled.writing, description.transitions // max(1, len(pooled.writing)))
+    rows |= {name: counts.transitions for name, counts in pooled.census.items()}
+    names = dict(pooled.setup.level_names)
+    if options.policies:
+        names[options.policies.action] = pooled.setup.agreed_actions.spelled
+    yield from spelling_warnings(pooled.writing, rows, names)
+    if description.empty_sites:
+        empty = listing(sorted(description.empty_sites), 20)
+        yield f"These sites have no transitions, and take no part in training: {empty}."
+    if dropped := description.dropped_episodes:
+        yield f"Episodes dropped for a missing value: {dropped:,}."
+    if imputed := description.imputed_numbers:
+        yield f"Missing numbers replaced by their column's pooled mean: {imputed:,}."
+    if not (options.episode or options.terminal or options.truncated or options.stop):
+        yield "Without --episode, all rows of a site count as one episode."
+    if options.start and description.times.unlike_from_0:
+        yield (
+            f"Not every episode starts at '{options.start}' = 0. Time is counted from each one's "
+            "first start, and not as a late entry. If an episode has several rows, give --episode."
+        )
+    for column, levels in pooled.groups.items():
+        if withheld := description.episodes - sum(sums.episodes for sums in levels.values()):
+            yield (
+                f"Episodes left out of the groups by '{column}', since their site has fewer than "
+                f"its min_episodes at their level: {withheld:,}. Merge rare levels."
+            )
+    yield from account.warnings(pooled.moments.withheld)
+    yield from pooled.warnings
+
+
+def training_warnings(pooled: Pooled, logged: LoggedModel) -> Iterator[str]:
+    solver = pooled.solver
+    tightening = solver.tightening(pooled.design, logged.model.theta, logged.spread.value_norm)
+    yield from solver.warnings(logged.solution, tightening)
+    if logged.solution.unstable:
+        yield (
+            "TD may be unstable on these data, so the values of rare levels whose episodes are "
+            "censored can be far off. Use a larger --ridge, a smaller gamma or a --horizon."
+        )
+    if not logged.sensitivity.converged:
+        yield "The solves for the intervals did not settle, so those are rough. Raise the --ridge."
+
+
+def silence_warnings(silent_sites: Collection[str]) -> Iterator[str]:
+    if silent_sites:
+        names = listing(sorted(silent_sites))
+        yield f"Intervals and comparisons leave out the sites that did not answer: {names}."
+
+
+def holdout_warnings(holdout: HoldoutResult | None) -> Iterator[str]:
+    if holdout and not holdout.groups[-1].rows:
+        yield "No held-out episode has a return to compare with. Hold out more episodes."
+    elif holdout and (censored := holdout.censored_episodes):
+        yield (
+            f"Held-out episodes that are censored, and so not scored: {censored:,}. "
+            "The rest may be shorter than is typical."
+        )
+
+
+def what_intervals_cover(pooled: Pooled) -> str:
+    shrinkage = ", nor the ridge's shrinkage" if pooled.problem.ridge else ""
+    return (
+        "Intervals cover sampling noise. "
+        f"They do not cover the bias of the chosen features{shrinkage}."
+    )
+
+
+def notes(estimates: FitEstimates) -> Iterator[str]:
+    pooled = estimates.pooled
+    yield what_intervals_cover(pooled)
+    yield from estimates.logged.sensitivity.notes(len(estimates.sets))
+    if (site := pooled.options.site) in pooled.options.feature_columns:
+        yield (
+            "The model has each site's own effect, so excesses do not compare the sites. "
+            f"For that, leave out '{site}', and what belongs to one site alone."
+        )
+    censored = pooled.description.censored_episodes
+    if censored and pooled.options.stop:
+        yield f"Episodes that are censored, and count up to their last stop: {censored:,}."
+    elif censored:
+        yield f"Last rows of censored episodes, used only as next states: {censored:,}."
+    yield from _missing_mean_returns(estimates)
+    everyone = estimates.everyone
+    unseen = pooled.moments.everyone.by_step.share_unseen
+    if unseen * abs(everyone.mean_return or 0) > (everyone.mean_return_se or 0):
+        yield (
+            f"The mean return leaves out what follows the longest episode, about "
+            f"{100 * unseen:.2g}% of it, which its interval does not cover. Give a --horizon."
+        )
+    yield from pooled.solver.notes(estimates.logged.training_bytes)
+
+
+def _missing_mean_returns(estimates: FitEstimates) -> Iterator[str]:
+    # A site that fell silent has no clusters, and a warning of its own.
+    sets = {str(key): figures for key, figures in estimates.sites.items() if figures.clusters}
+    sets |= {str(key): figures for key, figures in estimates.groups.items()}
+    if estimates.everyone.mean_return is None:
+        sets = {"all episodes together": estimates.everyone}
+    if missing := [name for name, figures in sets.items() if figures.mean_return is None]:
+        yield (
+            f"There is no mean return for {listing(missing)}, since more than 1% of it may lie "
+            "beyond the longest episode. Give a --horizon that the episodes reach."
+        )

@@ -1,0 +1,1 @@
+"""`inspect`: how files are read, and the options that they suggest."""

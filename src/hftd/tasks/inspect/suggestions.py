@@ -1,0 +1,95 @@
+"""The options of a fit that the columns' names and cells suggest."""
+
+import re
+import shlex
+from collections.abc import Collection, Mapping, Sequence
+
+from hftd.logs.identifiers import NAMED_LIKE_AN_ID
+from hftd.logs.options import ReadingOptions
+from hftd.logs.sheets import comparable
+from hftd.logs.survey import Holds
+from hftd.options.fit import FitOptions
+from hftd.settings.flag_text import joined
+from hftd.tasks.inspect.columns import Column
+from hftd.types import Json
+
+# For each role, its usual names from the likeliest.
+USUAL_NAMES = {
+    "episode": "episode ep trajectory stay admission patient subject customer trip session case id",
+    "order": "step t timestep timestamp time datetime date visit day week month",
+    "reward": "reward r cost outcome",
+    "terminal": "terminal terminated done",
+    "truncated": "truncated",
+}
+MAY_HOLD: dict[str, set[Holds]] = {
+    "order": {"numbers", "flags", "times", "durations"},
+    "reward": {"numbers", "flags"},
+    "terminal": {"flags"},
+    "truncated": {"flags"},
+}
+NAMED_LIKE_A_CODE = r"(?i)(^|[\W_])(code|type|class|category|group|zip|icd\d*)$"
+# A category with more levels needs a ridge, or is an ID.
+MOST_LEVELS = 50
+
+
+def named_for(role: str, names: Collection[str]) -> list[str]:
+    """The columns that are named like this role's, from the likeliest."""
+    bare = {
+        name: re.sub(r"[ _]?(id|no|nr|number)$(?<=...)", "", comparable(name)) for name in names
+    }
+    return [name for usual in USUAL_NAMES[role].split() for name in names if bare[name] == usual]
+
+
+def suggested(columns: Mapping[str, Column], given: Json) -> Json:
+    """`given` has what the user has said, and the columns of sites and episodes."""
+    options = dict(given)
+    for role, allowed in MAY_HOLD.items():
+        free = [name for name in columns if name not in options.values()]
+        candidates = named_for(role, free)
+        if role == "order":
+            candidates += [name for name in free if columns[name].holds == {"times"}]
+        fitting = [name for name in candidates if columns[name].holds <= {*allowed, "unreadable"}]
+        if fitting and role not in options:
+            options[role] = fitting[0]
+    others = [own for name, own in columns.items() if name not in options.values()]
+    features = [own for own in others if _may_be_a_feature(own)]
+    options["features"] = [own.name for own in features]
+    options["categorical"] = [own.name for own in features if _has_codes(own)]
+    return {key: value for key, value in options.items() if value != []} | given
+
+
+def _may_be_a_feature(column: Column) -> bool:
+    distinct = column.counts.select("label", "number").n_unique()
+    if not column.holds or column.holds & {"times", "unreadable"} or distinct < 2:
+        return False
+    if "levels" in column.holds or _has_codes(column):
+        return distinct <= MOST_LEVELS
+    return not re.search(NAMED_LIKE_AN_ID, column.name)
+
+
+def _has_codes(column: Column) -> bool:
+    """Whether it is a category that would be read as numbers, in some file at least."""
+    is_code = column.has_codes or bool(re.search(NAMED_LIKE_A_CODE, column.name))
+    return bool(column.holds & {"numbers", "flags"}) and (is_code or "levels" in column.holds)
+
+
+def open_options(options: Json, warnings: Sequence[str]) -> list[str]:
+    """Those that any fit needs, and those on reading that a warning asks for."""
+    needed = ["reward", "gamma", *([] if "terminal" in options else ["ends"])]
+    needed += [
+        key
+        for key in ReadingOptions.declared()
+        if any(FitOptions.flag(key) in warning for warning in warnings)
+    ]
+    return [key for key in needed if key not in options]
+
+
+def command(paths: Sequence[str], options: Json, open_keys: Sequence[str]) -> str:
+    words = ["hftd", "fit", *paths]
+    for key, value in options.items():
+        words += [FitOptions.flag(key), joined(value, ",") if isinstance(value, list) else value]
+    placeholders = (
+        f"{FitOptions.flag(key)} {FitOptions.declared()[key].metavar or key.upper()}"
+        for key in open_keys
+    )
+    return " ".join([shlex.join(words), *placeholders])

@@ -1,0 +1,169 @@
+"""`LogTask`: work on logs, done with any sites or in this process, and stored as a job."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Generic, TypeVar
+
+# SciPy has a BLAS of its own, whose threads can only be limited once it is loaded.
+import scipy.linalg  # noqa: F401
+from pydantic import BaseModel, Field
+from threadpoolctl import threadpool_limits
+
+from hftd.errors import InputError, StorageError
+from hftd.inference.pooling import Pooled, pool
+from hftd.inference.sandwich import PublishedErrors
+from hftd.logs.account import Account
+from hftd.logs.policies import PolicyFunction
+from hftd.logs.reading import read_logs
+from hftd.logs.roles import LogFormat
+from hftd.logs.sources import Source, is_path
+from hftd.options.fit import FitOptions
+from hftd.options.whole_names import with_whole_names
+from hftd.protocol.local_sites import LocalSites
+from hftd.protocol.sites import Sites
+from hftd.results.log_result import LogResult, Reading, files_of, options_of, stored_fields
+from hftd.runtime.threads import available_threads
+from hftd.site.site import Site
+from hftd.storage.folders import Origin
+from hftd.storage.jobs import JobKind, Resources
+from hftd.tasks.reading import AT_A_SITE
+from hftd.types import Json, PathLike, Progress
+
+ROWS_WORTH_THREADS = 5_000
+
+Kind = TypeVar("Kind", bound=LogResult)
+Functions = Mapping[str, PolicyFunction]
+
+
+@dataclass(frozen=True)
+class Outcome(Generic[Kind]):
+    """A result, and what the sites of a study get of it. That is worked out only on request.
+
+    Attributes:
+        shared_result: Gives the result without any site's rows or model, or warnings about them.
+        published_errors: Gives what a site needs to work out its own rows.
+    """
+
+    result: Kind
+    shared_result: Callable[[], Kind]
+    published_errors: Callable[[], PublishedErrors]
+
+
+class _LocalJob(BaseModel, defer_build=True, strict=True, extra="forbid"):
+    """`data` has each file's path by its name as a site, or None for a data frame."""
+
+    options: Json
+    data: dict[str, str | None] = Field(min_length=1)
+
+
+class _Study(BaseModel, defer_build=True, strict=True):
+    sites: list[str]
+    options: Json
+
+
+class _StudyJob(BaseModel, defer_build=True):
+    study: _Study
+
+
+Job = _LocalJob | _StudyJob
+
+
+@dataclass(frozen=True)
+class LogTask(Generic[Kind]):
+    """One kind of work on logs. It goes on from the pooled sums in `coordinate`."""
+
+    options: type[FitOptions]
+    result: type[Kind]
+    coordinate: Callable[[Pooled, Progress], Outcome[Kind]]
+
+    @property
+    def job(self) -> JobKind[Kind]:
+        """It does the work again from what a folder says of it."""
+        stored = partial(stored_fields, self.result)
+        return JobKind(self.result.KIND, self.result, self._resume, files_of, stored, Job)
+
+    def run(
+        self,
+        sites: Sites,
+        options: FitOptions,
+        resources: Resources,
+        time_budget: float | None = None,
+    ) -> Outcome[Kind]:
+        """Do the work with these sites, wherever they are."""
+        pooled = pool(sites, options, resources.checkpoint, time_budget)
+        return self.coordinate(pooled, resources.progress or (lambda done, total: None))
+
+    def start(
+        self,
+        sources: dict[str, Source],
+        options: FitOptions,
+        out: PathLike | None,
+        resources: Resources,
+        functions: Functions | None = None,
+    ) -> Kind:
+        """Do the work in this process, and store it if there is an `out`."""
+        paths = {
+            name: str(Path(source).resolve()) if is_path(source) else None
+            for name, source in sources.items()
+        }
+        job = {"options": options.as_json(), "data": paths}
+        # Data frames and functions are not part of the stored job, so they are handed over.
+        perform = partial(self._in_process, sources, options, functions or {})
+        return replace(self.job, perform=perform).start(job, out, resources)
+
+    def _in_process(
+        self,
+        sources: dict[str, Source],
+        options: FitOptions,
+        functions: Functions,
+        job: Json,
+        resources: Resources,
+    ) -> Kind:
+        options, (logs, account) = with_whole_names(
+            options, lambda tried: read_logs(sources, log_format(tried, functions))
+        )
+        threads = resources.threads or available_threads()
+        if sum(log.rows for log in logs) <= ROWS_WORTH_THREADS * len(logs):
+            threads = 1
+        sites = LocalSites({log.name: Site.holding(log) for log in logs}, threads)
+        # One BLAS thread keeps every sum in one order, whatever the number of cores.
+        with threadpool_limits(1):
+            result = self.run(sites, options, resources).result
+        return with_account(result, account).model_copy(update={"origin": Origin(job)})
+
+    def _resume(self, job: Json, resources: Resources) -> Kind:
+        if "study" in job:
+            raise InputError("This is a study's result. Go on with it by `hftd study serve`.")
+        again = f"which is not stored. Call hftd.{self.result.KIND} again."
+        if None in job["data"].values():
+            raise StorageError(f"This work read a data frame, {again}")
+        options = self.options.checked(job["options"])
+        if options.policies and (names := options.policies.function_names):
+            raise StorageError(f"The policy '{names[0]}' is a Python function, {again}")
+        return self._in_process(job["data"], options, {}, job, resources)
+
+
+def log_format(options: FitOptions, functions: Functions | None = None) -> LogFormat:
+    return LogFormat(
+        episodes=options,
+        states=options.state_columns,
+        reading=options,
+        shrinks_levels=bool(options.ridge),
+        policies=options.policies,
+        functions=functions or {},
+    )
+
+
+def with_account(result: Kind, account: Account) -> Kind:
+    """Return the result with how its files were read, which a study's coordinator cannot know."""
+    assert result.reading is not None
+    options = options_of(result)
+    files = account.sentences(options.order or options.stop)
+    others = [text for text in result.warnings if not text.startswith(AT_A_SITE)]
+    changes = {
+        "warnings": account.warnings + others,
+        "reading": Reading(files=files, columns=result.reading.columns),
+    }
+    return result.model_copy(update=changes)

@@ -1,0 +1,88 @@
+"""`predict`: the value of each row of a table, under a fitted model."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from hftd.errors import InputError
+from hftd.logs.sources import Source
+from hftd.results.evaluation.models import stored_candidates
+from hftd.results.evaluation.result import Evaluation
+from hftd.results.fit.result import FitResult
+from hftd.results.model import Model
+from hftd.results.prediction.predicting import RowOptions, predicted
+from hftd.results.prediction.result import Prediction
+from hftd.results.prediction.values import Unseen
+from hftd.storage.folders import Folder
+from hftd.types import PathLike
+
+
+def predict(
+    model: PathLike | FitResult | Evaluation,
+    data: Source,
+    *,
+    unseen: Unseen = "error",
+    time: str | None = None,
+    personalized: bool = False,
+    site: str | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    missing_values: Sequence[str] | None = None,
+    time_unit: str | None = None,
+) -> Prediction:
+    """Give each row of a table its value under a fitted model.
+
+    Args:
+        model: The result of a fit or an evaluation, or its folder.
+        data: A path, or a Polars or pandas frame. It needs the feature columns only.
+        unseen: What a row gets that has a level which the fit never saw: an "error", an "empty"
+            value, or the "average" over the known levels, weighted by how common they were.
+            Under a ridge such a level has no effect, unless this is "empty".
+        time: With a horizon, the column with the time since the episode's start. Without it, the
+            fit's `start` or `order` column if that held such a time; or else the start.
+        personalized: Whether each row gets its own site's model. The fit must have had
+            `personalize` or a `holdout`.
+        site: The site whose personalised model all rows get.
+        decimal: The decimal mark, "." or ",", if neither the file nor the fit's files tell.
+        sheet: The Excel sheet, if several fit.
+        encoding: The encoding of a text file that is not UTF-8, UTF-16 or Windows-1252.
+        missing_values: The cells that mean "missing", if they are not the fit's.
+        time_unit: What durations are counted in, if the fit did not say.
+
+    Returns:
+        The values, with standard errors and intervals unless they are personalised. An evaluation
+        adds those under each candidate.
+
+    Raises:
+        InputError: A column or a value is missing, or a level was not seen in training.
+
+    Examples:
+        >>> import polars as pl
+        >>> log = pl.DataFrame({"visit": [1, 2], "dose": [100, 300], "gain": [1, 5]})
+        >>> result = hftd.fit(
+        ...     log, episode="visit", reward="gain", features=["dose"], gamma=1, ends="terminal"
+        ... )
+        >>> hftd.predict(result, pl.DataFrame({"dose": [200]})).values.round(2)
+        array([3.])
+    """
+    reading = {
+        "decimal": decimal,
+        "sheet": sheet,
+        "encoding": encoding,
+        "missing_values": missing_values,
+        "time_unit": time_unit,
+    }
+    return predicted(*_models(model), data, RowOptions(unseen, time, personalized, site), reading)
+
+
+def _models(source: PathLike | FitResult | Evaluation) -> tuple[Model, dict[str, Model]]:
+    """Return the logged policy's model, and each candidate's."""
+    if isinstance(source, FitResult):
+        return source.model, {}
+    if isinstance(source, Evaluation):
+        return source.model, source.candidate_models
+    folder = Folder.open(Path(source))
+    if folder.kind not in (FitResult.KIND, Evaluation.KIND):
+        raise InputError(f"{source} holds the results of `hftd {folder.kind}`, not a fitted model.")
+    logged = Model.stored_in(folder)
+    return logged, stored_candidates(folder, logged) if folder.kind == Evaluation.KIND else {}

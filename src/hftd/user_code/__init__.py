@@ -1,0 +1,1 @@
+"""Users' own Python functions: how they are loaded, and how their errors are reported."""
