@@ -56,8 +56,8 @@ def read(path: str, release: str) -> None:
 
         how = FitOptions.checked(OPTIONS)
     else:
-        from hftd.tasks.jobs import log_format
         from hftd.options.fit import FitOptions
+        from hftd.tasks.log_task import log_format
 
         how = log_format(FitOptions.checked(OPTIONS))
     began = time.perf_counter()

@@ -20,10 +20,10 @@ from wide_cases import ExactFit, random_case
 from wide_logs import FLEETS, FLIGHTS, FLIGHTS_CONFIG, MARCH, MOUNTAIN_CAR
 
 import hftd
-from hftd.solvers import choice as occurring
-from hftd.site.systems import effort as efforts
 from hftd.logs.cells.labels import as_column
 from hftd.settings.table import toml_bytes
+from hftd.site.systems import effort as efforts
+from hftd.solvers import choice as occurring
 from hftd.td.wide_solver import Effort, WideSolver
 from hftd.td.wide_system import WideSystem
 

@@ -18,12 +18,12 @@ from pydantic import BaseModel
 import hftd
 from hftd.environments.catalogue import KINDS
 from hftd.environments.common_settings import EnvironmentSettings
-from hftd.options.fit import FitOptions
 from hftd.logs.policies import PolicyOptions
-from hftd.types.result import Result
+from hftd.options.fit import FitOptions
 from hftd.settings.table import Settings
 from hftd.simulate.config import Config, Training
 from hftd.study.settings import SiteSettings, StudySettings
+from hftd.types.result import Result
 
 ROOT = Path(__file__).parent.parent
 MADE_BY = "`scripts/write_reference.py`"
@@ -219,7 +219,7 @@ def files() -> dict[Path, str]:
     return {
         ROOT / "docs/api.md": api_page(),
         ROOT / "docs/options.md": options_page(),
-        ROOT / "src/hftd/fitting/keywords.py": keywords_module(),
+        ROOT / "src/hftd/options/keywords.py": keywords_module(),
     }
 
 

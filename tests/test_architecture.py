@@ -47,6 +47,8 @@ def test_no_kind_of_import_evades_the_contracts(tmp_path):
     evasions = {
         "td/features.py": "def late():\n    import hftd.engine.engine",
         "logs/sheets.py": "import typing\nif typing.TYPE_CHECKING:\n    import hftd.site.site",
+        "solvers/direct.py": "def late():\n    import hftd.inference.estimate",
+        "site/rows.py": "def late():\n    import hftd.solvers.solver",
         "theory/system.py": "from hftd import run",
         "study/serving.py": "def late():\n    import flwr",
     }
@@ -66,6 +68,8 @@ def test_no_kind_of_import_evades_the_contracts(tmp_path):
     for caught in (
         "hftd.td.features -> hftd.engine.engine",
         "hftd.logs.sheets -> hftd.site.site",
+        "hftd.solvers.direct -> hftd.inference.estimate",
+        "hftd.site.rows -> hftd.solvers.solver",
         "hftd.theory.system -> hftd ",
         "hftd.study.serving -> flwr",
     ):

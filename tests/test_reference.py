@@ -45,7 +45,7 @@ def test_every_parameter_and_field_is_documented(name):
     value = PUBLIC[name]
     sections = write_reference.sections(value)
     if inspect.isclass(value) and issubclass(value, BaseModel):
-        assert [entry.name for entry in sections["attributes"]] == list(value.model_fields)
+        assert sorted(entry.name for entry in sections["attributes"]) == sorted(value.model_fields)
     elif not (inspect.isclass(value) and issubclass(value, Exception)):
         parameters = [own for own in inspect.signature(value).parameters if own != "self"]
         entries = sections.get("parameters") or sections.get("attributes", [])

@@ -4,8 +4,6 @@ import json
 from dataclasses import dataclass
 
 import hftd
-from hftd.tasks.catalogue import task_for
-from hftd.tasks.configuration import fit_options
 from hftd.settings.table import read_toml, toml_bytes
 from hftd.storage.folders import Folder
 from hftd.study.coordination import Handover, coordinate_study
@@ -14,6 +12,8 @@ from hftd.study.responder import Responder
 from hftd.study.serving import study_job
 from hftd.study.settings import SiteSettings, StudySettings
 from hftd.study.site_state import SiteState
+from hftd.tasks.catalogue import task_for
+from hftd.tasks.configuration import fit_options
 
 
 @dataclass

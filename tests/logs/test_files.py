@@ -15,9 +15,9 @@ from known import ROLES, small_log
 from log_files import CSV, LOG, START, fitted, saved, with_cell
 
 import hftd
-from hftd.text.decoding import decode
 from hftd.logs.formats.delimited import read_delimited
 from hftd.logs.sheets import Wanted
+from hftd.text.decoding import decode
 
 
 def dated(pattern, **each):

@@ -94,7 +94,7 @@ def test_an_edited_manifest_is_an_error_of_ours(tmp_path, monkeypatch, name):
     monkeypatch.chdir(shutil.copytree(ROOT / "tests/stored/1", tmp_path / "stored"))
     # Only a damaged job matters here, so a sound one need not be done.
     monkeypatch.setattr("hftd.simulate.sweep.simulate_points", stop)
-    monkeypatch.setattr("hftd.fitting.coordinator.pool", stop)
+    monkeypatch.setattr("hftd.tasks.log_task.pool", stop)
     path = tmp_path / "stored" / name / "manifest.json"
     manifest = json.loads(path.read_text())
     refused = set()

@@ -6,30 +6,30 @@ import shutil
 import numpy as np
 import polars as pl
 import pytest
-from known import ROOT, TWO_AGENTS, arrays_config
+from known import ROOT, TWO_AGENTS, arrays_config, leaves
 
 import hftd
-from hftd.tasks.jobs import FIT
 from hftd.options.fit import FitOptions
 from hftd.settings.table import read_toml
 from hftd.simulate.config import Training
 from hftd.storage.checkpoints import Checkpoint
 from hftd.storage.files import digest
 from hftd.study.settings import SiteSettings, StudySettings
+from hftd.tasks.fit.task import FIT
 
 
 @pytest.fixture
 def stored(tmp_path, monkeypatch):
     folder = shutil.copytree(ROOT / "tests/stored/1", tmp_path / "stored")
-    shutil.copytree(ROOT / "tests/stored/2", folder / "2")
-    shutil.copytree(ROOT / "tests/stored/3", folder / "3")
-    shutil.copytree(ROOT / "tests/stored/5", folder / "5")
-    shutil.copytree(ROOT / "tests/stored/6", folder / "6")
-    shutil.copytree(ROOT / "tests/stored/7", folder / "7")
-    shutil.copytree(ROOT / "tests/stored/8", folder / "8")
-    shutil.copytree(ROOT / "tests/stored/9", folder / "9")
+    for number in "2356789":
+        shutil.copytree(ROOT / "tests/stored" / number, folder / number)
     monkeypatch.chdir(folder)
     return folder
+
+
+def assert_whole(result, written):
+    """A migration may add fields, but each stored value stays."""
+    assert dict(leaves(written)).items() <= dict(leaves(result.to_dict())).items()
 
 
 def interrupt_after(calls):
@@ -47,13 +47,14 @@ def interrupt_after(calls):
 @pytest.mark.parametrize("kind", ["run", "sweep", "compare", "fit"])
 def test_finished_work_opens_whole(stored, kind):
     written = json.loads((stored / kind / "result.json").read_text())
-    assert hftd.load(kind).to_dict() == hftd.resume(kind).to_dict() == written
+    assert hftd.load(kind).to_dict() == hftd.resume(kind).to_dict()
+    assert_whole(hftd.load(kind), written)
     assert hftd.report(kind).stat().st_size > 10_000
 
 
 def test_a_model_with_a_horizon_opens_whole(stored):
     written = json.loads((stored / "2/fit/result.json").read_text())
-    assert hftd.load("2/fit").to_dict() == written
+    assert_whole(hftd.load("2/fit"), written)
     predicted = hftd.predict("2/fit", "2/fit-predictions.csv", time="day", unseen="average")
     then = pl.read_csv("2/fit-predictions.csv")
     np.testing.assert_allclose(
@@ -63,7 +64,7 @@ def test_a_model_with_a_horizon_opens_whole(stored):
 
 def test_a_model_remembers_how_its_files_were_written(stored):
     written = json.loads((stored / "7/fit/result.json").read_text())
-    assert hftd.load("7/fit").to_dict() == written
+    assert_whole(hftd.load("7/fit"), written)
     then = np.loadtxt("7/predictions.csv")
     np.testing.assert_allclose(hftd.predict("7/fit", "7/new.csv").values, then)
     clean = pl.DataFrame({"x": [1250, None], "flag": 0, "ward": "b"})
@@ -72,7 +73,7 @@ def test_a_model_remembers_how_its_files_were_written(stored):
 
 def test_a_wide_model_opens_whole(stored):
     written = json.loads((stored / "3/fit/result.json").read_text())
-    assert hftd.load("3/fit").to_dict() == written
+    assert_whole(hftd.load("3/fit"), written)
     shared, personal = (
         hftd.predict("3/fit", "log.csv", personalized=flag) for flag in (False, True)
     )
@@ -113,7 +114,7 @@ def test_a_live_run_resumes(stored, kind):
 
 def test_a_reproduction_of_release_1_opens_whole(stored):
     written = json.loads((stored / "6/reproduction-of-release-1/result.json").read_text())
-    assert hftd.load("6/reproduction-of-release-1").to_dict() == written
+    assert_whole(hftd.load("6/reproduction-of-release-1"), written)
     assert "Markov sampling is less" in hftd.report("6/reproduction-of-release-1").read_text()
 
 
@@ -188,6 +189,7 @@ def test_a_new_option_with_a_default_orphans_no_checkpoint(stored, monkeypatch, 
         momentum: float = 0.0
 
     monkeypatch.setitem(vars(FIT), "options", LaterFit)
+    monkeypatch.setattr("hftd.options.fit.FitOptions", LaterFit)
     monkeypatch.setattr("hftd.simulate.config.Training", LaterTraining)
     assert hftd.resume(f"{version}/interrupted-fit").options["lasso"] == 0
     assert hftd.resume(f"{version}/interrupted-run").config["training"]["momentum"] == 0
@@ -207,10 +209,17 @@ def test_equal_sites_start_afresh_only_from_a_checkpoint_of_the_old_weights(stor
     options = {"config": "fit/config.toml", "weights": "sites", "rounds": 9}
     with pytest.raises(KeyboardInterrupt):
         hftd.fit("log.csv", **options, out="new", progress=interrupt_after(4))
-    with monkeypatch.context() as earlier, pytest.raises(KeyboardInterrupt):
-        earlier.setattr(FitOptions, "divides_by_episodes", False)
-        hftd.fit("log.csv", **options, out="old", progress=interrupt_after(4))
-    assert hftd.resume("old").gaps == hftd.fit("log.csv", **options).gaps
+    shutil.copytree("new", "old")
+    load = Checkpoint.load
+
+    def as_release_1_wrote_it(checkpoint, schema):
+        if checkpoint.path.exists():
+            np.savez(checkpoint.path, format=2, fingerprint=schema.superseded)
+        return load(checkpoint, schema)
+
+    with monkeypatch.context() as earlier:
+        earlier.setattr(Checkpoint, "load", as_release_1_wrote_it)
+        assert hftd.resume("old").gaps == hftd.fit("log.csv", **options, out="fresh").gaps
 
     pl.read_csv("log.csv").with_columns(pl.col("reward") + 1).write_csv("log.csv")
     with pytest.raises(hftd.StorageError, match="have changed since the checkpoint"):
@@ -227,7 +236,7 @@ def test_a_checkpoint_is_not_used_once_levels_are_joined_that_it_kept_apart(stor
     pl.read_csv("log.csv").with_columns(ward=shouting).write_csv("log.csv")
     with monkeypatch.context() as earlier, pytest.raises(KeyboardInterrupt):
         earlier.setattr(Checkpoint, "due", True)
-        earlier.setattr("hftd.site.description.level_names", lambda *_: {})
+        earlier.setattr("hftd.logs.spellings.level_names", lambda *_: {})
         hftd.fit("log.csv", config="fit/config.toml", out="old", progress=interrupt_after(2))
     with pytest.raises(hftd.StorageError, match="have changed since the checkpoint"):
         hftd.resume("old")

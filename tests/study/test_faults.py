@@ -10,22 +10,23 @@ import numpy as np
 import polars as pl
 import pytest
 from decision_logs import EVALUATION, decision_log, figures
+from documented import reward_by_level
 from known import ROOT, small_log
-from new_sum import reward_by_level
 
 import hftd
 from hftd.engine.stepper import compile_steppers
-from hftd.solvers import choice as occurring
-from hftd.tasks.jobs import work_for
-from hftd.tasks.configuration import fit_options
-from hftd.site.setup import Setup
-from hftd.site.systems.products import compile_sweeps
 from hftd.protocol.sites import Regroup
+from hftd.site.setup import Setup
+from hftd.site.systems.sparse_operator import compile_kernels
+from hftd.solvers import choice as occurring
 from hftd.storage.checkpoints import Checkpoint
+from hftd.storage.jobs import Resources
 from hftd.study.remote_sites import RemoteSites
 from hftd.study.responder import Responder
 from hftd.study.settings import SiteSettings, StudySettings
 from hftd.study.site_state import SiteState
+from hftd.tasks.catalogue import task_for
+from hftd.tasks.configuration import fit_options
 
 LOG = small_log(episodes=15)
 SMALL_FIT = known.SMALL_FIT | {"method": "hftd-cv"}
@@ -88,7 +89,11 @@ def study(tmp_path, monkeypatch):
         checked, _ = fit_options(None, options if "policy" in options else SMALL_FIT | options)
 
         def fit(checkpoint=None, options=checked):
-            return work_for(options).coordinator(sites, options, checkpoint or Checkpoint())
+            return (
+                task_for(options)
+                .run(sites, options, Resources(checkpoint=checkpoint or Checkpoint()))
+                .result
+            )
 
         return SimpleNamespace(grid=grid, sites=sites, options=checked, fit=fit)
 
@@ -392,7 +397,7 @@ WIDE["categorical"] = ["step"]
 def wide_study(study, tmp_path, monkeypatch):
     """Its sites withhold nothing, and most features lie outside the block."""
     monkeypatch.setattr(occurring, "BLOCK_FEATURES", 4)
-    compile_sweeps()
+    compile_kernels()
 
     def make(*arguments, **options):
         made = study(*arguments, **WIDE | options)
@@ -461,7 +466,7 @@ def test_a_wide_fit_goes_on_from_its_checkpoint(wide_study, tmp_path, monkeypatc
     ],
 )
 def test_an_evaluation_is_the_one_in_process(study, options):
-    compile_sweeps()
+    compile_kernels()
     log = decision_log(60, lost=0.1).with_columns(pl.col("site").replace("east", "south"))
     remote = study(log=log, quorum=3, **EVALUATION | options)
     for state in map(SiteState, remote.grid.folders):

@@ -14,9 +14,9 @@ from scipy import stats
 from whole_study import Killed, WholeStudy, amend
 
 import hftd
-from hftd.solvers import choice as occurring
 from hftd.protocol import fixed_point, masks
 from hftd.settings.table import read_toml
+from hftd.solvers import choice as occurring
 from hftd.storage.checkpoints import Checkpoint
 
 LOG = small_log(episodes=20, sites=["east", "north", "south", "west"])

@@ -8,7 +8,7 @@ from whole_study import WholeStudy
 
 import hftd
 from hftd.solvers import choice as occurring
-from hftd.fitting.own_results import ROUGH_INTERVALS
+from hftd.tasks.site_copy import ROUGH_INTERVALS
 
 LOG = small_log(episodes=30).with_columns(team=pl.col("episode") % 7)
 PERIODS = LOG.with_columns(

@@ -12,11 +12,11 @@ from known import SMALL_FIT, command, leaves, small_log
 from whole_study import WholeStudy
 
 import hftd
-from hftd.solvers import choice as occurring
-from hftd.tasks.jobs import log_format
-from hftd.tasks.configuration import fit_options
-from hftd.site.small_cells.columns import without_small_cells
 from hftd.logs.reading import read_logs
+from hftd.site.small_cells.columns import without_small_cells
+from hftd.solvers import choice as occurring
+from hftd.tasks.configuration import fit_options
+from hftd.tasks.log_task import log_format
 
 RARE = "kuru"
 IS_THE_PATIENT = (pl.col("site") == "west") & (pl.col("episode") == 7)

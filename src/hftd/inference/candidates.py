@@ -70,11 +70,7 @@ def fit_candidates(
         [logged.model, *models], _checks(models), pooled.description.needs_sums_by_step
     )
     answers = pooled.sites.ask_everyone(outcomes, Resample([model for _, model, _ in to_resample]))
-    sums_by_set = answers.total(Outcomes)
-    sets = {
-        key: replace(episodes, by_step=sums_by_set.get(key.label, {}))
-        for key, episodes in episode_sets(pooled).items()
-    }
+    sets = episode_sets(pooled, answers.total(Outcomes))
 
     signed_scores = answers.total(Resample)
     resamplings = [

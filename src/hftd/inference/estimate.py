@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hftd.protocol.parts import Scattered, added
-from hftd.site.episode_sets import ALL_EPISODES, THIS_SITE, SetSums, group_label
+from hftd.site.episode_sets import ALL_EPISODES, THIS_SITE, group_label
 from hftd.site.mean_return import StepSums
 from hftd.site.moments import SiteCounts
 from hftd.site.scores import ValueModel
@@ -61,11 +61,6 @@ class EpisodeSet:
     mean_start: Scattered
     by_step: Mapping[str, StepSums] = field(default_factory=dict)
     site_means: Mapping[str, float | None] = field(default_factory=dict)
-
-    @classmethod
-    def pooled(cls, key: SetKey, sums: SetSums) -> "EpisodeSet":
-        by_step = {str(Statistic(MEAN_RETURN)): sums.by_step}
-        return cls(key, sums.episodes, sums.mean_start, by_step)
 
     @classmethod
     def of_site(cls, name: str, counts: SiteCounts) -> "EpisodeSet":

@@ -1,6 +1,7 @@
 """The logged policy's model, with all that its standard errors need."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +10,11 @@ from hftd.inference.estimate import EVERYONE, EpisodeSet, SetKey
 from hftd.inference.pooling import Pooled
 from hftd.inference.sensitivity import ExactSensitivity, Resampling, Sensitivity
 from hftd.protocol.parts import Scattered
+from hftd.site.mean_return import StepSums
 from hftd.site.resampling import Resample, Values
 from hftd.site.scores import ValueModel
 from hftd.site.setup import model_key
+from hftd.site.statistics import MEAN_RETURN, Statistic
 from hftd.solvers.solver import Solution
 from hftd.td.features import to_array
 from hftd.types import Floats, Progress
@@ -49,11 +52,20 @@ class LoggedModel(FittedModel):
     training_bytes: int
 
 
-def episode_sets(pooled: Pooled) -> dict[SetKey, EpisodeSet]:
-    """Return the set of all episodes, each group, and each site that has shared its counts."""
-    sets = [EpisodeSet.pooled(EVERYONE, pooled.moments.everyone)]
+def episode_sets(
+    pooled: Pooled, outcomes: Mapping[str, Mapping[str, StepSums]] | None = None
+) -> dict[SetKey, EpisodeSet]:
+    """Return the set of all episodes, each group, and each site that has shared its counts.
+
+    With an answer to `Outcomes`, the sets that span the sites have those mean returns too.
+    """
+    sums_by_key = {EVERYONE: pooled.moments.everyone}
     for column, levels in pooled.groups.items():
-        sets += [EpisodeSet.pooled(SetKey(column, level), sums) for level, sums in levels.items()]
+        sums_by_key |= {SetKey(column, level): sums for level, sums in levels.items()}
+    sets = []
+    for key, sums in sums_by_key.items():
+        by_step = {str(Statistic(MEAN_RETURN)): sums.by_step, **(outcomes or {}).get(key.label, {})}
+        sets.append(EpisodeSet(key, sums.episodes, sums.mean_start, by_step))
     sites = pooled.census.items()
     sets += [EpisodeSet.of_site(name, counts) for name, counts in sites if counts.episodes]
     return {episodes.key: episodes for episodes in sets}

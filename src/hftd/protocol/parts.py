@@ -11,7 +11,7 @@ from hftd.types import Floats, Ints
 Summand = TypeVar("Summand")
 ROWS_IN_CACHE = 1024
 # A shorter array is always held whole, so that its size says nothing about its zeros.
-SHORTEST_SCATTERED = 33
+SHORTEST_SCATTERED = 1024
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ A start value is the mean of a model's values of the first rows. Each of the oth
 return, of the rewards that `OUTCOMES` gives it, and so allows for censoring in the same way.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -62,7 +62,7 @@ def _doubly_robust(rows: Rows, model: ValueModel, by_step: bool) -> EpisodeSteps
 
 
 # By kind of statistic: given the rows, the policy's model and `by_step`, the rewards to average.
-OUTCOMES: Mapping[str, Callable[[Rows, ValueModel, bool], EpisodeSteps]] = {
+OUTCOMES: dict[str, Callable[[Rows, ValueModel, bool], EpisodeSteps]] = {
     MEAN_RETURN: _observed,
     IMPORTANCE_SAMPLING: _importance_sampling,
     DOUBLY_ROBUST: _doubly_robust,

@@ -9,11 +9,10 @@ from hftd.logs.policies import ACTION
 from hftd.logs.vocabularies import COMPARED_LEVELS
 from hftd.protocol.fields import Count, Names
 from hftd.protocol.parts import Part
-from hftd.protocol.query import Content, Query
+from hftd.protocol.query import Content
 from hftd.site.episode_sets import reported_levels
 from hftd.site.policies.actions import written_actions
 from hftd.site.rows import Rows
-from hftd.site.site import Site
 
 
 def _group_levels(rows: Rows) -> dict[str, list[str]]:
@@ -53,7 +52,7 @@ class WritingSums(Part):
 
 
 @dataclass(frozen=True)
-class SiteWriting:
+class SiteWriting(Part):
     """What the warnings need in order to name a site. The model does not depend on it.
 
     Attributes:
@@ -68,13 +67,12 @@ class SiteWriting:
 
 
 @dataclass(frozen=True)
-class Vocabulary(Query[SiteWriting]):
-    """How one site writes its columns."""
+class Vocabulary(SumOverRows[SiteWriting]):
+    """Asks how one site writes its columns."""
 
     content = Content.NAMES
 
-    def answer(self, site: Site) -> SiteWriting:
-        rows = site.all_rows
+    def part(self, rows: Rows) -> SiteWriting:
         log = rows.recorded
         written = _group_levels(rows)
         numeric = set()
@@ -85,5 +83,5 @@ class Vocabulary(Query[SiteWriting]):
                 numeric.add(name)
         if policies := rows.options.policies:
             written[policies.action] = sorted(written_actions(log).get(ACTION, ()))
-        levels = {column: frozenset(own[:COMPARED_LEVELS]) for column, own in written.items()}
+        levels = {column: frozenset(names[:COMPARED_LEVELS]) for column, names in written.items()}
         return SiteWriting(levels, frozenset(numeric), log.writing.doubted)

@@ -31,18 +31,31 @@ class DirectSolver(Solver):
     method = LSTD.name
 
     def solve(self, stage: str, wanted: Mapping[str, Solve]) -> dict[str, Solution]:
-        return {name: _solved(solve) for name, solve in wanted.items()}
+        solutions = {name: _models(solve) for name, solve in wanted.items() if solve.is_for_models}
+        by_matrix: dict[tuple[Equations, bool], dict[str, Solve]] = {}
+        for name, solve in wanted.items():
+            if name not in solutions:
+                by_matrix.setdefault((solve.equations[0], solve.transposed), {})[name] = solve
+        for (equations, transposed), solves in by_matrix.items():
+            solutions |= _in_one_product(equations, transposed, solves)
+        return solutions
 
     def inverse(self, equations: Equations) -> Floats:
         return equations.system.solve(np.eye(equations.design.size)) / equations.sums.weight
 
 
-def _solved(solve: Solve) -> Solution:
+def _in_one_product(
+    equations: Equations, transposed: bool, solves: Mapping[str, Solve]
+) -> dict[str, Solution]:
+    right_sides = [right.to_array() for solve in solves.values() for right in solve.right_sides]
+    multiply = equations.system.solve_transposed if transposed else equations.system.solve
+    columns = multiply(np.column_stack(right_sides)) / equations.sums.weight
+    ends = np.cumsum([len(solve.right_sides) for solve in solves.values()])
+    return dict(zip(solves, map(Solution, np.hsplit(columns, ends[:-1])), strict=True))
+
+
+def _models(solve: Solve) -> Solution:
     first = solve.equations[0]
-    if not solve.is_for_models:
-        right_sides = np.column_stack([right.to_array() for right in solve.right_sides])
-        multiply = first.system.solve_transposed if solve.transposed else first.system.solve
-        return Solution(multiply(right_sides) / first.sums.weight)
     if first.problem.fold is not None:
         return _fold_model(first)
     if first.problem.policy is not None:

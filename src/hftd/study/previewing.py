@@ -13,7 +13,6 @@ from hftd.options.fit import FitOptions
 from hftd.protocol.local_sites import LocalSites
 from hftd.protocol.messages import Message, message_size
 from hftd.protocol.query import Content, Query, Refusal
-from hftd.study.preview_result import Preview, QueryUse
 from hftd.site.calibration import Calibrate
 from hftd.site.description import Describe
 from hftd.site.influences import Influences
@@ -21,6 +20,7 @@ from hftd.site.moments import Moments
 from hftd.site.small_cells import account
 from hftd.storage.jobs import Resources
 from hftd.study.flower.processes import require_flower
+from hftd.study.preview_result import Preview, QueryUse
 from hftd.study.settings import PLAN_FILE, SiteSettings
 from hftd.study.site_rules import is_sent_openly, permitted_site
 from hftd.tasks.catalogue import task_for

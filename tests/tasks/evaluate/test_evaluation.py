@@ -12,7 +12,7 @@ from decision_logs import CANDIDATES, EVALUATION, STATES, decision_log, state_va
 
 import hftd
 from hftd.cli import app
-from hftd.options.command import provenance
+from hftd.reports.command import command_of
 from hftd.storage.checkpoints import Checkpoint
 
 LOG = decision_log(1500)
@@ -70,7 +70,7 @@ def test_the_command_that_the_report_shows_repeats_it(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     decision_log().write_csv("log.csv")
     result = hftd.evaluate("log.csv", **EVALUATION, clip=4)
-    words = shlex.split(provenance(result.origin, result.options, "evaluate").command)
+    words = shlex.split(command_of(result))
     printed = CliRunner().invoke(app, [*words[1:], "--json"], catch_exceptions=False)
     assert json.loads(printed.stdout) == result.to_dict()
 

@@ -4,9 +4,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hftd.site.systems.products import TOTAL_STEP, LocalSystem
+from hftd.site.systems.effort import Workload
+from hftd.site.systems.sparse_operator import TOTAL_STEP, SparseOperator
 from hftd.site.systems.sparse_rows import SparseRows
-from hftd.fitting.wide.workload import Workload
 from hftd.td.wide_solver import Request
 
 ROWS = 30
@@ -37,7 +37,7 @@ def test_products_and_sums_are_those_of_lstd_lambda(seed, trace, transposed, cou
     traces *= rows.is_transition[:, None]
     A = traces.T @ (phi - rows.discounts[:, None] * np.roll(phi, -1, axis=0))
     counted = phi[rows.is_transition]
-    system = LocalSystem(rows, "all", float(trace))
+    system = SparseOperator(rows, "all", float(trace))
 
     models = generator.normal(size=(SIZE, count + 2))
     no_lanes = np.zeros((SIZE, 0))
@@ -64,7 +64,7 @@ def test_local_steps_are_those_of_a_plain_loop(seed, lanes, steps):
     decay = generator.random(SIZE)
     request = Request(False, np.zeros((SIZE, 3)), pulls, np.tile(decay[:, None], lanes))
     workload = Workload(passes=1, steps=steps)
-    found = LocalSystem(rows, "all", 0.0).respond(request, workload, np.arange(SIZE)).changes
+    found = SparseOperator(rows, "all", 0.0).respond(request, workload, np.arange(SIZE)).changes
 
     squares = np.square(phi[rows.is_transition]).sum(axis=0)
     step_sizes = 1 / (max(1, steps / ROWS) * squares * (1 + decay) / TOTAL_STEP + 3 + decay)

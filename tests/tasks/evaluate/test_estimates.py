@@ -22,7 +22,6 @@ from hypothesis import strategies as st
 from known import FLIGHTS
 
 import hftd
-from hftd.fitting.off_policy import solving
 
 LOG = decision_log()
 SOFT = EVALUATION | {"policy": {"soft": "probability:soft"}}
@@ -143,7 +142,7 @@ def test_standard_errors_are_those_of_the_jackknife(cluster):
 
 @pytest.mark.parametrize("propensity", ["chance", None])
 def test_a_wide_evaluation_is_the_narrow_one(propensity, monkeypatch):
-    monkeypatch.setattr("hftd.solvers.choice.BLOCK_FEATURES", 8)
+    monkeypatch.setattr("hftd.td.wide_system.BLOCK_FEATURES", 8)
     options = SOFT | WIDE | {"propensity": propensity, "by": "state"}
     (wide,) = hftd.evaluate(LOG, **options, tolerance=1e-6).policies
     (narrow,) = hftd.evaluate(LOG, **options | {"method": "lstd"}).policies
@@ -158,7 +157,7 @@ def test_a_wide_evaluation_is_the_narrow_one(propensity, monkeypatch):
 def test_candidates_share_their_exchanges_or_take_turns(monkeypatch):
     together = hftd.evaluate(LOG, **EVALUATION)
     assert together.exchanges == hftd.evaluate(LOG, **SOFT).exchanges
-    monkeypatch.setattr(solving, "NUMBERS_AT_ONCE", 1)
+    monkeypatch.setattr("hftd.solvers.solver.NUMBERS_AT_ONCE", 1)
     in_turns = hftd.evaluate(LOG, **EVALUATION)
     assert in_turns.exchanges > together.exchanges
     assert figures(in_turns) == pytest.approx(figures(together))

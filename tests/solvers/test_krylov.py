@@ -8,10 +8,13 @@ from wide_cases import OPTIONS, ExactFit, random_case, random_log
 from wide_logs import MOUNTAIN_CAR, mountain_car
 
 import hftd
-from hftd.fitting.wide import efforts, exchanges, solving
 from hftd.protocol.local_sites import LocalSites
 from hftd.protocol.messages import to_message
+from hftd.site.problem import Accuracy
+from hftd.site.systems.effort import effort_for
+from hftd.solvers import krylov
 from hftd.storage.checkpoints import Checkpoint
+from hftd.td.wide_solver import Effort
 
 pytestmark = pytest.mark.usefixtures("small_block")
 
@@ -82,7 +85,7 @@ def test_resampled_errors_are_the_exact_ones_on_average(cluster):
 
 def test_sets_without_a_solve_of_their_own_get_resampled_errors(monkeypatch):
     solved = hftd.fit(LOG, **WIDE)
-    monkeypatch.setattr(solving, "MOST_SOLVED_SETS", 2)
+    monkeypatch.setattr("hftd.inference.sensitivity.MOST_SOLVED_SETS", 2)
     largest, *others = zip(hftd.fit(LOG, **WIDE).sites, solved.sites, strict=True)
     assert largest[0].start_value_se == pytest.approx(largest[1].start_value_se, rel=0.01)
     for resampled, exact in others:
@@ -90,9 +93,9 @@ def test_sets_without_a_solve_of_their_own_get_resampled_errors(monkeypatch):
         assert resampled.start_value_se == pytest.approx(exact.start_value_se, rel=3 / 8)
 
 
-def test_lanes_that_take_turns_give_the_same_errors(monkeypatch):
+def test_columns_that_take_turns_give_the_same_errors(monkeypatch):
     together = hftd.fit(LOG, **WIDE, tolerance=1e-5)
-    monkeypatch.setattr(exchanges, "NUMBERS_AT_ONCE", 3 * together.features)
+    monkeypatch.setattr(krylov, "NUMBERS_AT_ONCE", 3 * together.features)
     in_turns = hftd.fit(LOG, **WIDE, tolerance=1e-5)
     assert in_turns.exchanges > 2 * together.exchanges
     errors = [
@@ -148,8 +151,12 @@ def test_local_steps_carry_news_through_long_episodes(monkeypatch):
     exact = hftd.fit(log, **options, method="lstd").predict(log).values
 
     def gap(local_steps):
-        effort = efforts.Effort(0, most_exchanges=25, window=48, local_steps=local_steps)
-        monkeypatch.setattr(efforts, "for_model", lambda _: effort)
+        effort = Effort(0, most_exchanges=25, window=48, local_steps=local_steps)
+
+        def chosen(accuracy, *others):
+            return effort if accuracy is Accuracy.MODEL else effort_for(accuracy, *others)
+
+        monkeypatch.setattr(krylov, "effort_for", chosen)
         values = hftd.fit(log, **options, method="hftd-wide").predict(log).values
         return np.linalg.norm(values - exact) / np.linalg.norm(exact)
 
@@ -202,7 +209,7 @@ def test_it_resumes_to_the_same_bits(tmp_path, monkeypatch, stop_after):
     LOG.write_csv(tmp_path / "log.csv")
     options = WIDE | {"ridge": "auto", "holdout": 0.2}
     monkeypatch.setattr(Checkpoint, "due", True)
-    exchange = exchanges.Exchanges._exchange
+    exchange = krylov.KrylovSolver._exchange
     made = []
 
     def counted(self, *arguments):
@@ -211,7 +218,7 @@ def test_it_resumes_to_the_same_bits(tmp_path, monkeypatch, stop_after):
             raise KeyboardInterrupt
         exchange(self, *arguments)
 
-    monkeypatch.setattr(exchanges.Exchanges, "_exchange", counted)
+    monkeypatch.setattr(krylov.KrylovSolver, "_exchange", counted)
     with pytest.raises(KeyboardInterrupt):
         hftd.fit(tmp_path / "log.csv", **options, out=tmp_path / "out")
     resumed = hftd.resume(tmp_path / "out")

@@ -1,20 +1,22 @@
 """The coordinator against sites that are watched, silent, forgetful or limited in time."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
 from known import SMALL_FIT, leaves, small_log
 
 import hftd
-from hftd.fitting.coordinator import coordinate
-from hftd.tasks.jobs import log_format
-from hftd.options.fit import FitOptions
-from hftd.site.site import Site
-from hftd.site.rounds.step import Step
 from hftd.logs.reading import read_logs
+from hftd.options.fit import FitOptions
 from hftd.protocol.local_sites import LocalSites
 from hftd.protocol.messages import to_message
-from hftd.storage.checkpoints import Checkpoint
+from hftd.site.rounds.step import Step
+from hftd.site.site import Site
+from hftd.storage.jobs import Resources
+from hftd.tasks.fit.task import FIT
+from hftd.tasks.log_task import log_format
 
 
 class Watched(LocalSites):
@@ -29,7 +31,7 @@ class Watched(LocalSites):
         self.corrections = []
 
     def fit(self, seconds=None):
-        return coordinate(self, self.options, Checkpoint(), seconds=seconds)
+        return FIT.run(self, self.options, Resources(), seconds).result
 
     def _exchange(self, batches):
         query = next(iter(batches.values()))[0]
@@ -54,6 +56,8 @@ def outline(episodes, **options):
         (query.name, path, np.shape(value))
         for query, part in sites.answers
         for path, value in leaves(to_message(part))
+        # A personalised model has a number for each feature, or is left out.
+        if (path, np.shape(value)) not in [(".correction", ()), (".correction", (7,))]
     ]
 
 
@@ -73,11 +77,8 @@ def test_that_outline_would_show_a_value_per_episode():
 @pytest.mark.parametrize("options", [{}, {"weights": "sites", "cluster": "episode"}])
 def test_the_model_needs_only_totals(method, options):
     class TotalsOnly(Watched):
-        def each(self, query):
-            return {}
-
-        def total_and_each(self, summed, shown):
-            return self.total(summed), {}
+        def _collect(self, batches):
+            return replace(super()._collect(batches), per_site={})
 
     options = options | {"method": method, "rounds": 25}
     blind = TotalsOnly(small_log(), **options).fit()
@@ -118,7 +119,7 @@ def test_a_site_that_loses_its_memory_makes_all_corrections_start_again():
 def test_a_site_that_is_silent_at_the_end_keeps_its_row():
     class Leaving(Watched):
         def _exchange(self, batches):
-            if batches["north"][0].name == "evaluate":
+            if batches["north"][0].name == "influences":
                 batches = {name: own for name, own in batches.items() if name != "west"}
             return super()._exchange(batches)
 
@@ -143,7 +144,7 @@ def test_a_time_budget_asks_for_rounds_if_no_method_is_named():
 
 
 def test_a_wide_fit_keeps_to_a_time_budget_with_any_number_of_steps(monkeypatch):
-    monkeypatch.setattr("hftd.solvers.choice.BLOCK_FEATURES", 0)
+    monkeypatch.setattr("hftd.td.wide_system.BLOCK_FEATURES", 0)
     sites = Watched(small_log(), method="hftd-wide", ridge=2, local_steps=10**10)
     result = sites.fit(seconds=0.002)
     assert result.converged

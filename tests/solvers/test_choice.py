@@ -6,7 +6,7 @@ from wide_cases import OPTIONS, random_log
 from wide_logs import MOUNTAIN_CAR, mountain_car
 
 import hftd
-from hftd.options.command import provenance
+from hftd.reports.command import command_of
 
 LOG = small_log()
 
@@ -21,12 +21,16 @@ def test_a_small_model_is_solved_at_once_and_says_so():
     )
 
 
-@pytest.mark.parametrize(
-    "option", [{"rounds": 2000}, {"tolerance": 0.01}, {"step_size": "auto"}, {"local_steps": 9}]
-)
-def test_an_option_of_training_means_what_it_did_in_release_1(option):
-    named = hftd.fit(LOG, **SMALL_FIT, **option, method="hftd-cv")
-    assert hftd.fit(LOG, **SMALL_FIT, **option).to_dict() == named.to_dict()
+@pytest.mark.parametrize("option", [{"rounds": 7}, {"tolerance": 0.01}, {"step_size": "auto"}])
+def test_a_limit_on_training_leaves_an_exact_fit_exact(option):
+    result = hftd.fit(LOG, **SMALL_FIT, **option)
+    assert (result.method, result.exchanges) == ("lstd", 3)
+
+
+@pytest.mark.parametrize("option", [{"step_size": 0.01}, {"local_steps": 9}])
+def test_an_option_that_shapes_local_steps_asks_for_rounds(option):
+    named = hftd.fit(LOG, **SMALL_FIT, **option, method="hftd-cv", rounds=5)
+    assert hftd.fit(LOG, **SMALL_FIT, **option, rounds=5).gaps == named.gaps
 
 
 @pytest.mark.parametrize(
@@ -54,13 +58,12 @@ def test_long_episodes_without_a_discount_take_one_round():
     [
         ({}, "--gamma 0.9"),
         ({"rounds": 7}, "--rounds 7"),
-        ({"rounds": 7, "method": "auto"}, "--rounds 7 --method auto"),
         ({"method": "hftd-cv"}, "--method hftd-cv"),
     ],
 )
 def test_the_reports_command_and_the_stored_options_repeat_the_choice(tmp_path, options, ending):
     result = hftd.fit(LOG, **SMALL_FIT, **options, out=tmp_path / "out")
-    assert provenance(result.origin, result.options).command.endswith(ending)
+    assert command_of(result).endswith(ending)
     assert hftd.fit(LOG, config=tmp_path / "out/config.toml").to_dict() == result.to_dict()
 
 

@@ -74,7 +74,7 @@ def test_plain_averaging_settles_elsewhere_and_says_so(flights):
 
 
 def test_too_few_rounds_are_reported(flights):
-    result = hftd.fit(flights, config=FLIGHTS_CONFIG, rounds=2)
+    result = hftd.fit(flights, config=FLIGHTS_CONFIG, method="hftd-cv", rounds=2)
     assert (result.rounds, result.converged) == (2, False)
     assert "not converged" in result.warnings[0]
 

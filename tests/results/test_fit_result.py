@@ -8,7 +8,7 @@ import pytest
 from known import SMALL_FIT, command, small_log
 
 import hftd
-from hftd.options.command import provenance
+from hftd.reports.command import command_of
 
 LOG = small_log(episodes=40)
 NEW = pl.DataFrame({"x": [40, 40, 60], "flag": 1, "ward": ["b", "annex", "tent"], "step": 1})
@@ -65,7 +65,7 @@ def test_a_report_overwrites_no_earlier_one(result, tmp_path, monkeypatch):
 )
 def test_the_reports_command_says_all_or_names_the_stored_options(options, flags):
     result = hftd.fit(LOG, **SMALL_FIT | options, method="lstd")
-    assert flags in provenance(result.origin, result.options).command
+    assert flags in command_of(result)
 
 
 def test_an_unseen_level_is_an_error_that_names_the_option(result):
