@@ -13,6 +13,7 @@ from hftd.protocol.query import Content
 from hftd.site.episode_sets import reported_levels
 from hftd.site.policies.actions import written_actions
 from hftd.site.rows import Rows
+from hftd.site.site import SumOverRows
 
 
 def _group_levels(rows: Rows) -> dict[str, list[str]]:
