@@ -39,12 +39,12 @@ def wait_for(condition, seconds=120):
 
 
 def shorten_reproduction(patch):
-    from hftd.paper import experiments, true_values
+    from hftd.paper import experiments, lines
 
     patch.setitem(experiments.TASKS, "mountain-car", ("Mountain Car", 300))
     patch.setattr(experiments, "SPEED_UP_AGENTS", (1, 16))
     patch.setattr(experiments, "REFERENCE_STEPS", 50_000)
-    patch.setattr(true_values, "FINE_STEPS", 50_000)
+    patch.setattr(lines, "FINE_STEPS", 50_000)
 
 
 def training(**keys):

@@ -14,11 +14,11 @@ from .online.server import Server as Server
 from .paper.reproduce import reproduce as reproduce
 from .results.evaluation.result import Evaluation as Evaluation
 from .results.fit.result import FitResult as FitResult
-from .results.inspection.result import Inspection as Inspection
+from .results.inspection import Inspection as Inspection
 from .results.prediction.result import Prediction as Prediction
 from .results.simulations.analysis import Analysis as Analysis
+from .results.simulations.analysis import Plan as Plan
 from .results.simulations.comparison import Comparison as Comparison
-from .results.simulations.plan import Plan as Plan
 from .results.simulations.reproduction import Reproduction as Reproduction
 from .results.simulations.run import RunResult as RunResult
 from .results.simulations.sweep import Sweep as Sweep

@@ -13,7 +13,7 @@ from plain_loop import PlainLoop, Samples
 
 import hftd
 from hftd.engine.live_engine import LiveEngine, open_streams
-from hftd.engine.live_lstd import LiveLstdEngine
+from hftd.engine.lstd import LiveLstdEngine
 from hftd.environments.catalogue import environment_settings
 from hftd.methods.catalogue import algorithm_named
 from hftd.methods.schedule import LocalSteps, Schedule

@@ -7,8 +7,8 @@ from known import ROOT, training
 
 import hftd
 from hftd.environments import mountain_car
+from hftd.environments.compiled.federations import CompiledStreams
 from hftd.environments.compiled.parts import Random
-from hftd.environments.compiled.streams import CompiledStreams
 from hftd.environments.compiled.walks import compiled_walk
 
 

@@ -10,8 +10,9 @@ from known import ROOT
 from log_files import CSV, LOG, assert_same, fit, saved, with_cell
 
 import hftd
-from hftd import limits, nesting
+from hftd import limits
 from hftd.settings.flag_text import toml_value
+from hftd.text import nesting
 
 HEADER, ROWS = CSV.split("\n", 1)
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from log_files import LOG, assert_same, fit, new_warnings, saved
 
 import hftd
-from hftd.logs.sorting import sorting_order
+from hftd.logs.reading import sorting_order
 
 CLEAN = fit(LOG)
 ENDS = {"terminal": None, "ends": "terminal"}

@@ -9,7 +9,7 @@ import hftd
 from hftd.environments import mountain_car
 from hftd.environments.catalogue import environment_settings
 from hftd.paper.claims import verdicts
-from hftd.paper.true_values import true_values
+from hftd.paper.lines import true_values
 from hftd.storage.checkpoints import Checkpoint, Schema
 from hftd.storage.folders import Folder
 from hftd.td.sums import pooled_system

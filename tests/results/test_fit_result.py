@@ -8,7 +8,7 @@ import pytest
 from known import SMALL_FIT, command, small_log
 
 import hftd
-from hftd.reports.command import command_of
+from hftd.reports.small_print import command_of
 
 LOG = small_log(episodes=40)
 NEW = pl.DataFrame({"x": [40, 40, 60], "flag": 1, "ward": ["b", "annex", "tent"], "step": 1})

@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hftd.site.systems.effort import Workload
-from hftd.site.systems.sparse_operator import TOTAL_STEP, SparseOperator
-from hftd.site.systems.sparse_rows import SparseRows
+from hftd.site.systems.sparse_operator import TOTAL_STEP, SparseOperator, SparseRows
 from hftd.td.wide_solver import Request
 
 ROWS = 30

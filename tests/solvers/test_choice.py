@@ -6,7 +6,7 @@ from wide_cases import OPTIONS, random_log
 from wide_logs import MOUNTAIN_CAR, mountain_car
 
 import hftd
-from hftd.reports.command import command_of
+from hftd.reports.small_print import command_of
 
 LOG = small_log()
 

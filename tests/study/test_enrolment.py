@@ -17,7 +17,7 @@ from known import ROOT, SMALL_FIT, command, small_log
 import hftd
 from hftd.settings.table import read_toml
 from hftd.study.enrolment import advice
-from hftd.study.flower import clocks
+from hftd.study.flower import supernode
 from hftd.study.flower.processes import Child
 from hftd.study.settings import SiteSettings
 
@@ -135,6 +135,6 @@ def test_a_wrong_clock_is_named(tmp_path, ahead, told):
         arguments = (f"127.0.0.1:{server.server_port}", certificates / "ca.crt")
         if told:
             with pytest.raises(hftd.HftdError, match=f"clock is about .* s {told} the coordinator"):
-                clocks.require_near_clock(*arguments)
+                supernode.require_near_clock(*arguments)
         else:
-            assert clocks.require_near_clock(*arguments) is None
+            assert supernode.require_near_clock(*arguments) is None

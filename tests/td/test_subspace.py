@@ -11,10 +11,10 @@ def test_it_finds_the_fixed_point_among_any_directions(seed, count):
     A = 8 * np.eye(8) + generator.normal(size=(8, 8))
     b = generator.normal(size=8)
     directions = generator.normal(size=(count, 8))
-    subspace = Subspace(b, window=8)
+    subspace = Subspace.starting(b)
     # A repeated direction and one of zeros add nothing.
     for direction in [*directions, 2 * directions[0], np.zeros(8)]:
-        subspace.extend(direction.copy(), A @ direction)
+        subspace.extend(direction.copy(), A @ direction, window=8)
     expected = np.linalg.solve(directions @ A @ directions.T, directions @ b) @ directions
     np.testing.assert_allclose(subspace.solution, expected, atol=1e-9)
     np.testing.assert_allclose(subspace.residual, b - A @ expected, atol=1e-9)

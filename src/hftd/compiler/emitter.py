@@ -1,16 +1,17 @@
-"""A graph as LLVM instructions.
+"""A graph as LLVM code, and that as machine code for this processor.
 
 Numbers are computed once. Vectors are never stored on the way: each sum, and then all the changes
 together, is one pass in which an entry is computed from the inputs. Vectors are padded to whole
 chunks of eight. The padding may hold anything, and sums leave it out.
 """
 
+import weakref
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 
 from hftd.compiler import graph, instructions
 from hftd.compiler.graph import Node
@@ -189,3 +190,34 @@ class Emitter:
         for index in range(count):
             carried = body(INT(index), carried)
         return carried
+
+
+class MachineCode:
+    """Its functions can be called for as long as this object lives."""
+
+    def __init__(self, module: Any) -> None:
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
+        machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
+            cpu=binding.get_host_cpu_name(),
+            features=binding.get_host_cpu_features().flatten(),
+            opt=2,
+            jit=True,
+        )
+        # A context of its own, since threads may not share one. The emitter writes loops as they
+        # should run, so LLVM's optimiser, which would take most of the time, is left out.
+        context = binding.create_context()
+        parsed = binding.parse_assembly(str(module), context)
+        parsed.verify()
+        self._engine = binding.create_mcjit_compiler(parsed, machine)
+        self._engine.finalize_object()
+        weakref.finalize(self, _close, self._engine, context)
+
+    def address(self, function: str) -> int:
+        return int(self._engine.get_function_address(function))
+
+
+def _close(engine: Any, context: Any) -> None:
+    """The code must go before its context."""
+    engine.close()
+    context.close()

@@ -12,7 +12,7 @@ import numpy as np
 from hftd.engine.intrinsics import WIDTH, load, store
 from hftd.engine.jit import inlined, kernel, with_inlined_methods
 from hftd.engine.layout import Array, aligned_zeros
-from hftd.engine.sparse_log import SparseLog
+from hftd.engine.sparse_sums import SparseLog
 from hftd.types import Floats
 
 # What the steps hold of each feature, side by side.

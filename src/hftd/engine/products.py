@@ -10,7 +10,7 @@ import numpy as np
 from hftd.engine.intrinsics import WIDTH, load, prefetch, store, zeros
 from hftd.engine.jit import kernel
 from hftd.engine.layout import Array, aligned_zeros
-from hftd.engine.sparse_log import SparseLog
+from hftd.engine.sparse_sums import SparseLog
 from hftd.types import Floats, Ints
 
 # Larger tables make a pass wait for memory, unless it asks for its features early.

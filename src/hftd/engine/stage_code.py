@@ -8,10 +8,9 @@ from typing import Any
 from llvmlite import ir
 
 from hftd.compiler import graph, instructions
-from hftd.compiler.emitter import VECTORS_PER_RANK, Emitter, padded
+from hftd.compiler.emitter import VECTORS_PER_RANK, Emitter, MachineCode, padded
 from hftd.compiler.graph import Node
 from hftd.compiler.instructions import DOUBLE, INT, INT_32, WIDTH, pointer, read
-from hftd.compiler.machine_code import MachineCode
 from hftd.compiler.tracing import Changes
 from hftd.engine import layout
 from hftd.engine.rows import RowLayout

@@ -5,8 +5,7 @@ from dataclasses import replace
 
 from hftd.compiler import graph
 from hftd.compiler.graph import Node
-from hftd.compiler.linear import coefficients, combination
-from hftd.compiler.sparse import sparse_changes
+from hftd.compiler.sparse import coefficients, combination, sparse_changes
 from hftd.compiler.tracing import Changes
 from hftd.engine import layout
 from hftd.engine.stage_code import TracedStage

@@ -11,7 +11,14 @@ import numpy as np
 
 from hftd import limits
 from hftd.environments import variation
-from hftd.environments.encoders import AsTheyAre, Encoder, Tiling, built_in_encoder, check_space
+from hftd.environments.encoders import (
+    AsTheyAre,
+    Encoder,
+    TileCode,
+    Tiling,
+    built_in_encoder,
+    check_space,
+)
 from hftd.environments.exact_models import exact_chain, exact_federation
 from hftd.environments.gym_streams import CHUNK_STEPS, GymStreams
 from hftd.environments.gym_tables import table_of
@@ -19,8 +26,11 @@ from hftd.environments.gym_tasks import Environment, GymTask
 from hftd.environments.policies import load_policy
 from hftd.environments.policy_tables import PolicyTable
 from hftd.environments.recordings import check_recording, recorded_federation
-from hftd.environments.rollouts import Rollout, roll_out, steps_of
-from hftd.environments.tile_codes import TileCode
+from hftd.environments.rollouts import (
+    Rollout,
+    roll_out,
+    steps_of,
+)
 from hftd.environments.workers import Workers
 from hftd.errors import InputError
 from hftd.td.federation import Federation

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from hftd.environments.encoders import TileCode
 from hftd.environments.simulator import Simulator
-from hftd.environments.tile_codes import TileCode
 from hftd.td.features import tile_shifts
 
 LEFT_WALL = -1.2

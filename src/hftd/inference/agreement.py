@@ -1,4 +1,4 @@
-"""The first exchanges of a fit, in which the sites agree on the features and their names."""
+"""The first exchanges of a fit, in which the sites agree on the features, their names and time."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -7,20 +7,28 @@ import numpy as np
 
 from hftd import limits
 from hftd.design.building import build_design, with_occurring
+from hftd.design.clock import Clock
 from hftd.design.design import Design
 from hftd.errors import InputError
-from hftd.inference.timing import clock_for, grid_for
 from hftd.logs import spellings
 from hftd.logs.columns import mixed_kinds
+from hftd.logs.periods import Grid
 from hftd.options.fit import FitOptions
 from hftd.protocol.sites import Sites
-from hftd.site.description import Describe, Description, NumberSums
+from hftd.site.description import Describe, Description, NumberSums, TimeSums
 from hftd.site.moments import Occurring
 from hftd.site.policies.actions import Actions
 from hftd.site.setup import Setup
 from hftd.site.vocabulary import SiteWriting, Vocabulary
 from hftd.solvers.choice import may_need_counts
 from hftd.types import Floats
+
+# Up to a horizon, periods get about so many cells, and fewer if there are very many episodes.
+MOST_CELLS = 50
+FEWEST_CELLS = 20
+AFFORDABLE_PIECES = 2_000_000
+CELLS_IN_A_MEAN_EPISODE = 16
+MOST_STEPS_WITH_A_LEVEL = 200
 
 
 @dataclass(frozen=True)
@@ -137,3 +145,39 @@ def _mixed_kinds(by_site: Mapping[str, SiteWriting], column: str) -> InputError:
     numbers_at = [f"site '{name}'" for name, own in by_site.items() if column in own.numeric]
     text_at = [f"site '{name}'" for name, own in by_site.items() if own.levels.get(column)]
     return mixed_kinds(column, min(numbers_at, default="one site"), min(text_at, default="another"))
+
+
+def grid_for(options: FitOptions, times: TimeSums, episodes: int) -> Grid | None:
+    """The grid that periods are cut on, if rows are periods."""
+    if not options.stop:
+        return None
+    # Censoring within a cell is taken to be even, which holds only if episodes span many.
+    widths = [times.follow_up / episodes / CELLS_IN_A_MEAN_EPISODE]
+    if options.horizon:
+        cells = min(MOST_CELLS, max(FEWEST_CELLS, AFFORDABLE_PIECES // episodes))
+        widths.append(options.horizon / cells)
+    return Grid.at_least(min(filter(None, widths), default=1.0), options.horizon)
+
+
+def clock_for(options: FitOptions, times: TimeSums, grid: Grid | None) -> Clock | None:
+    if not (horizon := options.horizon):
+        return None
+    if grid:
+        knots = _points_before(horizon, Grid.at_least(max(grid.width, horizon / MOST_CELLS)))
+    elif options.duration:
+        knots = _points_before(horizon, Grid.at_least(horizon / FEWEST_CELLS))
+    else:
+        steps = Grid.at_least(max(1.0, horizon / MOST_STEPS_WITH_A_LEVEL))
+        knots = sorted({*_points_before(horizon, steps), horizon - 1})
+    return Clock(
+        horizon=horizon,
+        knots=knots,
+        fades=grid is not None,
+        column=options.time_column,
+        origin=times.origin,
+    )
+
+
+def _points_before(horizon: float, grid: Grid) -> list[float]:
+    last_cell = int(grid.cell_until(np.array(horizon)))
+    return [cell * grid.width for cell in range(last_cell + 1)]

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from hftd.errors import InputError
+from hftd.site.calibration import Validate
 from hftd.site.problem import Accuracy
-from hftd.site.validation import Validate
 from hftd.solvers.equations import Equations
 from hftd.solvers.solver import Solve, Solver
 from hftd.types import Floats

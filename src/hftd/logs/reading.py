@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
+import numpy as np
 import polars as pl
 
 from hftd import limits
@@ -10,17 +12,19 @@ from hftd.errors import InputError
 from hftd.logs.account import Account
 from hftd.logs.agreement import levels_kept_apart, look_alike_sites, with_agreed_keys
 from hftd.logs.cells.dates import Positions
+from hftd.logs.cells.labels import as_labels
 from hftd.logs.columns import MISSING_LEVEL, mixed_kinds
 from hftd.logs.episodes import site_log
 from hftd.logs.identifiers import check_identifiers
 from hftd.logs.roles import LogFormat, TypedFile, typed_files
 from hftd.logs.sequence import sequence_doubts
 from hftd.logs.site_log import SiteLog, Writing
-from hftd.logs.sorting import sorting_order
 from hftd.logs.sources import Source, no_rows
+from hftd.types import Ints
 
 # Of the warnings that may explain an error, so many are shown with it.
 SHOWN_WITH_AN_ERROR = 3
+SORTED_BY = ("site", "episode", "order", "stop", "start")
 
 
 def read_logs(
@@ -100,3 +104,41 @@ def _one_table(
         levels = [role for role in roles if table[role].dtype == pl.String]
         table = table.with_columns(pl.col(levels).fill_null(MISSING_LEVEL))
     return table, orders
+
+
+def sorting_order(table: pl.DataFrame) -> Ints:
+    """Rows that are alike in all those keep their order.
+
+    NumPy's stable sort makes use of rows that are in order already, as a log's mostly are. Keys
+    are joined into one number where they fit, since each further key takes another sort.
+    """
+    keys: list[Any] = []
+    room = 0
+    for role in SORTED_BY:
+        if role not in table.columns:
+            continue
+        key = _sortable(table[role])
+        span = int(key.max()) - int(key.min()) + 1 if key.dtype.kind == "i" else None
+        if span and span <= room:
+            keys[-1] = keys[-1] * span + (key - key.min())
+            room //= span
+        elif span and span < 2**62:
+            keys.append(key - key.min())
+            room = 2**62 // span
+        else:
+            keys.append(key)
+            room = 0
+    return np.lexsort(keys[::-1])
+
+
+def _sortable(column: pl.Series) -> Any:
+    """Numbers that sort as it does, with a missing value first."""
+    if column.dtype == pl.String:
+        return as_labels(column).codes.astype(np.int64)
+    if column.dtype == pl.Int128:
+        return column.rank("dense").cast(pl.Int64).to_numpy()
+    return (
+        column.to_numpy()
+        if column.dtype == pl.Int64
+        else column.cast(pl.Float64).fill_null(-np.inf).to_numpy()
+    )

@@ -1,5 +1,6 @@
 """One file's cells as typed columns, each under the name of its role."""
 
+import operator
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
@@ -7,13 +8,12 @@ import polars as pl
 
 from hftd.errors import InputError
 from hftd.logs import forgotten_site
-from hftd.logs.cells import features, keys, labels, numbers, times
+from hftd.logs.cells import keys, labels, numbers, times
 from hftd.logs.cells.dates import Positions
 from hftd.logs.cells.text import first, stripped
 from hftd.logs.columns import Kind
 from hftd.logs.decisions import typed_decisions
-from hftd.logs.holdout_rule import held_out
-from hftd.logs.options import EpisodeOptions, ReadingOptions
+from hftd.logs.options import EpisodeOptions, HoldoutRule, ReadingOptions
 from hftd.logs.policies import PolicyFunction, PolicyOptions
 from hftd.logs.policy_functions import as_frame
 from hftd.logs.sheets import Sheet, Wanted
@@ -26,7 +26,7 @@ Reader = Callable[[Sheet, str], pl.Series]
 STATE_READERS: dict[Kind, Reader] = {
     "numbers": numbers.lengths_of_time,
     "labels": labels.labels,
-    "either": features.numbers_or_labels,
+    "either": labels.numbers_or_labels,
 }
 ROLE_READERS: dict[str, Reader] = {
     "reward": numbers.measurements,
@@ -38,6 +38,7 @@ ROLE_READERS: dict[str, Reader] = {
     "stop": numbers.lengths_of_time,
     "rate_column": numbers.measurements,
 }
+COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 
 
 @dataclass(frozen=True)
@@ -174,3 +175,39 @@ def _missing_role(sheet: Sheet, role: str, column: str, values: pl.Series) -> In
         f"{sheet.place(at, column)}: the value is missing, and every row needs its {role}."
         + (f" If '{cell}' is a name, give --missing-values ''." if is_name else "")
     )
+
+
+def held_out(sheet: Sheet, rule: HoldoutRule) -> pl.Series:
+    if not rule.comparison:
+        return numbers.flags(sheet, rule.column)
+    if rule.comparison not in COMPARISONS:
+        listed = [part.strip() for part in rule.value.split(",")]
+        among = labels.among(labels.labels(sheet, rule.column), listed)
+        return ~among if rule.comparison == "!=" else among
+    values, bound = _values_and_bound(sheet, rule)
+    held: pl.Series = COMPARISONS[rule.comparison](values, bound)
+    return held
+
+
+def _values_and_bound(sheet: Sheet, rule: HoldoutRule) -> tuple[pl.Series, float]:
+    """On one scale."""
+    bounds = times.possible_positions(rule.value, sheet.reading.date_format)
+    if not bounds:
+        raise InputError(
+            f"In --holdout, '{rule.value}' is neither a number nor a date like 2024-03-31."
+        )
+    positions = times.positions(sheet, rule.column)
+    if positions.scale == "durations" and "numbers" in bounds:
+        return numbers.lengths_of_time(sheet, rule.column), bounds["numbers"]
+    if positions.scale not in bounds:
+        raise InputError(
+            f"In --holdout, '{rule.value}' cannot be compared with '{rule.column}', which holds "
+            f"{positions.scale} in {sheet.name}. Write it like them, or give --date-format."
+        )
+    if not positions.certain:
+        sheet.account.doubt(
+            rule.column,
+            f"for --holdout it is read as {positions.description}, but another reading fits too. "
+            "Give --date-format, to be sure.",
+        )
+    return positions.values, bounds[positions.scale]

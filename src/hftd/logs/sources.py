@@ -11,10 +11,9 @@ import polars as pl
 
 from hftd.errors import InputError
 from hftd.logs.formats import columnar, json_rows, minari_source, statistical, unpacking
-from hftd.logs.formats.columnar import Partition
+from hftd.logs.formats.columnar import Partition, parts_of
 from hftd.logs.formats.delimited import read_delimited
 from hftd.logs.formats.frames import read_frame
-from hftd.logs.formats.parts import parts_of
 from hftd.logs.options import ReadingOptions
 from hftd.logs.sheets import MissingColumnError, Sheet, Wanted
 from hftd.text.decoding import FALLBACK_ENCODING, decode, read_bytes

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import polars as pl
 
 from hftd.errors import InputError
-from hftd.logs.cells import durations, features, keys, labels, numbers, times
+from hftd.logs.cells import durations, keys, labels, numbers, times
 from hftd.logs.cells.text import stripped
 from hftd.logs.sheets import Sheet
 
@@ -69,7 +69,7 @@ def _by_its_cells(sheet: Sheet, name: str) -> Surveyed:
         positions = times.positions(sheet, name)
         if positions.scale != "numbers":
             return Surveyed("times", positions.description, positions.values, stripped(sheet, name))
-    values = features.numbers_or_labels(sheet, name)
+    values = labels.numbers_or_labels(sheet, name)
     if values.dtype == pl.String:
         description = "declared category" if sheet.declares_category(name) else "category"
         return Surveyed("levels", description, values, values)

@@ -1,10 +1,9 @@
-"""The methods by name."""
+"""The methods by name, with the baselines, and the names of methods that only fits have."""
 
 from collections.abc import Sequence
 
 from hftd.errors import InputError, suggestion
 from hftd.methods.algorithm import Algorithm
-from hftd.methods.baselines import CENTRAL, LOCAL, LSTD
 from hftd.methods.fedhsa import FEDHSA
 from hftd.methods.fedtd import FEDTD
 from hftd.methods.hftd import HFTD
@@ -14,6 +13,9 @@ from hftd.methods.method import Method
 from hftd.methods.scafflsa import SCAFFLSA
 from hftd.methods.scaffold import SCAFFOLD
 
+LSTD = Algorithm("lstd", solves=True)
+LOCAL = Algorithm("local", alone=True)
+CENTRAL = Algorithm("central", centralised=True)
 # Programs may index a comparison's rows, so a new method goes last.
 BUILT_IN = (
     *map(Algorithm.of, (HFTD_CV, HFTD, FEDTD, SCAFFLSA, FEDHSA)),
@@ -23,6 +25,9 @@ BUILT_IN = (
 MADE_FOR_EQUAL_STEPS = (FEDTD.name, SCAFFLSA.name, FEDHSA.name)
 
 _algorithms = {algorithm.name: algorithm for algorithm in BUILT_IN}
+AUTO = "auto"
+WIDE = "hftd-wide"
+IN_ROUNDS = HFTD_CV.name
 
 
 def register_method(method: Method) -> None:
@@ -55,3 +60,18 @@ def algorithm_named(name: str, also_valid: Sequence[str] = ()) -> Algorithm:
             raise InputError("Give a method by its name, after hftd.register_method(method).")
         raise InputError(f"Unknown method '{name}'. {suggestion(name, known)}")
     return _algorithms[name]
+
+
+def algorithm_of_rounds(method: str) -> Algorithm:
+    for_fits = (AUTO, WIDE)
+    algorithm = algorithm_named(IN_ROUNDS if method in for_fits else method, also_valid=for_fits)
+    if not algorithm.standard:
+        raise InputError(
+            f"{method} has functions of its own, and runs in simulations only. For a fit, use "
+            f"{AUTO}, {IN_ROUNDS}, or a Method of a divisor and a correction."
+        )
+    return algorithm
+
+
+def needs_a_ridge(method: str) -> bool:
+    return method == WIDE

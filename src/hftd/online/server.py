@@ -11,8 +11,8 @@ from hftd import limits
 from hftd.errors import DivergenceError, InputError
 from hftd.methods import stages
 from hftd.methods.stages import ServerStages
+from hftd.online import combining as weighing
 from hftd.online import messages
-from hftd.online import weights as weighing
 from hftd.online.combining import total_of
 from hftd.online.encoding import encoded, loaded
 from hftd.online.messages import Broadcast, Message, Numbers, Reply, Row, Terms, Update, exchange_of

@@ -9,7 +9,7 @@ from hftd.errors import suggestion
 from hftd.logs.columns import Kind
 from hftd.logs.options import EpisodeOptions, ReadingOptions
 from hftd.logs.policies import PolicyOptions
-from hftd.methods import choice
+from hftd.methods import catalogue
 from hftd.methods.algorithm import Algorithm
 from hftd.settings.flag_text import toml_value
 from hftd.settings.table import FROM_ONE, Option, Settings, Version
@@ -43,7 +43,7 @@ class TrainingOptions(Settings):
             "the name of a method",
             "NAME",
         ),
-    ] = choice.AUTO
+    ] = catalogue.AUTO
     weights: Annotated[Literal["transitions", "sites"], Option("What counts equally.")] = (
         "transitions"
     )
@@ -71,7 +71,7 @@ class TrainingOptions(Settings):
     @property
     def algorithm(self) -> Algorithm:
         """That of a narrow fit's rounds."""
-        return choice.algorithm_of_rounds(self.method)
+        return catalogue.algorithm_of_rounds(self.method)
 
     @property
     def shapes_local_steps(self) -> bool:
@@ -109,7 +109,7 @@ class FitOptions(ReadingOptions, WordingOptions, TrainingOptions, DesignOptions,
 
     @model_validator(mode="after")
     def _wide_fit_has_a_ridge(self) -> Self:
-        if choice.needs_a_ridge(self.method) and not self.ridge:
+        if catalogue.needs_a_ridge(self.method) and not self.ridge:
             raise ValueError(f"--method {self.method} needs a --ridge, such as auto.")
         return self
 

@@ -6,17 +6,34 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
+from hftd.design.coding import with_unseen_level
 from hftd.design.design import Design
-from hftd.design.unseen import with_unseen_level
 from hftd.inference.covariance import combination_errors, covariance_root
-from hftd.inference.return_range import ReturnRange
 from hftd.inference.small_samples import interval_factor
 from hftd.storage.files import json_bytes, npz_arrays, npz_bytes, require_known_format
 from hftd.storage.folders import Folder, damaged
-from hftd.types import Floats, Json
+from hftd.types import Bools, Floats, Json
 from hftd.types.result import Array, IntArray, Result
 
 FORMAT = 5
+
+
+class ReturnRange(Result):
+    """The bounds that no return exceeded, where known. A value may exceed them by `margin`."""
+
+    low: float | None = None
+    high: float | None = None
+    margin: float = 0.0
+
+    def excludes(self, values: Floats) -> Bools:
+        low = -np.inf if self.low is None else self.low
+        high = np.inf if self.high is None else self.high
+        return (values < low - self.margin) | (values > high + self.margin)
+
+    def __str__(self) -> str:
+        if self.low is not None and self.high is not None:
+            return f"{self.low:g} to {self.high:g}"
+        return f"at most {self.high:g}" if self.low is None else f"at least {self.low:g}"
 
 
 class SiteChange(Result):

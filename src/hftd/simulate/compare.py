@@ -137,7 +137,7 @@ def _unfair_to(names: Sequence[str], schedule: Schedule) -> list[str]:
 
 
 def _files(result: Comparison) -> dict[str, bytes]:
-    from hftd.reports.figures import figure_files
+    from hftd.reports.page import figure_files
     from hftd.reports.simulations import plots
 
     columns = [name for name in MethodResult.model_fields if name != "curve"]

@@ -8,7 +8,7 @@ from typing import Any
 from hftd.errors import InputError
 from hftd.methods.outline import outline_of
 from hftd.methods.schedule import LocalSteps, Schedule
-from hftd.results.simulations.plan import Plan
+from hftd.results.simulations.analysis import Plan
 from hftd.runtime.threads import one_blas_thread
 from hftd.simulate.config import ConfigSource, checked_config, config_values
 from hftd.simulate.problem import require_sampling

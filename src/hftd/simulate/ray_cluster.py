@@ -6,7 +6,7 @@ import os
 import site
 import socket
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,10 @@ import platformdirs
 
 from hftd.errors import HftdError, missing_extra
 from hftd.runtime.threads import available_threads, one_blas_thread
+from hftd.simulate.config import Config
+from hftd.simulate.problem import Federations
+from hftd.storage.checkpoints import Checkpoint
+from hftd.types import Json
 
 RETRIES = 5
 OBJECT_STORE_BYTES = 100 * 2**20
@@ -24,6 +28,9 @@ CONSTANTS = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": False}
 # Without cluster mode, Ray listens on loopback.
 LOCAL_SWITCHES = SWITCHES | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 LOCAL_CONSTANTS = CONSTANTS | {"ENABLE_RAY_CLUSTER": False}
+IN_FLIGHT = 2000
+
+_federations = Federations()
 
 
 class Cluster:
@@ -123,3 +130,24 @@ def _join(ray: Any, address: str) -> None:
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (OSError, ValueError, RuntimeError) as error:
         raise HftdError(f"Cannot reach a Ray cluster at '{address}': {error}") from error
+
+
+def _point(config: Config, left_out: tuple[str, ...]) -> Json:
+    """A checked configuration carries its method's functions, so no node needs the user's file."""
+    from hftd.simulate.training import simulate_point
+
+    return simulate_point(config, _federations, left_out, Checkpoint(), 1)
+
+
+def on_ray(
+    configs: dict[int, Config], address: str, left_out: tuple[str, ...], threads: int | None
+) -> Generator[tuple[int, Json], None, None]:
+    with connected(address, threads) as cluster:
+        waiting = list(configs.items())[::-1]
+        running = dict[Any, int]()
+        while waiting or running:
+            while waiting and len(running) < IN_FLIGHT:
+                index, config = waiting.pop()
+                running[cluster.submit(_point, config, left_out)] = index
+            done = cluster.first_done(list(running))
+            yield running.pop(done), cluster.result(done)

@@ -79,7 +79,7 @@ def _perform(job: Json, resources: Resources) -> RunResult:
 
 
 def _files(result: RunResult) -> dict[str, bytes]:
-    from hftd.reports.figures import figure_files
+    from hftd.reports.page import figure_files
     from hftd.reports.simulations import plots
 
     columns = list(dict.fromkeys(("round", "error", "error_se", *CURVE_COLUMNS)))

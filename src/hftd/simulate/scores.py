@@ -1,10 +1,13 @@
-"""A run's errors at its recorded rounds: against the shared θ*, and against each agent's θᵢ*."""
+"""What a run measures by round: its errors, and its samples, bytes and simulated time."""
 
 import numpy as np
 
 from hftd import limits
+from hftd.engine.engine import Engine
+from hftd.methods.compression import BYTES_PER_NUMBER
 from hftd.simulate.problem import Problem
-from hftd.types import Arrays, Floats
+from hftd.simulate.setting_tables import Clock, per_agent
+from hftd.types import Arrays, Floats, Ints
 
 
 class Scores:
@@ -86,3 +89,33 @@ def _mean_squared_distances(points: Floats, others: Floats, weights: Floats) -> 
     centre = np.einsum("o,od->d", weights, others)
     spread = (np.square(others - centre).sum(axis=1) * weights).sum()
     return np.asarray(np.square(points - centre).sum(axis=1) + spread)
+
+
+class Costs:
+    """`agents` are those of the federation, whom a centralised learner stands in for."""
+
+    def __init__(self, clock: Clock | None, agents: int) -> None:
+        clock = clock or Clock()
+        self.step_time = per_agent("clock.step", clock.step, agents)
+        self.latency = per_agent("clock.latency", clock.latency, agents)
+        bandwidth = np.inf if clock.bandwidth is None else clock.bandwidth
+        self.bandwidth = per_agent("clock.bandwidth", bandwidth, agents)
+
+    def at(self, marks: Ints, engine: Engine) -> dict[str, Floats]:
+        """Of one repeat, on average, by the names that a `Curve` has for them."""
+        method = engine.schedule.method
+        per_turn = engine.program.outline.bytes_per_turn
+        exchanges = method.exchanges_in_rounds * (1 + method.probes)
+        step_time = self.step_time
+        turn_time = exchanges * self.latency + per_turn / self.bandwidth
+        if method.centralised:
+            step_time = step_time.mean(keepdims=True)
+            turn_time = np.zeros(1)
+        samples, turns, time = engine.tallies(marks, step_time, turn_time)
+        sent = turns * per_turn
+        if method.solves:
+            # Whenever it stops, each agent sends A and b once, and gets θ back.
+            per_agent_once = BYTES_PER_NUMBER * engine.size * (engine.size + 2)
+            sent = sent + per_agent_once * len(step_time)
+            time = time + (self.latency + per_agent_once / self.bandwidth).max()
+        return {"samples": samples, "bytes": sent, "time": time}

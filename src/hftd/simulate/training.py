@@ -7,8 +7,7 @@ import numpy as np
 
 from hftd.engine.engine import Engine
 from hftd.engine.live_engine import LiveEngine
-from hftd.engine.live_lstd import LiveLstdEngine
-from hftd.engine.lstd import LstdEngine
+from hftd.engine.lstd import LiveLstdEngine, LstdEngine
 from hftd.errors import DivergenceError
 from hftd.methods.auto_step import MOST_BACK_OFFS
 from hftd.methods.schedule import recorded_rounds
@@ -16,9 +15,8 @@ from hftd.results.simulations.run import Curve, RunResult
 from hftd.simulate import references
 from hftd.simulate.checkpoints import run_schema
 from hftd.simulate.config import Config
-from hftd.simulate.costs import Costs
 from hftd.simulate.problem import Federations, Problem, make_problem
-from hftd.simulate.scores import Scores
+from hftd.simulate.scores import Costs, Scores
 from hftd.storage.checkpoints import Checkpoint, Schema
 from hftd.td.features import from_basis, to_basis
 from hftd.td.federation import Federation

@@ -1,4 +1,4 @@
-"""Checks on a model: its predictions against realised returns, and against their range."""
+"""Checks on a model's predictions: against realised returns, their range, and other models'."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -11,7 +11,7 @@ from hftd.site.bounds import BoundCounts, PerCandidate
 from hftd.site.rows import Rows
 from hftd.site.setup import PerFeature
 from hftd.site.site import SumOverRows
-from hftd.site.small_cells.sizes import cell_sizes, episodes_with, rounded_up
+from hftd.site.small_cells.account import cell_sizes, episodes_with, rounded_up
 from hftd.types import Bools, Floats, Ints
 
 EDGES_IN_DEVIATIONS = np.arange(-3, 3.1, 0.5) + 0.25
@@ -96,3 +96,32 @@ class Calibrate(SumOverRows[ModelChecks]):
     def part(self, rows: Rows) -> ModelChecks:
         calibration = CalibrationSums.of(rows, self.calibrated)
         return ModelChecks(calibration, BoundCounts.of(rows, self.theta, self.bounds, self.margin))
+
+
+@dataclass(frozen=True)
+class ValidationErrors(Part):
+    """The rows that were scored, and each model's sum of squared errors."""
+
+    rows: Count
+    squares: Annotated[Floats, Shape(None)]
+
+
+@dataclass(frozen=True)
+class Validate(SumOverRows[ValidationErrors]):
+    """If it `completes` censored returns, then by the median model, which favours no extreme."""
+
+    models: Annotated[Floats, Shape("features", None)]
+    completes: bool
+
+    def part(self, rows: Rows) -> ValidationErrors:
+        values = rows.phi @ self.models
+        returns = rows.returns
+        if self.completes:
+            returns = rows.completed_returns(np.median(values, axis=1))
+        scored = rows.is_set_aside & ~np.isnan(returns)
+        weight = rows.options.row_weight(len(rows.transitions), rows.log.episodes)
+        errors = returns[scored, None] - values[scored]
+        return ValidationErrors(int(scored.sum()), weight * np.square(errors).sum(axis=0))
+
+    def fault_in(self, part: ValidationErrors) -> str | None:
+        return None if len(part.squares) == self.models.shape[1] else "it scores other models"

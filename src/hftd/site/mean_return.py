@@ -16,7 +16,7 @@ from hftd.logs.periods import SAME_TIME
 from hftd.protocol.fields import Shape
 from hftd.protocol.parts import Ragged
 from hftd.site.rows import Rows
-from hftd.site.small_cells.sizes import episodes_with
+from hftd.site.small_cells.account import episodes_with
 from hftd.td.traces import discounted_sums
 from hftd.types import Floats, Ints
 

@@ -16,7 +16,7 @@ from hftd.site.rows import Rows
 from hftd.site.setup import BlockMatrix, PerFeature, PerOwnFeature
 from hftd.site.site import SumOverRows
 from hftd.site.small_cells import account
-from hftd.site.systems.choice import system_of
+from hftd.site.systems import system_of
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from hftd.site.problem import Accuracy, Subset, TDProblem
 from hftd.site.rows import Rows
 from hftd.site.setup import PerFeature, PerOwnFeature
 from hftd.site.site import Site
-from hftd.site.systems.choice import system_of
+from hftd.site.systems import system_of
 from hftd.site.systems.system import SiteSystem
 from hftd.types import Floats, Ints
 

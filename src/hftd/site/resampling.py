@@ -19,7 +19,7 @@ from hftd.site.rows import Rows
 from hftd.site.scores import ModelScores, ValueModel, expected_shares, small_sample_factor
 from hftd.site.setup import PerFeature, model_key
 from hftd.site.site import SumOverRows
-from hftd.site.systems.choice import system_of
+from hftd.site.systems import system_of
 from hftd.types import Floats
 
 REPLICATES = 32

@@ -14,9 +14,9 @@ from hftd.protocol.query import Refusal
 from hftd.site.policies.ratios import Ratios
 from hftd.site.problem import Subset, TDProblem, episode_ranks, rank_of
 from hftd.site.setup import Setup
+from hftd.site.small_cells.account import episodes_with
 from hftd.site.small_cells.columns import without_small_cells
 from hftd.site.small_cells.features import FeatureCells
-from hftd.site.small_cells.sizes import episodes_with
 from hftd.td.features import Features
 from hftd.td.traces import discounted_sums, with_traces
 from hftd.td.transitions import Transitions

@@ -3,7 +3,7 @@
 from hftd import limits
 from hftd.design.design import Design
 from hftd.errors import InputError
-from hftd.methods import choice
+from hftd.methods import catalogue
 from hftd.options.fit import FitOptions
 from hftd.solvers.direct import DirectSolver
 from hftd.solvers.krylov import KrylovSolver
@@ -31,13 +31,13 @@ def may_need_counts(options: FitOptions, design: Design) -> bool:
 
 def choose_solver(options: FitOptions, design: Design, has_time_budget: bool) -> type[Solver]:
     """Return the solver that the method names, or that `auto` stands for."""
-    is_auto = options.method == choice.AUTO
+    is_auto = options.method == catalogue.AUTO
     is_wide = design.has_ridge and design.size > MOST_NARROW_FEATURES
     named = SOLVERS.get(options.method)
     if named is KrylovSolver or (is_auto and is_wide):
         return KrylovSolver
     if not is_auto:
-        remedy = f"That is the limit of --method {options.method}. Use --method {choice.AUTO}."
+        remedy = f"That is the limit of --method {options.method}. Use --method {catalogue.AUTO}."
         limits.check("features", design.size, limits.SOLVED_FEATURES, remedy)
     wants_rounds = not is_auto or has_time_budget or options.shapes_local_steps
     # The difference between two policies needs both models as exact as they can be.

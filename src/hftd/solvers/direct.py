@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hftd.methods.baselines import LSTD
+from hftd.methods.catalogue import LSTD
 from hftd.site.policies.ratios import FOLDS
 from hftd.solvers.equations import Equations
 from hftd.solvers.solver import Solution, Solve, Solver

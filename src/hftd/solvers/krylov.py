@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hftd.design.design import Design
-from hftd.methods import choice
+from hftd.methods import catalogue
 from hftd.options.fit import TRAINING_OPTIONS
 from hftd.site.multiplication import Multiply, ProductRequest
 from hftd.site.problem import Accuracy
@@ -40,7 +40,7 @@ class _Saved:
 class KrylovSolver(Solver):
     """All that it solves at once shares its exchanges. It goes on from its checkpoints."""
 
-    method = choice.WIDE
+    method = catalogue.WIDE
     options_used = TRAINING_OPTIONS
 
     def __init__(self, coordinator: Coordinator) -> None:

@@ -91,7 +91,7 @@ def _settings(place: Path, data: PathLike | None, key: PathLike | None) -> SiteS
     from hftd.logs.sources import read_sheets, require_rows
     from hftd.protocol.masks import public_key
     from hftd.study.keys import check_private_key
-    from hftd.study.mask_keys import own_key, path_beside
+    from hftd.study.own_keys import own_key, path_beside
 
     settings = SiteSettings.read(place, data)
     host_and_port(settings.coordinator)

@@ -4,11 +4,14 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from cryptography.hazmat.primitives import serialization as formats
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+
 from hftd.errors import InputError
 from hftd.storage.files import PRIVATE, write_atomically
 from hftd.study.flower.processes import require_flower
 from hftd.study.settings import KEY_FILE
-from hftd.text.decoding import read_text
+from hftd.text.decoding import read_bytes, read_text
 from hftd.types import PathLike
 
 _MASK_LINE = re.compile(r"^\s*hftd-x25519-v1\b(.*)$", re.MULTILINE)
@@ -50,15 +53,36 @@ def keygen(folder: PathLike) -> Path:
     """
     require_flower()
     from hftd.protocol.masks import public_key
-    from hftd.study import keys, mask_keys
+    from hftd.study import keys
 
     private = Path(folder) / KEY_FILE
     public = private.with_name(f"{KEY_FILE}.pub")
-    for path in (private, mask_keys.path_beside(private), public):
+    for path in (private, path_beside(private), public):
         if path.exists():
             raise InputError(f"{path} already exists. For new keys, choose another folder.")
     secret, node = keys.new_site_key()
     write_atomically(private, secret, PRIVATE)
-    mask = public_key(mask_keys.own_key(private))
+    mask = public_key(own_key(private))
     write_atomically(public, PublicKeys(node, mask).as_bytes())
     return public
+
+
+def path_beside(site_key: Path) -> Path:
+    return site_key.with_name(f"{site_key.name}.mask")
+
+
+def own_key(site_key: Path) -> X25519PrivateKey:
+    """It is made if there is none yet."""
+    path = path_beside(site_key)
+    if not path.exists():
+        pem = X25519PrivateKey.generate().private_bytes(
+            formats.Encoding.PEM, formats.PrivateFormat.PKCS8, formats.NoEncryption()
+        )
+        write_atomically(path, pem, PRIVATE)
+    try:
+        key = formats.load_pem_private_key(read_bytes(path), None)
+    except (ValueError, TypeError):
+        key = None
+    if not isinstance(key, X25519PrivateKey):
+        raise InputError(f"{path} is not a private X25519 key. Restore it from a copy.")
+    return key

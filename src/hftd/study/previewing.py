@@ -1,13 +1,15 @@
 """`preview`: what would leave a site. The study is run on its log alone, and nothing is sent."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hftd.errors import HftdError, InputError
+from hftd.display.blocks import Block, Points, Table
+from hftd.display.summary import Summarised
+from hftd.errors import HftdError, InputError, listing
 from hftd.logs.account import Account
 from hftd.options.fit import FitOptions
 from hftd.protocol.local_sites import LocalSites
@@ -20,12 +22,115 @@ from hftd.site.moments import Moments
 from hftd.site.small_cells import account
 from hftd.storage.jobs import Resources
 from hftd.study.flower.processes import require_flower
-from hftd.study.preview_result import Preview, QueryUse
 from hftd.study.settings import PLAN_FILE, SiteSettings
 from hftd.study.site_rules import is_sent_openly, permitted_site
 from hftd.tasks.catalogue import task_for
 from hftd.tasks.configuration import fit_options
-from hftd.types import PathLike
+from hftd.types import Json, PathLike
+
+MOST_NAMES = 40
+QUERIES = {
+    "describe": "counts, and each numeric column's sum and sum of squares",
+    "vocabulary": "the names above, and which columns were hard to read",
+    "occurring": "how many rows have each level, combination and tile",
+    "moments": "sums of products of features and rewards; returns, also by group and step",
+    "census": "this site's counts, and its mean first row",
+    "validate": "squared errors of trial models",
+    "pace": "a bound on the longest row, and the local steps",
+    "gains": "how far local steps get",
+    "step": "the change to the model in a round",
+    "multiply": "sums of features times the coordinator's vectors",
+    "resample": "sums of errors with random signs",
+    "values": "sums of the model's values and of their squares",
+    "influences": "sums for standard errors",
+    "site-influences": "this site's mean returns, and sums for their standard errors",
+    "calibrate": "predicted and observed returns by bin, and counts beyond the returns' range",
+    "personalize": "this site's personalised model, and its held-out errors",
+    "holdout": "squared errors on held-out rows",
+    "choices": "sums of features by action",
+    "weigh": "the sums of moments, weighted for each policy",
+    "outcomes": "weighted returns, for each policy",
+    "corrections": "sums for each policy's bias, and for estimated propensities",
+    "propensity-gap": "how far this site's actions are from the estimated propensities",
+}
+
+
+@dataclass
+class QueryUse:
+    """One of a preview's `queries`, with types."""
+
+    name: str
+    leaves: str
+    times: int = 0
+    numbers: int = 0
+    bytes: int = 0
+
+
+class Preview(Summarised):
+    """What would leave a site, under its settings as they are.
+
+    Attributes:
+        site: Its name.
+        secure: Whether its sums would be masked.
+        rules: Its settings, in sentences.
+        names: By column, the levels, actions and clusters whose names would be seen.
+        bounds: The lowest and the highest return, where so many episodes share it that it is seen.
+        queries: For each: its `name`, how many `times` it was asked, the `numbers` and `bytes` of
+            its largest answer, and whether that `leaves` "openly", "masked" or "not at all".
+        withheld: What would be pooled or withheld, in sentences.
+        refusal: Why the site would refuse, if it would.
+        warnings: What to look into before joining.
+
+    Examples:
+        >>> import polars as pl
+        >>> pl.DataFrame({"stay": range(3), "age": [40, 50, 60], "cost": 3}).write_csv("log.csv")
+        >>> folders = hftd.study.init(
+        ...     "study", ["north"],
+        ...     episode="stay", reward="cost", features=["age"], gamma=1, ends="terminal",
+        ... )
+        >>> hftd.study.preview(folders["north"], "log.csv").refusal
+        'it has fewer than its minimum of 10 episodes.'
+    """
+
+    site: str
+    secure: bool
+    rules: list[str]
+    names: dict[str, list[str]]
+    bounds: list[float]
+    queries: list[Json]
+    withheld: list[str]
+    refusal: str | None
+    warnings: list[str]
+
+    def _blocks(self) -> list[Block]:
+        blocks: list[Block] = [Points(f"The rules of site '{self.site}'", self.rules)]
+        names = [
+            f"{column} ({len(levels):,}): {listing(levels, MOST_NAMES)}"
+            for column, levels in self.names.items()
+        ]
+        if bounds := self.bounds:
+            shared = " and ".join(f"{bound:g}" for bound in bounds)
+            names.append(f"the lowest or highest return, which many episodes share: {shared}")
+        if self.queries:
+            blocks.append(Points("Names that the coordinator would see", names or ["None."]))
+            blocks.append(_query_table([QueryUse(**query) for query in self.queries]))
+            blocks.append(Points("Pooled or withheld", self.withheld or ["Nothing."]))
+        if refusal := self.refusal:
+            blocks.append(f"The site would refuse, since {refusal}")
+        return [*blocks, "Nothing was sent. This is not differential privacy: no noise is added."]
+
+
+def _query_table(queries: list[QueryUse]) -> Table:
+    rows = [
+        (query.name, QUERIES.get(query.name, ""), query.times, query.numbers, query.leaves)
+        for query in queries
+    ]
+    caption = (
+        "This is the study on this site's rows alone. With the other sites' levels there are more "
+        "numbers, and training takes other rounds."
+    )
+    header = ("query", "the answer holds", "times", "numbers", "it leaves")
+    return Table("Sums", header, rows, caption, prose=(0, 1, 4))
 
 
 def preview(

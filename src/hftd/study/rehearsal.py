@@ -107,7 +107,7 @@ def _rows_by_site(
     from hftd.logs.roles import typed_files
     from hftd.logs.sources import named_sources
     from hftd.logs.writing import rows_by_site
-    from hftd.options.whole_names import with_whole_names
+    from hftd.tasks.configuration import with_whole_names
 
     sources = named_sources(data)
     options, files = with_whole_names(

@@ -128,7 +128,7 @@ def _query(name: str, fields: Message, setup: Setup) -> Query[Any]:
     if query_named(name) is None:
         import hftd.site.rounds.step
     if query_named(name) is None:
-        import hftd.site.queries  # noqa: F401
+        import hftd.tasks.catalogue  # noqa: F401
     if (kind := query_named(name)) is None:
         raise Refusal(NOT_UNDERSTOOD)
     query: Query[Any] = from_message(fields, kind, setup.lengths)

@@ -19,7 +19,7 @@ from hftd.protocol.outlines import Filler, Split
 from hftd.protocol.parts import added
 from hftd.protocol.query import Content, Query, Refusal
 from hftd.site.setup import Setup
-from hftd.study import mask_keys
+from hftd.study import own_keys
 from hftd.study.envelopes import Masked, Masking, Reply, Request, message_digest
 from hftd.study.rosters import AgreedRoster
 from hftd.study.settings import SiteSettings
@@ -52,7 +52,7 @@ class SiteMasks:
         self.setup = setup
         self.state = SiteState(folder)
         self.roster = AgreedRoster(folder, settings)
-        self.private_key = mask_keys.own_key(folder / settings.key)
+        self.private_key = own_keys.own_key(folder / settings.key)
 
     def reply(self, queries: Sequence[Query[Any]], answer: Callable[[], list[Any]]) -> Reply:
         """`answer` gives the site's parts, and is called only if a new reply is due."""

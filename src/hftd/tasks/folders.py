@@ -132,7 +132,7 @@ def report(folder: PathLike | Result, out: PathLike | None = None) -> Path:
 
 
 def _report_files(result: Result) -> dict[str, bytes]:
-    from hftd.reports.evaluation.page import evaluation_report
+    from hftd.reports.evaluation import evaluation_report
     from hftd.reports.fit.page import fit_report
     from hftd.reports.simulations.page import Simulated, simulation_report
 

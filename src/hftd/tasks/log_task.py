@@ -20,7 +20,6 @@ from hftd.logs.reading import read_logs
 from hftd.logs.roles import LogFormat
 from hftd.logs.sources import Source, is_path
 from hftd.options.fit import FitOptions
-from hftd.options.whole_names import with_whole_names
 from hftd.protocol.local_sites import LocalSites
 from hftd.protocol.sites import Sites
 from hftd.results.log_result import LogResult, Reading, files_of, options_of, stored_fields
@@ -28,7 +27,8 @@ from hftd.runtime.threads import available_threads
 from hftd.site.site import Site
 from hftd.storage.folders import Origin
 from hftd.storage.jobs import JobKind, Resources
-from hftd.tasks.reading import AT_A_SITE
+from hftd.tasks.configuration import with_whole_names
+from hftd.tasks.fit.remarks import AT_A_SITE
 from hftd.types import Json, PathLike, Progress
 
 ROWS_WORTH_THREADS = 5_000

@@ -9,9 +9,8 @@ from hftd.results.evaluation.models import stored_candidates
 from hftd.results.evaluation.result import Evaluation
 from hftd.results.fit.result import FitResult
 from hftd.results.model import Model
-from hftd.results.prediction.predicting import RowOptions, predicted
+from hftd.results.prediction.predicting import RowOptions, Unseen, predicted
 from hftd.results.prediction.result import Prediction
-from hftd.results.prediction.values import Unseen
 from hftd.storage.folders import Folder
 from hftd.types import PathLike
 

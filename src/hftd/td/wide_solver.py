@@ -12,8 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hftd.td.gap_estimate import CAUTIOUS_FALL, Milestone, updated_milestones
-from hftd.td.subspace import Subspace
+from hftd.td.subspace import CAUTIOUS_FALL, Milestone, Subspace, updated_milestones
 from hftd.td.wide_system import WideSystem
 from hftd.types import Floats
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from hftd.errors import HftdError, InputError
 
-_LIBRARIES = (Path(__file__).parent, Path(np.__file__).parent)
+_LIBRARIES = (Path(__file__).parents[1], Path(np.__file__).parent)
 
 
 @contextmanager

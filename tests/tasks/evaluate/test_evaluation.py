@@ -12,7 +12,7 @@ from decision_logs import CANDIDATES, EVALUATION, STATES, decision_log, state_va
 
 import hftd
 from hftd.cli import app
-from hftd.reports.command import command_of
+from hftd.reports.small_print import command_of
 from hftd.storage.checkpoints import Checkpoint
 
 LOG = decision_log(1500)

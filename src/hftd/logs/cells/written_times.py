@@ -1,5 +1,6 @@
 """A column of dates or times in text: the one reading that fits it, or a message."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,12 +8,24 @@ import polars as pl
 
 from hftd.errors import InputError
 from hftd.logs.account import quoted
-from hftd.logs.cells import dates, zones
+from hftd.logs.cells import dates
 from hftd.logs.cells.dates import Positions
 from hftd.logs.cells.text import faulty_cell
 from hftd.logs.sheets import Sheet
 
 _HALF_A_CENTURY = 50 * 365 * dates.DAY
+_EVERYWHERE: dict[str, float] = {"UTC": 0, "GMT": 0}
+# Hours east of Greenwich. CST or BST is another zone elsewhere, so a column must keep to a region.
+_REGIONS: tuple[dict[str, float], ...] = (
+    {"WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "MEZ": 1, "MESZ": 2, "EET": 2, "EEST": 3},
+    {"NST": -3.5, "NDT": -2.5, "AST": -4, "ADT": -3, "EST": -5, "EDT": -4, "CST": -6, "CDT": -5}
+    | {"MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "AKST": -9, "AKDT": -8, "HST": -10},
+    {"AWST": 8, "ACST": 9.5, "ACDT": 10.5, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13},
+)
+_NAME = r"[A-Z][a-z]+(?:/[A-Za-z_-]+)+|[A-Z]{3,4}"
+_AFTER_CLOCK = rf"(:\d\d(?:\.\d+)?(?: ?[AP]M)?) ?\[?({_NAME})\]?( |$)"
+_NAME_AFTER_OFFSET = rf"([+-]\d\d:?\d\d) ?[\[(]?({_NAME})[\])]?$"
+_OFFSET = r":\d\d(\.\d+)? ?([+-]\d\d|Z$)"
 
 
 @dataclass(frozen=True)
@@ -32,13 +45,13 @@ class WrittenTimes:
         local = self._distinct
         zone_names = local.clear(len(local))
         if given is None or "%Z" in given:
-            zone_names = zones.names_in(local)
-            local = zones.without_names(local)
-        readings = self._complete(dates.readings(local, given and zones.format_without_name(given)))
+            zone_names = names_in(local)
+            local = without_names(local)
+        readings = self._complete(dates.readings(local, given and format_without_name(given)))
         way, certain = self._likeliest(readings)
         moments = self._in_utc(readings[way], zone_names) if zone_names.count() else readings[way]
 
-        has_zone = zone_names.is_not_null() | zones.has_offset(local)
+        has_zone = zone_names.is_not_null() | has_offset(local)
         if has_zone.any() and not has_zone.all():
             self._doubt("only some times have a zone. The others are taken for UTC. Give all one.")
         self._doubt_century(moments)
@@ -97,7 +110,7 @@ class WrittenTimes:
         return not table.select((steps < 0).any()).item()
 
     def _in_utc(self, local: pl.Series, zone_names: pl.Series) -> pl.Series:
-        if unknown := zones.unknown_names(zone_names):
+        if unknown := unknown_names(zone_names):
             if zone_names.n_unique() == 1:
                 return local  # Whatever its offset is, it does not change the order.
             raise self._faulty(
@@ -105,7 +118,7 @@ class WrittenTimes:
                 f"has a time zone, {quoted(unknown)}, whose offset cannot be told. Write the times "
                 "in UTC, or with offsets like +01:00.",
             )
-        moments = zones.in_utc(local, zone_names)
+        moments = in_utc(local, zone_names)
         if moments.has_nulls():
             raise self._faulty(
                 moments.is_null(),
@@ -131,3 +144,44 @@ class WrittenTimes:
     def _faulty(self, distinct: pl.Series, fault: str) -> InputError:
         cells = self._distinct.filter(distinct).implode()
         return faulty_cell(self.sheet, self.name, self.text.is_in(cells), fault)
+
+
+def names_in(text: pl.Series) -> pl.Series:
+    """Each cell's zone, or null. One that also has an offset needs none."""
+    names = text.str.extract(_AFTER_CLOCK, 2)
+    return names.set(has_offset(text), None)
+
+
+def has_offset(text: pl.Series) -> pl.Series:
+    return text.str.contains(_OFFSET)
+
+
+def without_names(text: pl.Series) -> pl.Series:
+    return text.str.replace(_NAME_AFTER_OFFSET, "${1}").str.replace(_AFTER_CLOCK, "${1}${3}")
+
+
+def format_without_name(date_format: str) -> str:
+    return re.sub(r" ?\[?%Z\]?", "", date_format)
+
+
+def unknown_names(names: pl.Series) -> list[str]:
+    """The abbreviations whose offsets cannot be told."""
+    short = {name for name in names.drop_nulls().unique() if "/" not in name}
+    outside = [sorted(short - {*_EVERYWHERE, *region}) for region in _REGIONS]
+    return min(outside, key=len)
+
+
+def in_utc(local: pl.Series, names: pl.Series) -> pl.Series:
+    """Microseconds. A time that a clock change makes ambiguous or skips becomes null."""
+    hours = {name: own for region in (_EVERYWHERE, *_REGIONS) for name, own in region.items()}
+    offsets = {name: round(own * 3600e6) for name, own in hours.items()}
+    moments = local - names.replace_strict(offsets, default=0, return_dtype=pl.Int64)
+    for zone in names.filter(names.str.contains("/")).unique():
+        try:
+            zoned = local.cast(pl.Datetime("us")).dt.replace_time_zone(
+                zone, ambiguous="null", non_existent="null"
+            )
+        except pl.exceptions.PolarsError:
+            zoned = local.clear(len(local)).cast(pl.Datetime("us"))
+        moments = zoned.dt.epoch("us").zip_with(names.eq_missing(zone), moments)
+    return moments

@@ -11,7 +11,6 @@ import polars as pl
 
 from hftd import limits
 from hftd.errors import InputError
-from hftd.logs.formats.quotes import count_lines, has_stray_quotes, with_regular_quotes
 from hftd.logs.sheets import (
     HEADER_SEARCH_ROWS,
     Sheet,
@@ -31,7 +30,7 @@ STYLES = {
 HEADER_SEARCH_CHARACTERS = 2_000_000
 
 
-class _Header(NamedTuple):
+class _TextHeader(NamedTuple):
     """It stands in `lines[start:end]`."""
 
     names: list[str]
@@ -90,16 +89,16 @@ def read_delimited(name: str, text: str, wanted: Wanted) -> Sheet:
     if width > 1:
         sheet.drop(empty_rows(sheet.frame))
     if with_stray_quotes:
-        _require_closed_quotes(sheet, wanted)
+        _require_no_quotes(sheet, wanted)
     if header.delimiter == " ":
         _require_no_gaps(sheet)
     return sheet
 
 
-def _likeliest_header(lines: list[str], wanted: Wanted) -> _Header | None:
+def _likeliest_header(lines: list[str], wanted: Wanted) -> _TextHeader | None:
     """Spaces part the words of any title, so they delimit only where nothing else will do."""
 
-    def score(header: _Header) -> tuple[int, bool, int]:
+    def score(header: _TextHeader) -> tuple[int, bool, int]:
         hits, width = header_score(header.names, wanted.names)
         is_spaced = header.delimiter == " "
         if is_spaced and hits < len(wanted.names):
@@ -115,7 +114,7 @@ def _likeliest_header(lines: list[str], wanted: Wanted) -> _Header | None:
     return best._replace(delimiter="\t") if has_decimal_commas else best
 
 
-def _spaced_like_its_rows(header: _Header, lines: list[str]) -> _Header | None:
+def _spaced_like_its_rows(header: _TextHeader, lines: list[str]) -> _TextHeader | None:
     """Without names to look for, only the rows can tell `a b c` from the name of one column."""
     names = _split(lines[header.start :], " ")[0]
     rows = [line.split() for line in lines[header.end : -1] if line.strip()]
@@ -124,13 +123,13 @@ def _spaced_like_its_rows(header: _Header, lines: list[str]) -> _Header | None:
     return None
 
 
-def _possible_headers(lines: list[str]) -> Iterator[_Header]:
+def _possible_headers(lines: list[str]) -> Iterator[_TextHeader]:
     """Each line under each delimiter, since titles and notes may stand above the header."""
     for start in range(len(lines)):
         for delimiter in STYLES:
             with suppress(csv.Error):
                 names, length = _split(lines[start:], delimiter)
-                yield _Header(names, start, start + length, delimiter)
+                yield _TextHeader(names, start, start + length, delimiter)
 
 
 def _split(lines: list[str], delimiter: str) -> tuple[list[str], int]:
@@ -142,7 +141,7 @@ def _split(lines: list[str], delimiter: str) -> tuple[list[str], int]:
     return names, reader.line_num
 
 
-def _check_filled(name: str, body: str, header: _Header) -> None:
+def _check_filled(name: str, body: str, header: _TextHeader) -> None:
     width = len(header.names)
     if len(body) * width <= limits.SPARSE_CELLS:
         return
@@ -153,28 +152,44 @@ def _check_filled(name: str, body: str, header: _Header) -> None:
         check_filled(name, rows, width, len(body) - rows - blanks)
 
 
-def _surplus_empty_cells(line: str, header: _Header) -> int:
+def _surplus_empty_cells(line: str, header: _TextHeader) -> int:
     trailing = line[len(line.rstrip(header.delimiter + " ")) :].count(header.delimiter)
     return max(0, min(trailing, line.count(header.delimiter) + 1 - len(header.names)))
 
 
-def _cells(name: str, body: str, header: _Header, columns: int) -> tuple[pl.DataFrame, bool]:
-    """With whether some quotes had to be taken as characters, lest they swallow rows."""
+def _cells(name: str, body: str, header: _TextHeader, columns: int) -> tuple[pl.DataFrame, bool]:
+    """Return the cells, and whether quotes had to be taken as characters, lest they swallow rows."""
     delimiter = header.delimiter
-    frame = _split_by_polars(with_regular_quotes(body, delimiter), delimiter, columns)
+    frame = _split_by_polars(_in_standard_quotes(body, delimiter), delimiter, columns)
     are_stray = has_stray_quotes(body, delimiter, range(len(header.names), columns + 1), frame)
     if are_stray:
-        literal = with_regular_quotes(body, delimiter, may_be_stray=True)
-        frame = _split_by_polars(literal, delimiter, columns)
+        frame = _split_by_polars(body, delimiter, columns, quote=None)
     if frame is None:
         raise _irregular_row(name, body, header)
     return frame, are_stray
 
 
-def _split_by_polars(body: str, delimiter: str, columns: int) -> pl.DataFrame | None:
-    numbered = delimiter.join(map(str, range(columns)))
+def _in_standard_quotes(body: str, delimiter: str) -> str:
+    """Polars refuses cells like `5" pipe` and ` "a, b"`, so Python's reader rewrites such text."""
+    ends = re.escape(delimiter) + r"\n"
+    standard = rf'(?:[^"]*+(?<![^{ends}])(?:"[^"]*+")++(?![^{ends}]))*+[^"]*+'
+    if '"' not in body or re.fullmatch(standard, body):
+        return body
+    rewritten = io.StringIO()
+    writer = csv.writer(rewritten, delimiter=delimiter, lineterminator="\n")
+    lines = io.StringIO(body.removesuffix("\n") + "\nend\n")
+    writer.writerows(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
+    # A quote that never closes swallows the line that was added.
+    text = rewritten.getvalue()
+    return text.removesuffix("end\n") if text.endswith("\nend\n") else body
+
+
+def _split_by_polars(
+    body: str, delimiter: str, columns: int, quote: str | None = '"'
+) -> pl.DataFrame | None:
+    data = (delimiter.join(map(str, range(columns))) + "\n" + body).encode()
     try:
-        return pl.read_csv(f"{numbered}\n{body}".encode(), separator=delimiter, infer_schema=False)
+        return pl.read_csv(data, separator=delimiter, quote_char=quote, infer_schema=False)
     except pl.exceptions.PolarsError:
         return None
 
@@ -197,12 +212,15 @@ def _note_row_names(sheet: Sheet, quoted_header: bool) -> None:
         )
 
 
-def _require_closed_quotes(sheet: Sheet, wanted: Wanted) -> None:
+def _require_no_quotes(sheet: Sheet, wanted: Wanted) -> None:
+    """Where some quotes are characters, nothing tells whether those in a used column are."""
     for name in wanted.names:
-        cells = sheet.column(name)
-        is_open = cells.str.starts_with('"') & (cells.str.count_matches('"') % 2 == 1)
-        if is_open.any():
-            raise _open_quote(sheet.name, sheet.rows[int(is_open.arg_true()[0])])
+        is_quoted = sheet.column(name).str.starts_with('"')
+        if is_quoted.any():
+            raise InputError(
+                f"{sheet.name}, row {sheet.rows[int(is_quoted.arg_true()[0])]} has a quote in "
+                f"'{name}', and the file has a quote that never closes. Save it as CSV again."
+            )
 
 
 def _require_no_gaps(sheet: Sheet) -> None:
@@ -215,7 +233,7 @@ def _require_no_gaps(sheet: Sheet) -> None:
         )
 
 
-def _irregular_row(name: str, body: str, header: _Header) -> InputError:
+def _irregular_row(name: str, body: str, header: _TextHeader) -> InputError:
     """Names the row that Polars refused, which its own message does not."""
     width = len(header.names)
     row = header.start + 1
@@ -236,8 +254,39 @@ def _open_quote(name: str, row: int) -> InputError:
     return InputError(f"{name}, row {row} opens a quote that never closes.")
 
 
-def _too_many_cells(name: str, row: int, cells: int, header: _Header) -> InputError:
+def _too_many_cells(name: str, row: int, cells: int, header: _TextHeader) -> InputError:
     return InputError(
         f"{name}, row {row} has {cells} cells, but the header has {len(header.names)}. "
         f"Put quotes around cells that hold a '{header.delimiter}'."
     )
+
+
+def has_stray_quotes(body: str, delimiter: str, widths: range, cells: pl.DataFrame | None) -> bool:
+    """Whether quotes, such as ditto marks, have joined cells or rows that stand by themselves.
+
+    `cells` are those that Polars found, if any, and `widths` are those that a row may have.
+    """
+    if '"' not in body:
+        return False
+    if cells is not None and delimiter == "\t":
+        with_tabs = [own.filter(own.str.contains("\t", literal=True)) for own in cells]
+        if any(own.str.contains("\n", literal=True).any() for own in with_tabs):
+            return True
+        if not any(map(len, with_tabs)):
+            return False
+    elif cells is not None and cells.height >= count_lines(body):
+        return False
+    return _every_line_is_a_row(body, delimiter, widths)
+
+
+def count_lines(body: str) -> int:
+    return body.count("\n") + (not body.endswith("\n"))
+
+
+def _every_line_is_a_row(body: str, delimiter: str, widths: range) -> bool:
+    lines = pl.Series([body]).str.split("\n").explode()
+    lines = lines.filter(lines.str.contains(r"\S"))
+    if delimiter != "\t":
+        lines = lines.str.replace_all(r'"[^"]*"', "")
+    cells = lines.str.count_matches(delimiter, literal=True) + 1
+    return widths.start > 1 and cells.n_unique() == 1 and cells[0] in widths

@@ -9,7 +9,7 @@ from matplotlib.ticker import LogLocator
 from matplotlib.transforms import Bbox
 
 from hftd.display.blocks import LIMIT_95
-from hftd.reports.fit.sentences import LIMIT_99_8, excess_z_score
+from hftd.reports.fit.page import LIMIT_99_8, excess_z_score
 from hftd.reports.style import Plot, finish, legend_above, literal, look, name_rows, rows_height
 from hftd.results.captions import Words, compares_sites
 from hftd.results.fit.result import FitResult

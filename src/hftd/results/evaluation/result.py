@@ -8,14 +8,13 @@ from pydantic import Field
 from hftd.display.blocks import Block, with_error
 from hftd.errors import InputError, suggestion
 from hftd.logs.sources import Source
-from hftd.results.evaluation import sentences, tables
+from hftd.results.evaluation import tables
 from hftd.results.evaluation.models import candidate_files, stored_candidates
 from hftd.results.evaluation.rows import PolicyResult, PolicySetResult
 from hftd.results.log_result import LogResult
 from hftd.results.model import Model
-from hftd.results.prediction.predicting import RowOptions, predicted
+from hftd.results.prediction.predicting import RowOptions, Unseen, predicted
 from hftd.results.prediction.result import Prediction
-from hftd.results.prediction.values import Unseen
 from hftd.storage.folders import Folder
 from hftd.text.escaping import csv_bytes
 from hftd.types import Json
@@ -167,7 +166,7 @@ class Evaluation(LogResult):
     def _blocks(self) -> list[Block]:
         logged = (self.logged_value, self.logged_value_se)
         return [
-            sentences.answer(self, self.policies, logged, self.assumption),
+            tables.answer(self, self.policies, logged, self.assumption),
             *tables.all_tables(self, self.policies, logged, len(self.actions)),
         ]
 

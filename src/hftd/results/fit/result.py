@@ -13,9 +13,8 @@ from hftd.results import captions
 from hftd.results.fit import tables
 from hftd.results.fit.rows import CalibrationBin, GroupResult, HoldoutResult, SiteResult, TermResult
 from hftd.results.log_result import LogResult, options_of
-from hftd.results.prediction.predicting import RowOptions, predicted
+from hftd.results.prediction.predicting import RowOptions, Unseen, predicted
 from hftd.results.prediction.result import Prediction
-from hftd.results.prediction.values import Unseen
 from hftd.text.escaping import csv_bytes
 from hftd.types.result import Result
 

@@ -39,7 +39,7 @@ class Reproduction(Summarised):
         config: The seed and the number of repeats.
 
     Examples:
-        >>> hftd.reproduce(repeats=2).figures[0].name
+        >>> hftd.reproduce(repeats=2).figures[0]["name"]
         'gridworld-iid'
     """
 

@@ -1,9 +1,11 @@
-"""How much the sites have pooled or withheld, in counts and in words."""
+"""How large a cell is, and what is reported of those that were too small."""
 
 from collections.abc import Iterator, Mapping
 
+import numpy as np
+
 from hftd.logs.columns import RARE_LEVEL
-from hftd.site.small_cells.sizes import rounded_up
+from hftd.types import Bools, Ints
 
 # These change the model or its intervals. Each completes "… episodes".
 CHANGES = {
@@ -18,6 +20,28 @@ LATE_STEPS = {
     "times": "have late rows that count as earlier ones in the model",
     "steps": "count as censored for the mean return, from a step that too few reach",
 }
+
+
+def cell_sizes(cell: Ints, episode: Ints) -> Ints:
+    """Both are given for each row. Cells are numbered from 0."""
+    episodes = int(episode.max(initial=0)) + 1
+    pairs = np.unique(cell.astype(np.int64) * episodes + episode)
+    return np.bincount(pairs // episodes)
+
+
+def in_small_cells(code: Ints, episode: Ints, min_cell: int) -> Bools:
+    """For each row. Any whole numbers will do as the cells' codes."""
+    _, cell = np.unique(code, return_inverse=True)
+    return cell_sizes(cell, episode)[cell] < min_cell
+
+
+def episodes_with(rows: Bools, episode: Ints) -> int:
+    return len(np.unique(episode[rows]))
+
+
+def rounded_up(count: int, min_cell: int) -> int:
+    """For a count of what was withheld, which must not be a small cell itself."""
+    return -(-count // min_cell) * min_cell
 
 
 def reported(changed: Mapping[str, int], min_cell: int) -> dict[str, int]:

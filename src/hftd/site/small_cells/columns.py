@@ -13,7 +13,7 @@ from hftd.logs.policies import NO_ACTION
 from hftd.logs.site_log import SiteLog
 from hftd.options.fit import FitOptions
 from hftd.protocol.query import Refusal
-from hftd.site.small_cells.sizes import cell_sizes, episodes_with, in_small_cells
+from hftd.site.small_cells.account import cell_sizes, episodes_with, in_small_cells
 from hftd.types import Bools, Floats, Ints
 
 

@@ -10,7 +10,7 @@ from hftd.design.terms import UNKNOWN, Term
 from hftd.logs.columns import Columns
 from hftd.logs.site_log import SiteLog
 from hftd.protocol.query import Refusal
-from hftd.site.small_cells.sizes import cell_sizes, episodes_with, in_small_cells
+from hftd.site.small_cells.account import cell_sizes, episodes_with, in_small_cells
 from hftd.types import Floats, Ints
 
 # DataSHIELD's default for a regression is one parameter to three rows.

@@ -11,8 +11,7 @@ from hftd.protocol.parts import Scattered
 from hftd.site.problem import Accuracy, TDProblem
 from hftd.site.rows import Rows
 from hftd.site.systems.effort import Workload, effort_for
-from hftd.site.systems.sparse_operator import SparseOperator
-from hftd.site.systems.sparse_rows import SparseRows
+from hftd.site.systems.sparse_operator import SparseOperator, SparseRows
 from hftd.site.systems.system import PlainSums, SiteSystem
 from hftd.td.wide_solver import WideSolver
 from hftd.td.wide_system import WideSystem, choose_block

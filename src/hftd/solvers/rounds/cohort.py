@@ -5,7 +5,7 @@ import numpy as np
 from hftd.methods import direct
 from hftd.site.rounds.memory import Acknowledgement
 from hftd.site.rounds.step import RoundSums, Step
-from hftd.solvers.rounds.state import TrainingState
+from hftd.solvers.rounds.checkpoints import TrainingState
 from hftd.solvers.rounds.step_size import StepSizing
 from hftd.types import Floats
 

@@ -1,12 +1,13 @@
 """A site's Flower programs: a SuperNode, and the runner of our ClientApp."""
 
+import ssl
 import time
 from collections.abc import Callable
+from email.utils import parsedate_to_datetime
 from pathlib import Path
 
 from hftd.errors import HftdError
 from hftd.storage.files import write_atomically
-from hftd.study.flower.clocks import require_near_clock
 from hftd.study.flower.processes import (
     LOOPBACK,
     SITE_VARIABLE,
@@ -31,6 +32,8 @@ PROGRAMS = {
     "flower-superexec": None,
     "flwr-clientapp": "hftd.study.flower.client_app:main",
 }
+ASKING_SECONDS = 10.0
+RESOLUTION = 1.0
 
 
 class SuperNode:
@@ -112,3 +115,31 @@ class SuperNode:
                 "enrolled in this study, or another node is using it."
             )
         return HftdError(f"The node cannot connect. See {self.log}.")
+
+
+def require_near_clock(coordinator: str, authority: Path) -> None:
+    """Judged by the date on the coordinator's answer. If there is none, the cause is another."""
+    import httpx
+    from flwr.common.constant import SYSTEM_TIME_TOLERANCE, TIMESTAMP_TOLERANCE
+
+    # As for the node, a proxy is not used for loopback.
+    is_remote = not coordinator.startswith((f"{LOOPBACK}:", "localhost:"))
+    trust = ssl.create_default_context(cafile=authority)
+    asked = time.time()
+    try:
+        response = httpx.get(
+            f"https://{coordinator}/", verify=trust, timeout=ASKING_SECONDS, trust_env=is_remote
+        )
+        theirs = parsedate_to_datetime(response.headers["date"]).timestamp()
+    except (httpx.HTTPError, KeyError, ValueError):
+        return
+    # Each is the most that it can be, since the date was cut to whole seconds.
+    ahead = asked - theirs
+    behind = theirs + RESOLUTION - time.time()
+    if ahead >= SYSTEM_TIME_TOLERANCE or behind >= TIMESTAMP_TOLERANCE + SYSTEM_TIME_TOLERANCE:
+        how = f"{ahead:,.0f} s ahead of" if ahead > 0 else f"{behind:,.0f} s behind"
+        raise HftdError(
+            f"This machine's clock is about {how} the coordinator's. Flower allows less than "
+            f"{SYSTEM_TIME_TOLERANCE} s ahead and {TIMESTAMP_TOLERANCE} s behind. Set both clocks "
+            "by NTP, and join again."
+        )

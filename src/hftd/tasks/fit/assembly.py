@@ -9,23 +9,24 @@ from hftd.inference.comparisons import SetFigures
 from hftd.inference.estimate import SetKey
 from hftd.inference.small_samples import interval_factor
 from hftd.results.fit.result import FitResult
-from hftd.results.fit.rows import CalibrationBin, GroupResult, SiteResult
+from hftd.results.fit.rows import CalibrationBin, GroupResult, SiteResult, TermResult
 from hftd.results.log_result import Reading
 from hftd.results.model import Model, SiteChange
 from hftd.site.calibration import Calibrate, CalibrationSums
 from hftd.site.moments import SiteCounts
 from hftd.site.personalization import Holdout, Personalize, SiteModel
 from hftd.site.small_cells import account
+from hftd.solvers.solver import standard_deviation
 from hftd.tasks.fit import remarks
-from hftd.tasks.fit.coefficients import Coefficients
 from hftd.tasks.fit.estimates import FitEstimates, group_differences
 from hftd.tasks.fit.holdout import holdout_result
 from hftd.tasks.fit.interval_warnings import interval_warnings
-from hftd.tasks.reading import column_sentences
-from hftd.types import Json
+from hftd.tasks.fit.remarks import column_sentences
+from hftd.types import Floats, Ints, Json
 
 # The figures that the rows of sites and of groups have in common, each with its standard error.
 SET_FIGURES = ("start_value", "mean_return", "excess", "shrunk_excess")
+LARGEST_EFFECTS = 5
 
 
 def fit_result(estimates: FitEstimates) -> FitResult:
@@ -172,3 +173,50 @@ def _model(estimates: FitEstimates) -> Model:
         missing_values=options.missing_values,
         time_unit=options.time_unit,
     )
+
+
+class Coefficients:
+    """The coefficients of the features that are kept. With a clock, they are those at the start."""
+
+    def __init__(self, model: Model) -> None:
+        design = model.design
+        self._model = model
+        self._is_shown = design.kept[: design.static_size]
+        self._shown = np.flatnonzero(self._is_shown)
+        self._names = np.array(design.names(), object)
+        self._gradients = design.to_own_units()
+        self._values = self._gradients @ model.theta
+
+    def values(self) -> dict[str, float]:
+        return self._by_name(self._shown, self._values[self._shown])
+
+    def standard_errors(self) -> dict[str, float]:
+        errors = self._model.standard_errors(self._gradients[self._shown])
+        return {} if errors is None else self._by_name(self._shown, errors)
+
+    def terms(self, contributions: Floats | None) -> list[TermResult]:
+        """Return the terms, the most important first, from the `contributions` of `ValueSums`."""
+        if contributions is None:
+            return []
+        design = self._model.design
+        terms = []
+        for section, (rows, total, squares) in zip(design.sections(), contributions.T, strict=True):
+            features = np.arange(section.features.start, section.features.stop)
+            features = features[self._is_shown[features]]
+            is_intercept = section.features.start == 0 and design.has_intercept
+            if not len(features) or (is_intercept and not design.clock):
+                continue
+            largest = features[
+                np.argsort(-np.abs(self._values[features]), kind="stable")[:LARGEST_EFFECTS]
+            ]
+            term = TermResult(
+                name="time" if is_intercept else section.name,
+                features=len(features),
+                importance=standard_deviation(total / rows, squares / rows),
+                largest=self._by_name(largest, self._values[largest]),
+            )
+            terms.append(term)
+        return sorted(terms, key=lambda term: -term.importance)
+
+    def _by_name(self, features: Ints, numbers: Floats) -> dict[str, float]:
+        return dict(zip(self._names[features], numbers.tolist(), strict=True))

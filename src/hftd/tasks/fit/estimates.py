@@ -11,11 +11,12 @@ from hftd.inference.errors import Wanted, find_errors
 from hftd.inference.estimate import EVERYONE, EpisodeSet, Estimate, SetKey, mean_return
 from hftd.inference.fitted import LoggedModel, any_site, episode_sets
 from hftd.inference.pooling import Pooled
-from hftd.inference.return_range import ReturnRange, judge_range
 from hftd.inference.sandwich import Meat, Sandwich
 from hftd.protocol.query import Query
 from hftd.protocol.sites import Answers
+from hftd.results.model import ReturnRange
 from hftd.site import bounds
+from hftd.site.bounds import SMALLEST_SHARE_IN_A_PILE, BoundCounts
 from hftd.site.calibration import EDGES_IN_DEVIATIONS, Calibrate, CalibrationModel
 from hftd.site.personalization import Holdout, Personalize, SharedFit
 from hftd.site.setup import model_key
@@ -23,6 +24,7 @@ from hftd.solvers.solver import standard_deviation
 
 # A value counts as out of range if it is beyond it by this share of a typical value.
 RANGE_MARGIN = 0.01
+SMALLEST_PILE = 5
 
 
 @dataclass(frozen=True)
@@ -161,3 +163,20 @@ def _calibrate(pooled: Pooled, logged: LoggedModel, shared: SharedFit | None) ->
         bounds=bounds.candidates(pooled.moments.proposed_bounds),
         margin=RANGE_MARGIN * spread.value_norm,
     )
+
+
+def judge_range(query: Calibrate, counts: BoundCounts, terminated: int) -> tuple[ReturnRange, int]:
+    """Return the range, and the number of episodes that start with a value outside it."""
+    bounds = query.bounds
+    pile = max(SMALLEST_PILE, SMALLEST_SHARE_IN_A_PILE * terminated)
+    plausible = (bounds == 0) | (counts.returns_at >= pile)
+    # Returns that are all alike bound nothing but their sign.
+    floors = plausible & (counts.returns_below == 0) & (counts.returns_above > 0)
+    ceilings = plausible & (counts.returns_above == 0) & (counts.returns_below > 0)
+    found = ReturnRange(
+        low=max(bounds[floors].tolist(), default=None),
+        high=min(bounds[ceilings].tolist(), default=None),
+        margin=query.margin,
+    )
+    below = counts.values_below[floors].max(initial=0)
+    return found, int(below + counts.values_above[ceilings].max(initial=0))

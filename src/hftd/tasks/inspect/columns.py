@@ -6,7 +6,7 @@ from functools import cached_property
 import polars as pl
 
 from hftd.logs.survey import Holds, Surveyed
-from hftd.results.inspection.rows import ColumnAtSite, InspectedColumn
+from hftd.results.inspection import ColumnAtSite, InspectedColumn
 
 SHOWN_LEVELS = 12
 

@@ -1,13 +1,20 @@
-"""The options of a fit that the columns' names and cells suggest."""
+"""The options of a fit that the columns suggest, and what that fit would say of the files."""
 
 import re
 import shlex
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from hftd.errors import InputError, listing
+from hftd.logs.account import Account
+from hftd.logs.columns import Kind
 from hftd.logs.identifiers import NAMED_LIKE_AN_ID
-from hftd.logs.options import ReadingOptions
-from hftd.logs.sheets import comparable
+from hftd.logs.options import EpisodeOptions, ReadingOptions
+from hftd.logs.reading import site_logs
+from hftd.logs.roles import LogFormat, typed_file
+from hftd.logs.sheets import Sheet, comparable
+from hftd.logs.spellings import level_names
 from hftd.logs.survey import Holds
+from hftd.logs.vocabularies import Vocabularies
 from hftd.options.fit import FitOptions
 from hftd.settings.flag_text import joined
 from hftd.tasks.inspect.columns import Column
@@ -30,6 +37,7 @@ MAY_HOLD: dict[str, set[Holds]] = {
 NAMED_LIKE_A_CODE = r"(?i)(^|[\W_])(code|type|class|category|group|zip|icd\d*)$"
 # A category with more levels needs a ridge, or is an ID.
 MOST_LEVELS = 50
+ROLES = ("site", "episode", "order", "terminal", "truncated")
 
 
 def named_for(role: str, names: Collection[str]) -> list[str]:
@@ -93,3 +101,39 @@ def command(paths: Sequence[str], options: Json, open_keys: Sequence[str]) -> st
         for key in open_keys
     )
     return " ".join([shlex.join(words), *placeholders])
+
+
+def warnings(
+    sheets: Sequence[tuple[str, Sheet]], columns: Mapping[str, Column], options: Json
+) -> Iterator[str]:
+    """`sheets` come with the names of their sources, and `options` are the suggested ones."""
+    filled = [(source, sheet) for source, sheet in sheets if sheet.frame.height]
+    for name, column in columns.items():
+        yield from filter(None, [column.problem])
+        if lacking := [sheet.name for _, sheet in filled if not sheet.has_column(name)]:
+            yield f"There is no column '{name}' in {listing(lacking)}. A fit cannot use it."
+    categories = [
+        name
+        for name in options.get("features", [])
+        if "levels" in columns[name].holds or name in options.get("categorical", [])
+    ]
+    roles = {role: options[role] for role in ROLES if role in options}
+    # Any reward will do, since only the roles and the levels are looked at.
+    episodes = EpisodeOptions.model_construct(**roles, ends="terminal", missing="impute")
+    states: dict[str, Kind] = dict.fromkeys(categories, "labels")
+    log_format = LogFormat(episodes, states, ReadingOptions(), shrinks_levels=True)
+    account = Account()
+    try:
+        files = (typed_file(source, sheet, log_format) for source, sheet in filled)
+        logs = site_logs(files, log_format, account)
+    except InputError as error:
+        yield str(error).partition("\n")[0]
+        logs = []
+    account.files = [sheet.account for _, sheet in filled]
+    yield from account.warnings
+    rows = {log.name: log.rows for log in logs}
+    for name in categories if logs else ():
+        written = {log.name: getattr(log.columns[name], "levels", []) for log in logs}
+        everywhere = {level for levels in written.values() for level in levels}
+        names = level_names({name: everywhere}, logs[0].writing.kept_apart)
+        yield from Vocabularies(name, written, rows, names.get(name, {})).warnings()

@@ -11,10 +11,9 @@ from hftd.logs.account import Account
 from hftd.logs.options import ReadingOptions
 from hftd.logs.sheets import Sheet, Wanted, comparable
 from hftd.logs.sources import Data, is_path, named_sources, read_sheets, require_rows
-from hftd.results.inspection.result import Inspection
-from hftd.results.inspection.rows import InspectedFile
+from hftd.results.inspection import InspectedFile, Inspection
 from hftd.tasks.configuration import configured
-from hftd.tasks.inspect import checks, suggestions
+from hftd.tasks.inspect import suggestions
 from hftd.tasks.inspect.columns import Column
 from hftd.types import Json, PathLike
 
@@ -74,7 +73,7 @@ def inspect(
     columns = _columns(sheets, roles)
     in_all = {name: own for name, own in columns.items() if len(own.pieces) == len(filled)}
     options = suggestions.suggested(in_all, roles | how.changes())
-    warnings = list(dict.fromkeys(checks.warnings(sheets, columns, options)))
+    warnings = list(dict.fromkeys(suggestions.warnings(sheets, columns, options)))
     open_options = suggestions.open_options(options, warnings)
     account = Account([sheet.account for _, sheet in sheets])
     markers = account.missing_markers
