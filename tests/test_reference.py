@@ -15,10 +15,11 @@ from pydantic import BaseModel
 import hftd
 
 PUBLIC = dict(write_reference.public_objects())
+# Each function needs one. A class or a method has one where it tells more than its description.
 WITH_EXAMPLES = [
     name
     for name, value in PUBLIC.items()
-    if not (inspect.isclass(value) and hftd.HftdError in value.__bases__)
+    if ">>>" in value.__doc__ or (inspect.isfunction(value) and "." not in value.__qualname__)
 ]
 ON_FLOWER = ["hftd.study.serve", "hftd.study.join", "hftd.study.rehearse"]
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from local_fit import pooled_sums
 
-from hftd.inference.errors import Wanted, find_errors
+from hftd.inference.errors import ErrorRequest, find_errors
 from hftd.inference.estimate import EVERYONE, SetKey, mean_return, start_value
 from hftd.inference.fitted import episode_sets, fit_model
 
@@ -29,7 +29,7 @@ def fitted():
 
 def standard_error(fitted, estimate):
     pooled, logged, _ = fitted
-    sandwiches, _ = find_errors(pooled, {"": Wanted([logged], [estimate])})
+    sandwiches, _ = find_errors(pooled, {"": ErrorRequest([logged], [estimate])})
     return sandwiches[""].standard_error(estimate)
 
 

@@ -30,7 +30,7 @@ Declarations = Sequence[tuple[type["Settings"], str]]
 
 class CommandGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        """In the order of their use, not of the alphabet."""
+        """List the commands in the order of their use, not of the alphabet."""
         return list(self.commands)
 
 

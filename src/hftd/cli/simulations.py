@@ -31,7 +31,7 @@ overrides = click.option(
 
 
 def _given(keywords: Keywords) -> Keywords:
-    """So that defaults stand in the Python functions alone."""
+    """Drop the options that were not given, so that defaults stand in Python alone."""
     return {name: value for name, value in keywords.items() if value is not None}
 
 

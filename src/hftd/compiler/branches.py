@@ -14,14 +14,14 @@ _decided: ContextVar[dict[Node, bool]] = ContextVar("decided")
 
 
 class _Undecided(BaseException):
-    """Not an `Exception`, which the traced function might catch."""
+    """This is not an `Exception`, which the traced function might catch."""
 
     def __init__(self, condition: Node) -> None:
         self.condition = condition
 
 
 def holds(condition: Node) -> bool:
-    """Whether a condition is true on the way that is being traced."""
+    """Tell whether a condition is true on the way that is being traced."""
     if condition.value is not None:
         return bool(condition.value)
     decided = _decided.get()

@@ -24,7 +24,7 @@ VECTORS_PER_RANK = 3
 
 
 class Memory(Protocol):
-    """Where the inputs are. Its methods emit the instructions that find them."""
+    """The places of the inputs in memory. Its methods emit the instructions that find them."""
 
     def place(self, given: Node) -> Any:
         """A pointer to an input's first double."""
@@ -79,7 +79,7 @@ class Emitter:
         elif node.operation == "constant":
             self._places[node] = self._constant_vector(node)
         elif node.operation == "rank":
-            earlier_ranks = sum(own.operation == "rank" for own in self._places)
+            earlier_ranks = sum(place.operation == "rank" for place in self._places)
             self._places[node], sort = self.memory.rank(earlier_ranks)
             self._repeat(self.chunks, partial(self._store_chunk, {node: node.operands[0]}))
             self._places[node] = sort()
@@ -97,7 +97,9 @@ class Emitter:
             return self._reduction(node.operands[0], partial(instructions.larger, builder), -np.inf)
         if node.operation == "gather":
             return self._gather(node)
-        return compute(builder, node.operation, *(self._numbers[own] for own in node.operands))
+        return compute(
+            builder, node.operation, *(self._numbers[operand] for operand in node.operands)
+        )
 
     def _reduction(self, vector: Node, combine: Callable[[Any, Any], Any], neutral: float) -> Any:
         builder = self.builder
@@ -193,7 +195,7 @@ class Emitter:
 
 
 class MachineCode:
-    """Its functions can be called for as long as this object lives."""
+    """Compiled functions, which can be called for as long as this object lives."""
 
     def __init__(self, module: Any) -> None:
         binding.initialize_native_target()

@@ -37,7 +37,7 @@ class Node:
 
     @property
     def value(self) -> float | None:
-        """That of a constant number."""
+        """The value of a constant number."""
         if self.operation == "constant" and isinstance(self.detail, str):
             return float(self.detail)
         return None
@@ -80,7 +80,7 @@ def apply(operation: str, *operands: Node, detail: Hashable = None) -> Node:
                 return other
             if one.operation == "fill" and one.operands[0].value == neutral:
                 return as_vector(other)
-    makes_vector = operation in ("fill", "random") or any(own.is_vector for own in operands)
+    makes_vector = operation in ("fill", "random") or any(operand.is_vector for operand in operands)
     return _node(operation, operands, detail, makes_vector and operation not in REDUCTIONS)
 
 

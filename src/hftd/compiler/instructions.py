@@ -40,7 +40,7 @@ def _truth(builder: Any, number: Any) -> Any:
 
 
 def larger(builder: Any, left: Any, right: Any) -> Any:
-    """As in NumPy, NaN wins."""
+    """Return the larger of two numbers, or NaN if either is, as NumPy does."""
     left_wins = builder.or_(
         builder.fcmp_ordered(">", left, right), builder.fcmp_unordered("!=", left, left)
     )
@@ -64,7 +64,7 @@ def broadcast(builder: Any, number: Any) -> Any:
 
 
 def across(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
-    """One number from a vector's eight, by halves."""
+    """Reduce a vector's eight numbers to one, by halves."""
     for half in (4, 2, 1):
         low = shuffle(builder, vector, list(range(half)))
         vector = combine(low, shuffle(builder, vector, list(range(half, 2 * half))))
@@ -72,13 +72,13 @@ def across(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any
 
 
 def pointer(builder: Any, address: Any, kind: Any, index: Any = 0) -> Any:
-    """To one item of the array of `kind` at an address, which is a whole number."""
+    """Return a pointer to one item of the array of `kind` at a whole-number address."""
     index = INT(index) if isinstance(index, int) else index
     return builder.gep(builder.inttoptr(address, kind.as_pointer()), [index], inbounds=True)
 
 
 def read(builder: Any, address: Any, kind: Any, index: Any = 0) -> Any:
-    """That item. A 32-bit number has no sign, and is widened."""
+    """Read one item of the array at an address. A 32-bit number has no sign, and is widened."""
     item = builder.load(pointer(builder, address, kind, index))
     return builder.zext(item, INT) if kind == INT_32 else item
 

@@ -72,7 +72,7 @@ class SparseChanges:
 def sparse_changes(
     changes: Changes, sparse: Collection[Node], varying: Collection[Node], calls: Node
 ) -> SparseChanges | None:
-    """None if the changes are not of that form.
+    """Return the changes in their sparse form, or None if they have none.
 
     `varying` are the inputs that differ from call to call. `calls` is a number to count them in.
     """
@@ -83,7 +83,7 @@ def sparse_changes(
         terms = coefficients(changes[vector])
         if terms.pop(vector, vector).value != 1:
             return None
-        additions |= {(vector, own): terms.pop(own) for own in sparse if own in terms}
+        additions |= {(vector, along): terms.pop(along) for along in sparse if along in terms}
         if terms:
             drift = combination(terms)
             if not {*varying, *changes}.isdisjoint(graph.walk([drift])):

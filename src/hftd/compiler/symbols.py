@@ -121,9 +121,9 @@ class Selected:
 
 
 def operation(name: str, *operands: Any) -> Symbol:
-    """One of the graph's operations, on symbols and on known numbers and vectors."""
+    """Apply one of the graph's operations, on symbols and on known numbers and vectors."""
     length = next(operand.length for operand in operands if isinstance(operand, Symbol))
-    return Symbol(graph.apply(name, *(node_of(own, length) for own in operands)), length)
+    return Symbol(graph.apply(name, *(node_of(operand, length) for operand in operands)), length)
 
 
 def node_of(value: Any, length: int) -> Node:

@@ -23,20 +23,20 @@ def traced(
 ) -> Changes:
     """`fields` tells, by row and name, whether a field is a vector."""
     inputs = {
-        row: {name: graph.given((row, name), is_vector) for name, is_vector in own.items()}
-        for row, own in fields.items()
+        row: {name: graph.given((row, name), is_vector) for name, is_vector in names.items()}
+        for row, names in fields.items()
     }
 
     def trace() -> Changes:
         rows = {
-            row: {name: Symbol(node, length) for name, node in own.items()}
-            for row, own in inputs.items()
+            row: {name: Symbol(node, length) for name, node in cells.items()}
+            for row, cells in inputs.items()
         }
         function(rows)
         return {
             node: node_of(rows[row][name], length)
-            for row, own in inputs.items()
-            for name, node in own.items()
+            for row, cells in inputs.items()
+            for name, node in cells.items()
         }
 
     return {old: new for old, new in branches.every_way(trace).items() if new is not old}

@@ -48,7 +48,7 @@ def _argsort(vector: Symbol, kind: str | None = None, stable: bool | None = None
 
 
 def _divide(numerator: Any, denominator: Any) -> Any:
-    """One division for a whole vector."""
+    """Divide a whole vector with one division."""
     if np.ndim(numerator) and not np.ndim(denominator):
         return numerator * np.divide(1.0, denominator)
     return operation("divide", numerator, denominator)

@@ -29,7 +29,7 @@ class Spread:
 
 
 def numeric_products(columns: Columns, options: DesignOptions) -> list[Floats]:
-    """Of each interaction, the product of the columns that enter it as numbers."""
+    """Return, for each interaction, the product of the columns that enter it as numbers."""
     numbers = {
         name: values
         for name, values in columns.items()
@@ -78,7 +78,7 @@ def build_design(
 
 
 def with_occurring(design: Design, occurring: Ints) -> Design:
-    """Under a ridge: the design with only these of its possible features."""
+    """Return the design with only these of its possible features, for a ridge."""
     design = design.model_copy(update={"occurring": occurring})
     limits.check("features", design.size, limits.LOG_FEATURES, FEWER)
     remedy = "No ridge shrinks them. Use fewer."
@@ -144,7 +144,7 @@ def _binned(column: str, bins: int | list[float], spread: Spread) -> Group:
 
 
 def _bounded(tiles: Tiles, spreads: Mapping[str, Spread]) -> Tiles:
-    own = [spreads[column] for column in tiles.columns]
-    low = [spread.mean - SPAN_IN_DEVIATIONS * spread.deviation for spread in own]
-    high = [spread.mean + SPAN_IN_DEVIATIONS * spread.deviation for spread in own]
+    of_tiles = [spreads[column] for column in tiles.columns]
+    low = [spread.mean - SPAN_IN_DEVIATIONS * spread.deviation for spread in of_tiles]
+    high = [spread.mean + SPAN_IN_DEVIATIONS * spread.deviation for spread in of_tiles]
     return tiles.model_copy(update={"low": tiles.low or low, "high": tiles.high or high})

@@ -59,7 +59,7 @@ class Clock(Result):
         return np.concatenate([static, levels, *[static[1:]] * self.degree])
 
     def slots(self, static_slot: int, static_slots: int) -> list[int]:
-        """Where in a row a static non-zero goes."""
+        """Return where in a row a static non-zero goes."""
         if static_slot == 0:
             return [0, 1]
         return [1 + static_slot + power * (static_slots - 1) for power in range(self.degree + 1)]

@@ -26,13 +26,15 @@ def without_redundancy(
     has_data = _with_data(system.mean_squares)
     design = _with_bases(design, has_data, reference)
     terms = sorted(design.features_by_term(), key=lambda pair: pair[0].factors)
-    order = [own[index] for term, own in terms for index in np.argsort(term.bases(), kind="stable")]
+    order = [
+        span[index] for term, span in terms for index in np.argsort(term.bases(), kind="stable")
+    ]
     redundant = _redundant(design, system, order)
 
     unexpected = [
         feature
-        for term, own in terms
-        for feature, bases in zip(own, term.bases(), strict=True)
+        for term, span in terms
+        for feature, bases in zip(span, term.bases(), strict=True)
         if feature in redundant and not bases
     ]
     empty = [feature for feature in order if not has_data[feature]]
@@ -42,7 +44,10 @@ def without_redundancy(
 def without_redundant_numbers(
     design: Design, mean_squares: Floats, block: Ints, on_block: LinearSystem
 ) -> tuple[Design, list[str]]:
-    """Likewise under a ridge, which settles all but the plain numbers. These are in the `block`."""
+    """Drop the redundant plain numbers, which are all that a ridge does not settle.
+
+    These are in the `block`.
+    """
     has_data = _with_data(mean_squares)
     plain = ~design.penalized
     redundant = block[on_block.redundant_features(np.flatnonzero(plain[block]).tolist())].tolist()
@@ -84,13 +89,13 @@ def stiffer_designs(design: Design) -> Iterator[Design]:
 
 
 def base_levels(design: Design) -> dict[str, str]:
-    """Of each column whose other levels' coefficients are differences from one level."""
+    """Return the level of each column from which the other levels' coefficients are measured."""
     if design.has_ridge:
         return {}
     bases = {}
     all_kept = design.kept
-    for term, own in design.features_by_term():
-        kept = all_kept[own].reshape(term.shape)
+    for term, span in design.features_by_term():
+        kept = all_kept[span].reshape(term.shape)
         for axis, group in enumerate(term.groups):
             if not kept.take(group.base, axis).any():
                 bases[group.column] = group.levels[group.base]
@@ -109,8 +114,8 @@ def level_shares(design: Design, mean_features: Floats) -> dict[str, Floats]:
 
 
 def _totals_by_level(design: Design, per_feature: Floats) -> Iterator[tuple[Term, Group, Floats]]:
-    for term, own in design.features_by_term():
-        table = per_feature[own].reshape(term.shape)
+    for term, span in design.features_by_term():
+        table = per_feature[span].reshape(term.shape)
         for axis, group in enumerate(term.groups):
             yield (
                 term,

@@ -68,7 +68,7 @@ class Design(Result):
 
     @property
     def _first_possible(self) -> list[int]:
-        """Where the possible features of each term and tile code begin, and where they end."""
+        """Return where the possible features of each term and tile code begin and end."""
         sizes = [*(term.size for term in self.terms), *(tiles.size for tiles in self.tiles)]
         return [0, *itertools.accumulate(sizes)]
 
@@ -78,7 +78,7 @@ class Design(Result):
 
     @property
     def non_zeros(self) -> int:
-        """Of each row."""
+        """The number of non-zero features in each row."""
         return self.clock.non_zeros(self._static_slots) if self.clock else self._static_slots
 
     @property
@@ -91,7 +91,7 @@ class Design(Result):
 
     @property
     def levels(self) -> dict[str, list[str]]:
-        """Of each categorical column."""
+        """The levels of each categorical column."""
         groups = (group for term in self.terms for group in term.groups)
         return {group.column: group.levels for group in groups if group.edges is None}
 
@@ -125,7 +125,7 @@ class Design(Result):
         for index, name in enumerate(names):
             slots = list(range(*first_slots[index : index + 2]))
             if clock := self.clock:
-                slots = [own for slot in slots for own in clock.slots(slot, self._static_slots)]
+                slots = [timed for slot in slots for timed in clock.slots(slot, self._static_slots)]
             sections.append(Section(name, range(*firsts[index : index + 2]), slots))
         return sections
 
@@ -133,13 +133,13 @@ class Design(Result):
         return zip(self.terms, (section.features for section in self.sections()), strict=False)
 
     def _codes_of_features(self) -> Iterator[Ints]:
-        """Of each section, the combination or the tile that each of its features stands for."""
+        """Return, by section, the combination or the tile that each feature stands for."""
         for section, first in zip(self.sections(), self._first_possible, strict=False):
-            own = np.arange(section.features.start, section.features.stop)
-            yield (own if self.occurring is None else self.occurring[own]) - first
+            positions = np.arange(section.features.start, section.features.stop)
+            yield (positions if self.occurring is None else self.occurring[positions]) - first
 
     def names(self) -> list[str]:
-        """Of every feature. A name that would repeat gets a number."""
+        """Return the name of every feature. A name that would repeat gets a number."""
         codes = self._codes_of_features()
         names = [name for term in self.terms for name in term.names(next(codes))]
         for tiles in self.tiles:
@@ -191,7 +191,7 @@ class Design(Result):
         time: Floats | None = None,
         slots: Iterable[Ints] | None = None,
     ) -> Features:
-        """With each section's non-zeros in its slots."""
+        """Encode the rows with each section's non-zeros in its slots."""
         values = self._values(self.numbers(columns), rows)
         places = np.empty(values.shape[::-1], np.int32)
         for slot, positions in enumerate(slots or self.positions(columns, rows)):
@@ -204,7 +204,7 @@ class Design(Result):
         return features
 
     def positions(self, columns: Columns, rows: int) -> Iterator[Ints]:
-        """For each static slot, where each row's non-zero is among all possible features."""
+        """Yield, for each static slot, where each row's non-zero is among all features."""
         numbers = self.numbers(columns)
         firsts = iter(self._first_possible)
         for term, first in zip(self.terms, firsts, strict=False):

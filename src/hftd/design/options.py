@@ -168,5 +168,5 @@ class DesignOptions(Settings):
 
     @property
     def cut_columns(self) -> set[str]:
-        """Those that are cut into bins or tiles, and so must hold numbers."""
+        """The columns that are cut into bins or tiles, and so must hold numbers."""
         return {*self.bins, *(column for tiles in self.tiles for column in tiles.columns)}

@@ -64,16 +64,20 @@ class Term(Result):
 
     def bases(self) -> list[int]:
         """How many base levels each combination involves."""
-        flags = [[index == own.base for index in range(len(own.levels))] for own in self.groups]
+        flags = [
+            [index == group.base for index in range(len(group.levels))] for group in self.groups
+        ]
         return [sum(combination) for combination in itertools.product(*flags)]
 
     def names(self, codes: Ints) -> Iterator[str]:
-        """Of the combinations with these codes."""
+        """Return the names of the combinations with these codes."""
         if not self.groups:
             return iter([self.name] * len(codes))
         parts = [[name] * len(codes) for name in self.numbers]
-        for group, own in zip(self.groups, np.unravel_index(codes, self.shape), strict=True):
-            parts.append([f"{group.column}={group.levels[code]}" for code in own.tolist()])
+        for group, group_codes in zip(
+            self.groups, np.unravel_index(codes, self.shape), strict=True
+        ):
+            parts.append([f"{group.column}={group.levels[code]}" for code in group_codes.tolist()])
         return map(":".join, zip(*parts, strict=True))
 
     def values(self, numbers: Mapping[str, Floats]) -> Floats | float:
@@ -89,8 +93,8 @@ class Term(Result):
         first, *others = self.groups
         codes = first.codes(columns[first.column])
         for group in others:
-            own = group.codes(columns[group.column])
-            unknown = (codes == UNKNOWN) | (own == UNKNOWN)
-            codes = codes * len(group.levels) + own
+            group_codes = group.codes(columns[group.column])
+            unknown = (codes == UNKNOWN) | (group_codes == UNKNOWN)
+            codes = codes * len(group.levels) + group_codes
             codes[unknown] = UNKNOWN
         return codes

@@ -11,7 +11,7 @@ LIMIT_95 = 1.96
 
 @dataclass(frozen=True)
 class Table:
-    """Without a header, it is a list of labelled figures. `prose` columns are aligned left."""
+    """A table, or without a header a list of labelled figures. `prose` columns are aligned left."""
 
     title: str
     header: Sequence[str]
@@ -71,7 +71,7 @@ def with_error(value: float | None, standard_error: float | None) -> str | None:
 
 
 def rounded(value: float | None, standard_error: float | None) -> str:
-    """To the second digit of the standard error, so that no digit is mere noise."""
+    """Round to the second digit of the standard error, so that no digit is mere noise."""
     if value is None or not standard_error or not 1e-6 < standard_error < 1e9:
         return shown(value)
     decimals = max(0, 1 - math.floor(math.log10(standard_error)))
@@ -81,7 +81,7 @@ def rounded(value: float | None, standard_error: float | None) -> str:
 def interval(
     value: float | None, standard_error: float | None, factor: float, like: float | None = None
 ) -> str | None:
-    """Its ends are rounded as for the standard error `like`, or else for its own."""
+    """Write an interval, rounded as for the standard error `like`, or else for its own."""
     if value is None or standard_error is None:
         return None
     ends = (value + sign * factor * standard_error for sign in (-1, 1))

@@ -55,7 +55,10 @@ Lanes = OneLane | EightLanes
 
 
 def new_lanes(step_sizes: Floats, pulls: Floats, decays: Floats) -> Lanes:
-    """At Δ = 0. Each array has a row for each feature, and up to eight columns."""
+    """Return lanes that start at Δ = 0.
+
+    Each array has a row for each feature, and up to eight columns.
+    """
     size, count = pulls.shape
     table = aligned_zeros((size, FIELDS, 1 if count == 1 else WIDTH))
     table[:, STEP_SIZE, :count] = step_sizes
@@ -78,7 +81,7 @@ def _change_of_value(log: SparseLog, row: int, lanes: Lanes) -> Any:
 
 @kernel
 def take_steps(log: SparseLog, transposed: bool, lanes: Lanes, first: int, stop: int) -> None:
-    """For this part of a pass."""
+    """Take the steps for this part of a pass."""
     slots = log.columns.shape[1]
     for index in range(first, stop):
         row = log.row_of_pass(index, transposed)

@@ -31,7 +31,7 @@ class AgentRows:
     """
 
     def __init__(self, outline: Outline, size: int) -> None:
-        layouts = {row: RowLayout.of(own, size) for row, own in outline.rows().items()}
+        layouts = {row: RowLayout.of(names, size) for row, names in outline.rows().items()}
         cells = {row: aligned_zeros(padded(layouts[row].stride)) for row in ("agent", "server")}
         model = aligned_zeros(padded(size))
         self._turn = turn = np.zeros(1, layout.TURN)
@@ -43,7 +43,7 @@ class AgentRows:
         self.context[layout.TAPE] = _TAPE.ctypes.data
         self.settle: Any = None
         self._addresses = (turn.ctypes.data, self.context.ctypes.data)
-        self._views = {row: layouts[row].views(own) for row, own in cells.items()}
+        self._views = {row: layouts[row].views(places) for row, places in cells.items()}
         self._views["turn"] = {name: turn[name].reshape(()) for name in TURN_NUMBERS}
         self._views["turn"]["theta"] = model[:size]
 
@@ -74,8 +74,8 @@ class AgentRows:
     def run(self, stage: Stage, given: Mapping[str, Mapping[str, Value]]) -> None:
         """A stage as it stands, with some more rows whose changes are dropped."""
         more = {
-            row: {name: np.array(value) for name, value in own.items()}
-            for row, own in given.items()
+            row: {name: np.array(value) for name, value in fields_given.items()}
+            for row, fields_given in given.items()
         }
         views = self.views()
         run_on_copies(stage, {**views, "seen": views["server"], **more})
@@ -87,7 +87,7 @@ class BatchSteps:
     def __init__(self, schedule: Schedule, outline: Outline, size: int) -> None:
         self.size = size
         fields = outline.rows()
-        layouts = {row: RowLayout.of(own, size) for row, own in fields.items()}
+        layouts = {row: RowLayout.of(names, size) for row, names in fields.items()}
         step = AgentStages(schedule, tracing.uniform_draws).step
         with mistakes_explained(schedule.method.name, "cannot be compiled", _NOT_COMPILED):
             changes = tracing.traced(step, fields, size)
@@ -148,13 +148,15 @@ class BatchSteps:
             traced = tuple(exchange.values())
             geometry = Geometry(self.size, non_zeros, binary=False, far=False, one_lane=True)
             code = machine_code(traced, geometry)
-            step, settle = (own and STAGE_FUNCTION(own) for own in stage_addresses(code, traced))
+            step, settle = (
+                address and STAGE_FUNCTION(address) for address in stage_addresses(code, traced)
+            )
             self._compiled[non_zeros] = (code, step or (lambda *_: None), settle)
         return self._compiled[non_zeros]
 
 
 def _sort_address() -> int:
-    """Only a step that ranks entries needs Numba."""
+    """Return the address of the sort, which only a step that ranks entries needs."""
     from hftd.engine.jit import callback
     from hftd.engine.sorting import rank_entries
 

@@ -12,7 +12,7 @@ from hftd.engine import layout, packing
 from hftd.engine.groups import work_on_round
 from hftd.engine.intrinsics import CAN_YIELD
 from hftd.engine.lane_cohort import LaneCohort
-from hftd.engine.layout import Array, Source, Table
+from hftd.engine.layout import Array, FeatureTable, Source
 from hftd.engine.program import Program
 from hftd.engine.queues import Queues
 from hftd.engine.rounds import run_rounds
@@ -109,7 +109,7 @@ class Engine:
         return snapshots[:, :, : self.size]
 
     def own_models(self) -> Floats:
-        """Those of a schedule that has them, or their tail averages: (repeats, agents, d)."""
+        """Return the agents' own models, or their tail averages: (repeats, agents, d)."""
         fields = self.program.rows["agent"].views(self.state.agents)
         models = fields[self.schedule.own_model or ""]
         if self.schedule.average:
@@ -123,9 +123,18 @@ class Engine:
 
     def count_visits(self, repeat: int, first_round: int, end_round: int, visits: Ints) -> None:
         """Add to `visits` how often one repeat draws each transition in a range of rounds."""
-        own = self.teams[0].leader
+        leader = self.teams[0].leader
         rounds = (first_round, end_round)
-        count_visits(self.source, own.rule, own.state, own.work, own.lanes, repeat, rounds, visits)
+        count_visits(
+            self.source,
+            leader.rule,
+            leader.state,
+            leader.work,
+            leader.lanes,
+            repeat,
+            rounds,
+            visits,
+        )
 
     def saved(self) -> Arrays:
         return {**self._named_state(), "rounds_done": np.array(self.rounds_done)}
@@ -145,8 +154,8 @@ class Engine:
     def _first_positions(self, federation: Federation, keys: Array) -> Array:
         return packing.first_positions(federation, self.source, keys)
 
-    def _own_source(self) -> tuple[Source | Queues, Table]:
-        """For one thread. Stored transitions are shared."""
+    def _own_source(self) -> tuple[Source | Queues, FeatureTable]:
+        """Return the source of transitions for one thread. Stored transitions are shared."""
         return self.source, self.table
 
     def _named_state(self) -> Arrays:
@@ -188,7 +197,7 @@ class Engine:
         return SparseCohort(self.source, *cohort[1:], visited)
 
     def _compile(self, no_rounds: Ints, snapshots: Floats) -> None:
-        """On this thread, where Ctrl-C can interrupt it."""
+        """Compile on this thread, where Ctrl-C can interrupt it."""
         team = self.teams[0]
         team.lead(no_rounds, snapshots)
         if team.helpers:
@@ -215,7 +224,7 @@ class Engine:
                 for team in self.teams:
                     team.leader.work.board[:] = 0
                     jobs.append(pool.submit(team.lead, bounds, snapshots))
-                    jobs += [pool.submit(work_on_round, own, True) for own in team.helpers]
+                    jobs += [pool.submit(work_on_round, helper, True) for helper in team.helpers]
                 while wait(jobs, timeout=0.1).not_done:
                     if tick:
                         tick(self._rounds_so_far)

@@ -46,7 +46,7 @@ def with_inlined_methods(record: Record) -> Record:
 
 @cache
 def _offer_method(name: str, signature: inspect.Signature) -> None:
-    """Once for all named tuples, since Numba keeps one implementation per name."""
+    """Offer a method once for all named tuples, since Numba keeps one implementation per name."""
 
     def choose(own_type: Any, *arguments: Any) -> Any:
         return getattr(own_type.instance_class, name, None)

@@ -29,10 +29,11 @@ RECORD_BYTES = {name: field[1] for name, field in (RECORD.fields or {}).items()}
 
 
 class Source(NamedTuple):
-    """Where transitions come from. `rows` says where each (agent, state) begins in a chain.
+    """The place that transitions come from.
 
-    An even chain fits the processor's cache and has equally many `successors` for every state,
-    so that much of a draw does not have to wait for the state. For all others, that is 0.
+    `rows` says where each (agent, state) begins in a chain. An even chain fits the processor's
+    cache and has equally many `successors` for every state, so that much of a draw does not have to
+    wait for the state. For all others, that is 0.
     """
 
     sampler: int
@@ -44,7 +45,7 @@ class Source(NamedTuple):
     successors: int
 
 
-class Table(NamedTuple):
+class FeatureTable(NamedTuple):
     """`stride` numbers per state. Dense features have no `columns`; binary ones no `values`.
 
     `width` is the number of features, padded to whole vectors.
@@ -76,7 +77,7 @@ SERVER, TOTAL, MODELS, TAPE, TAPE_LANE, RECORDS, VALUES, COLUMNS, SCRATCH, SORT 
 CONTEXT_SIZE = 10
 
 
-class Rule(NamedTuple):
+class ScheduleNumbers(NamedTuple):
     """A schedule as numbers. `parts` is N if agents learn alone, else 1.
 
     Attributes:

@@ -6,7 +6,7 @@ from hftd import limits
 from hftd.compiler.emitter import padded
 from hftd.engine import layout, packing
 from hftd.engine.engine import Engine, Tick
-from hftd.engine.layout import Array, Source, Table
+from hftd.engine.layout import Array, FeatureTable, Source
 from hftd.engine.layout import aligned_zeros as zeros
 from hftd.engine.queues import HEAD_CELLS, Queues
 from hftd.engine.uncompiled import STAGE_FUNCTION, callback_address
@@ -20,7 +20,7 @@ QUEUED_NUMBERS = 4_000_000
 
 
 def open_streams(live: Live, schedule: Schedule, seed: int, repeats: int) -> Streams:
-    """One for each repeat and agent, also where one learner mixes the agents."""
+    """Open a stream for each repeat and agent, also where one learner mixes the agents."""
     keys = packing.agent_keys(seed, repeats, np.arange(live.agents))
     steps = schedule.steps_per_round * schedule.rounds
     shares = 1.0 if live.mixed is None else live.mixed
@@ -52,7 +52,7 @@ class LiveEngine(Engine):
         """A lane learns from its position whose turn it has."""
         return np.arange(len(keys))
 
-    def _own_source(self) -> tuple[Source | Queues, Table]:
+    def _own_source(self) -> tuple[Source | Queues, FeatureTable]:
         live = self.live
         width = padded(self.size)
         stride = live.width if self.program.sparse else width
@@ -80,7 +80,7 @@ class LiveEngine(Engine):
             stride=stride,
             control=self.control,
         )
-        return queues, Table(values, columns, stride, width)
+        return queues, FeatureTable(values, columns, stride, width)
 
     def _refill(self, head_address: int, rows_address: int, context: int) -> None:
         """An error cannot pass through a kernel. So it leaves the queue empty, and is kept."""
@@ -105,11 +105,11 @@ class LiveEngine(Engine):
 
     def _named_state(self) -> Arrays:
         named = super()._named_state() | {"queues.heads": self._heads, "queues.rows": self._rows}
-        return named | {f"streams.{name}": own for name, own in self.streams.state.items()}
+        return named | {f"streams.{name}": array for name, array in self.streams.state.items()}
 
 
 def _scales_and_basis(live: Live) -> tuple[Floats, Floats]:
-    """Those of `Queues`."""
+    """Return the scales and the basis that `Queues` has."""
     basis = live.basis
     no_basis = np.zeros((0, 0))
     if live.sparse:

@@ -1,4 +1,4 @@
-"""LSTD on the very transitions that the iterative methods draw, from a table or from live streams."""
+"""LSTD on the very transitions that the iterative methods draw, from a table or live."""
 
 import time
 from dataclasses import replace
@@ -8,7 +8,7 @@ import numpy as np
 from hftd import limits
 from hftd.engine.engine import Engine, Tick
 from hftd.engine.jit import kernel
-from hftd.engine.layout import Array, Round, Rule, State
+from hftd.engine.layout import Array, Round, ScheduleNumbers, State
 from hftd.engine.live_engine import LiveEngine
 from hftd.engine.sampling import draw_round
 from hftd.methods.schedule import Schedule
@@ -21,7 +21,7 @@ NUMBERS_AT_A_TIME = 500_000
 
 
 class LstdEngine(Engine):
-    """At each mark, solves with every agent's empirical Aᵢ and bᵢ so far."""
+    """Solves, at each mark, with every agent's empirical Aᵢ and bᵢ so far."""
 
     def __init__(self, federation: Federation, schedule: Schedule, seed: int, repeats: int) -> None:
         shape = (repeats, len(federation.transitions))
@@ -114,16 +114,21 @@ class LiveLstdEngine(LiveEngine):
     def _solve(self, repeat: int) -> Floats:
         drawn = self.state.steps.reshape(self.runs, -1)[repeat]
         shares = self.weights / np.maximum(drawn, 1)
-        means = (np.tensordot(shares, own[repeat], 1) for own in self.sums.values())
+        means = (np.tensordot(shares, sums[repeat], 1) for sums in self.sums.values())
         return LinearSystem(*means).solution
 
     def _named_state(self) -> Arrays:
-        return super()._named_state() | {f"sums.{name}": own for name, own in self.sums.items()}
+        return super()._named_state() | {f"sums.{name}": sums for name, sums in self.sums.items()}
 
 
 @kernel
 def _count_steps(
-    rule: Rule, state: State, work: Round, run: int, rounds: tuple[int, int], steps: Array
+    rule: ScheduleNumbers,
+    state: State,
+    work: Round,
+    run: int,
+    rounds: tuple[int, int],
+    steps: Array,
 ) -> None:
     for round_index in range(rounds[0], rounds[1]):
         for place in range(draw_round(rule, state, work, run, round_index)):

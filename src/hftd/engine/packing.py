@@ -5,7 +5,7 @@ import numpy as np
 from hftd import limits
 from hftd.compiler.emitter import padded
 from hftd.engine import layout
-from hftd.engine.layout import Array, Lanes, Round, Rule, Source, State, Table
+from hftd.engine.layout import Array, FeatureTable, Lanes, Round, ScheduleNumbers, Source, State
 from hftd.engine.layout import aligned_zeros as zeros
 from hftd.engine.program import Program
 from hftd.engine.queues import Queues
@@ -53,7 +53,7 @@ def _even_successors(rows: Array) -> int:
     return int(lengths[0]) if np.ptp(lengths) == 0 else 0
 
 
-def pack_table(features: Features, dense: bool = False) -> Table:
+def pack_table(features: Features, dense: bool = False) -> FeatureTable:
     width = padded(features.size)
     if features.columns is not None and not dense:
         values = (
@@ -62,26 +62,26 @@ def pack_table(features: Features, dense: bool = False) -> Table:
             else features.values.astype(np.float64).ravel()
         )
         columns = features.columns.astype(np.uint32).ravel()
-        return Table(values, columns, features.values.shape[1], width)
+        return FeatureTable(values, columns, features.values.shape[1], width)
     remedy = "Traces, and other steps that touch every feature, need them dense. Use fewer."
     if features.columns is not None:
         limits.check("feature values", features.states * width, limits.STORED_NUMBERS, remedy)
     matrix = features.to_array()
     if width == features.size and matrix.flags.c_contiguous and matrix.ctypes.data % 64 == 0:
-        return Table(matrix.ravel(), None, width, width)
+        return FeatureTable(matrix.ravel(), None, width, width)
     table = zeros((features.states, width))
     table[:, : features.size] = matrix
-    return Table(table.ravel(), None, width, width)
+    return FeatureTable(table.ravel(), None, width, width)
 
 
 def pack_rule(
     federation: Federation, schedule: Schedule, program: Program, largest_norm: float
-) -> Rule:
+) -> ScheduleNumbers:
     server = program.rows["server"].offsets
     aggregation = schedule.aggregation
     delays = schedule.delays
     no_delays = np.zeros(0, np.int64)
-    return Rule(
+    return ScheduleNumbers(
         stages=program.addresses,
         probes=schedule.method.probes,
         blow_up=min(largest_norm, 1e150) ** 2,
@@ -154,7 +154,7 @@ def first_positions(federation: Federation, source: Source, keys: Array) -> Arra
     return np.asarray(federation.transitions.state[drawn], np.int64)
 
 
-def new_round(rule: Rule, program: Program) -> Round:
+def new_round(rule: ScheduleNumbers, program: Program) -> Round:
     participants = rule.participants if rule.parts == 1 else 1
     groups = 1 if program.shares_model else -(-participants // rule.lanes)
     sums = participants + 1 if rule.agents_per_group else groups
@@ -169,7 +169,7 @@ def new_round(rule: Rule, program: Program) -> Round:
     )
 
 
-def new_lanes(count: int, source: Source | Queues, table: Table, scratch: int = 0) -> Lanes:
+def new_lanes(count: int, source: Source | Queues, table: FeatureTable, scratch: int = 0) -> Lanes:
     """The context lacks the addresses that depend on the round and the program."""
     lanes = Lanes(
         models=zeros(count * table.width),

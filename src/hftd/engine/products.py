@@ -22,7 +22,7 @@ ROWS_AHEAD = 24
 def _multiply(
     log: SparseLog, trace: float, transposed: bool, models: Array, products: Array, squares: Array
 ) -> None:
-    """For eight models at once, which lie side by side under each feature."""
+    """Multiply for eight models at once, which lie side by side under each feature."""
     count, slots = log.columns.shape
     valued = log.values.shape[1]
     looks_ahead = len(models) > NUMBERS_IN_CACHE
@@ -40,13 +40,13 @@ def _multiply(
             value = value + log.values[row, slot] * load(models, WIDTH * log.columns[row, slot])
         for slot in range(valued, slots):
             value = value + load(models, WIDTH * log.columns[row, slot])
-        own = log.counted[row] * value
-        sum_of_squares = sum_of_squares + own * value
+        weighted = log.counted[row] * value
+        sum_of_squares = sum_of_squares + weighted * value
 
         # A trace passes on a blend of this row's value and of what came in.
         incoming = log.link_back(row, transposed) * carried
         bootstrap = 1.0 - trace * log.counted[row]
-        difference = own - (bootstrap if transposed else 1.0) * incoming
+        difference = weighted - (bootstrap if transposed else 1.0) * incoming
         carried = (1.0 if transposed else bootstrap) * value + trace * incoming
 
         for slot in range(valued):
@@ -60,7 +60,7 @@ def _multiply(
 
 @kernel
 def _take_eight(source: Array, rows: Array, first: int, eight: Array) -> None:
-    """Of these rows, the columns from `first` on."""
+    """Copy eight columns of these rows, from `first` on."""
     width = min(WIDTH, source.shape[1] - first)
     for row in range(len(rows)):
         if width == WIDTH:
@@ -72,7 +72,10 @@ def _take_eight(source: Array, rows: Array, first: int, eight: Array) -> None:
 
 @kernel
 def _move_eight(eight: Array, factor: float, target: Array, first: int) -> None:
-    """Into the columns from `first` on, as far as there are any. It leaves zeros behind."""
+    """Move eight numbers into the columns from `first` on, as far as there are any.
+
+    It leaves zeros behind.
+    """
     width = min(WIDTH, target.shape[1] - first)
     for row in range(len(target)):
         if width == WIDTH:
@@ -102,7 +105,9 @@ class Multiplier(NamedTuple):
         eight_models, eight_products = aligned_zeros((2, size * WIDTH))
         for first in range(0, count, WIDTH):
             _take_eight(models, self.rows, first, eight_models)
-            own = squares[first:]
-            _multiply(self.log, self.trace, self.transposed, eight_models, eight_products, own)
+            lane_squares = squares[first:]
+            _multiply(
+                self.log, self.trace, self.transposed, eight_models, eight_products, lane_squares
+            )
             _move_eight(eight_products, self.weight, products, first)
         return products, self.weight * squares[:count]

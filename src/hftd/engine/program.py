@@ -47,9 +47,9 @@ class Program:
         self._exchanges = (False, True)[: 1 + schedule.method.probes]
         self.rows = self._layouts(probing=False)
         layouts = [self._layouts(probing) for probing in self._exchanges]
-        self.sums_cells = max(padded(own["sums"].stride) for own in layouts)
+        self.sums_cells = max(padded(layout["sums"].stride) for layout in layouts)
         keeps_messages = schedule.method.corrects or not schedule.compiled
-        self.sent_cells = max(padded(own["sent"].stride) for own in layouts) * keeps_messages
+        self.sent_cells = max(padded(layout["sent"].stride) for layout in layouts) * keeps_messages
         self.lanes = _lanes(schedule, padded(features.size))
         self.sparse = self.binary = self.shares_model = False
         self.scratch_cells = 2 * schedule.participants if schedule.aggregation else 0
@@ -69,10 +69,10 @@ class Program:
 
     def _layouts(self, probing: bool) -> dict[str, RowLayout]:
         fields = self.outline.rows(probing)
-        return {row: RowLayout.of(own, self.features.size) for row, own in fields.items()}
+        return {row: RowLayout.of(names, self.features.size) for row, names in fields.items()}
 
     def _stages(self, uniform: Callable[..., Any], probing: bool) -> list[Stage | None]:
-        """In the order of their kinds."""
+        """Return the stages in the order of their kinds."""
         agent = AgentStages(self.schedule, uniform, probing)
         server = ServerStages(self.schedule)
         receive = agent.receive if agent.method.receive else None
@@ -88,13 +88,18 @@ class Program:
         exchanges: list[Exchange] = []
         for probing in self._exchanges:
             rows = self._layouts(probing)
-            own = enumerate(self._stages(tracing.uniform_draws, probing))
+            numbered = enumerate(self._stages(tracing.uniform_draws, probing))
             exchanges.append(
-                {kind: TracedStage.of(kind, rows, self._trace(one, probing)) for kind, one in own}
+                {
+                    kind: TracedStage.of(kind, rows, self._trace(one, probing))
+                    for kind, one in numbered
+                }
             )
         if self.schedule.trace > 0:
             traced_stages.require_use_of_trace(exchanges[0][layout.STEP], self.schedule.method.name)
-        traced = tuple(stage for own in self._cheapest(exchanges) for stage in own.values())
+        traced = tuple(
+            stage for exchange in self._cheapest(exchanges) for stage in exchange.values()
+        )
         if ranking_cells := max(stage.scratch_cells for stage in traced):
             self.scratch_cells = max(self.scratch_cells, ranking_cells)
             self.sort = callback(rank_entries).address
@@ -106,10 +111,10 @@ class Program:
     def _cheapest(self, exchanges: list[Exchange]) -> list[Exchange]:
         """The same exchanges, in the form that costs least on these features."""
         can_be_sparse = exchanges if self.features.columns is not None else []
-        sparse = [own for own in map(traced_stages.with_sparse_step, can_be_sparse) if own]
+        sparse = [stages for stages in map(traced_stages.with_sparse_step, can_be_sparse) if stages]
         self.sparse = len(sparse) == len(exchanges)
         if not self.sparse:
-            return [traced_stages.with_dense_step(own) for own in exchanges]
+            return [traced_stages.with_dense_step(exchange) for exchange in exchanges]
         may_share = len(sparse) == 1 and not self.live
         if may_share and _touches_few_features(self.schedule, self.features):
             rule = self._trace(ServerStages(self.schedule).apply_rule, probing=False)

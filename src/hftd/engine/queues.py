@@ -105,7 +105,7 @@ def _current_row(source: Queues, stream: Any, draw: Any) -> Any:
 
 @inlined
 def _write_features(source: Queues, row: Array, first: int, place: int) -> None:
-    """From `row[first:]` to the table's cells from `place` on."""
+    """Copy features from `row[first:]` to the table's cells from `place` on."""
     values = source.values
     if len(source.columns):
         for j in range(source.width):

@@ -41,7 +41,7 @@ def combine_robustly(rule: tuple[int, float], sums: Array, messages: int, scratc
 
 @kernel
 def compiled_robust_total(rule: tuple[int, float], sums: Array, count: int, scratch: Array) -> None:
-    """For a server outside the engine."""
+    """Compute the robust total for a server outside the engine."""
     combine_robustly(rule, sums, count, scratch)
 
 

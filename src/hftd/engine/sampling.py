@@ -18,7 +18,7 @@ from hftd.engine.layout import (
     Array,
     Lanes,
     Round,
-    Rule,
+    ScheduleNumbers,
     Source,
     State,
 )
@@ -75,7 +75,7 @@ def shuffled(position: Any, count: Any, key: Any) -> Any:
 
 
 @inlined
-def draw_round(rule: Rule, state: State, work: Round, run: int, round_index: int) -> int:
+def draw_round(rule: ScheduleNumbers, state: State, work: Round, run: int, round_index: int) -> int:
     """Choose who takes part and how many steps each takes. Returns how many take part."""
     everyone = len(rule.weights)
     first = run % rule.parts
@@ -104,7 +104,7 @@ def draw_round(rule: Rule, state: State, work: Round, run: int, round_index: int
 
 
 @inlined
-def draw_delay(rule: Rule, key: Any, agent: int, round_index: int) -> int:
+def draw_delay(rule: ScheduleNumbers, key: Any, agent: int, round_index: int) -> int:
     """How many rounds old the θ is that an agent starts from. None is older than θ₀."""
     least = rule.least_delay[agent]
     bits = mix((key ^ _DELAY_STREAM) + u64(round_index + 1) * GOLDEN)
@@ -167,7 +167,7 @@ def _draw_live(source: Any, lanes: Lanes, active: int, turns: int, start: int) -
 
 
 def _draw_stored(source: Any, lanes: Lanes, active: int, turns: int, start: int) -> None:
-    """In short passes, each of which asks memory for what the next one needs."""
+    """Draw in short passes, each of which asks memory for what the next one needs."""
     end = start + turns * active
     if source.sampler == IID:
         _draw_cells(source, lanes, active, start, end)
@@ -327,7 +327,7 @@ def build_aliases(records: Array, weights: Array, starts: Array, stack: Array) -
 @kernel
 def count_visits(
     source: Source,
-    rule: Rule,
+    rule: ScheduleNumbers,
     state: State,
     work: Round,
     lanes: Lanes,

@@ -12,7 +12,7 @@ import numpy as np
 from hftd.engine import layout
 from hftd.engine.intrinsics import WIDTH, address_of, load, store, total, zeros
 from hftd.engine.jit import inlined, with_inlined_methods
-from hftd.engine.layout import Array, Lanes, Round, Rule, Source, State, Table
+from hftd.engine.layout import Array, FeatureTable, Lanes, Round, ScheduleNumbers, Source, State
 from hftd.engine.sampling import fill_tape, leave_lane
 from hftd.engine.turns import begin_turn, run_stage
 
@@ -24,8 +24,8 @@ class SparseCohort(NamedTuple):
     """The `Cohort` of the round on `work.board`. `visited` has room for its transitions."""
 
     source: Source
-    table: Table
-    rule: Rule
+    table: FeatureTable
+    rule: ScheduleNumbers
     state: State
     work: Round
     lanes: Lanes

@@ -35,7 +35,7 @@ class SparseLog(NamedTuple):
         return index if transposed else len(self.links) - 1 - index
 
     def link_back(self, row: int, transposed: bool) -> float:
-        """To the row that comes before this one in a pass."""
+        """Return the link to the row that comes before this one in a pass."""
         earlier = row - 1 if transposed else row
         return self.links[earlier] if earlier >= 0 else 0.0
 
@@ -121,7 +121,7 @@ def weighted_sums(log: SparseLog, size: int, weights: Floats) -> Floats:
 
 @kernel
 def add_totals(log: SparseLog, rewards: Array, totals: Array) -> None:
-    """For each feature, Σ φ, Σ φ² and Σ φr over the transitions. `rewards` are weighted."""
+    """Add up Σ φ, Σ φ² and Σ φr over the transitions, for each feature. `rewards` are weighted."""
     for row in range(len(rewards)):
         for slot in range(log.columns.shape[1] if log.counted[row] else 0):
             feature = log.columns[row, slot]

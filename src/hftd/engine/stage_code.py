@@ -126,7 +126,7 @@ class _StageMemory:
         if self.geometry.far:
             ahead = builder.add(index, INT(LOOK_AHEAD))
             self._prefetch(builder.select(builder.icmp_signed("<", ahead, count), ahead, index))
-        self.states = {name: self._field(index, own, INT_32) for name, own in _STATE_OF.items()}
+        self.states = {name: self._field(index, field, INT_32) for name, field in _STATE_OF.items()}
         for name in ("reward", "discount"):
             self.known["sample", name] = self._field(index, name, DOUBLE)
         goes_on = builder.icmp_unsigned("<", self._field(index, "alias", INT_32), INT(2**31))
@@ -182,7 +182,7 @@ class _StageMemory:
         return entries, sort
 
     def _field(self, index: Any, name: str, kind: Any) -> Any:
-        """Of the record at a place on the tape."""
+        """Return a field of the record at a place on the tape."""
         drawn = read(self.builder, self.context[layout.TAPE], INT_32, index)
         record = self._moved(self.context[layout.RECORDS], drawn, layout.RECORD.itemsize)
         return read(self.builder, self.builder.add(record, INT(layout.RECORD_BYTES[name])), kind)

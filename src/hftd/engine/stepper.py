@@ -144,7 +144,7 @@ class Stepper:
 
 
 def compile_steppers() -> None:
-    """So that no later step has to wait for Numba."""
+    """Compile the steppers now, so that no later step has to wait for Numba."""
     row = np.zeros(1, np.int32)
     one = np.ones(1)
     transitions = Transitions(row, row, reward=one, discount=0 * one, weight=one)

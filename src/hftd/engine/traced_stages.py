@@ -36,7 +36,7 @@ def with_dense_step(exchange: Exchange) -> Exchange:
 
 
 def with_sparse_step(exchange: Exchange) -> Exchange | None:
-    """None if the step touches every feature."""
+    """Return the stages with a sparse step, or None if it touches every feature."""
     step = exchange[layout.STEP]
     found = sparse_changes(dict(step.changes), _FEATURES, _SAMPLE.values(), _PENDING)
     if found is None:
@@ -81,7 +81,7 @@ def for_shared_model(exchange: Exchange, rule: Changes) -> Exchange | None:
 
 
 def _factor_only(changes: Changes, vector: Node, along: Node) -> Changes | None:
-    """If all else is numbers, the changes with the factor of `vector += factor * along`."""
+    """Keep only the factor of `vector += factor * along`, if all other changes are numbers."""
     if vector not in changes:
         return None
     # As an input, `along` is not multiplied out.

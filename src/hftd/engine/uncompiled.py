@@ -42,18 +42,18 @@ class UncompiledStages:
 
 
 def callback_address(callback: Any) -> int:
-    """Of a `STAGE_FUNCTION`, for as long as that is kept."""
+    """Return the address of a `STAGE_FUNCTION`, for as long as that is kept."""
     return int(ctypes.cast(callback, ctypes.c_void_p).value or 0)
 
 
 def copies_of(views: Views) -> dict[str, dict[str, Any]]:
     return {
-        row: {name: view.copy()[()] for name, view in own.items()} for row, own in views.items()
+        row: {name: view.copy()[()] for name, view in named.items()} for row, named in views.items()
     }
 
 
 def run_on_copies(stage: Stage, views: Views) -> None:
-    """On copies, since a function may keep or change whatever it is given."""
+    """Run a stage on copies, since a function may keep or change whatever it is given."""
     rows = copies_of(views)
     stage(rows)
     for row in views.keys() - {"seen", "total", "sample"}:

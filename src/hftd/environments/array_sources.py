@@ -63,7 +63,7 @@ def from_file(path: Path) -> tuple[Arrays, list[str]]:
     known = (*REQUIRED, *OPTIONAL, "weights")
     unknown = sorted(arrays.keys() - set(known))
     for name in unknown:
-        hint = suggestion(name, [own for own in known if own not in arrays])
+        hint = suggestion(name, [name for name in known if name not in arrays])
         if hint.startswith("Did you mean"):
             raise InputError(f"{path} has an unknown array '{name}'. {hint}")
     if not unknown:

@@ -187,7 +187,9 @@ class Gymnasium(EnvironmentSettings):
 
     def input_files(self) -> list[Path]:
         references = filter(None, (self.policy, self.features))
-        return [path for own in references for path in module_files(own, self.policy_folder)]
+        return [
+            path for reference in references for path in module_files(reference, self.policy_folder)
+        ]
 
     def _make(self, workers: Workers) -> Federation:
         from hftd.environments.encoders import Tiling
@@ -302,7 +304,7 @@ def _per_agent(options: Json | list[Json], agents: int) -> list[Json]:
 
 
 def _steps(settings: MountainCar | Gymnasium, agents: int) -> int:
-    """Those that are recorded of each agent before training."""
+    """The steps that are recorded of each agent before training."""
     if settings.live:
         return settings.reference_steps or _reference_steps(agents)
     return settings.steps

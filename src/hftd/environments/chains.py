@@ -73,7 +73,7 @@ def chain_federation(edges: Edges, features: Features, visits: Floats | None = N
 def unvisited_warnings(
     federation: Federation, remedy: str, terminal: Bools | bool = False
 ) -> list[str]:
-    """One, if the chains leave some states for good."""
+    """Return a warning if the chains leave some states for good."""
     is_visited = np.bincount(federation.transitions.state, minlength=federation.features.states) > 0
     unvisited = np.flatnonzero(~(is_visited | terminal))
     if not (len(unvisited) and federation.stationary):

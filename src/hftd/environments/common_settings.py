@@ -104,7 +104,7 @@ class EnvironmentSettings(Settings):
         return with_kappa2(make, self.kappa2, self.heterogeneity, widest)
 
     def _make(self, workers: Workers) -> Federation:
-        """With the discount 1 wherever an episode goes on."""
+        """Make the federation with the discount 1 wherever an episode goes on."""
         raise NotImplementedError
 
     def _completed(self, made: Federation) -> Federation:

@@ -70,7 +70,7 @@ class _Search:
         self.tried: dict[float, float] = {}
 
     def miss(self, heterogeneity: float) -> float:
-        """In κ, which is nearly linear in the heterogeneity."""
+        """Return the miss in κ, which is nearly linear in the heterogeneity."""
         if heterogeneity not in self.tried:
             federation = self.make(heterogeneity)
             if federation.agents == 1 and self.wanted > 0:

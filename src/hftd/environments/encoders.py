@@ -31,7 +31,7 @@ class TileCode:
         return Features.binary(columns, self.size)
 
     def value_map(self, labels: tuple[str, str]) -> ValueMap | None:
-        """None unless the box is a plane."""
+        """Return the grid on which values are drawn, or None unless the box is a plane."""
         low = self.low
         high = self.high
         if len(low) != 2:
@@ -44,7 +44,7 @@ class TileCode:
 
 @dataclass(frozen=True)
 class Tiling:
-    """Without `tiles`, up to ten along each axis: as many as leave the exact target cheap."""
+    """A tiling, by default with up to ten tiles an axis: as many as leave the target cheap."""
 
     tiles: int | None
     tilings: int

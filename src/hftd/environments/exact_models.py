@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hftd.environments.chains import Edges, SplitChainError, chain_federation
-from hftd.environments.gym_tables import Table, is_followed, table_of
+from hftd.environments.gym_tables import GymTable, is_followed, table_of
 from hftd.environments.gym_tasks import Environment, GymTask
 from hftd.environments.policies import load_policy
 from hftd.environments.policy_tables import PolicyTable
@@ -21,7 +21,7 @@ Chain = dict[int, dict[tuple[int, float, float], float]]
 
 
 def exact_federation(tasks: Sequence[GymTask], plain: Environment) -> Federation | None:
-    """None unless the tables are what the environments do, and the policy is a table too.
+    """Return the federation if tables give all that the environments and the policy do.
 
     `plain` is one of the environments.
     """
@@ -55,8 +55,11 @@ def exact_federation(tasks: Sequence[GymTask], plain: Environment) -> Federation
     return replace(federation, start=start.mean(axis=0), value_map=_grid_map(plain, features))
 
 
-def exact_chain(task: GymTask, policy: PolicyTable) -> tuple[Table, Chain] | None:
-    """Of the states that the policy reaches. A terminal step leads to a new start."""
+def exact_chain(task: GymTask, policy: PolicyTable) -> tuple[GymTable, Chain] | None:
+    """Return the chain of the states that the policy reaches.
+
+    A terminal step leads to a new start.
+    """
     with task.environment() as environment:
         if (table := table_of(environment)) is None:
             return None
@@ -72,7 +75,9 @@ def exact_chain(task: GymTask, policy: PolicyTable) -> tuple[Table, Chain] | Non
         return (table, chain) if is_followed(table, environment, choices) else None
 
 
-def _steps_from(table: Table, state: int, choice: Floats) -> dict[tuple[int, float, float], float]:
+def _steps_from(
+    table: GymTable, state: int, choice: Floats
+) -> dict[tuple[int, float, float], float]:
     chances: dict[tuple[int, float, float], float] = {}
     for index in np.flatnonzero(choice):
         outcomes = table.outcomes(state, table.actions[index])

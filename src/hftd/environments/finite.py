@@ -99,7 +99,7 @@ def _check_probabilities(P: Floats, ends: Bools) -> None:
 
 
 def _terminal_states(terminal: ArrayLike | None, states: int) -> Bools:
-    """From a flag per state, or from a list of states."""
+    """Return the terminal states from a flag per state, or from a list of states."""
     given = np.atleast_1d(_numbers("terminal", [] if terminal is None else terminal))
     are_flags = given.shape == (states,) and np.isin(given, (0, 1)).all()
     are_states = np.asarray(terminal).dtype != bool and np.isin(given, np.arange(states)).all()
@@ -127,7 +127,7 @@ def _shares(name: str, values: ArrayLike, ends: Bools, agents: int) -> Floats:
 
 
 def _refuse_absorbing_states(P: Floats) -> None:
-    """In the long run, an agent would be in no other state."""
+    """Refuse an absorbing state, since in the long run an agent would be in no other."""
     stays = (P.diagonal(axis1=1, axis2=2) > 0) & (np.count_nonzero(P, axis=2) == 1)
     stays &= np.count_nonzero(P.any(axis=2), axis=1)[:, None] > 1
     if stays.any():

@@ -32,17 +32,17 @@ def garnet(
     chance = streams[1].dirichlet(np.ones(branching), shape)
     rewards = streams[2].random(shape)
 
-    own = heterogeneity
+    own_share = heterogeneity
     common = 1 - heterogeneity
     successor = np.empty((agents, states, 2 * branching - 1), np.int32)
     probability = np.empty(successor.shape)
     successor[..., 0] = (np.arange(states) + 1) % states
-    probability[..., 0] = common * chance[0, :, 0] + own * chance[1:, :, 0]
+    probability[..., 0] = common * chance[0, :, 0] + own_share * chance[1:, :, 0]
     successor[..., 1:branching] = jumps[0]
     successor[..., branching:] = jumps[1:]
     probability[..., 1:branching] = common * chance[0, :, 1:]
-    probability[..., branching:] = own * chance[1:, :, 1:]
-    reward = np.repeat((common * rewards[0] + own * rewards[1:]).ravel(), successor.shape[2])
+    probability[..., branching:] = own_share * chance[1:, :, 1:]
+    reward = np.repeat((common * rewards[0] + own_share * rewards[1:]).ravel(), successor.shape[2])
     agent, state, _ = np.indices(successor.shape, np.int32).reshape(3, -1)
     discount = np.ones(len(agent))
     edges = Edges(agent, state, successor.ravel(), probability.ravel(), reward, discount)

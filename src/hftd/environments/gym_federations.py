@@ -110,8 +110,10 @@ class GymAgents:
             [workers.submit(roll_out, task, *part, self.live) for part in self._parts(seed)]
             for task, seed in zip(tasks, seeds, strict=True)
         ]
-        by_agent = [[workers.result(order) for order in own] for own in orders]
-        steps = [sum(len(part.reward) for part in own) for own in by_agent]
+        by_agent = [[workers.result(order) for order in of_agent] for of_agent in orders]
+        steps = [
+            sum(len(part.reward) for part in rollouts_of_agent) for rollouts_of_agent in by_agent
+        ]
         rollout = _joined(list(itertools.chain(*by_agent)))
         encoder: Encoder = AsTheyAre(rollout.points.shape[1])
         if self.task.features is None:
@@ -132,18 +134,18 @@ class GymAgents:
         if not self.live:
             return [(seed, self.steps)]
         count = -(-self.steps // CHUNK_STEPS)
-        return [(own, -(-self.steps // count)) for own in seed.spawn(count)]
+        return [(child, -(-self.steps // count)) for child in seed.spawn(count)]
 
 
 def _joined(rollouts: list[Rollout]) -> Rollout:
-    if len({own.points.shape[1] for own in rollouts}) > 1:
+    if len({rollout.points.shape[1] for rollout in rollouts}) > 1:
         raise InputError("The features must be numbers, and always equally many.")
-    first_rows = np.cumsum([0, *(len(own.points) for own in rollouts[:-1])])
+    first_rows = np.cumsum([0, *(len(rollout.points) for rollout in rollouts[:-1])])
     fields = {
-        name: np.concatenate([getattr(own, name) for own in rollouts])
+        name: np.concatenate([getattr(rollout, name) for rollout in rollouts])
         for name in ("points", "reward", "terminated", "ends")
     }
-    here = [own.here + first for own, first in zip(rollouts, first_rows, strict=True)]
+    here = [rollout.here + first for rollout, first in zip(rollouts, first_rows, strict=True)]
     return Rollout(here=np.concatenate(here), **fields)
 
 

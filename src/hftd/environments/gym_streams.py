@@ -27,7 +27,7 @@ STREAMS_AHEAD = 128
 def chunk_rows(
     task: GymTask, encoder: Encoder, seed: list[int], steps: int, in_order: bool
 ) -> Floats:
-    """At least `steps` rows of a stream."""
+    """Return at least `steps` rows of a stream."""
     generator = np.random.default_rng(seed)
     rollout = roll_out(task, generator, steps, whole_episodes=True)
     features = encoder.features(rollout.points)

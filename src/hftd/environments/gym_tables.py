@@ -40,7 +40,7 @@ Outcome = tuple[int, float, bool]
 
 
 @dataclass(frozen=True)
-class Table:
+class GymTable:
     """`starts` gives the chance of each first state. States and actions are the task's own."""
 
     listed: Any
@@ -59,11 +59,11 @@ class Table:
 
     @property
     def size(self) -> int:
-        return sum(len(own) for state in _entries(self.listed) for own in _entries(state))
+        return sum(len(entry) for state in _entries(self.listed) for entry in _entries(state))
 
 
-def table_of(environment: Environment) -> Table | None:
-    """None if there is none, or if something stands between it and the agent."""
+def table_of(environment: Environment) -> GymTable | None:
+    """Return the table, or None if it has none or something stands between it and the agent."""
     task: Any = environment.unwrapped
     states = environment.observation_space
     actions = environment.action_space
@@ -75,10 +75,10 @@ def table_of(environment: Environment) -> Table | None:
         return None
     shares: Floats = np.asarray(task.initial_state_distrib)
     starts = {int(states.start + index): float(shares[index]) for index in np.flatnonzero(shares)}
-    return Table(task.P, starts, range(int(actions.start), int(actions.start + actions.n)))
+    return GymTable(task.P, starts, range(int(actions.start), int(actions.start + actions.n)))
 
 
-def is_followed(table: Table, environment: Environment, choices: Mapping[int, Floats]) -> bool:
+def is_followed(table: GymTable, environment: Environment, choices: Mapping[int, Floats]) -> bool:
     """`choices` are the policy's, in every state that it reaches by the table."""
     task = environment.unwrapped
     if type(task).step.__module__ in _FOLLOW_THEIR_TABLES:
@@ -100,16 +100,19 @@ def _is_altered(environment: Any) -> bool:
         environment = environment.env
     kinds = [kind for kind in type(environment).__mro__ if kind is not gymnasium.Env]
     owners = [*kinds, environment]
-    return any(sum(name in vars(own) for own in owners) > 1 for name in ("step", "reset"))
+    return any(sum(name in vars(owner) for owner in owners) > 1 for name in ("step", "reset"))
 
 
-def _trial(task: Environment, table: Table, choices: Mapping[int, Floats]) -> dict[Any, Any]:
+def _trial(task: Environment, table: GymTable, choices: Mapping[int, Floats]) -> dict[Any, Any]:
     """The outcomes by state and action, and the first states under None.
 
     The policy's actions are taken equally often, so that its rare ones are tried too.
     """
     generator = np.random.default_rng(0)
-    taken = {state: list(itertools.compress(table.actions, own)) for state, own in choices.items()}
+    taken = {
+        state: list(itertools.compress(table.actions, actions))
+        for state, actions in choices.items()
+    }
     starts = Counter(int(task.reset(seed=seed)[0]) for seed in range(TRIAL_RESETS))
     seen: dict[Any, Counter[Any]] = {None: starts}
     state = None
@@ -128,7 +131,7 @@ def _trial(task: Environment, table: Table, choices: Mapping[int, Floats]) -> di
 
 
 def _fits(counts: Mapping[Any, int], chances: Mapping[Any, float], level: float) -> bool:
-    """Whether just these outcomes were seen, each as often as its binomial law allows."""
+    """Tell whether just these outcomes were seen, each as often as its binomial law allows."""
     if counts.keys() != chances.keys():
         return False
     seen = np.array([counts[outcome] for outcome in chances])

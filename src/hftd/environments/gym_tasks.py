@@ -54,7 +54,7 @@ class GymTask:
             yield made
 
     def scaled(self, plain: Environment, names: Sequence[str], factor: float) -> "GymTask":
-        """With these numbers of the task's `plain` environment times a factor."""
+        """Return the task with these numbers of its `plain` environment times a factor."""
         varied = {name: self._number(plain, name) * factor for name in names}
         return replace(self, varied=varied, varied_class=type(plain.unwrapped))
 

@@ -48,7 +48,7 @@ def tile_code(tiles: int, tilings: int) -> TileCode:
 
 
 def _tile(state: Any, tiles: int, shifts: Any) -> int:
-    """As `tile_code` finds it, in the tiling that is displaced by `shifts`."""
+    """Return the tile as `tile_code` finds it, in the tiling that is displaced by `shifts`."""
     column = int((state[0] - LEFT_WALL) / (RIGHT_WALL - LEFT_WALL) * tiles + shifts[0])
     row = int((state[1] + TOP_SPEED) / (2 * TOP_SPEED) * tiles + shifts[1])
     return min(max(column, 0), tiles - 1) * tiles + min(max(row, 0), tiles - 1)

@@ -28,7 +28,9 @@ class Policy:
         remedy = f"Give '{UNIFORM}' or 'module:function'."
         self.function = imported_function("policy", reference, folder, remedy)
         parameters = inspect.signature(self.function).parameters.values()
-        self._wants_generator = sum(own.default is own.empty for own in parameters) > 1
+        self._wants_generator = (
+            sum(parameter.default is parameter.empty for parameter in parameters) > 1
+        )
 
     def answer(self, observation: Any, generator: np.random.Generator) -> Any:
         try:
@@ -42,7 +44,7 @@ class Policy:
 
 
 def load_policy(reference: str, folder: str) -> Policy | None:
-    """None is the uniform policy."""
+    """Load a policy, where None stands for the uniform one."""
     return None if reference == UNIFORM else Policy(reference, folder)
 
 
@@ -70,7 +72,7 @@ def actor(
 
 
 def probabilities(answer: Any, space: Any) -> Floats:
-    """Of each action, from a policy's answer."""
+    """Return the probability of each action, from a policy's answer."""
     chances = np.asarray(answer)
     if chances.dtype.kind in "biuf":
         if chances.ndim == 0:

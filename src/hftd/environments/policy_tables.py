@@ -37,7 +37,7 @@ class PolicyTable:
         return probabilities(self._answers[state][()].tolist(), self._actions)
 
     def is_deterministic(self) -> bool:
-        """In the states that have been looked up."""
+        """Tell whether the policy is deterministic in the states that have been looked up."""
         if self._policy is None:
             return True
         return (
@@ -57,7 +57,7 @@ class PolicyTable:
 
 
 def _generators_of(function: Callable[..., Any]) -> list[Any]:
-    """Those in its module, its closure, its defaults or its object."""
+    """Return the random generators in its module, closure, defaults or object."""
     owner = getattr(function, "__self__", function)
     values = [*getattr(owner, "__dict__", {}).values()]
     if inspect.isfunction(function) or inspect.ismethod(function):
@@ -65,16 +65,22 @@ def _generators_of(function: Callable[..., Any]) -> list[Any]:
         values += inspect.getclosurevars(function).nonlocals.values()
     kinds = (np.random.Generator, np.random.RandomState, random.Random)
     return [
-        own for own in values if isinstance(own, kinds) and type(own) is not random.SystemRandom
+        value
+        for value in values
+        if isinstance(value, kinds) and type(value) is not random.SystemRandom
     ]
 
 
 def _states_of(generators: list[Any]) -> list[str]:
-    """Of these, and of Python's and NumPy's global ones."""
+    """Return the states of these generators, and of Python's and NumPy's global ones."""
     states = [random.getstate(), np.random.get_state()]  # noqa: NPY002
-    for own in generators:
-        if isinstance(own, np.random.Generator):
-            states.append(own.bit_generator.state)
+    for generator in generators:
+        if isinstance(generator, np.random.Generator):
+            states.append(generator.bit_generator.state)
         else:
-            states.append(own.getstate() if isinstance(own, random.Random) else own.get_state())
+            states.append(
+                generator.getstate()
+                if isinstance(generator, random.Random)
+                else generator.get_state()
+            )
     return [repr(state) for state in states]

@@ -128,7 +128,7 @@ def _check_kinds_of_columns(
 
 
 def _joins_levels(names: Mapping[str, str]) -> bool:
-    """Whether a column's agreed names do more than drop the `.0` of a float."""
+    """Tell whether a column's agreed names do more than drop the `.0` of a float."""
     return any(name != spellings.plain(level) for level, name in names.items())
 
 
@@ -142,8 +142,8 @@ def _require_transitions(description: Description) -> None:
 
 
 def _mixed_kinds(by_site: Mapping[str, SiteWriting], column: str) -> InputError:
-    numbers_at = [f"site '{name}'" for name, own in by_site.items() if column in own.numeric]
-    text_at = [f"site '{name}'" for name, own in by_site.items() if own.levels.get(column)]
+    numbers_at = [f"site '{name}'" for name, site in by_site.items() if column in site.numeric]
+    text_at = [f"site '{name}'" for name, site in by_site.items() if site.levels.get(column)]
     return mixed_kinds(column, min(numbers_at, default="one site"), min(text_at, default="another"))
 
 

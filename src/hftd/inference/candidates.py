@@ -24,7 +24,7 @@ from hftd.types import Bools
 
 @dataclass(frozen=True)
 class ResampledModel(FittedModel):
-    """A model with replicates. Those of all policies have the same signs, so they can be compared."""
+    """A model with replicates. All policies' have the same signs, so they can be compared."""
 
     sensitivity: ResampledSensitivity
 

@@ -32,13 +32,15 @@ class ObservedAndExpected(NamedTuple):
 
     @property
     def estimates(self) -> list[Estimate]:
-        """All that need a standard error: both, and the excess."""
+        """The estimates that need a standard error: both, and the excess."""
         return [self.observed, self.expected, self.observed - self.expected]
 
 
 @dataclass(frozen=True)
 class SetFigures:
-    """Those estimates as numbers. A set whose sites fell silent has no standard errors.
+    """A set's observed and expected values, as numbers.
+
+    A set whose sites fell silent has no standard errors.
 
     Attributes:
         clusters: The set's effective number of clusters.

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hftd.inference.estimate import EVERYONE, Estimate, Term
+from hftd.inference.estimate import EVERYONE, Estimate, SetStatistic
 from hftd.inference.fitted import FittedModel
 from hftd.inference.pooling import Pooled
 from hftd.inference.sandwich import Meat, Policy, Sandwich, sensitivities_of
@@ -27,7 +27,7 @@ from hftd.types import Floats
 
 
 @dataclass(frozen=True)
-class Wanted:
+class ErrorRequest:
     """Estimates, and the models that they rest on. The logged policy's is among those.
 
     An estimate is about one site alone, or about sets that span the sites. What is wanted of one
@@ -39,7 +39,7 @@ class Wanted:
 
 
 def find_errors(
-    pooled: Pooled, wanted: Mapping[str, Wanted], *other_queries: Query[Any]
+    pooled: Pooled, wanted: Mapping[str, ErrorRequest], *other_queries: Query[Any]
 ) -> tuple[dict[str, Sandwich], Answers]:
     """Return a sandwich under each name. The other queries share the exchange, and its answers."""
     _announce_bases(pooled, list(wanted.values()))
@@ -60,7 +60,7 @@ def find_errors(
     return sandwiches, answers
 
 
-def _announce_bases(pooled: Pooled, wanted: Sequence[Wanted]) -> None:
+def _announce_bases(pooled: Pooled, wanted: Sequence[ErrorRequest]) -> None:
     bases = {
         model_key(fitted.model.policy): fitted.sensitivity.basis
         for each in wanted
@@ -71,7 +71,7 @@ def _announce_bases(pooled: Pooled, wanted: Sequence[Wanted]) -> None:
     pooled.sites.announce(replace(pooled.setup, score_bases=bases, score_length=length))
 
 
-def _request(wanted: Wanted, about_a_site: bool) -> InfluenceRequest:
+def _request(wanted: ErrorRequest, about_a_site: bool) -> InfluenceRequest:
     estimates = {
         estimate.formula: estimate
         for estimate in wanted.estimates
@@ -97,7 +97,7 @@ def _is_about_a_site(estimate: Estimate) -> bool:
     return has_a_site
 
 
-def _pooled_mean(term: Term, wanted: Wanted) -> PooledMean:
+def _pooled_mean(term: SetStatistic, wanted: ErrorRequest) -> PooledMean:
     statistic, episodes = term
     if statistic.kind != START_VALUE:
         derivatives = episodes.by_step[str(statistic)].derivatives()
@@ -106,7 +106,7 @@ def _pooled_mean(term: Term, wanted: Wanted) -> PooledMean:
     return PooledMean(episodes.episodes, float(episodes.mean_start @ thetas[statistic.policy]))
 
 
-def _combination(estimate: Estimate, wanted: Wanted) -> Combination:
+def _combination(estimate: Estimate, wanted: ErrorRequest) -> Combination:
     coefficients: dict[str, dict[str, float]] = {}
     for (statistic, episodes), factor in estimate.terms.items():
         coefficients.setdefault(episodes.key.label, {})[str(statistic)] = factor

@@ -67,7 +67,7 @@ class EpisodeSet:
         return cls(SetKey(name=name), counts.episodes, counts.start_features / counts.episodes)
 
 
-class Term(NamedTuple):
+class SetStatistic(NamedTuple):
     """One statistic of one set."""
 
     statistic: Statistic
@@ -86,7 +86,7 @@ class Estimate:
     """
 
     value: float
-    terms: Mapping[Term, float] = field(default_factory=dict)
+    terms: Mapping[SetStatistic, float] = field(default_factory=dict)
     noise: Mapping[str, Floats] = field(default_factory=dict)
 
     def __add__(self, other: "Estimate") -> "Estimate":
@@ -118,7 +118,7 @@ class Estimate:
         return {term.episodes.key for term in self.terms}
 
     @property
-    def start_values(self) -> dict[Term, float]:
+    def start_values(self) -> dict[SetStatistic, float]:
         """The terms that rest on a model."""
         terms = self.terms.items()
         return {term: factor for term, factor in terms if term.statistic.kind == START_VALUE}
@@ -140,7 +140,7 @@ class Estimate:
 
 def start_value(model: ValueModel, episodes: EpisodeSet) -> Estimate:
     """Return the model's mean value of these episodes' first rows."""
-    term = Term(Statistic(START_VALUE, model.policy), episodes)
+    term = SetStatistic(Statistic(START_VALUE, model.policy), episodes)
     return Estimate(float(episodes.mean_start @ model.theta), {term: 1.0})
 
 
@@ -151,4 +151,4 @@ def mean_return(
     statistic = Statistic(kind, policy)
     by_step = episodes.by_step.get(str(statistic))
     value = by_step.mean_return if by_step else episodes.site_means.get(str(statistic))
-    return Estimate(math.nan if value is None else value, {Term(statistic, episodes): 1.0})
+    return Estimate(math.nan if value is None else value, {SetStatistic(statistic, episodes): 1.0})

@@ -103,7 +103,7 @@ def find_propensities(coordinator: Coordinator, setup: Setup) -> Propensities:
     def save() -> None:
         arrays = {"coefficients": point.coefficients, "asked": asked, **vars(memory)}
         arrays["spent"] = sites.spent - before
-        checkpoint.save(schema, {name: np.array(own) for name, own in arrays.items()})
+        checkpoint.save(schema, {name: np.array(value) for name, value in arrays.items()})
 
     sites.announce(setup)
     point = point_at(saved["coefficients"])

@@ -39,7 +39,7 @@ def effective_clusters(sizes: Floats) -> float:
 
 
 def degrees_of_freedom(clusters: float, powers: Powers, episodes: int) -> float:
-    """One less than the clusters, unless heavy or skewed tails call for far fewer.
+    """Return one less than the clusters, unless heavy or skewed tails call for far fewer.
 
     Heavy tails get Satterthwaite's. For an estimate with the skewness s, Student's t with 1.1/s²
     degrees widens an interval as much as the Edgeworth expansion asks.
@@ -53,7 +53,7 @@ def degrees_of_freedom(clusters: float, powers: Powers, episodes: int) -> float:
 
 
 def is_lopsided(powers: Powers, episodes: int) -> bool:
-    """Whether a few episodes skew an estimate more than degrees of freedom can make up for.
+    """Tell whether a few episodes skew an estimate more than degrees of freedom can make up for.
 
     Heavy tails get less room, since a sample seldom shows their whole skewness.
     """

@@ -1,4 +1,4 @@
-"""How files were read: each choice that was made on the way, and each doubt."""
+"""How files were read: each choice that was made on the way, and each warning."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from hftd.errors import listing
 DECIMAL_MARKS = {".": "decimal points", ",": "decimal commas"}
 
 
-class Doubt(NamedTuple):
+class ReadingWarning(NamedTuple):
     """A warning about a column, or about a whole file. Its text may quote a cell."""
 
     text: str
@@ -19,7 +19,7 @@ class Doubt(NamedTuple):
 
 @dataclass
 class FileAccount:
-    """It is filled in while the file is read.
+    """How one file was read. It is filled in on the way.
 
     Attributes:
         name: The file's name in messages.
@@ -28,7 +28,7 @@ class FileAccount:
         decimal_marks: Those that its numbers were read with.
         order: What its order column holds, in words.
         missing_markers: By column, the cells other than empty ones that were read as missing.
-        doubts: What may have been misread.
+        warnings: What may have been misread.
         hints: What the user may want to do otherwise, though no number is wrong for it.
     """
 
@@ -38,13 +38,13 @@ class FileAccount:
     decimal_marks: set[str] = field(default_factory=set)
     order: str | None = None
     missing_markers: dict[str, set[str]] = field(default_factory=dict)
-    doubts: list[Doubt] = field(default_factory=list)
+    warnings: list[ReadingWarning] = field(default_factory=list)
     hints: list[str] = field(default_factory=list)
 
-    def doubt(self, column: str | None, text: str) -> None:
+    def warn(self, column: str | None, text: str) -> None:
         """`text` follows the file's name and the column's."""
         where = f"{self.name}, column '{column}'" if column else self.name
-        self.doubts.append(Doubt(f"{where}: {text}", column))
+        self.warnings.append(ReadingWarning(f"{where}: {text}", column))
 
     @property
     def description(self) -> str:
@@ -54,20 +54,20 @@ class FileAccount:
 
 @dataclass
 class Account:
-    """Of all files. `doubts` and `remarks` are about the files taken together."""
+    """How all files were read. `warnings` and `remarks` are about the files taken together."""
 
     files: list[FileAccount] = field(default_factory=list)
-    doubts: list[Doubt] = field(default_factory=list)
+    warnings: list[ReadingWarning] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
 
     @property
-    def all_doubts(self) -> list[Doubt]:
-        of_files = [doubt for file in self.files for doubt in file.doubts]
-        return list(dict.fromkeys([*of_files, *self.doubts]))
+    def all_warnings(self) -> list[ReadingWarning]:
+        of_files = [warning for file in self.files for warning in file.warnings]
+        return list(dict.fromkeys([*of_files, *self.warnings]))
 
     @property
-    def warnings(self) -> list[str]:
-        return [doubt.text for doubt in self.all_doubts]
+    def warning_texts(self) -> list[str]:
+        return [warning.text for warning in self.all_warnings]
 
     @property
     def decimal_marks(self) -> frozenset[str]:
@@ -77,12 +77,15 @@ class Account:
     def missing_markers(self) -> dict[str, set[str]]:
         markers: dict[str, set[str]] = {}
         for file in self.files:
-            for column, own in file.missing_markers.items():
-                markers.setdefault(column, set()).update(own)
+            for column, written in file.missing_markers.items():
+                markers.setdefault(column, set()).update(written)
         return markers
 
     def sentences(self, order: str | None) -> list[str]:
-        """For a summary. `order` is the column that puts rows in order."""
+        """Return how the files were read, in sentences for a summary.
+
+        `order` is the column that puts rows in order.
+        """
         hints = dict.fromkeys(hint for file in self.files for hint in file.hints)
         about_cells = [self._about_order(order), *self._about_gaps()]
         return [*self._about_files(), *about_cells, *self.remarks, *hints]
@@ -106,7 +109,7 @@ class Account:
 
     def _about_gaps(self) -> Iterator[str]:
         markers = self.missing_markers
-        found = [f"{quoted(sorted(own))} in '{column}'" for column, own in markers.items()]
+        found = [f"{quoted(sorted(written))} in '{column}'" for column, written in markers.items()]
         if found:
             yield f"Read as missing: {listing(found)}."
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from hftd.logs import spellings
-from hftd.logs.account import Account, Doubt, quoted
+from hftd.logs.account import Account, ReadingWarning, quoted
 from hftd.logs.cells.keys import whole_if_possible
 from hftd.logs.policies import ACTION
 from hftd.logs.roles import KEYS, LogFormat
@@ -33,14 +33,14 @@ def with_agreed_keys(table: pl.DataFrame, log_format: LogFormat, account: Accoun
         have_value = distinct.str.contains(f"{spellings.NUMBER}|{spellings.DATE}")
         values = {key: spellings.by_value(key) for key in distinct.filter(have_value).to_list()}
         if clash := next(_clashes(table, role, values), None):
-            account.doubts.append(_kept_apart(clash, column, "IDs", account))
+            account.warnings.append(_kept_apart(clash, column, "IDs", account))
         elif spellings.twins(values):
             table = table.with_columns(
                 whole_if_possible(table[role].replace(spellings.agreed_names(values)))
             )
             account.remarks.append(f"In '{column}', IDs are compared by value: {_example(values)}.")
         if role == "episode" and _a_site_has_several_files(table, account):
-            account.doubts += _look_alike_episodes(table, column, account)
+            account.warnings += _look_alike_episodes(table, column, account)
     return table
 
 
@@ -58,17 +58,19 @@ def levels_kept_apart(
         clashes = list(_clashes(table, role, meanings))
         # A program that appends to a file may write 1.0 where it wrote 1 before.
         real = [
-            own for own in clashes if len({level.removesuffix(".0") for level in own.spellings}) > 1
+            clash
+            for clash in clashes
+            if len({level.removesuffix(".0") for level in clash.spellings}) > 1
         ]
         if real:
             kept_apart.add(column)
-            account.doubts.append(_kept_apart(real[0], column, "levels", account))
+            account.warnings.append(_kept_apart(real[0], column, "levels", account))
         elif clashes:
             remedy = "count as one level. If they differ, give them other names."
-            account.doubts.append(_doubt(clashes[0], column, remedy, account))
+            account.warnings.append(_warn(clashes[0], column, remedy, account))
         if compares_files:
             names = {} if real else spellings.agreed_names(meanings)
-            account.doubts += _files_of_one_site(table, column, role, names, account)
+            account.warnings += _files_of_one_site(table, column, role, names, account)
     return frozenset(kept_apart)
 
 
@@ -78,22 +80,22 @@ def _a_site_has_several_files(table: pl.DataFrame, account: Account) -> bool:
 
 def _files_of_one_site(
     table: pl.DataFrame, column: str, role: str, names: dict[str, str], account: Account
-) -> Iterator[Doubt]:
+) -> Iterator[ReadingWarning]:
     """The coordinator compares the sites, but sees all of a site's files as one."""
     levels = pl.col(role).drop_nulls().unique().sort().head(COMPARED_LEVELS)
     files = table.group_by("site", "file").agg(levels=levels, rows=pl.len())
     files = files.filter(pl.len().over("site") > 1).sort("site", "file")
-    for own in files.partition_by("site"):
-        file_names = [account.files[file].name for file in own["file"]]
-        written = dict(zip(file_names, own["levels"].to_list(), strict=True))
-        rows = dict(zip(file_names, own["rows"], strict=True))
+    for of_site in files.partition_by("site"):
+        file_names = [account.files[file].name for file in of_site["file"]]
+        written = dict(zip(file_names, of_site["levels"].to_list(), strict=True))
+        rows = dict(zip(file_names, of_site["rows"], strict=True))
         for warning in Vocabularies(column, written, rows, names, "in the file").unlike_levels():
-            yield Doubt(warning, column)
+            yield ReadingWarning(warning, column)
             return
 
 
 def _clashes(table: pl.DataFrame, role: str, meanings: dict[str, str]) -> Iterator[_Clash]:
-    twins = {level: meanings[level] for own in spellings.twins(meanings) for level in own}
+    twins = {level: meanings[level] for same in spellings.twins(meanings) for level in same}
     if not twins:
         return
     site = pl.lit("") if role == "site" else pl.col("site").cast(pl.String)
@@ -106,15 +108,15 @@ def _clashes(table: pl.DataFrame, role: str, meanings: dict[str, str]) -> Iterat
     yield from map(_Clash._make, sets.drop("meaning").iter_rows())
 
 
-def _kept_apart(clash: _Clash, column: str, what: str, account: Account) -> Doubt:
+def _kept_apart(clash: _Clash, column: str, what: str, account: Account) -> ReadingWarning:
     remedy = f"count as different {what}. If they are the same, spell them alike."
-    return _doubt(clash, column, remedy, account)
+    return _warn(clash, column, remedy, account)
 
 
-def _doubt(clash: _Clash, column: str, remedy: str, account: Account) -> Doubt:
+def _warn(clash: _Clash, column: str, remedy: str, account: Account) -> ReadingWarning:
     at_site = f", site '{clash.site}'" if clash.site else ""
     place = f"{account.files[clash.file].name}{at_site}, column '{column}'"
-    return Doubt(f"{place}: {quoted(clash.spellings)} {remedy}", column)
+    return ReadingWarning(f"{place}: {quoted(clash.spellings)} {remedy}", column)
 
 
 def _example(values: dict[str, str]) -> str:
@@ -122,8 +124,10 @@ def _example(values: dict[str, str]) -> str:
     return f"'{first}' is '{second}'"
 
 
-def _look_alike_episodes(table: pl.DataFrame, column: str, account: Account) -> Iterator[Doubt]:
-    """Such as P1 in one file and p001 in another."""
+def _look_alike_episodes(
+    table: pl.DataFrame, column: str, account: Account
+) -> Iterator[ReadingWarning]:
+    """Warn of episodes whose names look alike, such as P1 in one file and p001 in another."""
     episodes = table.select("site", "file", pl.col("episode").cast(pl.String)).unique()
     gist = pl.col("episode").str.to_lowercase().str.replace_all(r"(^|\D)0+(\d)", "${1}${2}")
     sets = episodes.group_by("site", gist=gist).agg(pl.col("episode", "file").unique().sort())
@@ -131,14 +135,14 @@ def _look_alike_episodes(table: pl.DataFrame, column: str, account: Account) -> 
     sets = sets.sort("site", "gist")
     for site, _, names, files in sets.head(1).iter_rows():
         file_names = " and ".join(account.files[file].name for file in files[:2])
-        yield Doubt(
+        yield ReadingWarning(
             f"{file_names}, site '{site}', column '{column}': {quoted(names)} count as different "
             "episodes. If they are the same, spell them alike.",
             column,
         )
 
 
-def look_alike_sites(episodes: Mapping[str, int], column: str | None) -> Iterator[Doubt]:
+def look_alike_sites(episodes: Mapping[str, int], column: str | None) -> Iterator[ReadingWarning]:
     """`episodes` are each site's. One with a single episode may be a slip in another's name."""
     seen: dict[str, str] = {}
     pairs = [(seen.setdefault(comparable(name).rstrip(".,;"), name), name) for name in episodes]
@@ -149,4 +153,4 @@ def look_alike_sites(episodes: Mapping[str, int], column: str | None) -> Iterato
     for twin, name in dict.fromkeys(pairs):
         if twin != name:
             text = f"'{twin}' and '{name}' count as two sites. If they are one, spell them alike."
-            yield Doubt(text, column)
+            yield ReadingWarning(text, column)

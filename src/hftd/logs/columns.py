@@ -35,7 +35,10 @@ class Labels:
         return Labels(renumbered[codes], list(itertools.compress(self.levels, occurs)))
 
     def renamed(self, names: Mapping[str, str]) -> "Labels":
-        """With some levels under other `names`. Those that then share one become one."""
+        """Return the labels with some levels under other `names`.
+
+        Those that then share one become one.
+        """
         if not names or names.keys().isdisjoint(self.levels):
             return self
         new_names = [names.get(level, level) for level in self.levels]

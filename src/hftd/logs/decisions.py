@@ -22,7 +22,7 @@ from hftd.logs.policies import (
     PolicyOptions,
     candidate_role,
 )
-from hftd.logs.rows import Rows
+from hftd.logs.rows import TypedRows
 from hftd.logs.sheets import Sheet
 from hftd.types import Bools
 
@@ -33,7 +33,10 @@ ROUNDING = 1e-6
 def typed_decisions(
     sheet: Sheet, options: PolicyOptions, functions: Mapping[str, PolicyFunction], frame: Any
 ) -> dict[str, pl.Series]:
-    """By role. `frame` has the sheet's rows as the functions are to get them."""
+    """Return the typed columns of decisions, by role.
+
+    `frame` has the sheet's rows as the functions are to get them.
+    """
     columns = {ACTION: labels.labels(sheet, options.action)}
     if options.propensity:
         columns[PROPENSITY] = numbers.measurements(sheet, options.propensity)
@@ -48,8 +51,11 @@ def typed_decisions(
     return columns
 
 
-def checked_decisions(rows: Rows, decides: Bools, options: PolicyOptions) -> Columns:
-    """By role. Only the rows in which something is decided are looked at."""
+def checked_decisions(rows: TypedRows, decides: Bools, options: PolicyOptions) -> Columns:
+    """Return the checked columns of decisions, by role.
+
+    Only the rows in which something is decided are looked at.
+    """
     sources = {
         candidate_role(position): f"the policy '{name}'"
         for position, name in enumerate(options.policy)

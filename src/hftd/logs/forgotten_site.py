@@ -29,13 +29,13 @@ def check(sheet: Sheet, table: pl.DataFrame, used: Collection[str], is_one_of_ma
     advice = f"If it names the sites, give --site {name.strip()!r}."
     cells = sheet.frame.to_series(sheet.header.index(name))
     if "episode" in table.columns and _spans(table["episode"], cells):
-        sheet.account.doubt(
+        sheet.account.warn(
             name, f"it changes within episodes, which may be different ones. {advice}"
         )
     elif comparable(name) in map(comparable, used):
         return
     elif is_one_of_many:
-        sheet.account.doubt(
+        sheet.account.warn(
             name, f"it has several values, but each file counts as one site. {advice}"
         )
     else:

@@ -7,7 +7,7 @@ import polars as pl
 
 from hftd import limits
 from hftd.errors import InputError
-from hftd.logs.account import Doubt
+from hftd.logs.account import ReadingWarning
 from hftd.logs.roles import LogFormat
 
 FEWEST_TO_JUDGE = 30
@@ -16,7 +16,7 @@ FEWEST_TO_REFUSE_IF_SHRUNK = 2_000
 NAMED_LIKE_AN_ID = r"(?i:(^|[\W_])(id|uuid|key|no|nr|number)$)|[a-z]I[Dd]$"
 
 
-def check_identifiers(table: pl.DataFrame, log_format: LogFormat) -> Iterator[Doubt]:
+def check_identifiers(table: pl.DataFrame, log_format: LogFormat) -> Iterator[ReadingWarning]:
     """Refuses a state column that is an ID, and warns of one that may be. `table` is sorted."""
     first_rows = _first_rows(table, log_format) if "episode" in table.columns else None
     for column, role in log_format.state_roles.items():
@@ -41,7 +41,7 @@ def check_identifiers(table: pl.DataFrame, log_format: LogFormat) -> Iterator[Do
         if not may_recur and (is_text or re.search(NAMED_LIKE_AN_ID, column)):
             raise InputError(f"{message} Leave it out of the features.")
         if may_recur or values.max() - values.min() < 2 * distinct:  # type: ignore[operator]
-            yield Doubt(f"{message} If it is one, leave it out of the features.", column)
+            yield ReadingWarning(f"{message} If it is one, leave it out of the features.", column)
 
 
 def _first_rows(table: pl.DataFrame, log_format: LogFormat) -> pl.DataFrame:

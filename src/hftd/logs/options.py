@@ -183,7 +183,7 @@ class EpisodeOptions(Settings):
         return self.start if self.stop else self.order
 
     def without_site_column(self) -> Self:
-        """For a file that is one site's throughout."""
+        """Return the options for a file that is one site's throughout."""
         return self.model_copy(update={"site": None})
 
     @property

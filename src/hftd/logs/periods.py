@@ -26,10 +26,10 @@ class Grid:
 
     @classmethod
     def at_least(cls, width: float, horizon: float | None = None) -> "Grid":
-        """With a round width, so that the whole days or months of a file fall on its points."""
+        """Return a grid of a round width, so that whole days or months fall on its points."""
         exponent = math.floor(math.log10(width))
         widths = (float(f"{factor}e{exponent}") for factor in ROUND_FACTORS)
-        return cls(next(own for own in widths if own >= width * (1 - SAME_TIME)), horizon)
+        return cls(next(tried for tried in widths if tried >= width * (1 - SAME_TIME)), horizon)
 
     def cell_from(self, time: Floats) -> Ints:
         """The cell of something that begins at this time."""

@@ -124,7 +124,7 @@ class PolicyOptions(Settings):
 
     @property
     def rules(self) -> dict[str, Rule]:
-        """By the candidates' names."""
+        """The rules, by the candidates' names."""
         return {name: Rule.of(text) for name, text in self.policy.items()}
 
     @property

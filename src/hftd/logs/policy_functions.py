@@ -18,7 +18,7 @@ WHAT_TO_RETURN = "It must return an action for each row, or a dict from actions 
 
 
 def as_frame(sheet: Sheet, named: Collection[str]) -> pl.DataFrame:
-    """All of a file's columns, spelled as the options have `named` them, if they have.
+    """Return all of a file's columns, spelled as the options have `named` them, if they have.
 
     One of text holds numbers if every cell is one.
     """
@@ -40,7 +40,9 @@ def applied(name: str, function: PolicyFunction, frame: Any, logged: pl.Series) 
         return _as_actions(name, _per_row(name, answer, len(logged)))
     actions = _as_actions(name, np.array(list(answer), object)).to_list()
     try:
-        table = np.array([_per_row(name, own, len(logged)) for own in answer.values()], float)
+        table = np.array(
+            [_per_row(name, probabilities, len(logged)) for probabilities in answer.values()], float
+        )
     except (TypeError, ValueError) as error:
         raise InputError(f"The policy '{name}' gives a probability that is no number.") from error
     totals = np.atleast_1d(table.sum(axis=0))
@@ -76,6 +78,6 @@ def _per_row(name: str, answer: Any, rows: int) -> Any:
 def _as_actions(name: str, values: Any) -> pl.Series:
     """Spelled as a column with these values is read."""
     if values.dtype == object:
-        values = [None if own is None else str(own) for own in values]
+        values = [None if column is None else str(column) for column in values]
     sheet = Sheet.of(f"The policy '{name}'", "Python", [name], pl.DataFrame({"0": values}))
     return labels.labels(sheet, name)

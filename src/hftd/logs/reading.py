@@ -17,7 +17,7 @@ from hftd.logs.columns import MISSING_LEVEL, mixed_kinds
 from hftd.logs.episodes import site_log
 from hftd.logs.identifiers import check_identifiers
 from hftd.logs.roles import LogFormat, TypedFile, typed_files
-from hftd.logs.sequence import sequence_doubts
+from hftd.logs.sequence import sequence_warnings
 from hftd.logs.site_log import SiteLog, Writing
 from hftd.logs.sources import Source, no_rows
 from hftd.types import Ints
@@ -36,22 +36,25 @@ def read_logs(
 
 
 def site_logs(files: Iterable[TypedFile], log_format: LogFormat, account: Account) -> list[SiteLog]:
-    """As `read_logs`, from files that are typed already. The `account` is filled in."""
+    """Return what `read_logs` does, from files that are typed already.
+
+    The `account` is filled in.
+    """
     table = _sorted_table(files, log_format, account)
     writing = Writing(account.decimal_marks, levels_kept_apart(table, log_format, account))
-    account.doubts += check_identifiers(table, log_format)
+    account.warnings += check_identifiers(table, log_format)
     logs = []
     start = 0
     for rows, site in table["site"].rle().struct.unnest().iter_rows():
         try:
             log = site_log(str(site), table.slice(start, rows), account, log_format)
         except InputError as error:
-            causes = [f"Note: {text}" for text in account.warnings[:SHOWN_WITH_AN_ERROR]]
+            causes = [f"Note: {text}" for text in account.warning_texts[:SHOWN_WITH_AN_ERROR]]
             raise InputError("\n".join([str(error), *causes])) from None
         logs.append(replace(log, writing=writing))
         start += rows
     logs.sort(key=lambda log: log.name)
-    account.doubts += look_alike_sites(
+    account.warnings += look_alike_sites(
         {log.name: log.episodes for log in logs}, log_format.episodes.site
     )
     return logs
@@ -60,7 +63,10 @@ def site_logs(files: Iterable[TypedFile], log_format: LogFormat, account: Accoun
 def _sorted_table(
     files: Iterable[TypedFile], log_format: LogFormat, account: Account
 ) -> pl.DataFrame:
-    """All rows, by site, episode and order. Their column `file` points into the `account`."""
+    """Return all rows, by site, episode and order.
+
+    Their column `file` points into the `account`.
+    """
     table, orders = _one_table(files, log_format, account)
     table = with_agreed_keys(table, log_format, account)
     limits.check_sites(table["site"].n_unique())
@@ -68,14 +74,14 @@ def _sorted_table(
     for column in table.columns:
         # One column at a time, so that the table is never in memory twice.
         table = table.with_columns(table[column].gather(order).rechunk())
-    account.doubts += sequence_doubts(table, log_format.episodes, orders, account)
+    account.warnings += sequence_warnings(table, log_format.episodes, orders, account)
     return table
 
 
 def _one_table(
     files: Iterable[TypedFile], log_format: LogFormat, account: Account
 ) -> tuple[pl.DataFrame, dict[int, Positions]]:
-    """With how each file's order column was read."""
+    """Return all files as one table, and how each one's order column was read."""
     tables = {}
     orders = {}
     nothing_read = None
@@ -88,7 +94,7 @@ def _one_table(
             nothing_read = nothing_read or no_rows(file.sheet)
             # An export by parts leaves empty ones, which have a header.
             if not (log_format.episodes.site and file.sheet.header):
-                file.sheet.account.doubt(None, "it has no rows. If that is right, leave it out.")
+                file.sheet.account.warn(None, "it has no rows. If that is right, leave it out.")
         else:
             tables[number] = file.table.with_columns(file=pl.lit(number, pl.UInt32))
         del file  # Its cells need not stay in memory while the next is read.

@@ -65,7 +65,7 @@ class LogFormat:
 
     @property
     def decision_columns(self) -> dict[str, str]:
-        """By role."""
+        """The columns of decisions, by role."""
         return self.policies.decision_columns if self.policies else {}
 
     @property
@@ -75,12 +75,12 @@ class LogFormat:
 
     @property
     def group_roles(self) -> dict[str, str]:
-        """Likewise, for the columns that put episodes into groups."""
+        """The roles of the columns that put episodes into groups."""
         return {column: f"group {index}" for index, column in enumerate(self.episodes.by)}
 
     @property
     def number_columns(self) -> list[str]:
-        """Those that may hold numbers, and so show a file's decimal mark."""
+        """The columns that may hold numbers, and so show a file's decimal mark."""
         options = self.episodes
         roles = [options.reward, options.duration, options.order, options.start, options.stop]
         states = [column for column, kind in self.states.items() if kind != "labels"]
@@ -102,7 +102,7 @@ class TypedFile:
 
 
 def typed_files(sources: Mapping[str, Source], log_format: LogFormat) -> Iterator[TypedFile]:
-    """Without a site column, all rows of a source belong to the site that has its name."""
+    """Yield the typed files. Without a site column, a source's name is that of its site."""
     seeks_site = not (log_format.episodes.site or log_format.one_site)
     optional = forgotten_site.USUAL_NAMES if seeks_site else ()
     for name, source in sources.items():
@@ -190,7 +190,7 @@ def held_out(sheet: Sheet, rule: HoldoutRule) -> pl.Series:
 
 
 def _values_and_bound(sheet: Sheet, rule: HoldoutRule) -> tuple[pl.Series, float]:
-    """On one scale."""
+    """Return the values and the rule's bound on one scale."""
     bounds = times.possible_positions(rule.value, sheet.reading.date_format)
     if not bounds:
         raise InputError(
@@ -205,7 +205,7 @@ def _values_and_bound(sheet: Sheet, rule: HoldoutRule) -> tuple[pl.Series, float
             f"{positions.scale} in {sheet.name}. Write it like them, or give --date-format."
         )
     if not positions.certain:
-        sheet.account.doubt(
+        sheet.account.warn(
             rule.column,
             f"for --holdout it is read as {positions.description}, but another reading fits too. "
             "Give --date-format, to be sure.",

@@ -10,7 +10,7 @@ from hftd.types import Bools
 
 
 @dataclass(frozen=True)
-class Rows:
+class TypedRows:
     """`account` is that of the files, to which the column `file` points."""
 
     table: pl.DataFrame
@@ -25,7 +25,7 @@ class Rows:
         return (self.table[role] != self.table[role].shift()).fill_null(True).to_numpy()
 
     def file_and_row(self, flags: Bools) -> str:
-        """Where the first flagged row is."""
+        """Return where the first flagged row is."""
         row = self.table.row(int(np.argmax(flags)), named=True)
         return f"{self.account.files[row['file']].name}, row {row['row']}"
 

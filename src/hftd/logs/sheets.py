@@ -19,7 +19,7 @@ WORDS_OF_NO_TITLE = 5
 
 
 class MissingColumnError(InputError):
-    """With the `header` in which the column was sought."""
+    """A column is not in the `header` in which it was sought."""
 
     header: Sequence[str] = ()
 
@@ -44,7 +44,7 @@ class Wanted:
     whole: bool = False
 
     def includes(self, name: Hashable) -> bool:
-        """Whether it is asked for by name."""
+        """Tell whether it is asked for by name."""
         return comparable(name) in self._comparable_names
 
     @cached_property
@@ -52,7 +52,7 @@ class Wanted:
         return {comparable(name) for name in [*self.names, *self.optional]}
 
     def adds(self, index_name: Hashable) -> bool:
-        """Whether an index is to be a column: if it is asked for, or if no column is."""
+        """Tell whether an index is to be a column: if it is asked for, or if no column is."""
         return self.includes(index_name) or not self.names
 
     def positions(self, source: str, header: Sequence[str]) -> list[int]:
@@ -123,7 +123,7 @@ class Sheet:
         return self._positions[name]
 
     def value_labels(self, name: str) -> Mapping[float, str] | None:
-        """None unless the file declares the column a category."""
+        """Return the labels of a column that the file declares a category, or else None."""
         return self.categories.get(self.header[self._position(name)])
 
     def declares_category(self, name: str) -> bool:
@@ -134,20 +134,20 @@ class Sheet:
         return comparable(name) in map(comparable, self.header)
 
     def unused_name(self, name: str) -> str:
-        """For a column of predictions to be added."""
+        """Return a free name for a column of predictions to be added."""
         while self.has_column(name):
             name = "predicted_" + name
         return name
 
     def place(self, index: int, column: str) -> str:
-        """Where a cell is, for a message."""
+        """Say where a cell is, for a message."""
         site = self.column(self.site)[index] if self.site else None
         at_site = "" if site is None else f", site '{str(site).strip()[:60]}'"
         return f"{self.name}, row {self.rows[index]}{at_site}, column '{column}'"
 
 
 def empty_rows(frame: pl.DataFrame) -> pl.Series:
-    """Whether each row is empty throughout."""
+    """Tell whether each row is empty throughout."""
     blank = pl.repeat(True, frame.height, eager=True)
     for column in frame.iter_columns():
         if not blank.any():
@@ -173,9 +173,11 @@ def check_filled(name: str, rows: int, columns: int, characters: int) -> None:
 
 
 def find_column(source: str, header: Sequence[str], name: str) -> int:
-    found = [index for index, own in enumerate(header) if own.strip() == name]
+    found = [index for index, title in enumerate(header) if title.strip() == name]
     if not found:
-        found = [index for index, own in enumerate(header) if comparable(own) == comparable(name)]
+        found = [
+            index for index, title in enumerate(header) if comparable(title) == comparable(name)
+        ]
     if not found and header and comparable(header[0]) == comparable(f"# {name}"):
         found = [0]  # NumPy writes its header as a comment.
     if not found:
@@ -186,9 +188,9 @@ def find_column(source: str, header: Sequence[str], name: str) -> int:
 
 
 def _missing_column(source: str, header: Sequence[str], name: str) -> MissingColumnError:
-    known = [own.strip()[:200] for own in header if own.strip()]
+    known = [title.strip()[:200] for title in header if title.strip()]
     advice = suggestion(name, known)
-    if split := [own for own in known if name in map(str.strip, re.split("[,:]", own))]:
+    if split := [title for title in known if name in map(str.strip, re.split("[,:]", title))]:
         advice = f"""If you mean '{split[0]}', put it in double quotes: '"{split[0]}"'."""
     error = MissingColumnError(f"{source} has no column '{name}'. {advice}")
     error.header = header

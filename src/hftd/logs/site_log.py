@@ -18,12 +18,12 @@ class Writing:
     Attributes:
         decimal_marks: Those that its numbers were read with.
         kept_apart: The columns in which one file has two levels that would count as one.
-        doubted: The columns with a warning that only the site's operator has seen.
+        uncertain_columns: The columns with a warning that only the site's operator has seen.
     """
 
     decimal_marks: frozenset[str] = frozenset()
     kept_apart: frozenset[str] = frozenset()
-    doubted: frozenset[str] = frozenset()
+    uncertain_columns: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -137,7 +137,7 @@ class SiteLog:
         )
 
     def respelled(self, names: Mapping[str, Mapping[str, str]]) -> "SiteLog":
-        """With the `names` that the sites have agreed on for some levels, by column.
+        """Return the log with the `names` that the sites have agreed on for levels, by column.
 
         Clusters' names are too many to agree on, so each site gives numbers their shortest.
         """
@@ -145,16 +145,18 @@ class SiteLog:
             column: values.renamed(names.get(column, {})) if isinstance(values, Labels) else values
             for column, values in self.columns.items()
         }
-        groups = {column: own.renamed(names.get(column, {})) for column, own in self.groups.items()}
+        groups = {
+            column: labels.renamed(names.get(column, {})) for column, labels in self.groups.items()
+        }
         clusters = self.clusters and _by_value(self.clusters)
         return replace(self, columns=columns, groups=groups, clusters=clusters)
 
     def content(self) -> list[object]:
-        """All that training uses, as arrays and plain values, whatever file it came from."""
+        """Return all that training uses, as arrays and plain values, whatever file it came from."""
         content: list[object] = [self.name, self.starts, self.complete, self.held]
         columns = [
-            own if column in self.writing.kept_apart else _plain(own)
-            for column, own in self.columns.items()
+            values if column in self.writing.kept_apart else _plain(values)
+            for column, values in self.columns.items()
         ]
         decisions = map(_plain, self.decisions.values())
         for values in (self.reward, self.duration, self.clusters, *columns, *decisions):
@@ -166,7 +168,7 @@ def _plain(values: Floats | Labels) -> Floats | Labels:
     """A level that was saved as `1.0` is the same content as `1`."""
     if not isinstance(values, Labels):
         return values
-    return values.renamed({own: plain(own) for own in values.levels if plain(own) != own})
+    return values.renamed({level: plain(level) for level in values.levels if plain(level) != level})
 
 
 def _by_value(labels: Labels) -> Labels:

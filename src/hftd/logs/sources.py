@@ -62,7 +62,7 @@ def named_sources(data: Data) -> dict[str, Source]:
 
 
 def read_sheets(source: Source, wanted: Wanted, reading: ReadingOptions) -> Iterator[Sheet]:
-    """One sheet, or one for each part of a folder. Those with rows have the wanted columns."""
+    """Read one sheet, or one for each part of a folder. Those with rows have the wanted columns."""
     for sheet in _sheets(source, wanted, reading):
         sheet.reading = reading
         sheet.account.rows = sheet.frame.height
@@ -72,7 +72,7 @@ def read_sheets(source: Source, wanted: Wanted, reading: ReadingOptions) -> Iter
 
 
 def read_sheet(source: Source, wanted: Wanted, reading: ReadingOptions) -> Sheet:
-    """All rows as one sheet. Those of a folder's parts are numbered through."""
+    """Read all rows as one sheet. Those of a folder's parts are numbered through."""
     first, *others = require_rows(read_sheets(source, wanted, reading))
     if not others:
         return first
@@ -89,7 +89,7 @@ def _named_frame(sheet: Sheet) -> pl.DataFrame:
 
 
 def require_rows(sheets: Iterable[Sheet]) -> list[Sheet]:
-    """Those that have any."""
+    """Return the sheets that have rows, of which there must be one."""
     sheets = list(sheets)
     if filled := [sheet for sheet in sheets if sheet.frame.height]:
         return filled
@@ -146,7 +146,7 @@ def _read_file(path: Path, wanted: Wanted, reading: ReadingOptions, partition: P
 def _read_binary(
     name: str, data: bytes, wanted: Wanted, reading: ReadingOptions, partition: Partition
 ) -> Sheet | None:
-    """None if the data may be text."""
+    """Read a binary format, or return None if the data may be text."""
     if data.startswith(columnar.PARQUET):
         return columnar.read_parquet(name, data, wanted, partition)
     if data.startswith((columnar.ARROW, columnar.ARROW_STREAM)):

@@ -50,7 +50,10 @@ def by_value(level: str) -> str:
 
 
 def plain(level: str) -> str:
-    """Without what a program adds to a number. A code like `007` or `1.50` keeps its zeros."""
+    """Return a level without what a program adds to a number.
+
+    A code like `007` or `1.50` keeps its zeros.
+    """
     if level[:1].isalpha() or level.isdigit():
         return level
     if re.match(EXPONENT_FORM, level):
@@ -59,10 +62,10 @@ def plain(level: str) -> str:
 
 
 def meanings(levels: Iterable[str]) -> dict[str, str]:
-    """For each level, a text that it shares with the other spellings of the same thing."""
+    """Return, for each level, a text that it shares with other spellings of the same thing."""
     folded = {level: " ".join(by_value(level).casefold().split()) for level in levels}
     if is_yes_or_no(folded.values()):
-        return {level: YES_AND_NO.get(own, own) for level, own in folded.items()}
+        return {level: YES_AND_NO.get(gist, gist) for level, gist in folded.items()}
     return folded
 
 
@@ -77,7 +80,7 @@ def twins(meaning_of: dict[str, str]) -> list[list[str]]:
     spellings: dict[str, list[str]] = {}
     for level, meaning in sorted(meaning_of.items()):
         spellings.setdefault(meaning, []).append(level)
-    return [own for own in spellings.values() if len(own) > 1]
+    return [same for same in spellings.values() if len(same) > 1]
 
 
 def agreed_names(meaning_of: dict[str, str]) -> dict[str, str]:
@@ -92,11 +95,11 @@ def agreed_names(meaning_of: dict[str, str]) -> dict[str, str]:
 def level_names(levels: Mapping[str, Iterable[str]], kept_apart: Collection[str]) -> LevelNames:
     """`levels` are those of all sites by column, as they are written."""
     names = {
-        column: agreed_names(meanings(own))
-        for column, own in levels.items()
+        column: agreed_names(meanings(written))
+        for column, written in levels.items()
         if column not in kept_apart
     }
-    return {column: dict(sorted(own.items())) for column, own in names.items() if own}
+    return {column: dict(sorted(renamed.items())) for column, renamed in names.items() if renamed}
 
 
 def differ_in_words(spellings: Collection[str]) -> bool:
@@ -106,11 +109,17 @@ def differ_in_words(spellings: Collection[str]) -> bool:
 
 
 def known_spellings(levels: Iterable[str], known: Collection[str]) -> dict[str, str]:
-    """For the levels that are not known as they are written, the one known level that they mean."""
+    """Return the one known level that each level means, if it is not known as it is written."""
     strangers = set(levels).difference(known)
     if not strangers:
         return {}
     meaning_of = meanings([*known, *strangers])
-    ambiguous = {level for own in twins({own: meaning_of[own] for own in known}) for level in own}
+    ambiguous = {
+        level for same in twins({level: meaning_of[level] for level in known}) for level in same
+    }
     candidates = {meaning_of[level]: level for level in known if level not in ambiguous}
-    return {own: candidates[meaning_of[own]] for own in strangers if meaning_of[own] in candidates}
+    return {
+        level: candidates[meaning_of[level]]
+        for level in strangers
+        if meaning_of[level] in candidates
+    }

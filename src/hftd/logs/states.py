@@ -86,7 +86,7 @@ def read_states(source: Source, reading: ReadingOptions, wanted: StateFormat) ->
 
 
 def _known_labels(sheet: Sheet, name: str, wanted: StateFormat) -> tuple[Labels, list[str]]:
-    """With the levels that are not known."""
+    """Return the labels as the model knows them, and the levels that it does not know."""
     known = wanted.levels[name]
     values = labels.as_known(sheet, name, labels.labels(sheet, name, known), known)
     if wanted.gaps_allowed:

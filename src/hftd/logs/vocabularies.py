@@ -58,7 +58,7 @@ class Vocabularies:
 
     def unlike_levels(self) -> Iterator[str]:
         if pair := self._codes_and_labels() or self._look_alikes() or self._own_vocabularies():
-            one, other = (f"{quoted(sorted(own))} {self._sites_with(own)}" for own in pair)
+            one, other = (f"{quoted(sorted(level))} {self._sites_with(level)}" for level in pair)
             yield f"'{self.column}' has {one}, but {other}. {_REMEDY}"
 
     def _joined_words(self) -> Iterator[str]:
@@ -77,16 +77,16 @@ class Vocabularies:
         labels = [levels for levels in everyone if not any(map(spellings.is_number, levels))]
         for pair in itertools.product(codes[:_MOST_COMPARED], labels[:_MOST_COMPARED]):
             # A site with both shows that they are one vocabulary, like 1, 2 and "3 or more".
-            is_mixed = any(own & pair[0] and own & pair[1] for own in everyone)
+            is_mixed = any(level & pair[0] and level & pair[1] for level in everyone)
             if max(map(len, pair)) > 1 and not is_mixed:
                 return pair
         return None
 
     def _look_alikes(self) -> tuple[Levels, Levels] | None:
-        """Such as Zürich and Zurich, or non-smoker and nonsmoker, which no site tells apart."""
+        """Yield pairs such as Zürich and Zurich, that no site tells apart."""
         levels = frozenset().union(*self._sites_by_levels)
         for one, other, *_ in spellings.twins({level: _gist(level) for level in levels}):
-            if not any({one, other} <= own for own in self._sites_by_levels):
+            if not any({one, other} <= levels for levels in self._sites_by_levels):
                 return frozenset([one]), frozenset([other])
         return None
 
@@ -95,17 +95,19 @@ class Vocabularies:
         if len(self._sites_by_levels) > _MOST_COMPARED:
             return None
         everyone = list(self._sites_by_levels)
-        fullest = [own for own in everyone if not any(own < other for other in everyone)]
+        fullest = [level for level in everyone if not any(level < other for other in everyone)]
         for one, other in itertools.combinations(fullest, 2):
-            own = one - other
+            only_in_one = one - other
             others = other - one
             is_judged = self._can_be_judged(one) and self._can_be_judged(other)
             # Two levels do not both abbreviate another site's by chance.
-            if _abbreviates(own, others) and (is_judged or min(len(own), len(others)) > 1):
-                return own, others
+            if _abbreviates(only_in_one, others) and (
+                is_judged or min(len(only_in_one), len(others)) > 1
+            ):
+                return only_in_one, others
             are_apart = len(fullest) <= MOST_VOCABULARIES and _mostly_apart(one, other)
             if is_judged and (are_apart or _shifted(one, other)):
-                return own, others
+                return only_in_one, others
         return None
 
     def _can_be_judged(self, levels: Levels) -> bool:
@@ -113,7 +115,9 @@ class Vocabularies:
         return len(levels) <= FEW_LEVELS and rows >= ROWS_PER_LEVEL * len(levels)
 
     def _sites_with(self, levels: Levels) -> str:
-        having = (own for all_own, own in self._sites_by_levels.items() if levels <= all_own)
+        having = (
+            sites_with for all_own, sites_with in self._sites_by_levels.items() if levels <= all_own
+        )
         return self._site_names(sorted(itertools.chain.from_iterable(having)))
 
     def _sites_writing(self, level: str) -> str:
@@ -125,22 +129,22 @@ class Vocabularies:
 
 
 def _gist(level: str) -> str:
-    """Without accents, and without what parts words."""
+    """Return a level without accents, and without what parts words."""
     letters = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", level.casefold()))
     return re.sub(r"(?<=[^\W\d_])[\s_.-]+(?=[^\W\d_]|$)(?<!-$)", "", letters)
 
 
 def _mostly_apart(one: Levels, other: Levels) -> bool:
     shared = len(one & other)
-    own = min(len(one), len(other)) - shared
-    return own >= 2 and (not shared or (shared < own and len(one) == len(other)))
+    unshared = min(len(one), len(other)) - shared
+    return unshared >= 2 and (not shared or (shared < unshared and len(one) == len(other)))
 
 
 def _abbreviates(one: Levels, other: Levels) -> bool:
-    """Whether each level of the smaller set begins or continues a word of the other."""
+    """Tell whether each level of the smaller set begins or continues a word of the other."""
 
     def alike(level: str, rival: str) -> bool:
-        short, long = sorted((own.casefold().rstrip(".") for own in (level, rival)), key=len)
+        short, long = sorted((name.casefold().rstrip(".") for name in (level, rival)), key=len)
         return short.isalpha() and long.startswith(short) and long[len(short) :][:1].isalpha()
 
     smaller, larger = sorted([one, other], key=len)
@@ -148,7 +152,7 @@ def _abbreviates(one: Levels, other: Levels) -> bool:
 
 
 def _shifted(one: Levels, other: Levels) -> bool:
-    """Whether one site counts its codes from 0, and the other from 1."""
+    """Tell whether one site counts its codes from 0, and the other from 1."""
     from_zero = frozenset(map(str, range(len(one))))
     from_one = frozenset(map(str, range(1, len(one) + 1)))
     return len(one) > 1 and {one, other} == {from_zero, from_one}

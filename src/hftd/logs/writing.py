@@ -36,7 +36,7 @@ def _as_text(cell: object) -> str | None:
 
 
 @dataclass
-class SiteRows:
+class WrittenRows:
     """One site's rows as they are written, a table for each file, and their decimal marks."""
 
     parts: list[pl.DataFrame] = field(default_factory=list)
@@ -45,19 +45,21 @@ class SiteRows:
 
 def rows_by_site(
     files: Sequence[TypedFile], log_format: LogFormat, sites: Collection[str]
-) -> dict[str, SiteRows]:
+) -> dict[str, WrittenRows]:
     """`sites` are their names, which a file may spell in another way."""
-    rows = {site: SiteRows() for site in sites}
+    rows = {site: WrittenRows() for site in sites}
     for file in files:
         if file.table.is_empty():
             continue
-        written = pl.DataFrame({own: _written(file, own, log_format) for own in log_format.columns})
+        written = pl.DataFrame(
+            {column: _written(file, column, log_format) for column in log_format.columns}
+        )
         names = file.table["site"].cast(pl.String)
         respelled = known_spellings(names.unique(), sites)
         for name in names.unique():
-            own = rows[respelled.get(name, name)]
-            own.parts.append(written.filter(names == name))
-            own.decimal_marks |= file.sheet.account.decimal_marks
+            site_rows = rows[respelled.get(name, name)]
+            site_rows.parts.append(written.filter(names == name))
+            site_rows.decimal_marks |= file.sheet.account.decimal_marks
     return rows
 
 

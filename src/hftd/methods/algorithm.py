@@ -82,7 +82,7 @@ class Algorithm:
         """Whether it is a divisor and a correction, as the analysis and fits on logs need."""
         functions = (self.begin, self.local_step, self.message, self.screen, self.server_rule)
         replies = (self.receive, self.after_probe)
-        return all(own in _STANDARD_FUNCTIONS for own in (*functions, *replies))
+        return all(function in _STANDARD_FUNCTIONS for function in (*functions, *replies))
 
     @property
     def divides_by_steps(self) -> bool:

@@ -34,7 +34,9 @@ def with_best_average(
     """
     rounds = candidates[0].rounds
     starts = np.unique(np.round(np.geomspace(1, rounds, GRID_POINTS))) - 1
-    errors = np.array([_errors(own, conditioning, weights, starts) for own in candidates])
+    errors = np.array(
+        [_errors(candidate, conditioning, weights, starts) for candidate in candidates]
+    )
     best, start = np.unravel_index(np.argmin(errors), errors.shape)
     return replace(candidates[best], averaged_share=float(1 - starts[start] / rounds))
 
@@ -74,6 +76,6 @@ def _step_sizes(schedule: Schedule, rounds: Floats) -> Floats:
 
 
 def _steps_leave_bias(schedule: Schedule) -> bool:
-    """Through samples that depend on each other, or through drift that nothing corrects."""
+    """Tell whether dependent samples, or drift that nothing corrects, bias the steps."""
     drifts = schedule.method.exchanges_in_rounds and not schedule.method.corrects
     return schedule.sampling == "markov" or drifts

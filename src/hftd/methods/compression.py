@@ -15,7 +15,10 @@ DEFAULT_BITS = 4
 
 
 class Compression(Settings):
-    """With `feedback`, what one message loses is added to the next (Seide et al., 2014)."""
+    """How messages shrink.
+
+    With `feedback`, what one loses goes into the next (Seide et al., 2014).
+    """
 
     kind: Literal["top-k", "sign", "quantize"]
     k: Annotated[int, Field(ge=1)] | None = None
@@ -39,7 +42,7 @@ class Compression(Settings):
         return quantized(vector, self.bits or DEFAULT_BITS, draw())
 
     def bytes_sent(self, features: int) -> int:
-        """Of one vector: its values and their indices, or its bits and their scale."""
+        """Return the size of one vector: values and indices, or bits and their scale."""
         if self.k is not None:
             index_bits = (features - 1).bit_length()
             return self.k * BYTES_PER_NUMBER + math.ceil(self.k * index_bits / 8)

@@ -82,8 +82,10 @@ class Method:
 
     @property
     def functions(self) -> dict[str, Function]:
-        """Those that are given."""
-        return {name: own for name in FUNCTIONS if (own := getattr(self, name)) is not None}
+        """The functions that are given."""
+        return {
+            name: function for name in FUNCTIONS if (function := getattr(self, name)) is not None
+        }
 
 
 def _check_state(title: str, state: Mapping[str, Kind]) -> None:

@@ -49,7 +49,9 @@ class _Row(dict[str, Value]):
 
     def __init__(self, fields: Fields, features: int) -> None:
         vector = np.linspace(1, 2, features) if any(fields.values()) else None
-        super().__init__({name: vector if own else np.float64(1) for name, own in fields.items()})
+        super().__init__(
+            {name: vector if value else np.float64(1) for name, value in fields.items()}
+        )
         self.read: set[str] = set()
 
     def __getitem__(self, name: str) -> Value:
@@ -87,7 +89,7 @@ def turn_numbers_read(
     exchange: AgentStages, outline: Outline, features: int
 ) -> tuple[set[str], set[str]]:
     """What the method's functions read of an agent's turn: until its last step, and after it."""
-    rows = {row: _Row(own, features) for row, own in outline.rows().items()}
+    rows = {row: _Row(names, features) for row, names in outline.rows().items()}
     found = []
     for own_stages in ((exchange.begin, exchange.step), (exchange.message, exchange.receive)):
         with np.errstate(all="ignore"):
@@ -126,7 +128,7 @@ def _kept_by_stages(schedule: Schedule) -> Fields:
 
 
 def _first_message(exchange: AgentStages, fields: dict[str, Fields], features: int) -> Message:
-    message = exchange.message({row: _Row(own, features) for row, own in fields.items()})
+    message = exchange.message({row: _Row(names, features) for row, names in fields.items()})
     if not isinstance(message, Mapping):
         raise TypeError(
             "message must return a dict, such as {'change': agent.theta - server.theta}"
@@ -150,7 +152,7 @@ def _bytes_up(message: Message, schedule: Schedule, features: int) -> int:
 def _bytes_down(exchange: AgentStages, fields: dict[str, Fields], features: int) -> int:
     """What an agent reads of the server's, before its steps and after the server's move."""
     schedule = exchange.schedule
-    rows = {row: _Row(own, features) for row, own in fields.items()}
+    rows = {row: _Row(names, features) for row, names in fields.items()}
     for stage in (exchange.begin, exchange.step, exchange.report):
         stage(rows)
     if not exchange.probing:

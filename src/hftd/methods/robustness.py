@@ -42,7 +42,10 @@ class Aggregation(Settings):
 
     @property
     def trimmed_share(self) -> float:
-        """Of the groups, at each end. One or two are always left, so a half gives the median."""
+        """The share that is trimmed of the groups, at each end.
+
+        One or two are always left, so a half gives the median.
+        """
         if self.kind == "trimmed-mean":
             return DEFAULT_TRIMMED_SHARE if self.share is None else self.share
         return 0.5

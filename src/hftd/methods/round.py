@@ -1,4 +1,4 @@
-"""One round of any method. Every simulation and every fit goes through `play_round`.
+"""One round of any method. Simulations, and fits that train in rounds, go through `play_round`.
 
 The engine compiles it, and a fit runs it as it stands. They differ only in the cohort: in where
 the agents and their vectors are.

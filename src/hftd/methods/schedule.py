@@ -159,7 +159,7 @@ class Schedule:
         return StepSizes(self.step_size, self.hold)
 
     def centralised(self) -> "Schedule":
-        """One learner that takes as many steps as all agents together."""
+        """Return the schedule of one learner that takes as many steps as all agents together."""
         total = np.array([max(1, round(self.steps_per_round.sum()))])
         return replace(self, local_steps=LocalSteps.fixed(total), participation=1.0, chances=None)
 

@@ -57,7 +57,10 @@ def first_server_row(schedule: Schedule) -> Row:
 
 
 def first_agent_row(schedule: Schedule, seed: Value) -> Row:
-    """Likewise. It may name fields that the row does not have."""
+    """Return the values with which an agent's row starts.
+
+    It may name fields that the row does not have.
+    """
     kinds = {PERSONAL: "model", COUNTED: "model", **schedule.method.agent_state}
     return {SEED: seed, **_first_models(schedule, kinds)}
 

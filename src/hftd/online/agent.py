@@ -98,9 +98,6 @@ class Agent:
             broadcast: What `Server.broadcast` returned, or its bytes.
             steps: How many transitions will follow. Only a method of your own that reads
                 `agent.steps` before its last step needs to be told.
-
-        Examples:
-            >>> hftd.Agent("north").begin(hftd.Server(features=2).broadcast())
         """
         state = self._state
         news = self._checked(broadcast, steps)
@@ -165,12 +162,6 @@ class Agent:
 
         Raises:
             DivergenceError: The agent's model has left every sensible range.
-
-        Examples:
-            >>> agent = hftd.Agent("north")
-            >>> agent.begin(hftd.Server(features=2).broadcast())
-            >>> hftd.Server(features=2).combine([agent.finish()])
-            ['empty']
         """
         state = self._state
         terms = self._require_begun()
@@ -197,9 +188,6 @@ class Agent:
         Args:
             path: The file, which is replaced if it exists. Save after `finish`, and before you
                 send the message.
-
-        Examples:
-            >>> hftd.Agent("north").save("north.hftd")
         """
         write_atomically(Path(path), encoded("agent", self.__getstate__()))
 
@@ -215,18 +203,13 @@ class Agent:
 
         Raises:
             StorageError: The file is missing or damaged, or is not an agent's.
-
-        Examples:
-            >>> hftd.Agent("north").save("north.hftd")
-            >>> hftd.Agent.load("north.hftd").name
-            'north'
         """
         agent = cls.__new__(cls)
         agent.__setstate__(loaded(Path(path), "agent", AgentState))
         return agent
 
     def __getstate__(self) -> AgentState:
-        """Its rows hold addresses, so a copy must lay them out anew."""
+        """Return the state without addresses, since a copy must lay its rows out anew."""
         return replace(self._state, rows=self._rows.saved() if self._state.terms else {})
 
     def __setstate__(self, state: AgentState) -> None:
@@ -303,9 +286,9 @@ class Agent:
                     self._run(self._rules.stages(False).step, sample=sample)
             else:
                 fits = batch.columns is None or self._steps.stays_sparse
-                for own in [batch] if fits else batch.each_dense(size):
-                    numbers = (own.reward, own.discount, own.goes_on)
-                    self._steps.take(self._rows, own.values, own.columns, *numbers)
+                for part in [batch] if fits else batch.each_dense(size):
+                    numbers = (part.reward, part.discount, part.goes_on)
+                    self._steps.take(self._rows, part.values, part.columns, *numbers)
             self._state.steps += len(batch)
 
     def _message(self, steps: int) -> Row:
@@ -319,11 +302,11 @@ class Agent:
 
         def send(rows: Any) -> None:
             fields.update(
-                {name: np.array(own, float)[()] for name, own in exchange.send(rows).items()}
+                {name: np.array(value, float)[()] for name, value in exchange.send(rows).items()}
             )
 
         self._run(send, sent={})
-        if not all(np.abs(own).max() < BLOW_UP for own in (self.theta, *fields.values())):
+        if not all(np.abs(vector).max() < BLOW_UP for vector in (self.theta, *fields.values())):
             raise DivergenceError(
                 f"'{state.name}' diverged in round {state.round + 1:,}. Use a smaller step size, "
                 "or smaller features."

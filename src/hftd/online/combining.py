@@ -16,7 +16,7 @@ Weights = dict[str, float]
 
 
 def checked_weights(names: Sequence[str], weights: Any) -> Weights:
-    """From one weight for each of these names, in their order or by name."""
+    """Return checked weights, from one for each of these names, in order or by name."""
     if isinstance(weights, Mapping):
         if missing := [name for name in names if name not in weights]:
             raise InputError(f"weights has none for {listing(missing)}.")
@@ -45,7 +45,7 @@ def require_listed(names: Sequence[str], roster: Weights) -> None:
 
 
 def merged(known: Weights, given: Weights, method: Algorithm) -> Weights:
-    """All agents' weights, with those that are `given` for a round on the scale of the `known`.
+    """Return all agents' weights, with the `given` ones on the scale of the `known`.
 
     Corrections sum to zero under one set of weights. Under another, they would be a lasting bias.
     """
@@ -76,9 +76,9 @@ def total_of(
     sums = {TOTAL_WEIGHT: np.float64(0), **nothing}
     each = []
     for message, rows in arrivals:
-        own = dict(sums) if aggregation else sums
-        exchange.admit({**rows, "sums": own}, message)
-        each.append(own)
+        summed = dict(sums) if aggregation else sums
+        exchange.admit({**rows, "sums": summed}, message)
+        each.append(summed)
     return sums if aggregation is None else _robust_total(each, aggregation)
 
 

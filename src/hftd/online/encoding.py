@@ -25,14 +25,14 @@ DOUBLE = np.dtype("<f8")
 
 def encoded(kind: str, value: Any) -> bytes:
     text, arrays = text_and_arrays(to_message(value))
-    header = {"hftd": kind, "format": FORMAT, "shapes": [own.shape for own in arrays.values()]}
+    header = {"hftd": kind, "format": FORMAT, "shapes": [array.shape for array in arrays.values()]}
     lines = f"{json.dumps(header)}\n{text}\n".encode()
-    data = b"".join([lines, *(np.asarray(own, DOUBLE).tobytes() for own in arrays.values())])
+    data = b"".join([lines, *(np.asarray(array, DOUBLE).tobytes() for array in arrays.values())])
     return data + _checksum(data)
 
 
 def decoded(data: bytes, kinds: Mapping[str, type], what: str) -> Any:
-    """One of these kinds. `what` begins a sentence about the bytes."""
+    """Decode one of these kinds. `what` begins a sentence about the bytes."""
     try:
         first_line, _, rest = data[:-CHECKSUM_BYTES].partition(b"\n")
         header = json.loads(first_line)

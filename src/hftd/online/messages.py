@@ -52,12 +52,6 @@ class Message:
 
         Returns:
             Bytes that `Agent.begin` or `Server.combine` take in place of the message.
-
-        Examples:
-            >>> agent = hftd.Agent("north")
-            >>> agent.begin(hftd.Server(features=2, initial=1.0).broadcast().to_bytes())
-            >>> agent.theta
-            array([1., 1.])
         """
         return encoded(type(self).__name__.lower(), self)
 
@@ -73,10 +67,6 @@ class Message:
 
         Raises:
             InputError: The bytes are damaged, or are not a message.
-
-        Examples:
-            >>> hftd.Message.from_bytes(hftd.Server(features=2).broadcast().to_bytes()).round
-            0
         """
         if not isinstance(data, bytes | bytearray | memoryview):
             raise InputError(f"Give a message or its bytes, not a {type(data).__name__}.")
@@ -100,7 +90,7 @@ class Update(Message):
 
 
 @dataclass(frozen=True, eq=False)
-class Reply:
+class ExchangeOutcome:
     """The outcome of one exchange: the sums of its messages, and the server after it."""
 
     total: Row
@@ -122,7 +112,7 @@ class Broadcast(Message):
     terms: Terms = field(repr=False)
     server: Row = field(repr=False)
     receipts: dict[str, dict[str, Count]] = field(repr=False)
-    replies: dict[Count, Reply] = field(repr=False)
+    replies: dict[Count, ExchangeOutcome] = field(repr=False)
     places: dict[str, tuple[Count, float]] = field(repr=False)
 
 

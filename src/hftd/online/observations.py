@@ -29,7 +29,7 @@ class Batch:
         return len(self.reward)
 
     def each_dense(self, size: int) -> Iterator["Batch"]:
-        """Its transitions one by one, with dense features."""
+        """Yield its transitions one by one, with dense features."""
         for index in range(len(self)):
             pair = slice(2 * index, 2 * index + 2)
             values = self.values[pair]
@@ -40,7 +40,7 @@ class Batch:
             yield Batch(values, None, self.reward[one], self.discount[one], self.goes_on[one])
 
     def samples(self, size: int) -> Iterator[dict[str, Any]]:
-        """Its transitions, as the rows that a step reads."""
+        """Yield its transitions, as the rows that a step reads."""
         for one in self.each_dense(size):
             yield {
                 "features": one.values[0],
@@ -67,7 +67,7 @@ class _SparseRows:
         return int((self.starts[1:] - self.starts[:-1]).max())
 
     def write(self, first: int, values: Floats, columns: Ints | None) -> None:
-        """As many rows as fit, from `first` on, into zeros."""
+        """Write as many rows as fit, from `first` on, into zeros."""
         starts = self.starts[first : first + len(values) + 1]
         entries = np.arange(starts[0], starts[-1])
         row = np.repeat(np.arange(len(values)), starts[1:] - starts[:-1])
@@ -104,13 +104,13 @@ def batches_of(
 
 
 def _cut(size: int, sides: tuple[_Rows, _Rows], numbers: tuple[Floats, ...]) -> Iterator[Batch]:
-    lengths = [own.longest for own in sides if isinstance(own, _SparseRows)]
+    lengths = [side.longest for side in sides if isinstance(side, _SparseRows)]
     is_sparse = len(lengths) == len(sides)
     # A power of two, since a step is compiled for each width.
     width = 1 << (max(1, *lengths) - 1).bit_length() if is_sparse else size
     stride = min(max(BATCH_NUMBERS // width, 1), TAPE_LENGTH)
     for first in range(0, len(sides[0]), stride):
-        own_numbers = [own[first : first + stride] for own in numbers]
+        own_numbers = [array[first : first + stride] for array in numbers]
         values = np.zeros((2 * len(own_numbers[0]), width))
         columns = np.zeros(values.shape, np.uint32) if is_sparse else None
         for side, rows in enumerate(sides):

@@ -41,7 +41,7 @@ class Rules:
 
     @cached_property
     def turn_numbers_read(self) -> tuple[set[str], set[str]]:
-        """By the method's functions: until the last step, and after it."""
+        """The numbers of a turn that the method reads until the last step, and after it."""
         return turn_numbers_read(self.stages(False), self.outline, self.terms.features)
 
     @cached_property

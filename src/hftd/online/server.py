@@ -15,7 +15,16 @@ from hftd.online import combining as weighing
 from hftd.online import messages
 from hftd.online.combining import total_of
 from hftd.online.encoding import encoded, loaded
-from hftd.online.messages import Broadcast, Message, Numbers, Reply, Row, Terms, Update, exchange_of
+from hftd.online.messages import (
+    Broadcast,
+    ExchangeOutcome,
+    Message,
+    Numbers,
+    Row,
+    Terms,
+    Update,
+    exchange_of,
+)
 from hftd.online.rules import BLOW_UP, rules_for
 from hftd.settings.table import plain
 from hftd.simulate.training_settings import Training
@@ -47,7 +56,7 @@ class ServerState:
     has_roster: bool
     last_counted: dict[str, int]
     receipts: dict[str, dict[str, int]]
-    replies: dict[int, Reply]
+    replies: dict[int, ExchangeOutcome]
     origins: dict[int, Numbers]
 
 
@@ -163,13 +172,12 @@ class Server:
 
         Returns:
             The model and the step, with the replies that agents have not yet heard.
-
-        Examples:
-            >>> hftd.Agent("north").begin(hftd.Server(features=2).broadcast(to="north"))
         """
         state = self._state
-        receipts = {name: dict(own) for name, own in _for(to, state.receipts).items()}
-        exchanges = sorted({exchange for own in receipts.values() for exchange in own.values()})
+        receipts = {name: dict(stamps) for name, stamps in _for(to, state.receipts).items()}
+        exchanges = sorted(
+            {exchange for stamps in receipts.values() for exchange in stamps.values()}
+        )
         replies = {exchange: self._shortened(state.replies[exchange]) for exchange in exchanges}
         places = _for(to, self._places)
         server = self._public(state.row)
@@ -214,7 +222,7 @@ class Server:
             weights = self._state.weights if self._state.has_roster else [1.0] * len(names)
         given = weighing.checked_weights(names, weights)
         fates = self._fates(updates)
-        counted = [own for own, fate in zip(updates, fates, strict=True) if fate == "counted"]
+        counted = [update for update, fate in zip(updates, fates, strict=True) if fate == "counted"]
         if counted:
             self._play(counted, {update.sender: given[update.sender] for update in counted})
         return fates
@@ -224,9 +232,6 @@ class Server:
 
         Args:
             path: The file, which is replaced if it exists.
-
-        Examples:
-            >>> hftd.Server(features=2).save("server.hftd")
         """
         write_atomically(Path(path), encoded("server", self._state))
 
@@ -242,11 +247,6 @@ class Server:
 
         Raises:
             StorageError: The file is missing or damaged, or is not a server's.
-
-        Examples:
-            >>> hftd.Server(features=2, initial=3.0).save("server.hftd")
-            >>> hftd.Server.load("server.hftd").theta
-            array([3., 3.])
         """
         server = cls.__new__(cls)
         server.__setstate__(loaded(Path(path), "server", ServerState))
@@ -277,11 +277,11 @@ class Server:
         return update
 
     def _fates(self, updates: list[Update]) -> list[Fate]:
-        """Of one agent's messages, only the newest can count."""
+        """Decide each message's fate. Of one agent's messages, only the newest can count."""
         state = self._state
         last_counted = dict(state.last_counted)
         fates: dict[int, Fate] = {}
-        for index, update in sorted(enumerate(updates), key=lambda own: -own[1].round):
+        for index, update in sorted(enumerate(updates), key=lambda pair: -pair[1].round):
             origin = exchange_of(update.round, update.probing)
             last = last_counted.get(update.sender, -1)
             allowed_delay = 0 if update.probing else state.terms.max_delay
@@ -328,13 +328,13 @@ class Server:
         state.row = row
         state.weights = state.weights if state.has_roster else weights
         has_reply = any_passed and exchange.method.receive is not None
-        self._note(updates, Reply(total, self._public(row)) if has_reply else None)
+        self._note(updates, ExchangeOutcome(total, self._public(row)) if has_reply else None)
         if state.probing:
             state.probing = False
         else:
             self._open_round(state.round + 1)
 
-    def _note(self, updates: list[Update], reply: Reply | None) -> None:
+    def _note(self, updates: list[Update], reply: ExchangeOutcome | None) -> None:
         """A reply is kept until each of its agents has begun from a broadcast that held it."""
         state = self._state
         exchange = exchange_of(state.round, state.probing)
@@ -345,7 +345,7 @@ class Server:
             unheard |= {update.stamp: exchange} if reply else {}
             state.receipts |= {update.sender: unheard} if unheard else {}
         replies = state.replies | ({exchange: reply} if reply else {})
-        awaited = {counted for own in state.receipts.values() for counted in own.values()}
+        awaited = {counted for stamps in state.receipts.values() for counted in stamps.values()}
         state.replies = {counted: replies[counted] for counted in sorted(awaited)}
 
     def _open_round(self, index: int) -> None:
@@ -360,19 +360,23 @@ class Server:
             state.origins.pop(index - state.terms.max_delay - 1, None)
 
     def _public(self, row: Row) -> Row:
-        """Its arrays are never written to again, since each round works on copies."""
+        """Return the fields that agents see. Rounds work on copies, so these never change."""
         return {name: row[name] for name in self._rules.public_fields}
 
-    def _shortened(self, reply: Reply) -> Reply:
-        """Without what the broadcast holds anyway."""
+    def _shortened(self, reply: ExchangeOutcome) -> ExchangeOutcome:
+        """Return a reply without what the broadcast holds anyway."""
         row = self._state.row
-        changed = {name: own for name, own in reply.server.items() if np.any(own != row[name])}
-        return Reply(reply.total, changed)
+        changed = {
+            name: value for name, value in reply.server.items() if np.any(value != row[name])
+        }
+        return ExchangeOutcome(reply.total, changed)
 
 
 def _for(name: str | None, by_agent: dict[str, Any]) -> dict[str, Any]:
-    """All, or what there is for one agent."""
-    return by_agent if name is None else {own: by_agent[own] for own in {name} & by_agent.keys()}
+    """Return all entries, or those for one agent."""
+    return (
+        by_agent if name is None else {agent: by_agent[agent] for agent in {name} & by_agent.keys()}
+    )
 
 
 def _require_count(name: str, value: Any, least: int, most: int) -> None:

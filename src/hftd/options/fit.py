@@ -70,7 +70,7 @@ class TrainingOptions(Settings):
 
     @property
     def algorithm(self) -> Algorithm:
-        """That of a narrow fit's rounds."""
+        """The algorithm of a narrow fit's rounds."""
         return catalogue.algorithm_of_rounds(self.method)
 
     @property
@@ -181,7 +181,7 @@ class FitOptions(ReadingOptions, WordingOptions, TrainingOptions, DesignOptions,
 
     @property
     def policies(self) -> PolicyOptions | None:
-        """Those of an evaluation."""
+        """The options about policies, which only an evaluation has."""
         return None
 
 

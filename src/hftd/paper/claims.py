@@ -58,7 +58,7 @@ def _with_curve(lines: list[Json], curve: str) -> list[Json]:
 
 
 def _tested(lines: list[Json], test: Test) -> Finding:
-    """If rare features were left out, the evidence also says what comes out with them."""
+    """Test a claim. If rare features were left out, the evidence also has them put in."""
     holds, text = test(lines)
     if all("whole_curve" in line for line in lines):
         holds_too, whole_text = test(_with_curve(lines, "whole_curve"))
@@ -86,7 +86,7 @@ def _series(line: Json, field: str = "error") -> tuple[Floats, Floats]:
 
 
 def _linear_then_level(lines: list[Json]) -> Finding:
-    """At the largest step, which has had the most time to settle."""
+    """Test the claim at the largest step, which has had the most time to settle."""
     line = lines[-1]
     rounds, errors = _series(line)
     floor = _mean_over(line)
@@ -124,7 +124,7 @@ def _sooner(lines: list[Json]) -> Finding:
 
 
 def _larger(first: Json, second: Json, field: str, what: str) -> Finding:
-    """Over all distinct pairs of lines with the same settings."""
+    """Compare over all distinct pairs of lines with the same settings."""
     ratios = [
         _mean_over(one, field) / _mean_over(other, field)
         for panel in first

@@ -21,7 +21,7 @@ from hftd.td.federation import Federation
 from hftd.td.linear_system import LinearSystem
 from hftd.td.sums import pooled_system
 from hftd.td.transitions import transition_matrix
-from hftd.theory.prediction import NoPredictionError, Prediction
+from hftd.theory.prediction import ErrorPrediction, NoPredictionError
 from hftd.theory.rounds import settling_point
 from hftd.theory.system import AFFORDABLE
 from hftd.types import Bools, Floats, Ints, Json
@@ -36,7 +36,7 @@ RARE_SHARE = 1e-4
 
 @dataclass(frozen=True)
 class TrueValues:
-    """For features of which one is 1 at a time.
+    """A task's true values, for features of which one is 1 at a time.
 
     Attributes:
         shares: How often each feature is the active one.
@@ -102,7 +102,7 @@ class Yardsticks:
         return self.system.mean_squares >= RARE_SHARE
 
     def curves(self, outcome: Json) -> Json:
-        """Against θ*, against it with any rare features too, and against the true values."""
+        """Return the errors against θ*, without and with rare features, and the true values."""
         models = np.array(outcome["iterates"])
         squares = np.square(models - self.system.solution)
         rounds = outcome["curve"]["round"]
@@ -116,13 +116,16 @@ class Yardsticks:
 
 
 def _curve(rounds: list[int], errors: Floats) -> Json:
-    """From the errors by repeat and round."""
+    """Return a curve from the errors by repeat and round."""
     spread = errors.std(axis=0, ddof=1) / np.sqrt(len(errors))
     return {"round": rounds, "error": errors.mean(axis=0).tolist(), "error_se": spread.tolist()}
 
 
 def predictions(config: Config, federation: Federation) -> Json:
-    """Where the line settles, and its expected curve. Live agents have no exact model for that."""
+    """Return where the line settles, and its expected curve.
+
+    Live agents have no exact model for that.
+    """
     fields: Json = {"limit_error": None, "prediction": None}
     if federation.live:
         return fields
@@ -131,7 +134,7 @@ def predictions(config: Config, federation: Federation) -> Json:
     miss = settling_point(system, problem.schedule) - system.target
     fields["limit_error"] = float(miss @ system.metric @ miss)
     try:
-        prediction = Prediction(system, problem.schedule, AFFORDABLE / 5)
+        prediction = ErrorPrediction(system, problem.schedule, AFFORDABLE / 5)
     except NoPredictionError:
         return fields
     marks = recorded_rounds(problem.schedule.rounds, 80)

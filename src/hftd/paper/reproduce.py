@@ -113,7 +113,7 @@ def _identity(config: Config) -> str:
 
 
 def _is_middle(config: Config) -> bool:
-    """Whether it has the agents and the step of a task's middle line."""
+    """Tell whether it has the agents and the step of a task's middle line."""
     has_step = config.training.step_size == experiments.MIDDLE["training.step_size"]
     return bool(has_step and config.environment.agents == experiments.MIDDLE["environment.agents"])
 

@@ -29,7 +29,7 @@ SMALLEST_PACKED_MATRIX = 33
 
 
 def Shape(*axes: Axis) -> GetPydanticSchema:
-    """Of an array of finite numbers. Without axes, any shape will do."""
+    """The shape of an array of finite numbers. Without axes, any shape will do."""
     return _field_type(lambda array, lengths: _checked_array(array, axes, lengths), np.asarray)
 
 
@@ -48,7 +48,10 @@ def NamedRows(*axes: Axis) -> GetPydanticSchema:
 
 
 def Square(axis: str) -> GetPydanticSchema:
-    """Of a dense or sparse matrix. If most of it is zero, only its other entries travel."""
+    """The size of a dense or sparse matrix.
+
+    If most of it is zero, only its other entries travel.
+    """
 
     def read(message: Any, lengths: Lengths) -> Any:
         if not isinstance(message, dict):
@@ -112,7 +115,9 @@ def _checked_array(array: Any, axes: tuple[Axis, ...], lengths: Lengths) -> Floa
     if not isinstance(array, np.ndarray) or array.dtype.kind not in "fiu":
         raise ValueError("has the wrong shape or type")
     wanted = [lengths[axis] if isinstance(axis, str) else axis for axis in axes]
-    fitting = [length in (None, own) for length, own in zip(wanted, array.shape, strict=False)]
+    fitting = [
+        length in (None, actual) for length, actual in zip(wanted, array.shape, strict=False)
+    ]
     if axes and not (array.ndim == len(axes) and all(fitting)):
         raise ValueError("has the wrong shape or type")
     if not np.isfinite(array).all():
@@ -149,6 +154,6 @@ Exact = Annotated[Fraction, PlainValidator(_read_exact), PlainSerializer(write_e
 NumberByName = Annotated[ByName, NamedRows()]
 # Whole numbers from 0, in increasing order.
 Positions = Annotated[
-    Ints, _field_type(lambda own, _: _checked_positions(own, math.inf), np.asarray)
+    Ints, _field_type(lambda positions, _: _checked_positions(positions, math.inf), np.asarray)
 ]
 CountByFeature = Annotated[Tally, _field_type(_read_tally, lambda tally: dict(vars(tally)))]

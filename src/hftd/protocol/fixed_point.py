@@ -53,18 +53,24 @@ def from_fractions(numbers: Sequence[Fraction | float], width: Width) -> Integer
     ratios = (number.as_integer_ratio() for number in numbers)
     scaled = ((top << width.fraction_bits) // bottom for top, bottom in ratios)
     size = width.limbs * LIMB.itemsize
-    data = b"".join(own.to_bytes(size, "little", signed=True) for own in scaled)
+    data = b"".join(part.to_bytes(size, "little", signed=True) for part in scaled)
     return np.frombuffer(data, LIMB).reshape(len(numbers), width.limbs).T
 
 
 def to_fractions(integers: Integers) -> list[Fraction]:
     unit = 1 << Width(len(integers)).fraction_bits
     columns = np.ascontiguousarray(integers.T, LIMB)
-    return [Fraction(int.from_bytes(own.tobytes(), "little", signed=True), unit) for own in columns]
+    return [
+        Fraction(int.from_bytes(column.tobytes(), "little", signed=True), unit)
+        for column in columns
+    ]
 
 
 def from_floats(numbers: Floats, width: Width) -> Integers:
-    """Like `from_fractions`, and much faster. The width's range must be within a double's."""
+    """Convert as `from_fractions` does, but much faster.
+
+    The width's range must be within a double's.
+    """
     if not abs(numbers).max(initial=0.0) <= width.largest:
         raise OverflowError
 
@@ -92,7 +98,9 @@ def to_floats(integers: Integers) -> Floats:
 
 def total(summands: Sequence[Integers]) -> Integers:
     def sums(some: slice) -> Ints:
-        return np.asarray(np.sum([own[:, some] for own in summands], axis=0, dtype=np.int64))
+        return np.asarray(
+            np.sum([summand[:, some] for summand in summands], axis=0, dtype=np.int64)
+        )
 
     return by_columns(summands[0].shape, sums)
 

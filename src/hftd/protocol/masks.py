@@ -40,7 +40,7 @@ def public_key(private: X25519PrivateKey) -> str:
 
 
 def fingerprint(keys: Mapping[str, str]) -> str:
-    """Of the sites' names and public keys: 128 bits, to be read out on the telephone."""
+    """Return 128 bits of the sites' names and keys, to be read out on the telephone."""
     digits = hashlib.sha256(json.dumps(sorted(keys.items())).encode()).hexdigest()
     return "-".join(digits[4 * group : 4 * group + 4] for group in range(FINGERPRINT_GROUPS))
 
@@ -57,7 +57,7 @@ def masked(
     The masks cancel only if all sites have the same `roster` and `occasion`. A site must never
     mask other numbers for the same two.
     """
-    peers = sorted((peer, own.key, own.nonce) for peer, own in roster.items())
+    peers = sorted((peer, key.key, key.nonce) for peer, key in roster.items())
     context = hashlib.sha256(json.dumps(["hftd masks", peers, occasion]).encode()).digest()
     streams = [
         (np.add if name < peer else np.subtract, _stream(private, key, context))

@@ -99,7 +99,9 @@ class Split:
         if isinstance(value, Scattered):
             return self._array(value.to_array())
         if is_dataclass(value):
-            return self._outline({own.name: getattr(value, own.name) for own in fields(value)})
+            return self._outline(
+                {field.name: getattr(value, field.name) for field in fields(value)}
+            )
         return self._array(value.toarray() if sparse.issparse(value) else value)
 
     def _tally(self, tally: Tally) -> Message:
@@ -138,7 +140,7 @@ class Filler:
         (self.sites,) = self._take_full(1)
 
     def filled(self, outline: Message) -> Message:
-        """For each outline in turn. Raises `MalformedError`."""
+        """Fill each outline in turn with its numbers. Raises `MalformedError`."""
         if isinstance(outline, dict):
             filled = {key: self.filled(outline[key]) for key in sorted(outline)}
             return {key: filled[key] for key in outline}
@@ -162,7 +164,7 @@ class Filler:
             self._short_used += size
             _require_numbers(len(numbers), size)
             return numbers.reshape(shape)
-        array = np.array([_as_float(own) for own in self._take_full(size)]).reshape(shape)
+        array = np.array([_as_float(array) for array in self._take_full(size)]).reshape(shape)
         return Ragged.unpadded(array) if kind == "ragged" and array.ndim == 2 else array
 
     def _take_full(self, count: int) -> list[Fraction]:
@@ -175,13 +177,13 @@ class Filler:
 
 
 def merged(outlines: Sequence[Message]) -> Message:
-    """One for several of one layout, which differ in their sets of names alone."""
+    """Merge outlines of one layout, which differ in their sets of names alone."""
     first = outlines[0]
     try:
         if isinstance(first, dict):
-            return {key: merged([own[key] for own in outlines]) for key in first}
+            return {key: merged([outline[key] for outline in outlines]) for key in first}
         if isinstance(first, list):
-            return list(dict.fromkeys(name for own in outlines for name in own))
+            return list(dict.fromkeys(name for outline in outlines for name in outline))
     except (KeyError, TypeError) as error:
         raise MalformedError("the sites' outlines differ") from error
     return first

@@ -77,10 +77,10 @@ class Scattered:
         return Scattered.whole(total.to_array()) if held >= 2 * self.length else total
 
     def __truediv__(self, divisor: float) -> "Scattered":
-        return Scattered(self.length, tuple((rows, own / divisor) for rows, own in self.pieces))
+        return Scattered(self.length, tuple((rows, piece / divisor) for rows, piece in self.pieces))
 
     def __matmul__(self, other: Floats) -> Any:
-        """For a vector: its product with a vector or a matrix."""
+        """Return this vector's product with a vector or a matrix."""
         return sum(values @ other[rows] for rows, values in self.pieces)
 
     def to_array(self) -> Floats:
@@ -123,7 +123,7 @@ class Ragged:
         return type(self)(self.padded(columns) + other.padded(columns))
 
     def padded(self, columns: int) -> Floats:
-        """With at least so many columns."""
+        """Return the table with at least so many columns."""
         return np.pad(self.table, [(0, 0), (0, max(0, columns - self.table.shape[1]))])
 
     @staticmethod

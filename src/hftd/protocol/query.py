@@ -64,12 +64,12 @@ class Query(ABC, Generic[Answer]):
 
     @classmethod
     def read_part(cls, message: Message, lengths: Lengths) -> Answer:
-        """One site's, or a total. Raises `MalformedError`."""
+        """Read one site's part, or a total. Raises `MalformedError`."""
         part: Answer = from_message(message, _answer_type(cls), lengths)
         return part
 
     def read_reply(self, reply: Message, lengths: Lengths) -> Answer:
-        """One site's part, with all checks."""
+        """Read one site's part, with all checks."""
         part = self.read_part(reply, lengths)
         if fault := self.fault_in(part):
             raise MalformedError(fault)

@@ -25,7 +25,7 @@ class Announcement(Protocol):
 
     @property
     def lengths(self) -> Lengths:
-        """Of the named axes in queries and parts."""
+        """The lengths of the named axes in queries and parts."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class Sites(ABC):
         return np.array([self.exchanges, self.bytes_sent])
 
     def count_earlier(self, exchanges: int, bytes_sent: int) -> None:
-        """Those of work that a checkpoint spares."""
+        """Count the exchanges and bytes of work that a checkpoint spares."""
         self.exchanges += exchanges
         self.bytes_sent += bytes_sent
 
@@ -120,7 +120,7 @@ class Sites(ABC):
 
     @abstractmethod
     def memories(self) -> dict[str, Any]:
-        """For a checkpoint: what sites remember between rounds, where they cannot keep it."""
+        """Return what sites remember between rounds but cannot keep, for a checkpoint."""
 
     @abstractmethod
     def restore(self, memories: Mapping[str, Any]) -> None:
@@ -155,7 +155,7 @@ class Sites(ABC):
         return Answers(sum_of(summands()), by_site, counted)
 
     def _accept(self, queries: Sequence[Query[Any]], replies: Sequence[Message]) -> list[Any]:
-        """One site's checked parts, whose bytes then count. Raises `MalformedError`."""
+        """Return one site's checked parts, whose bytes then count. Raises `MalformedError`."""
         pairs = zip(queries, replies, strict=True)
         parts = [query.read_reply(reply, self._lengths) for query, reply in pairs]
         self.bytes_sent += message_size([*map(to_message, queries), *replies])

@@ -79,7 +79,7 @@ def evaluation_plots(result: Evaluation) -> list[Plot]:
         "Do the checks agree?",
         [partial(_checks, result=result, measure=measure)],
         "Three estimates of each value, with 95% intervals. The checks do not rely on the "
-        "features, so they should lie within their policy noise of td. The dotted line is the value "
+        "features, so they should lie within their own noise of td. The dotted line is the value "
         "of what was done.",
         rows_height(2 * len(policies)) + 0.3,
     )

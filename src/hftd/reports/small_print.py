@@ -92,7 +92,7 @@ def command_of(result: LogResult) -> str:
 
 
 def _flags(options: Json) -> list[str]:
-    """Where flags cannot say it all, as with the bounds of tiles, the stored file does."""
+    """Return the flags, or name the stored file where they cannot say it all."""
     table = table_of(options)
     checked = table.checked(options)
     flags = []

@@ -57,7 +57,7 @@ def literal(text: str, most: int = LONGEST_LABEL) -> str:
 
 
 def rows_height(rows: int) -> float:
-    """Of a plot with so many named rows."""
+    """Return the height of a plot with so many named rows."""
     return max(2.2, 1.3 + 0.22 * rows)
 
 
@@ -74,7 +74,7 @@ def line_with_band(
     index: int,
     label: str | None,
 ) -> None:
-    """On a logarithmic axis, where a 95% band is symmetric too."""
+    """Draw a line on a logarithmic axis, where a 95% band is symmetric too."""
     mean = np.maximum(np.asarray(mean, float), 1e-300)
     every = (0.03 * index, 0.2) if len(mean) > 12 else None
     axes.plot(x, mean, label=label, linewidth=1.4, markevery=every, **look(index))

@@ -19,10 +19,6 @@ class InspectedFile(Result):
         name: Its path.
         read_as: Its format, encoding, decimal mark and the like.
         rows: Those that are not empty.
-
-    Examples:
-        >>> hftd.inspect(hftd.example() / "trial.csv").files[0].rows
-        2800
     """
 
     name: str
@@ -41,11 +37,6 @@ class ColumnAtSite(Result):
         high: The greatest, or the latest.
         distinct: How many different values there are.
         levels: If they are names or codes, the most common ones with their counts.
-
-    Examples:
-        >>> hours = hftd.inspect(hftd.example() / "flights.csv.gz").column("hour")
-        >>> hours.sites[0].site, hours.sites[0].missing
-        ('9E', 0)
     """
 
     site: str
@@ -67,10 +58,6 @@ class InspectedColumn(Result):
         missing_markers: The cells other than empty ones that count as missing.
         problem: Why a fit could not use it as it is.
         sites: What each site has in it.
-
-    Examples:
-        >>> hftd.inspect(hftd.example() / "flights.csv.gz").column("airport").read_as
-        ['category']
     """
 
     name: str
@@ -124,10 +111,6 @@ class Inspection(Summarised):
 
         Returns:
             How it was read, and what it holds at each site.
-
-        Examples:
-            >>> hftd.inspect(hftd.example() / "flights.csv.gz").column("step").read_as
-            ['whole numbers']
         """
         names = [column.name for column in self.columns]
         return self.columns[find_column("The data", names, name)]

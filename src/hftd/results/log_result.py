@@ -21,10 +21,6 @@ class Reading(Result):
     Attributes:
         files: Their formats, the order of their rows, and what counted as missing.
         columns: Which features are numbers and which categories, and the spellings of one level.
-
-    Examples:
-        >>> hftd.fit(config=hftd.example() / "flights.toml").reading.files[0]
-        'flights.csv.gz: CSV, UTF-8, in gzip, decimal points; 71,123 rows.'
     """
 
     files: list[str]
@@ -71,11 +67,6 @@ class LogResult(Summarised):
 
         Returns:
             Text, which a notebook shows as tables.
-
-        Examples:
-            >>> summary = hftd.fit(config=hftd.example() / "flights.toml").summary()
-            >>> "what happened" in summary
-            True
         """
         return self._summary()
 
@@ -87,11 +78,6 @@ class LogResult(Summarised):
 
         Returns:
             The folder.
-
-        Examples:
-            >>> result = hftd.fit(config=hftd.example() / "flights.toml")
-            >>> hftd.load(result.save("delays")).mean_return == result.mean_return
-            True
         """
         with new_folder(Path(folder), self.KIND, self.origin.job) as stored:
             stored.finish(self.to_dict(), files_of(self), self.origin)

@@ -39,7 +39,7 @@ def comma_separated(text: str) -> list[str]:
 
 
 def joined(names: Sequence[str], separator: str) -> str:
-    """As they are typed after a flag."""
+    """Join names as they are typed after a flag."""
     return separator.join(f'"{name}"' if {",", separator} & set(name) else name for name in names)
 
 

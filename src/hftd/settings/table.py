@@ -59,7 +59,10 @@ class Settings(BaseModel):
 
     @classmethod
     def checked(cls, values: Mapping[str, Any], prefix: str = "", **tables: "Settings") -> Self:
-        """From a user's values. `tables` are inner tables that have been checked already."""
+        """Return checked settings from a user's values.
+
+        `tables` are inner tables that have been checked already.
+        """
         values = plain(values)
         try:
             return cls.model_validate({**values, **tables})
@@ -137,8 +140,8 @@ def _explain(table: type[Settings], values: Json, error: ValidationError, prefix
     if unknown_keys:
         return _unknown_key(table, str(unknown_keys[0][0]), str(unknown_keys[0][-1]), prefix)
     # Each kind of value that a key may have gives a problem of its own.
-    of_first_key = [own for own in problems if own["loc"][:1] == problems[0]["loc"][:1]]
-    if worded := [own for own in of_first_key if own["type"] == "value_error"]:
+    of_first_key = [problem for problem in problems if problem["loc"][:1] == problems[0]["loc"][:1]]
+    if worded := [problem for problem in of_first_key if problem["type"] == "value_error"]:
         return str(worded[0]["ctx"]["error"])
     key = str(problems[0]["loc"][0])
     if key not in values:

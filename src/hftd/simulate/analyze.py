@@ -19,7 +19,7 @@ from hftd.td.transitions import transition_matrix
 from hftd.theory import theorems
 from hftd.theory.constants import constants, statistical_limit
 from hftd.theory.mixing import Mixing, mixing
-from hftd.theory.prediction import NoPredictionError, Prediction
+from hftd.theory.prediction import ErrorPrediction, NoPredictionError
 from hftd.theory.rounds import mean_radius, settling_point
 from hftd.theory.system import System, federation_system
 from hftd.types import Json
@@ -135,7 +135,7 @@ def _backed_off(system: System, problem: Problem, notes: list[str]) -> Schedule:
 
 
 def _outlook(system: System, schedule: Schedule, notes: list[str]) -> Json:
-    """Whether the configured method settles, where, and how far it gets."""
+    """Tell whether the configured method settles, where, and how far it gets."""
     with np.errstate(all="ignore"):
         radius = 0.0 if schedule.method.solves else mean_radius(system, schedule)
     fields: Json = {"spectral_radius": radius, "stable": radius <= STABLE_RADIUS}
@@ -148,7 +148,7 @@ def _outlook(system: System, schedule: Schedule, notes: list[str]) -> Json:
     if schedule.sampling == "markov":
         notes.append("Markov sampling adds a bias of order α to where the method settles.")
     try:
-        prediction = Prediction(system, schedule)
+        prediction = ErrorPrediction(system, schedule)
     except (NoPredictionError, TooCostlyError) as error:
         notes.append(str(error))
         return fields

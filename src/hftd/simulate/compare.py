@@ -142,7 +142,11 @@ def _files(result: Comparison) -> dict[str, bytes]:
 
     columns = [name for name in MethodResult.model_fields if name != "curve"]
     rows = [[getattr(method, name) for name in columns] for method in result.methods]
-    points = [(own.method, *row) for own in result.methods for row in frames.curve_rows(own.curve)]
+    points = [
+        (method.method, *row)
+        for method in result.methods
+        for row in frames.curve_rows(method.curve)
+    ]
     return {
         "config.toml": toml_bytes(result.config),
         "comparison.csv": csv_bytes(columns, rows),
@@ -151,10 +155,10 @@ def _files(result: Comparison) -> dict[str, bytes]:
     }
 
 
-class _Job(BaseModel, defer_build=True, strict=True):
+class _ComparisonJob(BaseModel, defer_build=True, strict=True):
     config: Json
     step_sizes: Json = Field(min_length=1)
     references: dict[str, str] = {}
 
 
-JOB = JobKind("compare", Comparison, _perform, _files, job_shape=_Job)
+JOB = JobKind("compare", Comparison, _perform, _files, job_shape=_ComparisonJob)

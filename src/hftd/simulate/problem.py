@@ -44,7 +44,7 @@ class Problem:
 
     @property
     def automatic(self) -> bool:
-        """Only the automatic step chooses a basis."""
+        """Whether the step is automatic. Only then is there a basis."""
         return self.basis is not None
 
     @property
@@ -57,7 +57,7 @@ class Problem:
 
     @property
     def trained_schedule(self) -> Schedule:
-        """With θ₀ in the basis."""
+        """The schedule with θ₀ in the basis."""
         if self.schedule.initial is None:
             return self.schedule
         return replace(self.schedule, initial=to_basis(self.schedule.initial, self.basis))
@@ -128,7 +128,7 @@ def _require_mixture(original: Federation, training: Training) -> None:
 
 
 def _instability(federation: Federation, pooled: LinearSystem | None) -> str | None:
-    """On a chain's own distribution of states, TD is always stable."""
+    """Explain an instability, which cannot arise on a chain's own distribution of states."""
     if federation.stationary or pooled is None:
         return None
     rates = np.linalg.eigvals(pooled.A).real

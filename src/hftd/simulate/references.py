@@ -15,7 +15,7 @@ FEW_VISITS = 30
 
 
 def reference_error(federation: Federation) -> float:
-    """Its parameter error is about a quarter of that between the solutions of its two halves."""
+    """Estimate the reference's error, as a quarter of that between its halves' solutions."""
     pooled = federation.pooled
     lengths = np.diff(federation.offsets)
     middles = np.repeat(federation.offsets[:-1] + lengths // 2, lengths)
@@ -27,8 +27,8 @@ def reference_error(federation: Federation) -> float:
     return float(np.square(early - late).sum() / 4)
 
 
-def doubts(federation: Federation, squares: Floats, own_error: float) -> list[str]:
-    """Of a run's parameter error, given as its part in each feature, and the reference's."""
+def warnings(federation: Federation, squares: Floats, own_error: float) -> list[str]:
+    """Warn if a run's error, given by feature, says little beside the reference's own."""
     remedy = "Go by the value error, in which rarely visited states count little"
     error = squares.sum()
     visits = np.bincount(federation.transitions.state, minlength=federation.features.states)

@@ -6,19 +6,18 @@ from hftd import limits
 from hftd.engine.engine import Engine
 from hftd.methods.compression import BYTES_PER_NUMBER
 from hftd.simulate.problem import Problem
-from hftd.simulate.setting_tables import Clock, per_agent
+from hftd.simulate.setting_tables import ClockSettings, per_agent
 from hftd.types import Arrays, Floats, Ints
 
 
 class Scores:
-    """Its `arrays` are filled mark by mark. Without a target, they have no errors.
+    """A run's errors, whose `arrays` are filled mark by mark.
 
-    | name | shape | |
-    | --- | --- | --- |
-    | `errors` | repeats, marks | against θ*; learners count by their weights |
-    | `own_errors` | repeats, marks | Σ pᵢ‖θᵢ − θᵢ*‖², if the problem has those targets |
-    | `agent_errors` | marks, agents | each term's mean over the repeats, if they are recorded |
-    | `iterates` | repeats, marks, features | if they are recorded |
+    Without a target, they have no errors. | name | shape | | | --- | --- | --- | | `errors` |
+    repeats, marks | against θ*; learners count by their weights | | `own_errors` | repeats, marks |
+    Σ pᵢ‖θᵢ − θᵢ*‖², if the problem has those targets | | `agent_errors` | marks, agents | each
+    term's mean over the repeats, if they are recorded | | `iterates` | repeats, marks, features |
+    if they are recorded |
     """
 
     def __init__(self, problem: Problem, repeats: int, marks: int, record: list[str]) -> None:
@@ -85,7 +84,7 @@ class Scores:
 
 
 def _mean_squared_distances(points: Floats, others: Floats, weights: Floats) -> Floats:
-    """From each point to the others, without forming every pair."""
+    """Measure from each point to the others, without forming every pair."""
     centre = np.einsum("o,od->d", weights, others)
     spread = (np.square(others - centre).sum(axis=1) * weights).sum()
     return np.asarray(np.square(points - centre).sum(axis=1) + spread)
@@ -94,15 +93,15 @@ def _mean_squared_distances(points: Floats, others: Floats, weights: Floats) -> 
 class Costs:
     """`agents` are those of the federation, whom a centralised learner stands in for."""
 
-    def __init__(self, clock: Clock | None, agents: int) -> None:
-        clock = clock or Clock()
+    def __init__(self, clock: ClockSettings | None, agents: int) -> None:
+        clock = clock or ClockSettings()
         self.step_time = per_agent("clock.step", clock.step, agents)
         self.latency = per_agent("clock.latency", clock.latency, agents)
         bandwidth = np.inf if clock.bandwidth is None else clock.bandwidth
         self.bandwidth = per_agent("clock.bandwidth", bandwidth, agents)
 
     def at(self, marks: Ints, engine: Engine) -> dict[str, Floats]:
-        """Of one repeat, on average, by the names that a `Curve` has for them."""
+        """Return one repeat's mean costs, by the names that a `Curve` has for them."""
         method = engine.schedule.method
         per_turn = engine.program.outline.bytes_per_turn
         exchanges = method.exchanges_in_rounds * (1 + method.probes)

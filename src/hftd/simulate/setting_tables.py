@@ -47,7 +47,7 @@ class PowerLaw(Settings):
         return (1 + round_index / self.scale) ** -self.power
 
 
-class Clock(Settings):
+class ClockSettings(Settings):
     """The time of one local `step`, the `latency` of an exchange, and the bytes in unit time."""
 
     step: NotNegative | list[NotNegative] = 1.0
@@ -73,7 +73,7 @@ def local_steps(steps: int | list[int] | StepRange, agents: int) -> LocalSteps:
 
 
 def delays(delay: int | list[int] | DelayRange, agents: int) -> Delays | None:
-    """None if nobody is ever late."""
+    """Return the agents' delays, or None if nobody is ever late."""
     bounds = (delay.low, delay.high) if isinstance(delay, DelayRange) else (delay, delay)
     low, high = (per_agent("delay", bound, agents) for bound in bounds)
     return Delays(low, high) if high.any() else None

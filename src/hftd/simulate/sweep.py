@@ -105,9 +105,9 @@ def _files(result: Sweep) -> dict[str, bytes]:
     return {"config.toml": toml_bytes(result.config), "sweep.parquet": table.getvalue()}
 
 
-class _Job(BaseModel, defer_build=True, strict=True):
+class _SweepJob(BaseModel, defer_build=True, strict=True):
     config: Json
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]]
 
 
-JOB = JobKind("sweep", Sweep, _perform, _files, job_shape=_Job)
+JOB = JobKind("sweep", Sweep, _perform, _files, job_shape=_SweepJob)

@@ -38,7 +38,7 @@ def simulate(
     progress: Progress | None = None,
     own_targets: Floats | None = None,
 ) -> RunResult:
-    """If the automatic step diverges, the run starts again with half of it.
+    """Train. If the automatic step diverges, the run starts again with half of it.
 
     With `own_targets`, any run is scored against them too, as those with own models always are.
     """
@@ -249,7 +249,7 @@ class _Attempt:
                 warnings.append("The error is larger than at the start. Try a smaller step size.")
             if reference_error is not None:
                 squares = self.scores.learner_weights @ np.square(models - target).mean(axis=0)
-                warnings += references.doubts(self.problem.original, squares, reference_error)
+                warnings += references.warnings(self.problem.original, squares, reference_error)
         return warnings
 
 
@@ -261,7 +261,9 @@ def _natural_length(problem: Problem) -> float:
     mean_norm = float(features.squared_norms @ problem.trained.occupancy) or 1.0
     length = np.abs(transitions.reward).max() * horizon * np.sqrt(features.size / mean_norm)
     models = [model for model in (problem.target, problem.schedule.initial) if model is not None]
-    return float(max([length, *(np.linalg.norm(to_basis(own, problem.basis)) for own in models)]))
+    return float(
+        max([length, *(np.linalg.norm(to_basis(model, problem.basis)) for model in models)])
+    )
 
 
 def _value_map(problem: Problem, theta: Floats) -> Json | None:

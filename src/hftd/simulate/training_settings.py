@@ -19,7 +19,14 @@ from hftd.methods.robustness import Aggregation, AggregationName, Corruption
 from hftd.methods.schedule import Schedule, recorded_rounds
 from hftd.settings.table import FROM_ZERO, Option, Settings
 from hftd.simulate import setting_tables as tables
-from hftd.simulate.setting_tables import Clock, Delay, DelayRange, PowerLaw, StepRange, Steps
+from hftd.simulate.setting_tables import (
+    ClockSettings,
+    Delay,
+    DelayRange,
+    PowerLaw,
+    StepRange,
+    Steps,
+)
 from hftd.user_code.files import defined_at, file_of
 from hftd.user_code.mistakes import described
 
@@ -127,7 +134,7 @@ class Training(Settings):
         ),
     ] = None
     clock: Annotated[
-        Clock | None,
+        ClockSettings | None,
         Option(
             "Simulated time. By default, a local step takes 1, and messages take none.",
             "a table like { step = 0.001, latency = 0.05, bandwidth = 1e6 }; "
@@ -174,7 +181,7 @@ class Training(Settings):
         return [path for path in map(file_of, (self.method, self.step_schedule)) if path]
 
     def schedule(self, agents: int, features: int) -> Schedule:
-        """With an automatic step, the step is NaN until it is tuned."""
+        """Return the schedule, in which an automatic step is NaN until it is tuned."""
         share = self.participation
         chances = tables.per_agent("participation", share, agents)
         has_chances = isinstance(share, list) and chances.min() < 1

@@ -45,7 +45,7 @@ def _count_at(returns: Floats, bound: float) -> int:
 
 @dataclass(frozen=True)
 class BoundCounts(Part):
-    """For each candidate: the rows' returns beyond it, and the episodes' at it.
+    """Counts for each candidate: the rows' returns beyond it, and the episodes' at it.
 
     `values_below` and `values_above` count the first rows whose value is clearly beyond it.
     """

@@ -31,7 +31,7 @@ class CalibrationModel:
 
 @dataclass(frozen=True)
 class CalibrationSums(Part):
-    """At most so many rows are `withheld` for a site's `min_cell`."""
+    """Sums by bin. At most so many rows are `withheld` for a site's `min_cell`."""
 
     rows: PerBin
     predicted: PerBin
@@ -40,7 +40,7 @@ class CalibrationSums(Part):
 
     @classmethod
     def of(cls, rows: Rows, model: CalibrationModel) -> "CalibrationSums":
-        """Over the rows that have returns; with a holdout, over the held-out ones."""
+        """Sum over the rows that have returns; with a holdout, over the held-out ones."""
         values = rows.phi @ model.theta
         returns = rows.completed_returns(values) if model.completes else rows.returns
         scored = ~np.isnan(returns)
@@ -108,7 +108,10 @@ class ValidationErrors(Part):
 
 @dataclass(frozen=True)
 class Validate(SumOverRows[ValidationErrors]):
-    """If it `completes` censored returns, then by the median model, which favours no extreme."""
+    """Asks for the errors of trial models.
+
+    Their median `completes` censored returns, if asked to.
+    """
 
     models: Annotated[Floats, Shape("features", None)]
     completes: bool

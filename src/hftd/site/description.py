@@ -155,12 +155,12 @@ class Description(Part):
 
     @property
     def needs_sums_by_step(self) -> bool:
-        """Without censoring, a mean return is a plain mean."""
+        """Whether some episodes are censored, so that a mean return is no plain mean."""
         return self.censored_episodes > 0
 
     @property
     def written_levels(self) -> dict[str, Names]:
-        """Of features and of groups, before the sites have agreed on their names."""
+        """The levels of features and groups, before the sites have agreed on their names."""
         return dict(added(self.levels, self.writing.group_levels))
 
     def has_numbers(self, column: str) -> bool:
@@ -199,7 +199,7 @@ class Describe(SumOverRows[Description]):
             levels=levels,
             writing=WritingSums.of(rows),
             numbers=numbers,
-            products={str(index): NumberSums.of(own) for index, own in enumerate(products)},
+            products={str(index): NumberSums.of(product) for index, product in enumerate(products)},
             actions=written_actions(log),
             checksum=int(checksum, 16),
             extents=ExtentSums.of(rows) if self.with_extents else None,

@@ -31,7 +31,7 @@ StepDerivatives = Annotated[Floats, Shape(3, None)]
 
 @dataclass(frozen=True)
 class StepSums(Ragged):
-    """By step: the episodes observed, those that terminate, their rewards and final discounts."""
+    """Sums by step: episodes observed, those that terminate, their rewards and final discounts."""
 
     table: Annotated[Floats, Shape(4, None)]
 
@@ -41,7 +41,7 @@ class StepSums(Ragged):
 
     @property
     def share_unseen(self) -> float:
-        """Of the discounted weight, what lies beyond the last step with data."""
+        """The share of the discounted weight that lies beyond the last step with data."""
         if not self.steps:
             return 1.0
         _, hazard, _, discount = self._means()
@@ -82,7 +82,7 @@ class EpisodeSteps:
             step, amounts = _amounts_by_step(rows, rewards)
             self._row_of_entry: Ints = np.flatnonzero(step < _steps_that_matter(rows, step))
             self._step = step[self._row_of_entry]
-            self._amounts = [own[self._row_of_entry] for own in amounts]
+            self._amounts = [amount[self._row_of_entry] for amount in amounts]
             self._lengths = np.bincount(log.episode[self._row_of_entry], minlength=log.episodes)
         else:
             discounted = rows.options.gamma**log.elapsed * rewards
@@ -96,14 +96,14 @@ class EpisodeSteps:
         self._firsts = np.cumsum(self._lengths) - self._lengths
 
     def weighted(self, weights: Floats) -> "EpisodeSteps":
-        """With a weight for each row. A whole episode has that of its last."""
+        """Return the steps with a weight for each row. A whole episode has that of its last."""
         weighted = copy.copy(self)
-        weighted._amounts = [own * weights[self._row_of_entry] for own in self._amounts]
+        weighted._amounts = [amount * weights[self._row_of_entry] for amount in self._amounts]
         weighted._present = self._present * (weights[self._row_of_entry] > 0)
         return weighted
 
     def correcting(self, guesses: Floats) -> "EpisodeSteps":
-        """With a step before the first, in which each episode gets a guess at its whole return.
+        """Add a step before the first, in which each episode gets a guess at its whole return.
 
         The rewards only correct that guess, so nothing is left unseen after the last step.
         """
@@ -122,10 +122,10 @@ class EpisodeSteps:
         return longer
 
     def sums(self, members: Ints, fewest: int) -> StepSums:
-        """Of these episodes, up to the last step at which the `fewest` are observed."""
+        """Sum these episodes, up to the last step at which the `fewest` are observed."""
         entries, _ = self._entries(members)
         step = self._step[entries]
-        table = np.array([np.bincount(step, own[entries], 1) for own in self._amounts], float)
+        table = np.array([np.bincount(step, amount[entries], 1) for amount in self._amounts], float)
         observed = np.bincount(step, self._present[entries], 1).astype(float)
         return StepSums(table[:, : _steps_observed(observed, fewest)])
 
@@ -149,7 +149,7 @@ class EpisodeSteps:
         return np.bincount(member, moves, len(members)).astype(float)
 
     def _entries(self, members: Ints) -> tuple[Ints, Ints]:
-        """Where these episodes' steps are, and which of the episodes each belongs to."""
+        """Return where these episodes' steps are, and which of the episodes each belongs to."""
         lengths = self._lengths[members]
         member = np.repeat(np.arange(len(members)), lengths)
         shifts = self._firsts[members] - (np.cumsum(lengths) - lengths)
@@ -157,7 +157,7 @@ class EpisodeSteps:
 
 
 def _steps_observed(observed: Floats, fewest: int) -> int:
-    """Without a minimum, a share of one episode will do."""
+    """Count the steps with enough episodes. Without a minimum, a share of one will do."""
     return int((observed >= (fewest - SAME_TIME if fewest > 1 else SAME_TIME)).sum())
 
 

@@ -52,7 +52,7 @@ def rank_of(subset: Subset) -> int:
 
 
 def episode_ranks(log: SiteLog, seed: int) -> Ints:
-    """For each episode, the rank of the smallest subset that holds it."""
+    """Return, for each episode, the rank of the smallest subset that holds it."""
     ranks = np.where(_set_aside(log, seed), rank_of("training"), rank_of("tuning"))
     return np.where(log.held, rank_of("all"), ranks).astype(np.int8)
 

@@ -162,7 +162,7 @@ class Rows:
 
     @cached_property
     def ratios(self) -> Ratios:
-        """In an evaluation, how much more likely each candidate makes each row's action."""
+        """How much more likely each candidate of an evaluation makes each row's action."""
         return self.cache.fetch("ratios", Ratios, lambda: Ratios.of(self.log, self.phi, self.setup))
 
     def policy_weights(self, problem: TDProblem) -> Floats | None:

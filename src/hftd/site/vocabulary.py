@@ -41,7 +41,9 @@ class WritingSums(Part):
     def of(cls, rows: Rows) -> "WritingSums":
         writing = rows.recorded.writing
         return cls(
-            group_levels={column: frozenset(own) for column, own in _group_levels(rows).items()},
+            group_levels={
+                column: frozenset(levels) for column, levels in _group_levels(rows).items()
+            },
             kept_apart=writing.kept_apart,
             decimal_points=int("." in writing.decimal_marks),
             decimal_commas=int("," in writing.decimal_marks),
@@ -59,12 +61,12 @@ class SiteWriting(Part):
     Attributes:
         levels: Its first `COMPARED_LEVELS` of each column.
         numeric: The columns in which it has numbers.
-        doubted: The columns with a warning that only its operator has seen.
+        uncertain_columns: The columns with a warning that only its operator has seen.
     """
 
     levels: dict[str, Names]
     numeric: Names
-    doubted: Names
+    uncertain_columns: Names
 
 
 @dataclass(frozen=True)
@@ -85,4 +87,4 @@ class Vocabulary(SumOverRows[SiteWriting]):
         if policies := rows.options.policies:
             written[policies.action] = sorted(written_actions(log).get(ACTION, ()))
         levels = {column: frozenset(names[:COMPARED_LEVELS]) for column, names in written.items()}
-        return SiteWriting(levels, frozenset(numeric), log.writing.doubted)
+        return SiteWriting(levels, frozenset(numeric), log.writing.uncertain_columns)

@@ -59,7 +59,10 @@ class Schema:
 
 
 class Checkpoint:
-    """One file. Without a path, nothing is kept. If `forgiving`, other work's file is ignored."""
+    """A checkpoint's file.
+
+    Without a path, nothing is kept. If `forgiving`, other work's file is ignored.
+    """
 
     def __init__(self, path: Path | None = None, forgiving: bool = False) -> None:
         self.path = path

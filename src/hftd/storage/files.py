@@ -23,7 +23,7 @@ PRIVATE = 0o600
 
 
 def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
-    """After a crash or a full disk, `path` holds either its old bytes or the new ones."""
+    """Write so that after a crash or a full disk, `path` has its old bytes or the new ones."""
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}{PARTIAL}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -114,7 +114,7 @@ class Folder:
             raise damaged(self.path / MANIFEST) from error
 
     def finish(self, result: Json, files: dict[str, bytes], origin: Origin | None = None) -> None:
-        """Without an `origin`, the result is today's."""
+        """Store the result and its files. Without an `origin`, it is today's."""
         files = {RESULT: json_bytes(result), **files}
         for name, data in files.items():
             write_atomically(self.path / name, data)
@@ -127,7 +127,7 @@ class Folder:
             leftover.unlink()
 
     def write_manifest(self) -> None:
-        """Only for the holder of the folder's lock."""
+        """Write the manifest, which only the holder of the folder's lock may do."""
         versions = {name: metadata.version(name) for name in PACKAGES}
         origin = self.origin or Origin(self.job)
         manifest = {

@@ -94,7 +94,7 @@ def init(
         "wait": wait,
         "time_budget": time_budget,
         "secure": secure,
-        "sites": {name: own.node for name, own in public.items()},
+        "sites": {name: keys.node for name, keys in public.items()},
         "fit": fit.as_json(),
     }
     study = StudySettings.checked(values)
@@ -104,7 +104,7 @@ def init(
         "columns": fit.site_file_columns,
         "min_cell": min_cell,
         "secure": secure,
-        "roster": {name: own.mask for name, own in public.items()} if secure else {},
+        "roster": {name: keys.mask for name, keys in public.items()} if secure else {},
     }
     drafts = {name: SiteSettings.checked({"name": name, **draft}) for name in public}
 
@@ -112,19 +112,19 @@ def init(
     if gateway:
         write_atomically(place / "nginx.conf", gateway.configuration())
     folders = {name: place / "sites" / slug for name, slug in _slugs(list(public)).items()}
-    for name, own in folders.items():
+    for name, site_folder in folders.items():
         settings = drafts[name]
-        write_atomically(own / SITE_FILE, _SITE_HEADER + toml_bytes(settings.as_json()))
-        write_atomically(own / PLAN_FILE, toml_bytes(fit.as_json()))
-        write_atomically(own / "ca.crt", authority)
+        write_atomically(site_folder / SITE_FILE, _SITE_HEADER + toml_bytes(settings.as_json()))
+        write_atomically(site_folder / PLAN_FILE, toml_bytes(fit.as_json()))
+        write_atomically(site_folder / "ca.crt", authority)
         if name in private:
-            write_atomically(own / settings.key, private[name], PRIVATE)
+            write_atomically(site_folder / settings.key, private[name], PRIVATE)
     write_atomically(place / STUDY_FILE, toml_bytes(study.as_json()))
     return folders
 
 
 def advice(folder: Path) -> Iterator[str]:
-    """On what the coordinator of this study would see of single sites."""
+    """Yield advice on what the coordinator of this study would see of single sites."""
     study = StudySettings.read(folder)
     fit, _ = fit_options(None, study.fit)
     if len(study.sites) >= FEWEST_SECURE_SITES and not study.secure:
@@ -153,7 +153,7 @@ def _site_keys(
             public[name] = PublicKeys(node)
     if not public:
         raise InputError("Name the study's sites, with --public-key SITE=FILE or --sites A,B,C.")
-    if len({keys.public_pem(name, own.node) for name, own in public.items()}) < len(public):
+    if len({keys.public_pem(name, pair.node) for name, pair in public.items()}) < len(public):
         raise InputError("Two sites have the same public key. Each needs its own.")
     return public, private
 

@@ -14,7 +14,7 @@ PROTOCOL = 8
 
 @dataclass(frozen=True)
 class Masking:
-    """In a secure study, under which masks to answer.
+    """The masks under which a site of a secure study is to answer.
 
     Attributes:
         study: Names the study.

@@ -86,7 +86,7 @@ def join(
 
 
 def _settings(place: Path, data: PathLike | None, key: PathLike | None) -> SiteSettings:
-    """With absolute paths, and checked as far as that can be done alone."""
+    """Return the settings with absolute paths, and checked as far as that can be done alone."""
     from hftd.logs.sheets import Wanted
     from hftd.logs.sources import read_sheets, require_rows
     from hftd.protocol.masks import public_key

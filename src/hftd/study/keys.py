@@ -25,13 +25,13 @@ def certificates(hosts: list[str]) -> tuple[bytes, bytes, bytes]:
     authority = ec.generate_private_key(ec.SECP384R1())
     server = ec.generate_private_key(ec.SECP384R1())
     signing = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
-    own = [(x509.BasicConstraints(ca=True, path_length=0), True), (signing, True)]
+    extensions = [(x509.BasicConstraints(ca=True, path_length=0), True), (signing, True)]
     serving = [
         (x509.SubjectAlternativeName([_host_name(host) for host in hosts]), False),
         (x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), False),
     ]
     return (
-        _certificate("hftd study", authority, authority, own),
+        _certificate("hftd study", authority, authority, extensions),
         _certificate("hftd coordinator", server, authority, serving),
         _private_bytes(server, formats.PrivateFormat.PKCS8),
     )

@@ -42,7 +42,7 @@ class MaskedSites(RemoteSites):
         try:
             replies = self._replies_of_one_layout(queries)
             totals = self._totals(queries, replies)
-            parts = {name: self._open_parts(queries, own) for name, own in replies.items()}
+            parts = {name: self._open_parts(queries, reply) for name, reply in replies.items()}
         except MalformedError as fault:
             raise HftdError(
                 f"The sites' replies do not add up, since {printable(str(fault))}. Under masks, "
@@ -55,7 +55,7 @@ class MaskedSites(RemoteSites):
 
     def _one_question(self, batches: Batches) -> Queries:
         queries = batches[self.members[0]]
-        digests = {message_digest(list(map(to_message, own))) for own in batches.values()}
+        digests = {message_digest(list(map(to_message, queries))) for queries in batches.values()}
         if list(batches) != self.members or len(digests) > 1:
             raise HftdError(
                 "A secure study asks all sites the same, but this checkpoint is of one that went "
@@ -66,9 +66,9 @@ class MaskedSites(RemoteSites):
     def _replies_of_one_layout(self, queries: Queries) -> Replies:
         replies = self._ask_all(queries)
         if self._masking.roster is None:
-            roster = {name: own.peer for name, own in replies.items() if own.peer}
+            roster = {name: reply.peer for name, reply in replies.items() if reply.peer}
             self._masking = replace(self._masking, roster=roster)
-        elif len({own.masked and own.masked.layout for own in replies.values()}) == 1:
+        elif len({reply.masked and reply.masked.layout for reply in replies.values()}) == 1:
             return replies
         self.exchanges += 1
         return self._ask_all(queries, self._blanks(queries, replies))
@@ -77,8 +77,10 @@ class MaskedSites(RemoteSites):
         """The outlines of the totals."""
 
         def blank(place: int, query: Query[Any]) -> Any:
-            outlines = (own.parts[place] for own in replies.values())
-            return sum_of(query.read_part(Filler().filled(own), self._lengths) for own in outlines)
+            outlines = (reply.parts[place] for reply in replies.values())
+            return sum_of(
+                query.read_part(Filler().filled(outline), self._lengths) for outline in outlines
+            )
 
         blanks = [
             blank(place, query) if query.content is Content.SUMS else None
@@ -87,17 +89,17 @@ class MaskedSites(RemoteSites):
         return Split(blanks, Extent(), self._lengths["features"]).outlines
 
     def _totals(self, queries: Queries, replies: Replies) -> dict[int, Any]:
-        """By the place of their query."""
-        by_site = [own.masked.integers for own in replies.values() if own.masked]
-        if len({tuple(array.shape for array in own) for own in by_site}) != 1:
+        """Return the totals, by the place of their query."""
+        by_site = [reply.masked.integers for reply in replies.values() if reply.masked]
+        if len({tuple(array.shape for array in site_outlines) for site_outlines in by_site}) != 1:
             raise MalformedError("they differ in length")
-        filler = Filler([fixed_point.total(own) for own in zip(*by_site, strict=True)])
+        filler = Filler([fixed_point.total(of_query) for of_query in zip(*by_site, strict=True)])
         if filler.sites != len(self.members):
             raise MalformedError("their masks do not cancel")
         totals = {}
         for place, query in enumerate(queries):
             if query.content is Content.SUMS:
-                outline = merged([own.parts[place] for own in replies.values()])
+                outline = merged([reply.parts[place] for reply in replies.values()])
                 totals[place] = query.read_part(filler.filled(outline), self._lengths)
         return totals
 
@@ -160,7 +162,8 @@ def _checked(reply: Reply, masking: Masking) -> Reply:
     else:
         arrays = reply.masked.integers if reply.masked else []
         kinds = [
-            (own.dtype, own.shape[:-1]) if isinstance(own, np.ndarray) else None for own in arrays
+            (array.dtype, array.shape[:-1]) if isinstance(array, np.ndarray) else None
+            for array in arrays
         ]
         is_complete = kinds == [(LIMB, (FULL.limbs,)), (LIMB, (SHORT.limbs,))]
     if not is_complete:

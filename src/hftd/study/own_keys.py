@@ -28,8 +28,8 @@ class PublicKeys:
     def read(cls, path: Path) -> "PublicKeys":
         """The file that `keygen` wrote, or that of `ssh-keygen`."""
         text = read_text(path)
-        masks = [own.strip() for own in _MASK_LINE.findall(text)]
-        if len(masks) > 1 or not all(re.fullmatch("[0-9a-f]{64}", own) for own in masks):
+        masks = [line.strip() for line in _MASK_LINE.findall(text)]
+        if len(masks) > 1 or not all(re.fullmatch("[0-9a-f]{64}", mask) for mask in masks):
             raise InputError(f"{path} is damaged. Ask its site to send it again.")
         return cls(_MASK_LINE.sub("", text).strip(), *masks)
 

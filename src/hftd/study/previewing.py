@@ -182,7 +182,7 @@ def preview(
         )
     moments = sites.answers.get(Moments.name)
     names = _names(sites.answers, options)
-    warnings += [warning for read in sites.accounts for warning in read.warnings]
+    warnings += [warning for read in sites.accounts for warning in read.warning_texts]
     if settings.secure:
         warnings += _telltale_columns(names)
     return Preview(

@@ -28,7 +28,7 @@ from hftd.tasks.log_task import log_format, with_account
 from hftd.types import Json, PathLike, Progress
 
 if TYPE_CHECKING:
-    from hftd.logs.writing import SiteRows
+    from hftd.logs.writing import WrittenRows
 
 SECONDS_PER_SITE = 60.0
 # With more at work, a task may take longer to start than the 30 s that Flower allows.
@@ -101,8 +101,8 @@ def rehearse(
 
 def _rows_by_site(
     data: Any, options: FitOptions
-) -> tuple[FitOptions, dict[str, "SiteRows"], Account]:
-    """With the options, in which columns have their whole names, and how the files were read."""
+) -> tuple[FitOptions, dict[str, "WrittenRows"], Account]:
+    """Return the options with whole column names, the rows, and how the files were read."""
     from hftd.logs.reading import site_logs
     from hftd.logs.roles import typed_files
     from hftd.logs.sources import named_sources
@@ -119,7 +119,7 @@ def _rows_by_site(
     return options, rows_by_site(files, log_format(options), [log.name for log in logs]), account
 
 
-def _give_rows(rows: "SiteRows", folder: Path) -> None:
+def _give_rows(rows: "WrittenRows", folder: Path) -> None:
     """Give a site a folder with its own rows, and settings that allow everything."""
     (folder / "log").mkdir()
     for number, part in enumerate(rows.parts):

@@ -185,7 +185,7 @@ class RemoteSites(Sites):
         return parts
 
     def _reply(self, name: str, queries: Sequence[Query[Any]], delivery: Delivery) -> Reply:
-        """With a part for each query. Raises `LeftOut`."""
+        """Return a reply with a part for each query. Raises `LeftOut`."""
         if name in delivery.failures:
             raise LeftOut(delivery.failures[name])
         with _rejecting():

@@ -99,7 +99,7 @@ class Responder:
         return parts
 
     def _tell_reading(self, options: FitOptions, account: Account) -> None:
-        warnings = [f"Warning: {text}" for text in account.warnings]
+        warnings = [f"Warning: {text}" for text in account.warning_texts]
         sentences = account.sentences(options.order or options.stop)
         self.state.post_notice("\n".join([*sentences, *warnings]))
 

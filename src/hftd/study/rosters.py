@@ -24,7 +24,7 @@ class Pins(Settings):
 
 
 class AgreedRoster:
-    """That of the site whose folder this is."""
+    """The roster of the site whose folder this is."""
 
     def __init__(self, folder: Path, settings: SiteSettings) -> None:
         self._pins = folder / PINS_FILE
@@ -68,7 +68,7 @@ class AgreedRoster:
 
 
 def about_roster(keys: Mapping[str, str]) -> str:
-    """For the site's operator."""
+    """Describe the roster for the site's operator."""
     if not (keys and all(keys.values())):
         names = f" of {listing(sorted(keys), 30)}" if keys else ""
         return f"The keys of the roster{names} will be pinned when they are first seen."

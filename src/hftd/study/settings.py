@@ -153,7 +153,7 @@ class SiteSettings(ReadingOptions):
 
     @classmethod
     def read(cls, folder: Path, data: PathLike | None) -> Self:
-        """With the whole path of the site's log, which `data` names if the file does not."""
+        """Read the settings, with the whole path of the log, which `data` names if they do not."""
         settings = cls.checked(read_toml(folder / SITE_FILE))
         if not (data or settings.data):
             raise InputError(f"Name the site's log: give its path, or set data in {SITE_FILE}.")

@@ -40,7 +40,7 @@ class Journal:
 
 
 class SiteMasks:
-    """For one request to the site whose folder this is."""
+    """The masks for one request to the site whose folder this is."""
 
     def __init__(
         self, folder: Path, settings: SiteSettings, request: Request, setup: Setup

@@ -24,7 +24,7 @@ def permitted_site(
     take_account: TakeAccount,
     row_cache: RowCache | None = None,
 ) -> Site:
-    """Return the site, or raise `Refusal`, now or later. `take_account` hears how its log is read."""
+    """Return the site, or raise `Refusal`, now or later. `take_account` hears of its reading."""
     if settings.secure and not secure:
         raise Refusal("its settings allow only a study with --secure")
     for column in options.site_file_columns:
@@ -75,5 +75,5 @@ def _read_log(settings: SiteSettings, options: FitOptions, take_account: TakeAcc
     (log,), account = read_logs({settings.name: settings.data}, log_format)
     take_account(account)
     # The warnings may quote a cell, so only their columns leave the site.
-    doubted = frozenset(doubt.column or "" for doubt in account.all_doubts)
-    return replace(log, writing=replace(log.writing, doubted=doubted))
+    uncertain_columns = frozenset(warning.column or "" for warning in account.all_warnings)
+    return replace(log, writing=replace(log.writing, uncertain_columns=uncertain_columns))

@@ -55,7 +55,7 @@ class SiteState:
         return FileLock(self.path / "answering.lock")
 
     def post_notice(self, text: str) -> None:
-        """For the site's own operator."""
+        """Leave a notice for the site's own operator."""
         with self._notice.open("a", encoding="utf-8") as notices:
             notices.write(text + "\n")
 

@@ -163,7 +163,7 @@ def with_account(result: Kind, account: Account) -> Kind:
     files = account.sentences(options.order or options.stop)
     others = [text for text in result.warnings if not text.startswith(AT_A_SITE)]
     changes = {
-        "warnings": account.warnings + others,
+        "warnings": account.warning_texts + others,
         "reading": Reading(files=files, columns=result.reading.columns),
     }
     return result.model_copy(update=changes)

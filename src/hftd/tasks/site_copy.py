@@ -57,7 +57,7 @@ class SiteRows:
 
 @dataclass(frozen=True)
 class SiteAnswers:
-    """What a site has answered about itself, each with its query's name. It may have missed some."""
+    """What a site has answered about itself, by query. It may have missed some."""
 
     site: str
     answers: list[tuple[str, Any]]

@@ -68,13 +68,13 @@ class Federation:
         return replace(self, features=self.features.transformed(basis), live=live)
 
     def discounted(self, gammas: Floats) -> "Federation":
-        """With each agent's discounts times its γ."""
+        """Return the federation with each agent's discounts times its γ."""
         discount = self.transitions.discount * self._per_transition(gammas)
         live = self.live and replace(self.live, discounts=self.live.discounts * gammas)
         return replace(self, transitions=replace(self.transitions, discount=discount), live=live)
 
     def shifted(self, shifts: Floats) -> "Federation":
-        """With a number added to each agent's rewards."""
+        """Return the federation with a number added to each agent's rewards."""
         reward = self.transitions.reward + self._per_transition(shifts)
         live = self.live and replace(self.live, reward_shifts=self.live.reward_shifts + shifts)
         return replace(self, transitions=replace(self.transitions, reward=reward), live=live)
@@ -104,7 +104,7 @@ class Federation:
         return float(self.start @ self.features.matrix() @ model)
 
     def mixture(self) -> "Federation":
-        """One agent that lives in the mixture environment."""
+        """Return one agent that lives in the mixture environment."""
         pooled = self.pooled[self.pooled.weight > 0]
         if not self.recorded:
             pooled = pooled[np.argsort(pooled.state, kind="stable")]

@@ -75,7 +75,10 @@ class LinearSystem:
 
     @cached_property
     def eigenvalues(self) -> NDArray[Any]:
-        """Those of the whitened A. For a large A, positive bounds on their real parts will do."""
+        """The eigenvalues of the whitened A.
+
+        For a large A, positive bounds on their real parts will do.
+        """
         if len(self.whitened_A) > LARGEST_EXACT_SPECTRUM:
             symmetric = np.linalg.eigvalsh(self.whitened_A + self.whitened_A.T) / 2
             if symmetric[0] > NEARLY_ZERO:
@@ -114,7 +117,7 @@ class LinearSystem:
         return replace(self, kept=kept)
 
     def whitened_like(self, other: "LinearSystem") -> "LinearSystem":
-        """With the C of one that has the same kept features and ridge, and so with its basis."""
+        """Return it with the C and basis of a system that has the same features and ridge."""
         system = replace(self, C=other.C)
         vars(system)["basis"] = other.basis
         return system

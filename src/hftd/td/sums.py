@@ -32,7 +32,7 @@ def td_sums(features: Features, transitions: Transitions) -> tuple[Any, Floats, 
 
 
 def dense_system(features: Features, transitions: Transitions, trace: float = 0.0) -> LinearSystem:
-    """With `trace`, the transitions must be one agent's."""
+    """Return the system as matrices. With `trace`, the transitions must be one agent's."""
     A, b, C = td_sums(features, transitions)
     if trace > 0:
         phi = features.matrix()
@@ -58,10 +58,10 @@ def pooled_system(federation: Federation, trace: float = 0.0) -> LinearSystem:
     b = np.zeros(size)
     C = np.zeros((size, size))
     for index, share in enumerate(federation.weights):
-        own = dense_system(federation.features, federation.agent(index), trace)
-        A += share * own.A
-        b += share * own.b
-        C += share * own.C
+        of_agent = dense_system(federation.features, federation.agent(index), trace)
+        A += share * of_agent.A
+        b += share * of_agent.b
+        C += share * of_agent.C
     return LinearSystem(A, b, C)
 
 

@@ -27,7 +27,7 @@ NUMBERS_IN_CACHE = 2**15
 
 
 @dataclass(frozen=True)
-class Request:
+class SolverRequest:
     """What the rows are asked. Each array has a row per feature.
 
     Attributes:
@@ -45,7 +45,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Response:
+class SolverResponse:
     """`changes` holds Σ DᵢΔᵢ over the sites, for each system with local steps."""
 
     products: Floats
@@ -155,8 +155,8 @@ class WideSolver:
         """A row for each system."""
         return np.array([subspace.solution for subspace in self.subspaces])
 
-    def request(self) -> Request:
-        """For the next exchange, whose response goes to `absorb`."""
+    def request(self) -> SolverRequest:
+        """Return the request for the next exchange, whose response goes to `absorb`."""
         self._asked = []
         for index, (system, subspace) in enumerate(zip(self.systems, self.subspaces, strict=True)):
             self._asked.append((index, system.off_block(subspace.residual)))
@@ -169,16 +169,20 @@ class WideSolver:
         self.state.milestones = updated_milestones(self.state.milestones, now, self.effort.fall)
         earlier = self.state.milestones[0].solution
         stepping = list(zip(self.systems, self.subspaces, strict=True)) * self.effort.local_steps
-        return Request(
+        return SolverRequest(
             transposed=self.transposed,
-            models=self._as_columns([*(own for _, own in self._asked), blend, blend - earlier]),
-            pulls=self._as_columns(
-                [subspace.residual * own.per_square for own, subspace in stepping]
+            models=self._as_columns(
+                [*(vectors for _, vectors in self._asked), blend, blend - earlier]
             ),
-            decays=self._as_columns([own.ridge * own.per_square for own, _ in stepping]),
+            pulls=self._as_columns(
+                [subspace.residual * direction.per_square for direction, subspace in stepping]
+            ),
+            decays=self._as_columns(
+                [direction.ridge * direction.per_square for direction, _ in stepping]
+            ),
         )
 
-    def absorb(self, response: Response) -> None:
+    def absorb(self, response: SolverResponse) -> None:
         # These are the values from before this exchange.
         size, distance = response.value_squares
         gap = math.sqrt(distance / size) if size else 1.0
@@ -193,14 +197,14 @@ class WideSolver:
         self.state.converged = is_solved or (is_close and self._can_trust_gaps())
         self.state.gaps.append(self._residual if is_solved else gap)
 
-    def _move(self, response: Response) -> None:
+    def _move(self, response: SolverResponse) -> None:
         products = _as_vectors(response.products)
         subspaces = self.subspaces
         for (index, direction), product in zip(self._asked, products, strict=True):
             product += self.systems[index].ridge * direction
             subspaces[index].extend(direction, product, self.effort.window)
         changes = zip(self.systems, _as_vectors(response.changes), strict=False)
-        self.state.changes = np.array([system.per_square * own for system, own in changes])
+        self.state.changes = np.array([system.per_square * change for system, change in changes])
         self._residual = self._relative_residual()
 
     def _can_trust_gaps(self) -> bool:
@@ -209,14 +213,14 @@ class WideSolver:
     def _residuals(self) -> Floats:
         pairs = zip(self.systems, self.subspaces, strict=True)
         return np.sqrt(
-            [subspace.residual @ (own.scales * subspace.residual) for own, subspace in pairs]
+            [subspace.residual @ (vector.scales * subspace.residual) for vector, subspace in pairs]
         )
 
     def _relative_residual(self) -> float:
         return float(np.sqrt(np.mean(np.square(self._residuals() * self._per_first_residual))))
 
     def _blend(self) -> Floats:
-        """Return a sum of the solutions, about alike in size, with factors that let no two cancel."""
+        """Return a sum of the solutions, about alike in size, in which no two cancel."""
         if len(self.subspaces) == 1:
             return self.subspaces[0].solution.copy()
         positions = np.arange(len(self.subspaces))
@@ -225,7 +229,7 @@ class WideSolver:
         return np.asarray(factors * self._per_first_residual @ self.solutions)
 
     def _as_columns(self, vectors: list[Floats]) -> Floats:
-        """Like `_as_vectors`, in pieces that fit the cache, which is several times as fast."""
+        """Join vectors as columns, in pieces that fit the cache, which is several times as fast."""
         matrix = np.empty((self._size, len(vectors)))
         for rows in _pieces(matrix):
             matrix[rows] = np.transpose([vector[rows] for vector in vectors])
@@ -233,7 +237,7 @@ class WideSolver:
 
 
 def _as_vectors(matrix: Floats) -> list[Floats]:
-    """Its columns, each in memory of its own, so that none keeps the others alive."""
+    """Return the columns, each in memory of its own, so that none keeps the others alive."""
     vectors: list[Floats] = [np.empty(len(matrix)) for _ in range(matrix.shape[1])]
     for rows in _pieces(matrix):
         for vector, piece in zip(vectors, matrix[rows].T, strict=True):

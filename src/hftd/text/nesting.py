@@ -26,8 +26,13 @@ def check_values(name: str, value: Any) -> None:
     """Refuse dicts and lists that are nested too deeply."""
     containers = [value] if isinstance(value, dict | list) else []
     for _ in range(limits.NESTING):
-        contents = (own.values() if isinstance(own, dict) else own for own in containers)
-        containers = [item for own in contents for item in own if isinstance(item, dict | list)]
+        contents = (
+            container.values() if isinstance(container, dict) else container
+            for container in containers
+        )
+        containers = [
+            item for content in contents for item in content if isinstance(item, dict | list)
+        ]
         if not containers:
             return
     raise too_deep(name)

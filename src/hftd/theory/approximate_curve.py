@@ -111,8 +111,8 @@ class ApproximateCurve:
             # A drawn number of steps multiplies the noise that the correction has taken up.
             variance_of_S = sum(run.chance * np.square(run.S - S).sum() for run in runs)
             spread = noise_taken_up * variance_of_S / np.square(S).sum()
-            own = undamp @ sum(run.chance * run.noise for run in runs) @ undamp.T
-            noise += (scale * p[index]) ** 2 * own / (1 - spread * (1 - p[index]))
+            own_noise = undamp @ sum(run.chance * run.noise for run in runs) @ undamp.T
+            noise += (scale * p[index]) ** 2 * own_noise / (1 - spread * (1 - p[index]))
             shift += scale * p[index] * self._markov_bias(index, runs, alpha)
         return scale * system.A, shift, noise
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hftd.theory.system import Agent, System
+from hftd.theory.system import AgentSystem, System
 from hftd.types import Floats
 
 
@@ -48,7 +48,7 @@ def constants(system: System) -> Constants:
     )
 
 
-def _matrix_noise(agent: Agent) -> float:
+def _matrix_noise(agent: AgentSystem) -> float:
     """√λ_max E[(Â − A)ᵀ(Â − A)], where Â = φ(φ − γφ')ᵀ."""
     weight = agent.transitions.weight * np.square(agent.here).sum(axis=1)
     second = agent.differences.T @ (weight[:, None] * agent.differences)

@@ -14,7 +14,7 @@ import numpy as np
 
 from hftd.methods.schedule import Schedule
 from hftd.theory.rounds import step_variances
-from hftd.theory.system import CALL, Agent, System
+from hftd.theory.system import CALL, AgentSystem, System
 from hftd.types import Floats, Ints
 
 
@@ -72,7 +72,7 @@ class ExactCurve:
         terms += Ya[:, b] * Xb[:, a]
         return np.asarray(terms * self.doubled / 2)
 
-    def _step_maps(self, agent: Agent) -> tuple[Floats, Floats]:
+    def _step_maps(self, agent: AgentSystem) -> tuple[Floats, Floats]:
         """E G and Z ↦ E[GZGᵀ] of one step, G = I − α·(φ, 0)(φ − γφ', −δ*)ᵀ."""
         alpha = self.schedule.step_size
         weight = agent.transitions.weight
@@ -103,7 +103,7 @@ class ExactCurve:
             support = schedule.local_steps.support(index)
             e = p[index] * (support - support.mean()) * normalised
             scale = schedule.method.server_rate * p[index] / (support if normalised else 1 + 0 * e)
-            own = ((m + e) ** 2 + variance - variances[index]) * scale**2 / len(support)
+            own_term = ((m + e) ** 2 + variance - variances[index]) * scale**2 / len(support)
             mean_step, second_step = self._step_maps(agent)
             mean = np.linalg.matrix_power(mean_step, support[0])
             second = np.linalg.matrix_power(second_step, support[0])
@@ -112,12 +112,12 @@ class ExactCurve:
                 if k:
                     mean = mean_step @ mean
                     second = second_step @ second
-                total += own[k] * (second - whole)
+                total += own_term[k] * (second - whole)
                 moves.append(mean - identity)
             # E[X], E[eX] and E[e²X].
             x, c, q = (np.tensordot(scale * e**n / len(support), moves, 1) for n in range(3))
             y = ((m**2 + variance) / 2 - variances[index]) * x + 2 * m * c + q
-            own_move = np.tensordot(own, moves, 1)
+            own_move = np.tensordot(own_term, moves, 1)
             total -= self._both_sides(own_move, identity) + self._both_sides(x, y)
             if variance > 0:
                 total -= self._both_sides(c, c)

@@ -31,15 +31,15 @@ def mixing(federation: Federation) -> list[Mixing]:
     """Each agent's chain, on the states that it keeps returning to."""
     states = int(np.count_nonzero(federation.occupancy))
     transitions = [federation.agent(index) for index in range(federation.agents)]
-    keys = [own.weight.tobytes() + own.next_state.tobytes() for own in transitions]
+    keys = [chain.weight.tobytes() + chain.next_state.tobytes() for chain in transitions]
     distinct = dict(zip(keys, transitions, strict=True))
     cost = len(distinct) * (300.0 * states**3 + 500 * CALL)
     require_affordable("Mixing rates", cost, "Use fewer states or agents.")
     found = {}
-    for key, own in distinct.items():
-        visits = np.bincount(own.state, own.weight, federation.features.states)
+    for key, moves in distinct.items():
+        visits = np.bincount(moves.state, moves.weight, federation.features.states)
         inside = np.flatnonzero(visits)
-        chain = transition_matrix(own, federation.features.states)[inside][:, inside]
+        chain = transition_matrix(moves, federation.features.states)[inside][:, inside]
         found[key] = _mixing(chain, visits[inside] / visits.sum())
     return [found[key] for key in keys]
 

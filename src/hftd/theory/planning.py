@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hftd.methods.schedule import LocalSteps, Schedule
-from hftd.theory.prediction import Prediction
+from hftd.theory.prediction import ErrorPrediction
 from hftd.theory.rounds import mean_radius
 from hftd.theory.system import AFFORDABLE, System, require_affordable
 
@@ -16,7 +16,7 @@ REFINEMENTS = (1.6, 1.25, 1.1)
 
 @dataclass(frozen=True)
 class Candidate:
-    """If the error is not reached, `schedule` runs for the most rounds allowed."""
+    """A tried schedule. If the error is not reached, it runs for the most rounds allowed."""
 
     schedule: Schedule
     error: float
@@ -38,7 +38,7 @@ def search(
     longest = max(float(np.square(agent.here).sum(axis=1).max()) for agent in system.agents)
     tiny_step = 1e-6 / longest
     schedule = replace(schedule, rounds=most_rounds, step_size=tiny_step, local_steps=choices[0])
-    probe = Prediction(system, schedule, AFFORDABLE / 30)
+    probe = ErrorPrediction(system, schedule, AFFORDABLE / 30)
     require_affordable("Planning", probe.cost * tries / 6, "Use fewer agents or features.")
     budget = 0.0 if probe.approximations else np.inf
 
@@ -50,7 +50,7 @@ def search(
             too_bold = effective_step * np.linalg.norm(system.A, 2) > 1
             if too_bold or mean_radius(system, settings) > 1:
                 return Candidate(replace(settings, rounds=most_rounds), np.inf, False)
-        return _soonest(Prediction(system, settings, budget), error, most_rounds)
+        return _soonest(ErrorPrediction(system, settings, budget), error, most_rounds)
 
     overall = Candidate(schedule, np.inf, False)
     for steps in choices:
@@ -77,7 +77,7 @@ def _scaled_steps(steps: LocalSteps, most: int) -> Iterator[LocalSteps]:
         yield LocalSteps(low, high)
 
 
-def _soonest(prediction: Prediction, wanted: float, most_rounds: int) -> Candidate:
+def _soonest(prediction: ErrorPrediction, wanted: float, most_rounds: int) -> Candidate:
     schedule = prediction.schedule
     exact = not prediction.approximations
     low = 0

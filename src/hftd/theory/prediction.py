@@ -18,7 +18,7 @@ class NoPredictionError(HftdError):
     """The analysis does not cover these settings."""
 
 
-class Prediction:
+class ErrorPrediction:
     """`approximations` lists the reasons why it is not exact."""
 
     def __init__(self, system: System, schedule: Schedule, budget: float = AFFORDABLE) -> None:
@@ -43,7 +43,7 @@ class Prediction:
             ]
         kind = ApproximateCurve if self.approximations else ExactCurve
         with np.errstate(all="ignore"):
-            self._curves = [(share, kind(own, steps)) for share, own, steps in learners]
+            self._curves = [(share, kind(agent, steps)) for share, agent, steps in learners]
 
     def errors(self, marks: Ints) -> Floats:
         """Along a run that ends at the last mark. Infinite where it has blown up."""

@@ -58,7 +58,7 @@ def step_variances(schedule: Schedule) -> Floats:
 def local_runs(
     system: System, schedule: Schedule, step_size: float, covariances: list[Floats] | None = None
 ) -> Iterator[list[LocalRun]]:
-    """For each agent, one entry per number of steps that it may draw."""
+    """Return, for each agent, one entry per number of steps that it may draw."""
     p = system.weights
     mean = schedule.local_steps.mean
     identity = np.eye(system.size)

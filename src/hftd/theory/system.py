@@ -30,7 +30,7 @@ def require_affordable(what: str, cost: float, remedy: str) -> None:
 
 
 @dataclass(frozen=True)
-class Agent:
+class AgentSystem:
     """One agent's system. Repeated transitions are merged, unless their order matters."""
 
     phi: Floats
@@ -126,7 +126,7 @@ class Agent:
 class System:
     """`to_features` turns coordinates into coefficients of the original features. θ₀ is `start`."""
 
-    agents: list[Agent]
+    agents: list[AgentSystem]
     weights: Floats
     target: Floats
     to_features: Floats
@@ -161,7 +161,7 @@ class System:
         return np.asarray(sum(p * value for p, value in zip(self.weights, values, strict=True)))
 
     def alone(self, index: int) -> "System":
-        """One agent by itself, still measured against the common target."""
+        """Return one agent by itself, still measured against the common target."""
         return replace(self, agents=[self.agents[index]], weights=np.ones(1))
 
 
@@ -172,7 +172,7 @@ def federation_system(
     basis: Floats | None = None,
     initial: Floats | None = None,
 ) -> System:
-    """With `basis`, the system that training on the features times that basis follows.
+    """Return the system, or with `basis` the one that training in that basis follows.
 
     `initial` is θ₀ in that basis.
     """
@@ -193,7 +193,7 @@ def federation_system(
         transitions = federation.agent(index)
         transitions = _merged(transitions) if federation.recorded and not markov else transitions
         sums = dense_system(features, transitions, trace)
-        agents.append(Agent(features.values, transitions, markov, sums))
+        agents.append(AgentSystem(features.values, transitions, markov, sums))
     to_features = orthonormal
     if basis is not None:
         to_features = basis @ orthonormal if basis.ndim == 2 else basis[:, None] * orthonormal
@@ -208,7 +208,7 @@ def own_solutions(federation: Federation, trace: float = 0.0) -> Floats:
     per_agent = 200 * CALL + 40 * features.size**3 + 10 * features.values.size * features.size
     require_affordable("Every agent's solution", federation.agents * per_agent, "Use fewer agents.")
     transitions = map(federation.agent, range(federation.agents))
-    return np.array([dense_system(features, own, trace).solution for own in transitions])
+    return np.array([dense_system(features, chain, trace).solution for chain in transitions])
 
 
 def _merged(transitions: Transitions) -> Transitions:

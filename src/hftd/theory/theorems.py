@@ -19,11 +19,6 @@ class Condition(Result):
         statement: The assumption, in words or as an inequality.
         met: Whether the configured run meets it.
         largest_step: For a condition on the step size, the largest step that meets it.
-
-    Examples:
-        >>> condition = hftd.analyze().theorem.conditions[0]
-        >>> condition.statement, condition.met
-        ('‖φ‖ ≤ 1', True)
     """
 
     statement: str
@@ -45,11 +40,6 @@ class Bound(Result):
         constants: The constants that only this theorem uses.
         relies_on_projection: Whether the proof takes the iterates to stay within a ball.
         note: Why the theorem does not apply, or what else it needs.
-
-    Examples:
-        >>> theorem = hftd.analyze().theorem
-        >>> theorem.name, theorem.conditions_hold
-        ('Theorem 1', False)
     """
 
     name: str
@@ -134,12 +124,12 @@ def theorem_2(setting: Setting, name: str = "Theorem 2") -> Bound:
     least = steps.low.mean()
     most = steps.high.mean()
     longest = float(steps.high.max())
-    own = np.array([agent.sums.solution for agent in system.agents])
-    needed = float(np.linalg.norm([system.start, system.target, *own], axis=1).max())
+    own_solutions = np.array([agent.sums.solution for agent in system.agents])
+    needed = float(np.linalg.norm([system.start, system.target, *own_solutions], axis=1).max())
     projecting = schedule.radius < math.inf
     H = max(needed, schedule.radius) if projecting else needed
     beta2 = 2.0
-    kappa2 = 2 * float(np.square(own - system.target).sum(axis=1).mean())
+    kappa2 = 2 * float(np.square(own_solutions - system.target).sum(axis=1).mean())
     c = 1 + max(float(agent.transitions.discount.max()) for agent in system.agents)
     q = c * H + max(float(np.abs(agent.transitions.reward).max()) for agent in system.agents)
     eta = max(chain.factor or 0 for chain in setting.mixing)

@@ -35,9 +35,5 @@ class Result(BaseModel):
 
         Returns:
             Each field under its name, with arrays as lists.
-
-        Examples:
-            >>> hftd.run().to_dict()["agents"]
-            10
         """
         return dict(json.loads(self.model_dump_json(by_alias=True)))

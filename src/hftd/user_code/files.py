@@ -18,14 +18,17 @@ _MODULE = "hftd_user_file"
 
 
 def file_of(reference: object) -> Path | None:
-    """None unless the reference is of the form `file.py:name`."""
+    """Return the file of a reference of the form `file.py:name`, or else None."""
     if isinstance(reference, str) and re.fullmatch(r".+\.py:\w+", reference, re.I):
         return Path(reference.rpartition(":")[0])
     return None
 
 
 def anchored(reference: object, folder: Path) -> object:
-    """With the file's path taken from `folder`. Any other value stays as it is."""
+    """Return the reference with the file's path taken from `folder`.
+
+    Any other value stays as it is.
+    """
     if (path := file_of(reference)) is None:
         return reference
     return f"{folder / path.expanduser()}:{str(reference).rpartition(':')[2]}"
@@ -36,7 +39,7 @@ def defined_at(reference: str) -> object:
     file, _, name = reference.rpartition(":")
     names = _run(Path(file), read_bytes(Path(file)))
     if name not in names:
-        known = [own for own in names if not own.startswith("_")]
+        known = [part for part in names if not part.startswith("_")]
         raise InputError(f"{file} defines no '{name}'. {suggestion(name, known)}")
     return names[name]
 

@@ -75,11 +75,11 @@ class CompiledStreams:
         walker = self._walkers[stream].copy()
         record = self._parameters[agent]
         parameters = as_attributes({name: record[name] for name in self._walk.simulator.parameters})
-        own = (self._keys[stream], parameters, self._pools[agent].ravel())
+        stream_state = (self._keys[stream], parameters, self._pools[agent].ravel())
         request = np.array([stream, 1, 0])
         try:
             with np.errstate(all="ignore"):
-                self._walk.in_python(request, row, walker, *own, visited=[])
+                self._walk.in_python(request, row, walker, *stream_state, visited=[])
         except Exception as error:
             return self._walk.failure(error)
         return self._walk.failure(ValueError("a step raises an error, but only when compiled"))
@@ -121,9 +121,9 @@ def _streams(
 
 def _check_names(simulator: Simulator, options: Sequence[Json], vary: Sequence[str]) -> None:
     known = simulator.parameters
-    for name in sorted({*vary, *(name for own in options for name in own)} - known.keys()):
+    for name in sorted({*vary, *(name for option in options for name in option)} - known.keys()):
         raise InputError(f"'{simulator.name}' has no parameter '{name}'. {suggestion(name, known)}")
-    for name, value in (item for own in options for item in own.items()):
+    for name, value in (item for option in options for item in option.items()):
         if not isinstance(value, int | float):
             raise InputError(f"The parameter '{name}' must be a number, not {value!r}.")
 
@@ -134,7 +134,7 @@ def _parameters(
     """A record per agent."""
     records = np.zeros(len(options), walk.parameter_type)
     for name, default in walk.simulator.parameters.items():
-        records[name] = [own.get(name, default) for own in options]
+        records[name] = [option.get(name, default) for option in options]
         records[name] *= factors if name in vary else 1.0
     return records
 
@@ -151,8 +151,8 @@ def _walked(walk: Walk, parameters: Any, keys: Ints, steps: int) -> tuple[Floats
 
 def _pools(walk: Walk, parameters: Any, keys: Ints, steps: int) -> Floats:
     states = _walked(walk, parameters, keys, steps)[1]
-    for own, key in zip(states, keys, strict=True):
-        own[:] = own[np.random.default_rng(key).permutation(steps)]
+    for state, key in zip(states, keys, strict=True):
+        state[:] = state[np.random.default_rng(key).permutation(steps)]
     return states
 
 
@@ -166,10 +166,10 @@ def _reference(simulator: Simulator, by_agent: Floats) -> Federation:
 
 
 def _twins_agree(walk: Walk, parameters: Any) -> bool:
-    """Whether two agents with the same random numbers take the same steps."""
+    """Tell whether two agents with the same random numbers take the same steps."""
     steps = max(1, min(variation.TRIAL_STEPS, 10**6 // walk.width))
     rows, states = _walked(walk, parameters, np.zeros(2, np.uint64), steps)
-    return all(np.array_equal(own[0], own[1], equal_nan=True) for own in (rows, states))
+    return all(np.array_equal(array[0], array[1], equal_nan=True) for array in (rows, states))
 
 
 def _behave_alike(walk: Walk, options: Json, name: str, *factors: float) -> bool:

@@ -37,7 +37,7 @@ class Random(NamedTuple):
         return int(low) + int(self.random() * (high - low))
 
     def normal(self, loc: float = 0.0, scale: float = 1.0) -> float:
-        """By the method of Box and Muller."""
+        """Draw a normal number by the method of Box and Muller."""
         radius = math.sqrt(-2 * math.log(1 - self.random()))
         return loc + scale * radius * math.cos(2 * math.pi * self.random())
 
@@ -93,7 +93,7 @@ def at(_: Any, address: Any) -> Any:
 
 
 def as_attributes(parameters: Mapping[str, Any]) -> SimpleNamespace:
-    """For Python, where a record's `mean` or `size` would be NumPy's own."""
+    """Give a record's fields as attributes, since its `mean` or `size` would be NumPy's own."""
     return SimpleNamespace(**{name: np.float64(value) for name, value in parameters.items()})
 
 
@@ -103,7 +103,7 @@ def in_python(function: Any) -> Any:
 
 
 def jitted(function: Any) -> Any:
-    """Its calls of other plain functions of its module are compiled too."""
+    """Compile a function, and the other plain functions of its module that it calls."""
     plain = in_python(function)
     _offer_callees(plain, {plain})
     return numba.njit(plain, forceinline=True, **_USER_OPTIONS)
@@ -120,5 +120,5 @@ def _offer_callees(function: Any, offered: set[Any]) -> None:
 
 
 def _names_in(code: CodeType) -> list[str]:
-    inner = [own for own in code.co_consts if isinstance(own, CodeType)]
-    return [*code.co_names, *(name for own in inner for name in _names_in(own))]
+    inner = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+    return [*code.co_names, *(name for function in inner for name in _names_in(function))]

@@ -86,9 +86,10 @@ class Walk:
         return InputError(f"The simulator '{self.simulator.name}' fails{described(error)}")
 
     def _loop(self, reset: Any, step: Any, features: Any) -> Callable[..., None]:
-        """With a `pool`, each step starts from one of its states. `visited` may be empty too.
+        """Return the loop of steps. With a `pool`, each starts from one of its states.
 
-        The loop takes no view of an array, since Numba would count references at each step.
+        `visited` may be empty too. The loop takes no view of an array, since Numba would count
+        references at each step.
         """
         state_size = self.state_size
         width = self.width
@@ -204,7 +205,7 @@ def _check_outcome(outcome: Any, state_size: int) -> None:
 
 
 def _reason(error: Exception) -> str:
-    """Of Numba's long and coloured report, the first cause and the first place that it names."""
+    """Return the first cause and the first place that Numba's long report names."""
     report = click.unstyle(str(error))
     lines = filter(None, map(str.strip, report.splitlines()))
     cause = next((line for line in lines if not line.startswith("Failed in")), "")

@@ -61,7 +61,7 @@ def scale_of(way: str, date_format: str | None) -> Scale:
 
 
 def readings(text: pl.Series, date_format: str | None) -> dict[str, pl.Series]:
-    """By the name of each way. A cell that does not fit it is null."""
+    """Return each way to read the dates, by its name. A cell that does not fit it is null."""
     if date_format:
         try:
             if scale_of(GIVEN, date_format) == CLOCK and re.search("%[HITR]", date_format):
@@ -74,7 +74,9 @@ def readings(text: pl.Series, date_format: str | None) -> dict[str, pl.Series]:
     text = text.str.replace(r"([A-Za-z]\d+):", "${1} ")  # SAS writes 05JAN2024:10:30:00.
     text = text.str.replace(r"^(\d{4}-\d\d)$", "${1}-01").str.replace(r" ([+-]\d\d)", "${1}")
     clocks = text.set(~text.str.contains(r"^\d\d?:"), None)
-    found = {CLOCK: _first_match("1970-01-01 " + clocks, [f"%Y-%m-%d {own}" for own in _CLOCKS])}
+    found = {
+        CLOCK: _first_match("1970-01-01 " + clocks, [f"%Y-%m-%d {clock}" for clock in _CLOCKS])
+    }
     for way, (shape, dates) in _WAYS.items():
         fitting = text.set(~text.str.contains(shape), None)
         formats = [date + clock for date, clock in itertools.product(dates, _AFTER_DATE)]

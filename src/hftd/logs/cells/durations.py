@@ -43,7 +43,7 @@ def from_text(sheet: Sheet, name: str) -> pl.Series:
 def in_unit(sheet: Sheet, name: str, column: pl.Series) -> pl.Series:
     """A column of the type `Duration` as numbers."""
     if sheet.reading.time_unit is None:
-        sheet.account.doubt(
+        sheet.account.warn(
             name,
             "its durations are counted in seconds, so gamma, a rate and a horizon are per second. "
             "Say which unit you mean, as with --time-unit days.",

@@ -24,9 +24,9 @@ def keys(sheet: Sheet, name: str) -> pl.Series:
     """Labels, as whole numbers where they all are: those sort fast, and in their natural order."""
     column = sheet.column(name)
     if column.dtype.is_float():
-        _doubt_rounded_floats(sheet, name, column)
+        _warn_of_rounded_floats(sheet, name, column)
     elif not sheet.value_labels(name) and (whole := _whole(sheet, name)) is not None:
-        _doubt_lost_digits(sheet, name, whole)
+        _warn_of_lost_digits(sheet, name, whole)
         return whole
     text = labels.written(sheet, name)
     distinct = text.drop_nulls().unique()
@@ -56,20 +56,20 @@ def _whole(sheet: Sheet, name: str) -> pl.Series | None:
     return whole if whole.dtype == pl.Int64 else None
 
 
-def _doubt_rounded_floats(sheet: Sheet, name: str, column: pl.Series) -> None:
+def _warn_of_rounded_floats(sheet: Sheet, name: str, column: pl.Series) -> None:
     if (column.cast(pl.Float64).fill_nan(None).abs() >= _EXACT_UP_TO[column.dtype]).any():
-        _doubt(sheet, name, "are stored as floating-point numbers, and too long for that")
+        _warn(sheet, name, "are stored as floating-point numbers, and too long for that")
 
 
-def _doubt_lost_digits(sheet: Sheet, name: str, whole: pl.Series) -> None:
+def _warn_of_lost_digits(sheet: Sheet, name: str, whole: pl.Series) -> None:
     """A spreadsheet keeps fifteen digits of a number, and writes zeros for the rest."""
     long = whole.filter(whole >= 10**_SPREADSHEET_DIGITS).unique().cast(pl.String)
     if len(long) > 1 and long.str.contains(rf"^\d{{{_SPREADSHEET_DIGITS}}}0+$").all():
-        _doubt(sheet, name, f"all end in zeros after their {_SPREADSHEET_DIGITS}th digit")
+        _warn(sheet, name, f"all end in zeros after their {_SPREADSHEET_DIGITS}th digit")
 
 
-def _doubt(sheet: Sheet, name: str, sign: str) -> None:
-    sheet.account.doubt(
+def _warn(sheet: Sheet, name: str, sign: str) -> None:
+    sheet.account.warn(
         name,
         f"the IDs {sign}. If they were rounded, different ones count as one. Export them again "
         "from their source, as text.",

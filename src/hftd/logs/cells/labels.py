@@ -35,7 +35,7 @@ def labels(sheet: Sheet, name: str, known: Collection[str] = ()) -> pl.Series:
 
 
 def with_plain_booleans(levels: pl.Series) -> pl.Series:
-    """In lower case, if they are nothing but true and false."""
+    """Return the labels in lower case, if they are nothing but true and false."""
     lowered = levels.str.to_lowercase()
     return lowered if lowered.drop_nulls().is_in(["true", "false"]).all() else levels
 
@@ -61,7 +61,7 @@ def tidied(sheet: Sheet, name: str, distinct: pl.Series) -> pl.Series:
         raise faulty_cell(sheet, name, too_long, fault)
     tidy = distinct.str.replace_all(_INVISIBLE, "").str.strip_chars().str.normalize("NFC")
     if sheet.assumed_encoding and len(garbled := tidy.filter(tidy.str.contains(_GARBLED))):
-        sheet.account.doubt(
+        sheet.account.warn(
             name,
             f"text like {quoted([min(garbled)])} was read as Windows-1252, and looks garbled. "
             "Name the file's --encoding, such as cp1251.",
@@ -87,18 +87,18 @@ def _with_points(levels: pl.Series) -> pl.Series:
 
 
 def as_known(sheet: Sheet, name: str, values: pl.Series, known: Collection[str]) -> pl.Series:
-    """With each label spelled as the known level that it means, if there is one."""
+    """Spell each label as the known level that it means, if there is one."""
     found = spellings.known_spellings(values.drop_nulls().unique(), known)
-    if doubtful := sorted(pair for pair in found.items() if spellings.differ_in_words(pair)):
-        level, meant = doubtful[0]
-        sheet.account.doubt(
+    if uncertain := sorted(pair for pair in found.items() if spellings.differ_in_words(pair)):
+        level, meant = uncertain[0]
+        sheet.account.warn(
             name, f"'{level}' is taken to be '{meant}'. If they differ, give it another name."
         )
     return values.replace(found) if found else values
 
 
 def among(values: pl.Series, listed: Iterable[str]) -> pl.Series:
-    """Whether each label is one of those listed, as it is written or by its value."""
+    """Tell whether each label is one of those listed, as it is written or by its value."""
     wanted = {spellings.by_value(level) for level in listed}
     levels = values.drop_nulls().unique()
     return values.is_in([level for level in levels if spellings.by_value(level) in wanted])
@@ -139,13 +139,14 @@ def numbers_or_labels(sheet: Sheet, name: str) -> pl.Series:
 
     # What would be missing among numbers, such as "None", may be a level.
     sheet.account.missing_markers.pop(name, None)
-    doubts = {
+    warnings = {
         "it mixes text and numbers": count > 0,
         "it holds durations, which a --time-unit would make numbers": are_durations,
         "it is mostly yes and no": words.str.to_lowercase().unique().is_in(list(WORDS)).sum() >= 2,
     }
-    for doubt in (doubt for doubt, holds in doubts.items() if holds):
-        sheet.account.doubt(
-            name, f"it is read as a category, but {doubt}. If it is one, list it in --categorical."
+    for warning in (warning for warning, holds in warnings.items() if holds):
+        sheet.account.warn(
+            name,
+            f"it is read as a category, but {warning}. If it is one, list it in --categorical.",
         )
     return labels(sheet, name)

@@ -32,7 +32,7 @@ def tidied(text: pl.Series) -> pl.Series:
 
 
 def decimal_mark(sheet: Sheet, name: str) -> str | None:
-    """That of a column of text, or None if no number in it has a mark."""
+    """Return the decimal mark of a column of text, or None if no number in it has one."""
     cells = _telling_cells(sheet, name)
     if proven := _proven_mark(cells):
         return proven
@@ -43,7 +43,7 @@ def decimal_mark(sheet: Sheet, name: str) -> str | None:
 
 
 def _presumed_mark(sheet: Sheet, name: str, unclear: pl.Series) -> str:
-    """For a column in which every mark has three digits after it, as the `unclear` cells do."""
+    """Choose the mark where each has three digits after it, as in the `unclear` cells."""
     written = "," if unclear.str.contains(",").any() else "."
     proven = mark_of_file(sheet)
     signs = {proven} if proven else _signs(sheet)
@@ -60,7 +60,7 @@ def _presumed_mark(sheet: Sheet, name: str, unclear: pl.Series) -> str:
         is_borne_out = bool(signs) and not _looks_grouped(sheet, name, unclear)
     if not is_borne_out:
         taken, other = ("thousands", "decimals") if marks_thousands else ("decimals", "thousands")
-        sheet.account.doubt(
+        sheet.account.warn(
             name,
             f"'{written}' always has three digits after it, and is taken to mark {taken}. If it "
             f"marks {other}, give --decimal '{OTHER_MARK[presumed]}'. If not, give '{presumed}'.",
@@ -84,8 +84,12 @@ def mark_of_file(sheet: Sheet) -> str | None:
 def _borne_out_by_any_column(sheet: Sheet) -> set[str]:
     """Unused columns count only for the likelier mark, since they may hold codes like 2.1."""
     likelier = _USUAL_WITH.get(sheet.delimiter or "") or min(sheet.earlier_marks, default=".")
-    samples = (own.head(_SAMPLE) for own in sheet.frame if own.dtype == pl.String)
-    return {likelier} if any(_proven_mark(_marked(own)) == likelier for own in samples) else set()
+    samples = (column.head(_SAMPLE) for column in sheet.frame if column.dtype == pl.String)
+    return (
+        {likelier}
+        if any(_proven_mark(_marked(sample)) == likelier for sample in samples)
+        else set()
+    )
 
 
 def _telling_cells(sheet: Sheet, name: str) -> pl.Series:

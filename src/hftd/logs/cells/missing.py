@@ -15,7 +15,7 @@ WRITTEN_BY = {
     "SPSS and Excel": ["#NULL!", "$SYSMIS", "#N/A"],
     "SQL": ["NULL", "null", r"\N", "0000-00-00", "0000-00-00 00:00:00"],
 }
-MARKERS = [marker for own in WRITTEN_BY.values() for marker in own]
+MARKERS = [marker for markers in WRITTEN_BY.values() for marker in markers]
 # No number is written like this, but a level may be.
 BY_HAND = ["n/a", "none", "-", "?"]
 # Among levels of such a shape, a marker of that shape is one of them: Namibia's NA, or `.c`.
@@ -30,7 +30,10 @@ def among_numbers(sheet: Sheet, name: str, text: pl.Series) -> pl.Series:
 
 
 def among_levels(sheet: Sheet, name: str, levels: pl.Series, known: Collection[str]) -> pl.Series:
-    """Likewise for a column's distinct labels. Those that a model has `known` stay levels."""
+    """Tell which of a column's distinct labels mean a missing value.
+
+    Those that a model has `known` stay levels.
+    """
     if sheet.reading.missing_values is not None:
         is_marker = levels.is_in(listed(sheet, numbers=True))
     else:
@@ -38,12 +41,15 @@ def among_levels(sheet: Sheet, name: str, levels: pl.Series, known: Collection[s
     markers = [level for level in levels.filter(is_marker) if level not in known]
     levels = _without(sheet, name, levels, levels.is_in(markers))
     if sheet.reading.missing_values is None and not known:
-        _doubt_what_stays(sheet, name, levels.drop_nulls())
+        _warn_of_what_stays(sheet, name, levels.drop_nulls())
     return levels
 
 
 def among_keys(sheet: Sheet, name: str, keys: pl.Series) -> pl.Series:
-    """Likewise for distinct IDs. A listed code like 999 is an ID like any other."""
+    """Tell which of the distinct IDs mean a missing value.
+
+    A listed code like 999 is an ID like any other.
+    """
     if sheet.reading.missing_values is not None:
         return _without(sheet, name, keys, keys.is_in(listed(sheet, numbers=False)))
     is_marker = _usual_markers(keys) | keys.is_in(["N/A", "n/a", "None", "-", "?"])
@@ -81,12 +87,12 @@ def _usual_markers(levels: pl.Series) -> pl.Series:
     return is_marker
 
 
-def _doubt_what_stays(sheet: Sheet, name: str, levels: pl.Series) -> None:
-    # "None" is a common grade of pain or of damage, and doubtful only among codes.
+def _warn_of_what_stays(sheet: Sheet, name: str, levels: pl.Series) -> None:
+    # "None" is a common grade of pain or of damage, and uncertain only among codes.
     are_codes = levels.cast(pl.Float64, strict=False).null_count() == 1 < len(levels)
-    doubtful = [*MARKERS, "N/A", "n/a", *(["None", "none", "-", "?"] if are_codes else [])]
-    if found := sorted(levels.filter(levels.is_in(doubtful))):
-        sheet.account.doubt(
+    uncertain = [*MARKERS, "N/A", "n/a", *(["None", "none", "-", "?"] if are_codes else [])]
+    if found := sorted(levels.filter(levels.is_in(uncertain))):
+        sheet.account.warn(
             name,
             f"{quoted(found)} counts as a level, not as missing. If it means missing, list it in "
             "--missing-values; if not, give --missing-values ''.",

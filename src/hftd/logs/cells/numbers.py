@@ -82,12 +82,15 @@ def _from_text(sheet: Sheet, name: str) -> Parsed:
 
 
 def _with_a_point(text: pl.Series, mark: str | None) -> pl.Series:
-    """Where the comma marks decimals, a cell with a point is spoiled, and so left to later."""
+    """Write decimals with a point.
+
+    If the comma marks them, a cell with a point is left to later.
+    """
     return text.str.replace_many([",", "."], [".", " "]) if mark == "," else text
 
 
 def _as_people_write(cells: pl.Series, mark: str) -> pl.Series:
-    """With thousands marks. What is no number with this decimal mark becomes null."""
+    """Read numbers with thousands marks. What is no number with this decimal mark becomes null."""
     cells = cells.set(~cells.str.contains(marks.WRITTEN_WITH[mark]).fill_null(True), None)
     digits = cells.str.replace_all(marks.OTHER_MARK[mark], "", literal=True)
     return digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)

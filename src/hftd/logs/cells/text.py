@@ -26,7 +26,7 @@ def stripped(sheet: Sheet, name: str) -> pl.Series:
 
 
 def respelled(text: pl.Series, distinct: pl.Series, spellings: pl.Series) -> pl.Series:
-    """With each of the `distinct` cells in its new spelling."""
+    """Return the column with each of the `distinct` cells in its new spelling."""
     changed = distinct.ne_missing(spellings)
     if not changed.any():
         return text
@@ -34,7 +34,7 @@ def respelled(text: pl.Series, distinct: pl.Series, spellings: pl.Series) -> pl.
 
 
 def faulty_cell(sheet: Sheet, name: str, faulty: pl.Series, fault: str) -> InputError:
-    """For the first of these cells. `fault` follows the cell's text."""
+    """Return the error for the first of these cells. `fault` follows the cell's text."""
     at = first(faulty.fill_null(False))
     cell = stripped(sheet, name)[at]
     shown = cell if len(cell) <= 60 else f"{cell[:60]}…"

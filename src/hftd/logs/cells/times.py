@@ -34,7 +34,7 @@ def positions(sheet: Sheet, name: str) -> Positions:
     if (digits := _digits_of_dates(sheet, name)) is not None:
         return WrittenTimes(sheet, name, digits).positions()
     values = _exact_numbers(sheet, name)
-    _doubt_dates_as_numbers(sheet, name, values)
+    _warn_of_dates_as_numbers(sheet, name, values)
     return Positions(values, "numbers", "numbers")
 
 
@@ -104,7 +104,7 @@ def _digits_of_dates(sheet: Sheet, name: str) -> pl.Series | None:
     return text if 2 * fitting >= len(sample) else None
 
 
-def _doubt_dates_as_numbers(sheet: Sheet, name: str, values: pl.Series) -> None:
+def _warn_of_dates_as_numbers(sheet: Sheet, name: str, values: pl.Series) -> None:
     """Dates like 12312023 and 01012024 are out of order as numbers."""
     if not values.head(_SAMPLE).is_between(10_100, 31_129_999).all():
         return
@@ -118,7 +118,7 @@ def _doubt_dates_as_numbers(sheet: Sheet, name: str, values: pl.Series) -> None:
     for pattern in _YEAR_LAST[width]:
         read = dates.readings(digits, pattern)[dates.GIVEN]
         if not read.has_nulls() and not read.is_sorted():
-            sheet.account.doubt(
+            sheet.account.warn(
                 name,
                 f"it is sorted as numbers, but {quoted(digits.head(2).to_list())} look like dates. "
                 f"If they are, give --date-format, such as '{pattern}'.",

@@ -53,15 +53,17 @@ class WrittenTimes:
 
         has_zone = zone_names.is_not_null() | has_offset(local)
         if has_zone.any() and not has_zone.all():
-            self._doubt("only some times have a zone. The others are taken for UTC. Give all one.")
-        self._doubt_century(moments)
+            self._warn("only some times have a zone. The others are taken for UTC. Give all one.")
+        self._warn_of_century(moments)
         description = f"{way}, with time zones" if has_zone.any() else way
         scale = dates.scale_of(way, given)
         return Positions(self._by_row(moments), scale, description, has_zone.any(), certain)
 
     def _complete(self, readings: dict[str, pl.Series]) -> dict[str, pl.Series]:
-        """Those that every cell fits."""
-        if complete := {way: own for way, own in readings.items() if not own.has_nulls()}:
+        """Return the readings that every cell fits."""
+        if complete := {
+            way: reading for way, reading in readings.items() if not reading.has_nulls()
+        }:
             return complete
         closest = min(readings.values(), key=lambda values: values.null_count())
         raise self._faulty(
@@ -71,11 +73,11 @@ class WrittenTimes:
         )
 
     def _likeliest(self, readings: dict[str, pl.Series]) -> tuple[str, bool]:
-        """With whether its values are certain, and not only their order."""
+        """Return the likeliest reading, and whether its values are certain or only their order."""
         way, *rivals = readings
         values = readings[way]
         rivals = [rival for rival in rivals if not readings[rival].equals(values)]
-        reordering = [own for own in rivals if not readings[own].rank().equals(values.rank())]
+        reordering = [rival for rival in rivals if not readings[rival].rank().equals(values.rank())]
         if not reordering:
             return way, not rivals
         if reordering[0] != dates.SHORT_YEAR_FIRST:
@@ -94,7 +96,7 @@ class WrittenTimes:
         if self._is_in_sequence(year_last):
             return way, not first_fits
         # A file that is sorted as text would be in sequence too, so this stays in doubt.
-        self._doubt(
+        self._warn(
             f"in dates like '{self._distinct[0]}', the year is taken to come "
             f"{'first' if first_fits else 'last'}. Give --date-format, such as '%y-%m-%d' or "
             "'%d/%m/%y', to be sure."
@@ -102,7 +104,7 @@ class WrittenTimes:
         return dates.SHORT_YEAR_FIRST if first_fits else way, True
 
     def _is_in_sequence(self, moments: pl.Series) -> bool:
-        """Whether time never goes back within an episode, as the file has its rows."""
+        """Tell whether time never goes back within an episode, as the file has its rows."""
         names = filter(None, [self.sheet.site, self.sheet.episode])
         keys = {f"key {index}": self.sheet.column(name) for index, name in enumerate(names)}
         table = pl.DataFrame({"moment": self._by_row(moments), **keys})
@@ -127,10 +129,10 @@ class WrittenTimes:
             )
         return moments
 
-    def _doubt_century(self, moments: pl.Series) -> None:
+    def _warn_of_century(self, moments: pl.Series) -> None:
         has_short_years = self._distinct.str.contains(dates.SHORT_YEAR).any()
         if has_short_years and (moments.sort().diff() > _HALF_A_CENTURY).any():
-            self._doubt(
+            self._warn(
                 "years of two digits are taken to lie between 1970 and 2069, which puts these "
                 "dates far apart. Write the years in full."
             )
@@ -138,8 +140,8 @@ class WrittenTimes:
     def _by_row(self, values: pl.Series) -> pl.Series:
         return self.text.replace_strict(self._distinct, values, default=None, return_dtype=pl.Int64)
 
-    def _doubt(self, text: str) -> None:
-        self.sheet.account.doubt(self.name, text)
+    def _warn(self, text: str) -> None:
+        self.sheet.account.warn(self.name, text)
 
     def _faulty(self, distinct: pl.Series, fault: str) -> InputError:
         cells = self._distinct.filter(distinct).implode()
@@ -173,8 +175,8 @@ def unknown_names(names: pl.Series) -> list[str]:
 
 def in_utc(local: pl.Series, names: pl.Series) -> pl.Series:
     """Microseconds. A time that a clock change makes ambiguous or skips becomes null."""
-    hours = {name: own for region in (_EVERYWHERE, *_REGIONS) for name, own in region.items()}
-    offsets = {name: round(own * 3600e6) for name, own in hours.items()}
+    hours = {name: zone for region in (_EVERYWHERE, *_REGIONS) for name, zone in region.items()}
+    offsets = {name: round(offset * 3600e6) for name, offset in hours.items()}
     moments = local - names.replace_strict(offsets, default=0, return_dtype=pl.Int64)
     for zone in names.filter(names.str.contains("/")).unique():
         try:

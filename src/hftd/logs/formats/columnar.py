@@ -1,4 +1,4 @@
-"""Parquet and Arrow files, and folders of them as Spark writes them. Only wanted columns are read."""
+"""Parquet and Arrow files, and Spark's folders of them. Only wanted columns are read."""
 
 import re
 from collections.abc import Mapping
@@ -79,13 +79,21 @@ def _sheet(
     limits.check(f"rows in {name}", rows, limits.LOG_ROWS, "Use a sample of its episodes.")
     stored_names = stored.collect_schema().names()
     implied = _implied_columns(notes, wanted, partition)
-    table = stored.with_columns(**{own: implied[own] for own in implied if own not in stored_names})
+    table = stored.with_columns(
+        **{
+            column_name: implied[column_name]
+            for column_name in implied
+            if column_name not in stored_names
+        }
+    )
     header = table.collect_schema().names()
     chosen = wanted.positions(name, header)
     frame = table.select(pl.nth(chosen)).collect()
     frame = pl.DataFrame([_plain(column) for column in frame])
     sheet = Sheet.of(name, style, [header[position] for position in chosen], frame)
-    declared = [own.field_name for own in notes.columns if own.pandas_type == "categorical"]
+    declared = [
+        column.field_name for column in notes.columns if column.pandas_type == "categorical"
+    ]
     sheet.categories = {column: {} for column in declared if column}
     if not wanted.whole and empty_rows(frame.select(pl.exclude(list(implied)))).any():
         # A row is empty only if the unread columns are too.
@@ -102,7 +110,7 @@ def _implied_columns(notes: _PandasNotes, wanted: Wanted, partition: Partition) 
 
 
 def _plain(column: pl.Series) -> pl.Series:
-    """Without a type that some other program has laid over its values."""
+    """Return the column without a type that some other program has laid over its values."""
     return column.ext.storage() if isinstance(column.dtype, pl.BaseExtension) else column
 
 
@@ -127,7 +135,7 @@ def parts_of(folder: Path) -> dict[Path, Partition]:
 
 
 def _is_hidden(name: str) -> bool:
-    """Such as Spark's `_SUCCESS`."""
+    """Tell whether a file is one to pass over, such as Spark's `_SUCCESS`."""
     return name.startswith(("_", ".")) and "=" not in name
 
 

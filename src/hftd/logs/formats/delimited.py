@@ -105,7 +105,11 @@ def _likeliest_header(lines: list[str], wanted: Wanted) -> _TextHeader | None:
             return -1, False, 0
         return hits, not is_spaced, width
 
-    best = max((own for own in _possible_headers(lines) if any(own.names)), key=score, default=None)
+    best = max(
+        (candidate for candidate in _possible_headers(lines) if any(candidate.names)),
+        key=score,
+        default=None,
+    )
     if best is None or len(best.names) > 1:
         return best
     if not wanted.names and (spaced := _spaced_like_its_rows(best, lines)):
@@ -115,7 +119,7 @@ def _likeliest_header(lines: list[str], wanted: Wanted) -> _TextHeader | None:
 
 
 def _spaced_like_its_rows(header: _TextHeader, lines: list[str]) -> _TextHeader | None:
-    """Without names to look for, only the rows can tell `a b c` from the name of one column."""
+    """Tell `a b c` from the name of one column, by the rows, if there are no names to look for."""
     names = _split(lines[header.start :], " ")[0]
     rows = [line.split() for line in lines[header.end : -1] if line.strip()]
     if len(names) > 2 and rows and all(len(row) >= len(names) for row in rows):
@@ -158,7 +162,7 @@ def _surplus_empty_cells(line: str, header: _TextHeader) -> int:
 
 
 def _cells(name: str, body: str, header: _TextHeader, columns: int) -> tuple[pl.DataFrame, bool]:
-    """Return the cells, and whether quotes had to be taken as characters, lest they swallow rows."""
+    """Return the cells, and whether quotes were taken as characters, lest they swallow rows."""
     delimiter = header.delimiter
     frame = _split_by_polars(_in_standard_quotes(body, delimiter), delimiter, columns)
     are_stray = has_stray_quotes(body, delimiter, range(len(header.names), columns + 1), frame)
@@ -205,7 +209,7 @@ def _has_row_names(frame: pl.DataFrame, quoted_header: bool) -> bool:
 def _note_row_names(sheet: Sheet, quoted_header: bool) -> None:
     sheet.account.style.append("row names")
     if not quoted_header:
-        sheet.account.doubt(
+        sheet.account.warn(
             None,
             "the rows have one cell more than the header, so their first is taken for a row name, "
             "as R writes it. If it is the last heading that is missing, add it.",
@@ -213,7 +217,7 @@ def _note_row_names(sheet: Sheet, quoted_header: bool) -> None:
 
 
 def _require_no_quotes(sheet: Sheet, wanted: Wanted) -> None:
-    """Where some quotes are characters, nothing tells whether those in a used column are."""
+    """Refuse a quote in a used column, since nothing tells whether it is a character."""
     for name in wanted.names:
         is_quoted = sheet.column(name).str.starts_with('"')
         if is_quoted.any():
@@ -224,7 +228,7 @@ def _require_no_quotes(sheet: Sheet, wanted: Wanted) -> None:
 
 
 def _require_no_gaps(sheet: Sheet) -> None:
-    """Between spaces, an empty cell cannot be told from padding."""
+    """Refuse an empty cell, which between spaces cannot be told from padding."""
     has_gap = sheet.frame.select(pl.any_horizontal(pl.all().is_null())).to_series()
     if has_gap.any():
         raise InputError(
@@ -269,8 +273,8 @@ def has_stray_quotes(body: str, delimiter: str, widths: range, cells: pl.DataFra
     if '"' not in body:
         return False
     if cells is not None and delimiter == "\t":
-        with_tabs = [own.filter(own.str.contains("\t", literal=True)) for own in cells]
-        if any(own.str.contains("\n", literal=True).any() for own in with_tabs):
+        with_tabs = [column.filter(column.str.contains("\t", literal=True)) for column in cells]
+        if any(column.str.contains("\n", literal=True).any() for column in with_tabs):
             return True
         if not any(map(len, with_tabs)):
             return False

@@ -30,16 +30,18 @@ def _from_pandas(frame: Any, wanted: Wanted) -> Sheet:
             frame = frame.reset_index(level)
     header = [str(column) for column in frame.columns]
     columns = {position: frame.iloc[:, position] for position in wanted.positions(NAME, header)}
-    cells = pl.DataFrame({str(position): _series(own) for position, own in columns.items()})
+    cells = pl.DataFrame({str(position): _series(column) for position, column in columns.items()})
     sheet = Sheet.of(NAME, "pandas", [header[position] for position in columns], cells)
     sheet.categories = {
-        header[position]: {} for position, own in columns.items() if own.dtype.name == "category"
+        header[position]: {}
+        for position, column in columns.items()
+        if column.dtype.name == "category"
     }
     return sheet
 
 
 def _series(column: Any) -> pl.Series:
-    """Through NumPy, so that PyArrow is not needed."""
+    """Convert a column through NumPy, so that PyArrow is not needed."""
     if column.dtype.name == "category":
         codes = pl.Series(column.cat.codes.to_numpy()).replace(-1, None)
         return _series(column.cat.categories.to_series()).gather(codes)

@@ -47,7 +47,7 @@ def _from_lines(name: str, text: str) -> pl.DataFrame:
 
 
 def _filled_lines(text: str) -> pl.Series:
-    """Their numbers, in which blank lines count."""
+    """Return the numbers of the lines that are not blank."""
     lines = enumerate(io.StringIO(text), 1)
     return pl.Series([row for row, line in lines if re.search(r"\S", line)], dtype=pl.UInt32)
 
@@ -60,7 +60,7 @@ def _parsed(place: str, text: str) -> Any:
 
 
 def _as_text(name: str, rows: list[Any]) -> pl.DataFrame:
-    """For what Polars refuses: Python's bare NaN, vast integers, and keys of several types."""
+    """Read what Polars refuses: Python's bare NaN, vast integers, and keys of several types."""
     if not all(isinstance(row, dict) for row in rows):
         raise InputError(f"{name} must hold one JSON object for each row, and nothing else.")
     keys = dict.fromkeys(key for row in rows for key in row)

@@ -28,8 +28,10 @@ class _Part(NamedTuple):
 
 
 def data_folder(folder: Path) -> Path | None:
-    """Where the data set in this folder is, if there is one."""
-    return next((own for own in (folder / "data", folder) if (own / METADATA).is_file()), None)
+    """Return where the data set in this folder is, if there is one."""
+    return next(
+        (place for place in (folder / "data", folder) if (place / METADATA).is_file()), None
+    )
 
 
 def read_minari(name: str, data: Path) -> Sheet:
@@ -59,7 +61,7 @@ def read_minari(name: str, data: Path) -> Sheet:
 
 
 def _require_spaces(path: Path) -> None:
-    """Without them, Minari would import and call the entry point that the file names."""
+    """Refuse a file without spaces, for which Minari would call the entry point that it names."""
     text = read_bytes(path)
     nesting.check_json(str(path), text)
     metadata = dict(json.loads(text))
@@ -102,5 +104,5 @@ def _parts(name: str, recorded: Any, space: Any) -> Iterator[_Part]:
     if values.ndim == 1:
         yield _Part(name, values, is_discrete)
         return
-    for index, own in enumerate(values.reshape(len(values), -1).T):
-        yield _Part(f"{name}_{index}", own, is_discrete)
+    for index, column in enumerate(values.reshape(len(values), -1).T):
+        yield _Part(f"{name}_{index}", column, is_discrete)

@@ -12,7 +12,7 @@ from hftd.errors import InputError
 from hftd.logs.sheets import Sheet, Wanted
 
 
-class Program(NamedTuple):
+class StatisticalFormat(NamedTuple):
     """`reader` names a function of pyreadstat."""
 
     name: str
@@ -21,19 +21,19 @@ class Program(NamedTuple):
 
 
 PROGRAMS = (
-    Program("Stata", rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01", "read_dta"),
-    Program("SPSS", rb"\$FL[23]", "read_sav"),
-    Program("SAS", rb"\0{12}\xc2\xea\x81\x60", "read_sas7bdat"),
-    Program("SAS transport", rb"HEADER RECORD\*{7}LIB", "read_xport"),
+    StatisticalFormat("Stata", rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01", "read_dta"),
+    StatisticalFormat("SPSS", rb"\$FL[23]", "read_sav"),
+    StatisticalFormat("SAS", rb"\0{12}\xc2\xea\x81\x60", "read_sas7bdat"),
+    StatisticalFormat("SAS transport", rb"HEADER RECORD\*{7}LIB", "read_xport"),
 )
 
 
-def program_of(data: bytes) -> Program | None:
+def program_of(data: bytes) -> StatisticalFormat | None:
     return next((program for program in PROGRAMS if re.match(program.signature, data)), None)
 
 
 def read_statistical(
-    name: str, data: bytes, program: Program, wanted: Wanted, encoding: str | None
+    name: str, data: bytes, program: StatisticalFormat, wanted: Wanted, encoding: str | None
 ) -> Sheet:
     import pyreadstat
 
@@ -44,7 +44,9 @@ def read_statistical(
         )
         # The reader sets memory aside for the rows that a file claims to have.
         limits.check(f"rows in {name}", notes.number_rows or 0, len(data), "It is damaged.")
-        header = [notes.column_names[own] for own in wanted.positions(name, notes.column_names)]
+        header = [
+            notes.column_names[position] for position in wanted.positions(name, notes.column_names)
+        ]
         frame, _ = read(io.BytesIO(data), usecols=header, encoding=encoding, output_format="polars")
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
         raise InputError(
@@ -52,8 +54,10 @@ def read_statistical(
             "fault, give --encoding."
         ) from error
     # As doubles, Stata's floats would turn 0.1 into 0.10000000149, and hide rounded IDs.
-    floats = [own for own in header if notes.readstat_variable_types[own] == "float"]
-    frame = frame.cast({own: pl.Float32 for own in floats if frame[own].dtype == pl.Float64})
+    floats = [title for title in header if notes.readstat_variable_types[title] == "float"]
+    frame = frame.cast(
+        {column: pl.Float32 for column in floats if frame[column].dtype == pl.Float64}
+    )
     sheet = Sheet.of(name, program.name, frame.columns, frame)
     sheet.categories = {
         column: labels

@@ -63,10 +63,10 @@ def _outer_layer(name: str, data: bytes, packed: io.BytesIO) -> tuple[str, Any] 
 
 
 def _only_table(name: str, archive: zipfile.ZipFile) -> str:
-    files = [own.filename for own in archive.infolist() if not own.is_dir()]
-    files = [own for own in files if not PurePosixPath(own).name.startswith(".")]
-    tables = [own for own in files if re.search(rf"(?i)\.({TABLE_EXTENSIONS})$", own)]
-    without_notes = [own for own in tables if not own.lower().endswith(".txt")]
+    files = [entry.filename for entry in archive.infolist() if not entry.is_dir()]
+    files = [entry for entry in files if not PurePosixPath(entry).name.startswith(".")]
+    tables = [entry for entry in files if re.search(rf"(?i)\.({TABLE_EXTENSIONS})$", entry)]
+    without_notes = [entry for entry in tables if not entry.lower().endswith(".txt")]
     candidates = without_notes or tables or files
     if len(candidates) != 1:
         raise InputError(

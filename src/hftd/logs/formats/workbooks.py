@@ -69,7 +69,9 @@ def _likeliest_header(
             headers.append(_Header(header_score(names, wanted.names), title, row, names))
     best = max(headers, key=lambda header: header.score, default=None)
     hits = best.score[0] if best else 0
-    rivals = list(dict.fromkeys(own.title for own in headers if own.score[0] == hits > 0))
+    rivals = list(
+        dict.fromkeys(candidate.title for candidate in headers if candidate.score[0] == hits > 0)
+    )
     if len(rivals) > 1:
         raise InputError(
             f"In {name}, the sheets {listing(rivals)} all have these columns. Choose one "
@@ -89,7 +91,9 @@ class _Body(NamedTuple):
         names = self.header.names
         columns = self._typed(wanted)
         self._restore_numbers(columns, wanted.positions(self.name, names))
-        frame = pl.DataFrame({str(position): own for position, own in sorted(columns.items())})
+        frame = pl.DataFrame(
+            {str(position): column for position, column in sorted(columns.items())}
+        )
         style = f"workbook, sheet '{self.header.title}'"
         sheet = Sheet.of(self.name, style, names, frame, self.header.row + 2)
         if self.header.row:
@@ -103,13 +107,17 @@ class _Body(NamedTuple):
         try:
             return self._columns(everything)
         except fastexcel.UnsupportedColumnTypeCombinationError:
-            used = [own for own in everything if wanted.includes(self.header.names[own])]
+            used = [
+                sheet_name
+                for sheet_name in everything
+                if wanted.includes(self.header.names[sheet_name])
+            ]
             return self._columns(everything, "string") | self._columns(used)
 
     def _restore_numbers(self, columns: dict[int, pl.Series], positions: list[int]) -> None:
-        """Among text, the library writes a number with nine decimals at most."""
+        """Restore the digits of numbers among text, which the library cuts to nine decimals."""
         texts = [position for position in positions if columns[position].dtype == pl.String]
-        mixed = [own for own in texts if columns[own].cast(pl.Float64, strict=False).count()]
+        mixed = [text for text in texts if columns[text].cast(pl.Float64, strict=False).count()]
         numbers = self._columns(mixed, "float")
         # Text that looks like a number is converted to one too, but never to a flag.
         for position, flags in self._columns(mixed, "boolean").items():

@@ -184,7 +184,7 @@ def _label(point: SweepPoint, without: str = "") -> str:
 
 
 def _final_errors(axes: Axes, points: list[SweepPoint], key: str) -> None:
-    """Against one swept key, with a line for each combination of the others."""
+    """Draw errors against one swept key, with a line for each combination of the others."""
     values = [point.settings[key] for point in points]
     numeric = all(type(value) in (int, float) for value in values)
     names = list(dict.fromkeys(map(setting, values)))

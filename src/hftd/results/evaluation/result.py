@@ -90,11 +90,6 @@ class Evaluation(LogResult):
 
         Returns:
             Its figures.
-
-        Examples:
-            >>> result = hftd.evaluate(config=hftd.example() / "repairs.toml")
-            >>> result.policy("never").rule
-            'always:run'
         """
         by_name = {policy.name: policy for policy in self.policies}
         if name not in by_name:
@@ -106,11 +101,6 @@ class Evaluation(LogResult):
 
         Returns:
             A Polars frame with a row for each, and a column for each estimate and diagnostic.
-
-        Examples:
-            >>> result = hftd.evaluate(config=hftd.example() / "repairs.toml")
-            >>> result.policy_frame().sort("difference")["policy"].to_list()
-            ['never', 'early']
         """
         rows = self._policy_rows()
         return _frame(rows, list(rows[0]))
@@ -120,10 +110,6 @@ class Evaluation(LogResult):
 
         Returns:
             A Polars frame with `policy`, and the fields of a `PolicySetResult`.
-
-        Examples:
-            >>> hftd.evaluate(config=hftd.example() / "repairs.toml").site_frame().height
-            6
         """
         return _frame(self._site_rows(), [name for name in SET_COLUMNS if name != "column"])
 
@@ -132,11 +118,6 @@ class Evaluation(LogResult):
 
         Returns:
             A Polars frame with `policy`, and the fields of a `PolicySetResult`.
-
-        Examples:
-            >>> result = hftd.evaluate(config=hftd.example() / "repairs.toml", by="wear")
-            >>> result.group_frame()["column"][0]
-            'wear'
         """
         return _frame(self._group_rows(), SET_COLUMNS)
 

@@ -30,12 +30,6 @@ class PolicySetResult(Result):
         doubly_robust_difference: The difference from what was done in these very episodes. It is
             noisier, but holds if practice differs here, or if the candidate works in another way.
         doubly_robust_difference_se: Its standard error.
-
-    Examples:
-        >>> result = hftd.evaluate(config=hftd.example() / "repairs.toml")
-        >>> site = result.policy("early").sites[0]
-        >>> site.name, site.episodes
-        ('east', 500)
     """
 
     column: str | None
@@ -59,11 +53,6 @@ class OverlapBin(Result):
         high: They are at most this.
         logged_share: Their share of all decisions.
         candidate_share: The share of the candidate's decisions that rest on them.
-
-    Examples:
-        >>> result = hftd.evaluate(config=hftd.example() / "repairs.toml")
-        >>> round(sum(one.logged_share for one in result.policy("early").overlap), 6)
-        1.0
     """
 
     low: float
@@ -99,11 +88,6 @@ class PolicyResult(Result):
         sites: One row per site that has episodes.
         groups: One row per level of each `by` column.
         warnings: Those of the evaluation that are about this candidate.
-
-    Examples:
-        >>> early = hftd.evaluate(config=hftd.example() / "repairs.toml").policy("early")
-        >>> early.verdict, sorted(early.estimates)
-        ('better', ['doubly_robust', 'importance_sampling', 'td'])
     """
 
     name: str

@@ -59,7 +59,7 @@ def _about_policy(policy: PolicyResult, words: Words) -> str:
 def all_tables(
     result: LogResult, policies: Sequence[PolicyResult], logged: WithError, actions: int
 ) -> list[Block]:
-    """Return the tables. `logged` is the logged policy's value, and `actions` counts those taken."""
+    """Return the tables. `logged` is that policy's value, and `actions` counts those taken."""
     options = options_of(result)
     assert options.policies is not None
     about_actions = _about_actions(result, options.policies, actions)

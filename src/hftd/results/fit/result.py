@@ -101,11 +101,6 @@ class FitResult(LogResult):
         Returns:
             A Polars frame with `feature`, `coefficient`, `standard_error`, and the 95% interval
             from `low` to `high`.
-
-        Examples:
-            >>> result = hftd.fit(config=hftd.example() / "flights.toml")
-            >>> result.coefficient_frame()["feature"][0]
-            'intercept'
         """
         schema = dict(zip(COEFFICIENT_COLUMNS, [pl.String, pl.Float64, pl.Float64], strict=True))
         half_width = self.interval_factor * pl.col("standard_error")
@@ -118,11 +113,6 @@ class FitResult(LogResult):
 
         Returns:
             A Polars frame with a column for each field of a `SiteResult`.
-
-        Examples:
-            >>> sites = hftd.fit(config=hftd.example() / "flights.toml").site_frame()
-            >>> sites.sort("shrunk_excess")["name"][0]
-            'EV'
         """
         return _frame(self.sites, SiteResult)
 
@@ -131,11 +121,6 @@ class FitResult(LogResult):
 
         Returns:
             A Polars frame with a column for each field of a `GroupResult`.
-
-        Examples:
-            >>> result = hftd.fit(config=hftd.example() / "flights.toml", by="airport")
-            >>> result.group_frame()["level"].to_list()
-            ['EWR', 'JFK', 'LGA']
         """
         return _frame(self.groups, GroupResult)
 

@@ -21,11 +21,6 @@ class SiteResult(Result):
         shrunk_excess: The excess less its share of chance, which is the figure to rank by.
         shrunk_excess_se: Its standard error.
         interval_factor: Times one of these standard errors, it is half a 95% interval's width.
-
-    Examples:
-        >>> site = hftd.fit(config=hftd.example() / "flights.toml").sites[0]
-        >>> site.name, site.episodes, round(site.mean_return, 1)
-        ('9E', 1362, -18.1)
     """
 
     name: str
@@ -62,11 +57,6 @@ class GroupResult(Result):
         shrunk_excess_se: Its standard error.
         interval_factor: Times one of these standard errors, it is half a 95% interval's width.
             For the difference, take the reference's if that is larger.
-
-    Examples:
-        >>> result = hftd.fit(config=hftd.example() / "flights.toml", by="airport")
-        >>> [(group.level, round(group.difference, 1)) for group in result.groups]
-        [('EWR', 0.0), ('JFK', 7.5), ('LGA', 7.2)]
     """
 
     column: str
@@ -94,11 +84,6 @@ class TermResult(Result):
         features: How many features it has.
         importance: The standard deviation, over the rows, of its part in their values.
         largest: Its five coefficients that are furthest from 0.
-
-    Examples:
-        >>> term = hftd.fit(config=hftd.example() / "flights-wide.toml").terms[0]
-        >>> term.name, round(term.importance)
-        ('backlog', 16)
     """
 
     name: str
@@ -121,12 +106,6 @@ class HeldOut(Result):
             at two standard errors.
         shrinkage: How firmly the personalised model is held at the shared one, counted in
             transitions. None means that it is the shared model.
-
-    Examples:
-        >>> result = hftd.fit(config=hftd.example() / "flights.toml", holdout="day>7")
-        >>> smallest = result.holdout.groups[0]
-        >>> round(smallest.shared, 1), round(smallest.own, 1)
-        (59.4, 83.7)
     """
 
     name: str
@@ -147,11 +126,6 @@ class HoldoutResult(Result):
         groups: The smallest quarter of the sites, if that is more than one, and then all sites.
         censored_episodes: The held-out episodes that have no return, and are not scored.
         completed_episodes: The censored ones that are scored, with a value for what was not seen.
-
-    Examples:
-        >>> result = hftd.fit(config=hftd.example() / "flights.toml", holdout=0.25)
-        >>> result.holdout.groups[-1].name
-        'all sites'
     """
 
     sites: list[HeldOut]
@@ -167,11 +141,6 @@ class CalibrationBin(Result):
         rows: How many there are.
         predicted: Their mean predicted value.
         realised: Their mean return.
-
-    Examples:
-        >>> bins = hftd.fit(config=hftd.example() / "flights.toml").calibration
-        >>> sum(one.rows for one in bins)
-        71123
     """
 
     rows: int
@@ -180,6 +149,6 @@ class CalibrationBin(Result):
 
 
 def difference_factor(group: GroupResult, groups: Sequence[GroupResult]) -> float:
-    """Return the multiple of the standard error of a group's difference that is half its interval."""
+    """Return the `interval_factor` of a group's difference."""
     pair = [(group.column, group.level), (group.column, group.reference)]
     return max(row.interval_factor for row in groups if (row.column, row.level) in pair)

@@ -52,7 +52,7 @@ def predicted(
     if options.site is not None:
         states = replace(states, sites=Labels(np.zeros(states.rows, np.int32), [options.site]))
     logged = valuation(model, states, wanted, options.unseen)
-    warnings = [*(warning.text for warning in states.sheet.account.doubts), *logged.warnings]
+    warnings = [*(warning.text for warning in states.sheet.account.warnings), *logged.warnings]
     if (name := states.sheet.unused_name(VALUE_COLUMN)) != VALUE_COLUMN:
         warnings.append(f"The data already has a column 'value', so the new one is '{name}'.")
     policies = {}

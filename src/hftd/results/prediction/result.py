@@ -20,13 +20,6 @@ class PolicyValues(Result):
         standard_errors: Those of the values.
         low: The lower ends of the 95% intervals.
         high: Their upper ends.
-
-    Examples:
-        >>> folder = hftd.example()
-        >>> result = hftd.evaluate(config=folder / "repairs.toml")
-        >>> early = hftd.predict(result, folder / "repairs.csv.gz").policies["early"]
-        >>> bool(early.low[0] < early.values[0] < early.high[0])
-        True
     """
 
     values: Array
@@ -71,13 +64,6 @@ class Prediction(Result):
 
         Returns:
             CSV in UTF-8. Text that a spreadsheet would run as a formula gets an apostrophe.
-
-        Examples:
-            >>> folder = hftd.example()
-            >>> result = hftd.fit(config=folder / "flights.toml")
-            >>> table = hftd.predict(result, folder / "flights.csv.gz").to_csv(intervals=True)
-            >>> table.decode().splitlines()[0].split(",")[-4:]
-            ['value', 'value_se', 'value_low', 'value_high']
         """
         name = self.sheet.unused_name(VALUE_COLUMN)
         added: dict[str, Floats] = {}

@@ -29,11 +29,6 @@ class MethodResult(Result):
         bytes_sent: What one repeat sends, both ways.
         own_error: The final error of the model that each agent uses, against its own solution.
         curve: The errors by round, samples, bytes and simulated time.
-
-    Examples:
-        >>> (row,) = hftd.compare(methods=["hftd"], step_sizes={"hftd": 50.0}).methods
-        >>> row.diverged, row.error
-        (True, None)
     """
 
     method: str

@@ -42,7 +42,7 @@ def curves_table(curves: Sequence[Result | None], labels: Mapping[str, Any]) -> 
     rows = [list(curve_rows(curve)) for curve in curves]
     schema = dict.fromkeys(CURVE_COLUMNS, polars.Float64) | {"round": polars.Int64}
     table = polars.DataFrame(list(itertools.chain(*rows)), schema, orient="row")
-    owners = np.repeat(np.arange(len(curves)), [len(own) for own in rows])
+    owners = np.repeat(np.arange(len(curves)), [len(curve_rows) for curve_rows in rows])
     return polars.DataFrame(labels)[owners].hstack(table) if labels else table
 
 

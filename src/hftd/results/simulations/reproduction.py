@@ -15,10 +15,6 @@ class Verdict(Result):
         claim: The claim, in a sentence.
         holds: Whether it holds in each of its experiments, by over two standard errors.
         evidence: What was measured, in a sentence for each of those.
-
-    Examples:
-        >>> hftd.reproduce(repeats=2).verdicts[0].claim
-        'The error falls at a linear rate to a floor.'
     """
 
     claim: str

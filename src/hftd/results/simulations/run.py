@@ -27,10 +27,6 @@ class Curve(Result):
         time: Likewise, its simulated time, by `training.clock`.
         own_error: The mean own error, where the run has one.
         own_error_se: The standard error of that mean.
-
-    Examples:
-        >>> hftd.run(overrides={"training.rounds": 3}).curve.round
-        [0, 1, 2, 3]
     """
 
     round: list[int]

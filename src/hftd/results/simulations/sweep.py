@@ -31,10 +31,6 @@ class SweepPoint(Result):
         value_errors: Each repeat's value error.
         own_errors: Each repeat's own error, where the run has one.
         curve: The errors by round and cost, in a sweep of up to 64 points.
-
-    Examples:
-        >>> hftd.sweep(grid={"environment.agents": [2, 4]}).points[1].settings
-        {'environment.agents': 4}
     """
 
     settings: Json

@@ -20,7 +20,7 @@ UNDECIDED = -1
 
 
 def written_actions(log: SiteLog) -> dict[str, frozenset[str]]:
-    """By role: those that were taken, and those that each candidate's column names."""
+    """Return, by role, the actions that were taken and those that candidates' columns name."""
     return {
         role: frozenset(values.levels) - {NO_ACTION}
         for role, values in log.decisions.items()
@@ -67,7 +67,7 @@ class Actions:
         return cls(names, dict(sorted(spelled.items())))
 
     def code(self, action: str) -> int:
-        """Its position among the names."""
+        """Return an action's position among the names."""
         if action == NO_ACTION:
             return UNDECIDED
         return self.names.index(self.spelled.get(action, action))
@@ -98,5 +98,5 @@ class Actions:
 
 
 def latest_decisions(decides: Bools) -> Ints:
-    """For each row, the one in which its action was chosen."""
+    """Return, for each row, the one in which its action was chosen."""
     return np.maximum.accumulate(np.arange(len(decides)) * decides)

@@ -69,7 +69,7 @@ class Ratios:
 
 
 def _running_sums(values: Floats | Bools, log: SiteLog) -> Floats:
-    """Within each episode."""
+    """Return the running sums within each episode."""
     sums = np.cumsum(values, dtype=float)
     before_episode = np.append(0.0, sums)[log.starts]
     return np.asarray(sums - before_episode[log.episode])

@@ -73,7 +73,7 @@ class Support(Part):
 
     @property
     def unsupported_share_se(self) -> float:
-        """Given all before it, each ρ has the mean 1, so those of an episode are uncorrelated."""
+        """Its standard error. Each ρ has the mean 1 given the past, so they are uncorrelated."""
         variance = self.deviations / self.count - self.unsupported_share**2
         return math.sqrt(max(0.0, variance) / self.count)
 
@@ -88,7 +88,7 @@ class Support(Part):
 
 @dataclass(frozen=True)
 class WeightedSums(Part):
-    """One candidate's. The sums of each fold are divided by the weight of all episodes."""
+    """One candidate's sums. The sums of each fold are divided by the weight of all episodes."""
 
     folds: dict[str, TDSums]
     support: Support
@@ -99,7 +99,7 @@ class WeightedSums(Part):
     @property
     def squares(self) -> Floats:
         """The diagonal of the whole C."""
-        return sum_of(own.squares for own in self.folds.values())
+        return sum_of(sums.squares for sums in self.folds.values())
 
     @property
     def whole(self) -> TDSums:

@@ -56,7 +56,10 @@ class LocalTrainer:
         )
 
     def likely_steps(self, seconds: float | None) -> float:
-        """Those of a round. With a time budget, as many as it manages in a trial."""
+        """Return the steps that a round is likely to have.
+
+        With a time budget, as many as it manages in a trial.
+        """
         if seconds is None:
             return self.planned_steps
         zeros = np.zeros(self.size)

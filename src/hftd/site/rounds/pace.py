@@ -25,7 +25,7 @@ class PaceSums(Part):
 
 @dataclass(frozen=True)
 class Pace(Query[PaceSums]):
-    """With a time budget of `seconds`, a site times its steps and remembers how many fit."""
+    """Asks how many steps the site takes. With a budget of `seconds`, it times them."""
 
     seconds: float | None
 

@@ -20,19 +20,22 @@ from hftd.types import Bools, Floats, Ints
 def without_small_cells(
     log: SiteLog, options: FitOptions, min_cell: int
 ) -> tuple[SiteLog, dict[str, int]]:
-    """With the number of episodes that were changed, by kind. Raises `Refusal`."""
+    """Return the log without small cells, and how many episodes were changed, by kind.
+
+    Raises `Refusal`.
+    """
     _require_common_actions(log, min_cell)
     episode = log.episode
-    labels = {name: own for name, own in log.columns.items() if isinstance(own, Labels)}
+    labels = {name: values for name, values in log.columns.items() if isinstance(values, Labels)}
     # Under a ridge most episodes have some rare combination, which is withheld later.
     crossed = [] if options.ridge else options.interactions
     labels = _pooled_levels(labels, crossed, episode, min_cell)
     groups = {name: _pooled_groups(log, name, labels, min_cell) for name in log.groups}
     has_rare_level = np.zeros(log.episodes, bool)
-    for own in labels.values():
-        has_rare_level[episode[_is_rare(own)]] = True
-    for own in groups.values():
-        has_rare_level |= _is_rare(own)
+    for column in labels.values():
+        has_rare_level[episode[_is_rare(column)]] = True
+    for column in groups.values():
+        has_rare_level |= _is_rare(column)
 
     numbers = {}
     was_evened = np.zeros(log.rows, bool)
@@ -54,7 +57,7 @@ def _pooled_levels(
     """A row in a small combination of levels becomes rare in each of its columns."""
     columns = dict(columns)
     tables = [[name] for name in columns]
-    crossed = [[name for name in own if name in columns] for own in interactions]
+    crossed = [[name for name in factors if name in columns] for factors in interactions]
     tables += [names for names in crossed if len(names) > 1]
     unchecked = list(tables)
     while unchecked:
@@ -64,8 +67,8 @@ def _pooled_levels(
         rows = _rows_to_pool(codes, episode, min_cell)
         if rows.any():
             columns |= {name: _made_rare(columns[name], rows) for name in names}
-            affected = [own for own in tables if own != names and set(own) & set(names)]
-            unchecked += [own for own in affected if own not in unchecked]
+            affected = [table for table in tables if table != names and set(table) & set(names)]
+            unchecked += [column for column in affected if column not in unchecked]
     return columns
 
 
@@ -77,7 +80,10 @@ def _pooled_groups(log: SiteLog, name: str, features: dict[str, Labels], min_cel
 
 
 def _rows_to_pool(codes: Ints, episode: Ints, min_cell: int) -> Bools:
-    """Those of small cells. If even they together are too few, the largest cell makes them up."""
+    """Return the rows of small cells.
+
+    If even they together are too few, the largest cell makes them up.
+    """
     _, cell = np.unique(codes, return_inverse=True)
     sizes = cell_sizes(cell, episode)
     rows: Bools = sizes[cell] < min_cell
@@ -153,13 +159,15 @@ def _require_large_clusters_in_groups(log: SiteLog, min_cell: int) -> None:
 
 def _require_common_actions(log: SiteLog, min_cell: int) -> None:
     """Pooling actions would change what a policy means."""
-    columns = [own for own in log.decisions.values() if isinstance(own, Labels)]
-    sizes = [zip(own.levels, cell_sizes(own.codes, log.episode), strict=True) for own in columns]
+    columns = [values for values in log.decisions.values() if isinstance(values, Labels)]
+    sizes = [
+        zip(column.levels, cell_sizes(column.codes, log.episode), strict=True) for column in columns
+    ]
     common = {NO_ACTION}
     # The actions that were taken come first. A candidate may name one of those however seldom.
-    for own in map(dict, sizes):
-        common |= {action for action, size in own.items() if size >= min_cell}
-        if rare := sorted(own.keys() - common):
+    for counts_left in map(dict, sizes):
+        common |= {action for action, size in counts_left.items() if size >= min_cell}
+        if rare := sorted(counts_left.keys() - common):
             raise Refusal(
                 f"an action occurs in fewer than its min_cell of {min_cell} episodes. "
                 "Merge rare actions",

@@ -35,11 +35,11 @@ class FeatureCells:
         self._design = design
         self._min_cell = min_cell
         if min_cell > 1:
-            self._merge_bins([own for own in design.terms if own.factors == 1 or not has_ridge])
+            self._merge_bins([term for term in design.terms if term.factors == 1 or not has_ridge])
             self._merge_late_times()
 
     def positions(self) -> Iterator[Ints]:
-        """As `Design.positions` gives them, but without small combinations and tiles."""
+        """Yield what `Design.positions` does, but without small combinations and tiles."""
         slots = self._design.positions(self.columns, self._log.rows)
         if self._min_cell == 1:
             yield from slots
@@ -62,7 +62,7 @@ class FeatureCells:
             )
 
     def _merge_bins(self, terms: list[Term]) -> None:
-        binned = [term for term in terms if any(own.edges is not None for own in term.groups)]
+        binned = [term for term in terms if any(group.edges is not None for group in term.groups)]
         if not binned:
             return
         episode = self._log.episode

@@ -16,7 +16,7 @@ from hftd.site.systems.effort import Workload
 from hftd.td.features import Features
 from hftd.td.traces import discounted_sums
 from hftd.td.transitions import Transitions
-from hftd.td.wide_solver import MEASURED, Request, Response
+from hftd.td.wide_solver import MEASURED, SolverRequest, SolverResponse
 from hftd.types import Bools, Floats, Ints
 
 # A site's step sizes on a feature add up to about this in a round, however often it meets it.
@@ -70,14 +70,14 @@ class SparseRows:
         )
 
     def among(self, features: Ints) -> tuple[Ints, Ints]:
-        """Of the design's features that are both these and ours: where they are in either list."""
+        """Return where the features that are both these and ours stand in either list."""
         _, theirs, ours = np.intersect1d(features, self.features, True, return_indices=True)
         return theirs, ours
 
 
 @dataclass(frozen=True)
 class Totals:
-    """For each of the site's features: Σ φ, Σ φ², and Σ φr, which is b."""
+    """Sums for each of the site's features: Σ φ, Σ φ², and Σ φr, which is b."""
 
     features: Floats
     squares: Floats
@@ -122,9 +122,12 @@ class SparseOperator:
         return sparse_sums.weighted_sums(self._log, self.size, weights)
 
     def respond(
-        self, request: Request, workload: Workload, own_rows: Ints, weight: float = 1.0
-    ) -> Response:
-        """Times `weight`. Our features are the `own_rows` of the request's arrays."""
+        self, request: SolverRequest, workload: Workload, own_rows: Ints, weight: float = 1.0
+    ) -> SolverResponse:
+        """Return the response, times `weight`.
+
+        Our features are the `own_rows` of the request's arrays.
+        """
         multiplier = Multiplier(self._log, own_rows, self.trace, request.transposed, weight)
         directions = request.models.shape[1] - MEASURED
         products, squares = multiplier.times(request.models, directions)
@@ -135,9 +138,9 @@ class SparseOperator:
             some = slice(first, first + WIDTH)
             anchors = (request.pulls[own_rows, some], request.decays[own_rows, some])
             deadline = began + (workload.seconds or math.inf) * min(1, some.stop / lanes)
-            own = self._local_changes(*anchors, request.transposed, workload, deadline)
-            changes[:, some] = weight * self.squares[:, None] * own
-        return Response(products, squares[directions:], changes)
+            local_changes = self._local_changes(*anchors, request.transposed, workload, deadline)
+            changes[:, some] = weight * self.squares[:, None] * local_changes
+        return SolverResponse(products, squares[directions:], changes)
 
     def _local_changes(
         self, pulls: Floats, decays: Floats, transposed: bool, workload: Workload, deadline: float
@@ -170,7 +173,7 @@ class SparseOperator:
 
 
 def compile_kernels() -> None:
-    """So that no later exchange has to wait for the compiler."""
+    """Compile the kernels now, so that no later exchange has to wait for the compiler."""
     one = np.ones((1, 1))
     first = np.zeros(1, np.int64)
     yes = np.ones(1, bool)
@@ -179,5 +182,5 @@ def compile_kernels() -> None:
     system.block_sums(first)
     system.weighted_sums(np.ones((1, WIDTH)))
     for lanes in (one, np.ones((1, 2))):
-        request = Request(False, np.ones((1, 1 + MEASURED)), lanes, lanes)
+        request = SolverRequest(False, np.ones((1, 1 + MEASURED)), lanes, lanes)
         system.respond(request, Workload(passes=1), first)

@@ -155,7 +155,7 @@ class RoundsTraining:
         return step_sizes.backed_off(state.back_offs).at(state.rounds)
 
     def _judge(self, complete: bool) -> None:
-        """After a round: converged, settled elsewhere, or in need of a smaller step."""
+        """Decide after a round: converged, settled elsewhere, or in need of a smaller step."""
         state = self.state
         with np.errstate(all="ignore"):
             gap = self.system.gap(self.theta)

@@ -40,7 +40,7 @@ class StepSizing:
         return self.equations.system.basis
 
     def preconditioned(self, move: Floats) -> Floats:
-        """For sparse features, C⁻¹ times the move, scaled to make up for their short steps."""
+        """Return C⁻¹ times the move, scaled for the short steps of sparse features."""
         if not (self.coordinator.options.automatic_step and self.equations.design.sparse):
             return move
         scales = np.where(self.basis > 0, self.basis, 1)

@@ -29,7 +29,7 @@ def answer(message: Message, context: Context) -> Message:
 
 
 def _request(message: Message) -> Any:
-    """None for one that cannot be read, which is then refused and recorded like any other."""
+    """Return the request, or None for one that cannot be read and so will be refused."""
     try:
         return wire.unpacked(message.content)
     except MalformedError:

@@ -37,8 +37,8 @@ class FlowerLink:
             for first in range(0, len(names), self.at_once)
         ]
         return Delivery(
-            replies={name: own for turn in turns for name, own in turn.replies.items()},
-            failures={name: own for turn in turns for name, own in turn.failures.items()},
+            replies={name: reply for turn in turns for name, reply in turn.replies.items()},
+            failures={name: failure for turn in turns for name, failure in turn.failures.items()},
             size=sum(turn.size for turn in turns),
         )
 

@@ -54,9 +54,9 @@ def flower_environment(
     Each is a "module:function", or None for Flower's own program of that name. Flower throws
     away the output of some apps, so every app adds its own to a log in `state`.
     """
-    own = {point.name: point.value for point in metadata.distribution("flwr").entry_points}
+    scripts = {point.name: point.value for point in metadata.distribution("flwr").entry_points}
     for name, target in programs.items():
-        module, function = (target or own[name]).split(":")
+        module, function = (target or scripts[name]).split(":")
         code = f"from {module} import {function}; {function}()"
         command = shlex.join([sys.executable, "-P", "-c", code])
         script = f'#!/bin/sh\nexec {command} "$@"'

@@ -110,7 +110,10 @@ class SuperLink:
 
 @contextmanager
 def running_superlink(folder: Path, port: int, variables: Mapping[str, str]) -> Iterator[SuperLink]:
-    """For the study in `folder`. `variables` go into the environment of its programs."""
+    """Run a SuperLink for the study in `folder`.
+
+    `variables` go into the environment of its programs.
+    """
     _require_free(port)
     with ExitStack() as stack:
         yield SuperLink(stack, folder, port, variables)

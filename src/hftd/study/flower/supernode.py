@@ -37,7 +37,7 @@ RESOLUTION = 1.0
 
 
 class SuperNode:
-    """That of the site in `folder`. `tell` hears what happens."""
+    """The node of the site in `folder`. `tell` hears what happens."""
 
     def __init__(self, folder: Path, settings: SiteSettings, tell: Callable[[str], None]) -> None:
         self.settings = settings
@@ -51,7 +51,7 @@ class SuperNode:
         self._was_refused = False
 
     def run(self) -> None:
-        """Until the study is over, connecting again as often as it takes."""
+        """Run until the study is over, connecting again as often as it takes."""
         refused_since = None
         while not self.state.finished.exists():
             was_connected = self._stay_connected()
@@ -66,7 +66,7 @@ class SuperNode:
                 raise self._cannot_connect()
 
     def _stay_connected(self) -> bool:
-        """Until the study ends or the node stops. Returns whether it was connected at all."""
+        """Wait until the study ends or the node stops. Returns whether it was connected at all."""
         port = free_port()
         node = ["flower-supernode", "--superlink", self.settings.coordinator]
         node += ["--root-certificates", str(self.authority)]

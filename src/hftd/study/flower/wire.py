@@ -10,7 +10,7 @@ def packed(message: Message) -> RecordDict:
     text, arrays = text_and_arrays(message)
     # The names of a million levels are as large as an array.
     arrays["text"] = np.frombuffer(text.encode(), np.uint8)
-    return RecordDict({"arrays": ArrayRecord({key: Array(own) for key, own in arrays.items()})})
+    return RecordDict({"arrays": ArrayRecord({key: Array(array) for key, array in arrays.items()})})
 
 
 def unpacked(content: RecordDict) -> Message:

@@ -9,7 +9,7 @@ import numpy as np
 
 from hftd.inference.candidates import CandidateModel, PolicyModels
 from hftd.inference.comparisons import ObservedAndExpected, SetFigures, Tails
-from hftd.inference.errors import Wanted, find_errors
+from hftd.inference.errors import ErrorRequest, find_errors
 from hftd.inference.estimate import EVERYONE, EpisodeSet, Estimate, SetKey, mean_return, start_value
 from hftd.inference.fitted import any_site
 from hftd.inference.pooling import Pooled
@@ -117,7 +117,7 @@ class CandidateEstimates:
 
     @cached_property
     def tails(self) -> Tails:
-        """Those of its value and of its difference, over all episodes."""
+        """The tails of its value and of its difference, over all episodes."""
         overall = self.contrast.estimates(self.episode_sets[EVERYONE])
         both = map(
             self.sandwich.powers, [overall.doubly_robust.expected, overall.difference.expected]
@@ -137,7 +137,7 @@ def estimate_candidates(
         contrast = Contrast(candidate.model, logged.model)
         pairs = [pair for episodes in asked for pair in contrast.estimates(episodes)]
         estimates = [estimate for pair in pairs for estimate in pair.estimates]
-        wanted[model_key(candidate.model.policy)] = Wanted([candidate, logged], estimates)
+        wanted[model_key(candidate.model.policy)] = ErrorRequest([candidate, logged], estimates)
 
     all_models = [logged, *models.candidates]
     corrections = Corrections(

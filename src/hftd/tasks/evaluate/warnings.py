@@ -237,7 +237,7 @@ def _clipping(pooled: Pooled, estimates: CandidateEstimates) -> Iterator[PolicyW
 def propensity_warnings(
     gaps: Mapping[str, float], unlike_sites: int = 0, converged: bool = True
 ) -> Iterator[str]:
-    """Yield them from each `PropensityGap` that is known. So many `unlike_sites` have one in all."""
+    """Warn of each known `PropensityGap`. So many `unlike_sites` have one in all."""
     remedy = "Give --propensity, or put the site among the features and their --interactions."
     if sites := sorted(filter(gaps.__getitem__, gaps), key=lambda name: -gaps[name]):
         yield (

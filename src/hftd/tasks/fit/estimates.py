@@ -7,7 +7,7 @@ from typing import Any
 
 from hftd.design.building import natural_order, reference_level
 from hftd.inference.comparisons import ObservedAndExpected, SetFigures, Tails, side_by_side
-from hftd.inference.errors import Wanted, find_errors
+from hftd.inference.errors import ErrorRequest, find_errors
 from hftd.inference.estimate import EVERYONE, EpisodeSet, Estimate, SetKey, mean_return
 from hftd.inference.fitted import LoggedModel, any_site, episode_sets
 from hftd.inference.pooling import Pooled
@@ -78,7 +78,7 @@ class FitEstimates:
 
     @cached_property
     def tails(self) -> Tails:
-        """Those of the start value and of the mean return of all episodes."""
+        """The tails of the start value and of the mean return of all episodes."""
         overall = ObservedAndExpected.under(self.logged.model, self.sets[EVERYONE])
         estimates = [overall.expected, *[overall.observed] * bool(self.everyone.mean_return_se)]
         powers = map(self.sandwich.powers, estimates)
@@ -112,7 +112,7 @@ def estimate_fit(pooled: Pooled, logged: LoggedModel, shared: SharedFit | None) 
         queries.append(Holdout(shared))
 
     name = model_key(logged.model.policy)
-    sandwiches, answers = find_errors(pooled, {name: Wanted([logged], estimates)}, *queries)
+    sandwiches, answers = find_errors(pooled, {name: ErrorRequest([logged], estimates)}, *queries)
     return FitEstimates(pooled, logged, sandwiches[name], calibrate, answers)
 
 
@@ -147,7 +147,7 @@ def group_differences(
 
 
 def _calibrate(pooled: Pooled, logged: LoggedModel, shared: SharedFit | None) -> Calibrate:
-    """With a horizon, only first rows are binned. With a holdout, the training model is checked."""
+    """Return the checks. With a holdout, the training episodes' model is calibrated."""
     theta = logged.model.theta
     spread = logged.spread
     mean = float(pooled.moments.td.mean_row @ theta)

@@ -136,7 +136,7 @@ def spelling_warnings(
     misread = [
         f"column '{column}' at site '{site}'" if column else f"site '{site}'"
         for site, writing in by_site.items()
-        for column in sorted(writing.doubted)
+        for column in sorted(writing.uncertain_columns)
     ]
     if misread:
         yield f"{AT_A_SITE}: {listing(misread)}. Its operator was shown why. Ask them."

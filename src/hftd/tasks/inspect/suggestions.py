@@ -59,10 +59,10 @@ def suggested(columns: Mapping[str, Column], given: Json) -> Json:
         fitting = [name for name in candidates if columns[name].holds <= {*allowed, "unreadable"}]
         if fitting and role not in options:
             options[role] = fitting[0]
-    others = [own for name, own in columns.items() if name not in options.values()]
-    features = [own for own in others if _may_be_a_feature(own)]
-    options["features"] = [own.name for own in features]
-    options["categorical"] = [own.name for own in features if _has_codes(own)]
+    others = [column for name, column in columns.items() if name not in options.values()]
+    features = [column for column in others if _may_be_a_feature(column)]
+    options["features"] = [column.name for column in features]
+    options["categorical"] = [column.name for column in features if _has_codes(column)]
     return {key: value for key, value in options.items() if value != []} | given
 
 
@@ -76,13 +76,13 @@ def _may_be_a_feature(column: Column) -> bool:
 
 
 def _has_codes(column: Column) -> bool:
-    """Whether it is a category that would be read as numbers, in some file at least."""
+    """Tell whether it is a category that would be read as numbers, in some file at least."""
     is_code = column.has_codes or bool(re.search(NAMED_LIKE_A_CODE, column.name))
     return bool(column.holds & {"numbers", "flags"}) and (is_code or "levels" in column.holds)
 
 
 def open_options(options: Json, warnings: Sequence[str]) -> list[str]:
-    """Those that any fit needs, and those on reading that a warning asks for."""
+    """Return the options that any fit needs, and those on reading that a warning asks for."""
     needed = ["reward", "gamma", *([] if "terminal" in options else ["ends"])]
     needed += [
         key
@@ -130,7 +130,7 @@ def warnings(
         yield str(error).partition("\n")[0]
         logs = []
     account.files = [sheet.account for _, sheet in filled]
-    yield from account.warnings
+    yield from account.warning_texts
     rows = {log.name: log.rows for log in logs}
     for name in categories if logs else ():
         written = {log.name: getattr(log.columns[name], "levels", []) for log in logs}

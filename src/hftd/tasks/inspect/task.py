@@ -58,7 +58,9 @@ def inspect(
     stored, paths = configured(config)
     named = {"site": site, "episode": episode, "order": order}
     roles = {
-        role: str(own) for role, column in named.items() if (own := column or stored.get(role))
+        role: str(chosen)
+        for role, column in named.items()
+        if (chosen := column or stored.get(role))
     }
     stored_reading = {key: stored[key] for key in ReadingOptions.declared() if key in stored}
     how = ReadingOptions.checked(stored_reading | reading)
@@ -66,12 +68,14 @@ def inspect(
 
     wanted = Wanted(list(roles.values()), whole=True)
     sheets = [
-        (name, own) for name, source in sources.items() for own in read_sheets(source, wanted, how)
+        (name, sheet)
+        for name, source in sources.items()
+        for sheet in read_sheets(source, wanted, how)
     ]
     filled = require_rows(sheet for _, sheet in sheets)
     roles = _likely_keys(filled) | roles
     columns = _columns(sheets, roles)
-    in_all = {name: own for name, own in columns.items() if len(own.pieces) == len(filled)}
+    in_all = {name: column for name, column in columns.items() if len(column.pieces) == len(filled)}
     options = suggestions.suggested(in_all, roles | how.changes())
     warnings = list(dict.fromkeys(suggestions.warnings(sheets, columns, options)))
     open_options = suggestions.open_options(options, warnings)
@@ -80,10 +84,10 @@ def inspect(
     shown_paths = [str(source) if is_path(source) else "DATA" for source in sources.values()]
     return Inspection(
         files=[
-            InspectedFile(name=own.name, read_as=own.description, rows=own.rows)
-            for own in account.files
+            InspectedFile(name=file.name, read_as=file.description, rows=file.rows)
+            for file in account.files
         ],
-        columns=[own.result(markers.get(name, set())) for name, own in columns.items()],
+        columns=[column.result(markers.get(name, set())) for name, column in columns.items()],
         options=options,
         open_options=open_options,
         command=suggestions.command(shown_paths, options, open_options),
@@ -103,7 +107,7 @@ def _likely_keys(sheets: Sequence[Sheet]) -> Json:
 
 
 def _columns(sheets: Sequence[tuple[str, Sheet]], roles: Json) -> dict[str, Column]:
-    """By the name that they have in the first file with them, or in `roles`."""
+    """Return the columns, by their name in the first file with them or in `roles`."""
     first_names = {comparable(name): name for name in roles.values()}
     keys = [roles.get("site"), roles.get("episode")]
     columns: dict[str, Column] = {}
