@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from hftd.site.systems.effort import Workload
 from hftd.site.systems.sparse_operator import TOTAL_STEP, SparseOperator, SparseRows
-from hftd.td.wide_solver import SolverRequest
+from hftd.td.wide_solver import Operands
 
 ROWS = 30
 SIZE = 9
@@ -40,7 +40,7 @@ def test_products_and_sums_are_those_of_lstd_lambda(seed, trace, transposed, cou
 
     models = generator.normal(size=(SIZE, count + 2))
     no_lanes = np.zeros((SIZE, 0))
-    request = SolverRequest(transposed, models, no_lanes, no_lanes)
+    request = Operands(transposed, models, no_lanes, no_lanes)
     response = system.respond(request, Workload(passes=1), np.arange(SIZE), weight=0.5)
     expected = (A.T if transposed else A) @ models[:, :count]
     np.testing.assert_allclose(2 * response.products, expected, atol=1e-9)
@@ -61,7 +61,7 @@ def test_local_steps_are_those_of_a_plain_loop(seed, lanes, steps):
     rows, phi = random_rows(generator)
     pulls = generator.normal(size=(SIZE, lanes))
     decay = generator.random(SIZE)
-    request = SolverRequest(False, np.zeros((SIZE, 3)), pulls, np.tile(decay[:, None], lanes))
+    request = Operands(False, np.zeros((SIZE, 3)), pulls, np.tile(decay[:, None], lanes))
     workload = Workload(passes=1, steps=steps)
     found = SparseOperator(rows, "all", 0.0).respond(request, workload, np.arange(SIZE)).changes
 

@@ -97,9 +97,7 @@ class Emitter:
             return self._reduction(node.operands[0], partial(instructions.larger, builder), -np.inf)
         if node.operation == "gather":
             return self._gather(node)
-        return compute(
-            builder, node.operation, *(self._numbers[operand] for operand in node.operands)
-        )
+        return compute(builder, node.operation, *(self._numbers[term] for term in node.operands))
 
     def _reduction(self, vector: Node, combine: Callable[[Any, Any], Any], neutral: float) -> Any:
         builder = self.builder
@@ -148,7 +146,7 @@ class Emitter:
         if node.operation == "random":
             seed = self._numbers[node.operands[0]]
             return instructions.uniform_draws(builder, seed, self._indices(position))
-        operands = [self._entry(operand, position, single) for operand in node.operands]
+        operands = [self._entry(term, position, single) for term in node.operands]
         if node.operation == "fill":
             return operands[0]
         return compute(builder, node.operation, *operands)

@@ -74,10 +74,8 @@ class Term(Result):
         if not self.groups:
             return iter([self.name] * len(codes))
         parts = [[name] * len(codes) for name in self.numbers]
-        for group, group_codes in zip(
-            self.groups, np.unravel_index(codes, self.shape), strict=True
-        ):
-            parts.append([f"{group.column}={group.levels[code]}" for code in group_codes.tolist()])
+        for group, places in zip(self.groups, np.unravel_index(codes, self.shape), strict=True):
+            parts.append([f"{group.column}={group.levels[code]}" for code in places.tolist()])
         return map(":".join, zip(*parts, strict=True))
 
     def values(self, numbers: Mapping[str, Floats]) -> Floats | float:
@@ -93,8 +91,8 @@ class Term(Result):
         first, *others = self.groups
         codes = first.codes(columns[first.column])
         for group in others:
-            group_codes = group.codes(columns[group.column])
-            unknown = (codes == UNKNOWN) | (group_codes == UNKNOWN)
-            codes = codes * len(group.levels) + group_codes
+            places = group.codes(columns[group.column])
+            unknown = (codes == UNKNOWN) | (places == UNKNOWN)
+            codes = codes * len(group.levels) + places
             codes[unknown] = UNKNOWN
         return codes

@@ -149,7 +149,7 @@ class BatchSteps:
             geometry = Geometry(self.size, non_zeros, binary=False, far=False, one_lane=True)
             code = machine_code(traced, geometry)
             step, settle = (
-                address and STAGE_FUNCTION(address) for address in stage_addresses(code, traced)
+                code_at and STAGE_FUNCTION(code_at) for code_at in stage_addresses(code, traced)
             )
             self._compiled[non_zeros] = (code, step or (lambda *_: None), settle)
         return self._compiled[non_zeros]

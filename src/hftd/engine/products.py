@@ -105,9 +105,7 @@ class Multiplier(NamedTuple):
         eight_models, eight_products = aligned_zeros((2, size * WIDTH))
         for first in range(0, count, WIDTH):
             _take_eight(models, self.rows, first, eight_models)
-            lane_squares = squares[first:]
-            _multiply(
-                self.log, self.trace, self.transposed, eight_models, eight_products, lane_squares
-            )
+            rest = squares[first:]
+            _multiply(self.log, self.trace, self.transposed, eight_models, eight_products, rest)
             _move_eight(eight_products, self.weight, products, first)
         return products, self.weight * squares[:count]

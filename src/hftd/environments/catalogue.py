@@ -169,9 +169,7 @@ class Gymnasium(EnvironmentSettings):
         bool, Option("Unless live, use the task's transition table, if it really follows one.")
     ] = True
     tiles: Annotated[
-        int | None,
-        Field(ge=1, le=1000),
-        count_option("The tiles along each axis; up to 10.", 1000),
+        int | None, Field(ge=1, le=1000), count_option("The tiles along each axis; up to 10.", 1000)
     ] = None
     tilings: Tilings = 1
     steps: RecordedSteps = 10_000
@@ -187,9 +185,7 @@ class Gymnasium(EnvironmentSettings):
 
     def input_files(self) -> list[Path]:
         references = filter(None, (self.policy, self.features))
-        return [
-            path for reference in references for path in module_files(reference, self.policy_folder)
-        ]
+        return [path for name in references for path in module_files(name, self.policy_folder)]
 
     def _make(self, workers: Workers) -> Federation:
         from hftd.environments.encoders import Tiling

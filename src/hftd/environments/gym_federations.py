@@ -26,11 +26,7 @@ from hftd.environments.gym_tasks import Environment, GymTask
 from hftd.environments.policies import load_policy
 from hftd.environments.policy_tables import PolicyTable
 from hftd.environments.recordings import check_recording, recorded_federation
-from hftd.environments.rollouts import (
-    Rollout,
-    roll_out,
-    steps_of,
-)
+from hftd.environments.rollouts import Rollout, roll_out, steps_of
 from hftd.environments.workers import Workers
 from hftd.errors import InputError
 from hftd.td.federation import Federation
@@ -111,9 +107,7 @@ class GymAgents:
             for task, seed in zip(tasks, seeds, strict=True)
         ]
         by_agent = [[workers.result(order) for order in of_agent] for of_agent in orders]
-        steps = [
-            sum(len(part.reward) for part in rollouts_of_agent) for rollouts_of_agent in by_agent
-        ]
+        steps = [sum(len(part.reward) for part in rollouts) for rollouts in by_agent]
         rollout = _joined(list(itertools.chain(*by_agent)))
         encoder: Encoder = AsTheyAre(rollout.points.shape[1])
         if self.task.features is None:

@@ -110,8 +110,7 @@ def _trial(task: Environment, table: GymTable, choices: Mapping[int, Floats]) ->
     """
     generator = np.random.default_rng(0)
     taken = {
-        state: list(itertools.compress(table.actions, actions))
-        for state, actions in choices.items()
+        state: list(itertools.compress(table.actions, flags)) for state, flags in choices.items()
     }
     starts = Counter(int(task.reset(seed=seed)[0]) for seed in range(TRIAL_RESETS))
     seen: dict[Any, Counter[Any]] = {None: starts}

@@ -22,7 +22,7 @@ from hftd.logs.policies import (
     PolicyOptions,
     candidate_role,
 )
-from hftd.logs.rows import TypedRows
+from hftd.logs.rows import RowTable
 from hftd.logs.sheets import Sheet
 from hftd.types import Bools
 
@@ -51,7 +51,7 @@ def typed_decisions(
     return columns
 
 
-def checked_decisions(rows: TypedRows, decides: Bools, options: PolicyOptions) -> Columns:
+def checked_decisions(rows: RowTable, decides: Bools, options: PolicyOptions) -> Columns:
     """Return the checked columns of decisions, by role.
 
     Only the rows in which something is decided are looked at.

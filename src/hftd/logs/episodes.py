@@ -14,7 +14,7 @@ from hftd.logs.columns import Labels
 from hftd.logs.decisions import checked_decisions
 from hftd.logs.options import EpisodeOptions
 from hftd.logs.roles import LogFormat
-from hftd.logs.rows import TypedRows
+from hftd.logs.rows import RowTable
 from hftd.logs.site_log import SiteLog
 from hftd.logs.timing import timed
 from hftd.types import Bools, Floats
@@ -23,7 +23,7 @@ from hftd.types import Bools, Floats
 def site_log(name: str, table: pl.DataFrame, account: Account, log_format: LogFormat) -> SiteLog:
     """`table` is sorted by episode and order."""
     options = log_format.episodes
-    rows = TypedRows(table, account)
+    rows = RowTable(table, account)
     first = _first_rows(rows, options)
     last = np.roll(first, -1)
     episode = np.cumsum(first) - 1
@@ -35,7 +35,7 @@ def site_log(name: str, table: pl.DataFrame, account: Account, log_format: LogFo
     if spoiled.any():
         kept = ~spoiled[episode]
         table = table.filter(kept)
-        rows = TypedRows(table, account)
+        rows = RowTable(table, account)
         first = first[kept]
         complete = complete[~spoiled]
 
@@ -59,7 +59,7 @@ def site_log(name: str, table: pl.DataFrame, account: Account, log_format: LogFo
     return timed(log, rows, options)
 
 
-def _first_rows(rows: TypedRows, options: EpisodeOptions) -> Bools:
+def _first_rows(rows: RowTable, options: EpisodeOptions) -> Bools:
     """Flag the episodes' first rows. Without a column for them, a period or a flag ends one."""
     if options.stop and not options.episode:
         return np.ones(rows.table.height, bool)
@@ -85,7 +85,7 @@ def _first_rows(rows: TypedRows, options: EpisodeOptions) -> Bools:
     return first
 
 
-def _repeated(rows: TypedRows, repeated: Bools, options: EpisodeOptions) -> InputError:
+def _repeated(rows: RowTable, repeated: Bools, options: EpisodeOptions) -> InputError:
     earlier = rows.file_and_row(np.roll(repeated, -1))
     remedy = "Remove the duplicate" if options.episode else "Give --episode"
     return InputError(
@@ -99,14 +99,14 @@ def _of_sites(options: EpisodeOptions) -> str:
     return "" if options.site else " If the rows are of several sites, name their column in --site."
 
 
-def _terminated(rows: TypedRows, options: EpisodeOptions) -> Bools:
+def _terminated(rows: RowTable, options: EpisodeOptions) -> Bools:
     """Tell whether an episode that ends at each row has terminated."""
     if options.terminal:
         return rows.flag("terminal")
     return ~rows.flag("truncated") & (options.ends == "terminal")
 
 
-def _rows_with_gaps(rows: TypedRows, first: Bools, censored: Bools, log_format: LogFormat) -> Bools:
+def _rows_with_gaps(rows: RowTable, first: Bools, censored: Bools, log_format: LogFormat) -> Bools:
     """Rows that lack a value which they need. That is an error, unless a policy allows it."""
     options = log_format.episodes
     rewarded = True if options.stop else ~censored
@@ -144,7 +144,7 @@ def _rows_with_gaps(rows: TypedRows, first: Bools, censored: Bools, log_format: 
     return gaps
 
 
-def _durations(rows: TypedRows, column: str) -> Floats:
+def _durations(rows: RowTable, column: str) -> Floats:
     durations = rows.table["duration"].fill_null(0).to_numpy()
     if (negative := durations < 0).any():
         raise InputError(f"{rows.place(negative)}, column '{column}': the duration is negative.")
@@ -165,7 +165,7 @@ def _groups(table: pl.DataFrame, first: Bools, log_format: LogFormat) -> dict[st
     return groups
 
 
-def _held_episodes(site: str, rows: TypedRows, first: Bools, options: EpisodeOptions) -> Bools:
+def _held_episodes(site: str, rows: RowTable, first: Bools, options: EpisodeOptions) -> Bools:
     if not isinstance(options.holdout, float):
         return rows.flag("held")[first]
     episodes = int(first.sum())

@@ -40,9 +40,7 @@ def applied(name: str, function: PolicyFunction, frame: Any, logged: pl.Series) 
         return _as_actions(name, _per_row(name, answer, len(logged)))
     actions = _as_actions(name, np.array(list(answer), object)).to_list()
     try:
-        table = np.array(
-            [_per_row(name, probabilities, len(logged)) for probabilities in answer.values()], float
-        )
+        table = np.array([_per_row(name, cells, len(logged)) for cells in answer.values()], float)
     except (TypeError, ValueError) as error:
         raise InputError(f"The policy '{name}' gives a probability that is no number.") from error
     totals = np.atleast_1d(table.sum(axis=0))

@@ -10,7 +10,7 @@ from hftd.types import Bools
 
 
 @dataclass(frozen=True)
-class TypedRows:
+class RowTable:
     """`account` is that of the files, to which the column `file` points."""
 
     table: pl.DataFrame

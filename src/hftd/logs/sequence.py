@@ -13,7 +13,7 @@ from hftd.errors import InputError
 from hftd.logs.account import Account, ReadingWarning
 from hftd.logs.cells.dates import CLOCK, DAY, Positions
 from hftd.logs.options import EpisodeOptions
-from hftd.logs.rows import TypedRows
+from hftd.logs.rows import RowTable
 from hftd.types import Bools, Ints
 
 # In shuffled rows, half of all steps go forward. A file in sequence has at least this share.
@@ -29,7 +29,7 @@ def sequence_warnings(
     """`table` is sorted. `orders` says how each file's order column was read."""
     if options.stop and not options.order:
         return
-    rows = TypedRows(table, account)
+    rows = RowTable(table, account)
     goes_on = ~rows.changes("site")
     if options.episode:
         goes_on &= ~rows.changes("episode")
@@ -54,7 +54,7 @@ def sequence_warnings(
 
 
 def _across_files(
-    rows: TypedRows, crosses: Bools, orders: Mapping[int, Positions], column: str
+    rows: RowTable, crosses: Bools, orders: Mapping[int, Positions], column: str
 ) -> Iterator[ReadingWarning]:
     """Require an episode that goes on in another file to count time alike in both."""
     files = rows.table["file"].to_numpy()
@@ -78,7 +78,7 @@ def _across_files(
 
 
 def _past_midnight(
-    rows: TypedRows, in_one_file: Bools, jumps: Ints, column: str
+    rows: RowTable, in_one_file: Bools, jumps: Ints, column: str
 ) -> ReadingWarning | None:
     """A gap of over half a day, which the file's own order does not bear out."""
     gaps = rows.table["order"].diff().fill_null(0).to_numpy()
@@ -94,7 +94,7 @@ def _past_midnight(
 
 
 def _against_its_file(
-    rows: TypedRows, goes_on: Bools, in_one_file: Bools, jumps: Ints
+    rows: RowTable, goes_on: Bools, in_one_file: Bools, jumps: Ints
 ) -> Bools | None:
     """The rows that the order moves, in a file that is otherwise in sequence either way round."""
     files = rows.table["file"].to_numpy()
@@ -133,7 +133,7 @@ def _excess_of_forward_steps(episode: Ints, row: pl.Series) -> float:
 
 
 def _episodes_in_pieces(
-    rows: TypedRows, in_one_file: Bools, options: EpisodeOptions
+    rows: RowTable, in_one_file: Bools, options: EpisodeOptions
 ) -> Iterator[ReadingWarning]:
     """Warn of episodes in pieces, which without an order is the only sign of two sites' in one."""
     if options.site or not options.episode:

@@ -8,12 +8,12 @@ import polars as pl
 from hftd.errors import InputError
 from hftd.logs.options import EpisodeOptions
 from hftd.logs.periods import SAME_TIME
-from hftd.logs.rows import TypedRows
+from hftd.logs.rows import RowTable
 from hftd.logs.site_log import SiteLog
 from hftd.types import Floats
 
 
-def timed(log: SiteLog, rows: TypedRows, options: EpisodeOptions) -> SiteLog:
+def timed(log: SiteLog, rows: RowTable, options: EpisodeOptions) -> SiteLog:
     """The log of these rows, with their times if the options need them."""
     if options.stop:
         log = _as_periods(log, rows, options)
@@ -23,7 +23,7 @@ def timed(log: SiteLog, rows: TypedRows, options: EpisodeOptions) -> SiteLog:
     return _within(log, options.horizon) if options.horizon else log
 
 
-def _as_periods(log: SiteLog, rows: TypedRows, options: EpisodeOptions) -> SiteLog:
+def _as_periods(log: SiteLog, rows: RowTable, options: EpisodeOptions) -> SiteLog:
     stop = rows.table["stop"].to_numpy()
     start = np.roll(stop, 1)
     start[log.starts] = 0.0
@@ -42,7 +42,7 @@ def _as_periods(log: SiteLog, rows: TypedRows, options: EpisodeOptions) -> SiteL
 
 
 def _require_adjoining(
-    rows: TypedRows, start: Floats, previous_stop: Floats, options: EpisodeOptions
+    rows: RowTable, start: Floats, previous_stop: Floats, options: EpisodeOptions
 ) -> None:
     apart = ~np.isclose(start, previous_stop, rtol=SAME_TIME, atol=0)
     if not apart.any():

@@ -97,17 +97,15 @@ class Vocabularies:
         everyone = list(self._sites_by_levels)
         fullest = [level for level in everyone if not any(level < other for other in everyone)]
         for one, other in itertools.combinations(fullest, 2):
-            only_in_one = one - other
+            ours = one - other
             others = other - one
             is_judged = self._can_be_judged(one) and self._can_be_judged(other)
             # Two levels do not both abbreviate another site's by chance.
-            if _abbreviates(only_in_one, others) and (
-                is_judged or min(len(only_in_one), len(others)) > 1
-            ):
-                return only_in_one, others
+            if _abbreviates(ours, others) and (is_judged or min(len(ours), len(others)) > 1):
+                return ours, others
             are_apart = len(fullest) <= MOST_VOCABULARIES and _mostly_apart(one, other)
             if is_judged and (are_apart or _shifted(one, other)):
-                return only_in_one, others
+                return ours, others
         return None
 
     def _can_be_judged(self, levels: Levels) -> bool:
@@ -115,9 +113,7 @@ class Vocabularies:
         return len(levels) <= FEW_LEVELS and rows >= ROWS_PER_LEVEL * len(levels)
 
     def _sites_with(self, levels: Levels) -> str:
-        having = (
-            sites_with for all_own, sites_with in self._sites_by_levels.items() if levels <= all_own
-        )
+        having = (sites for theirs, sites in self._sites_by_levels.items() if levels <= theirs)
         return self._site_names(sorted(itertools.chain.from_iterable(having)))
 
     def _sites_writing(self, level: str) -> str:

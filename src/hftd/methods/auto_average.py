@@ -34,9 +34,7 @@ def with_best_average(
     """
     rounds = candidates[0].rounds
     starts = np.unique(np.round(np.geomspace(1, rounds, GRID_POINTS))) - 1
-    errors = np.array(
-        [_errors(candidate, conditioning, weights, starts) for candidate in candidates]
-    )
+    errors = np.array([_errors(step, conditioning, weights, starts) for step in candidates])
     best, start = np.unravel_index(np.argmin(errors), errors.shape)
     return replace(candidates[best], averaged_share=float(1 - starts[start] / rounds))
 

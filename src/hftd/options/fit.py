@@ -93,12 +93,10 @@ class WordingOptions(Settings):
     """What the summary and the report call things. They change no number."""
 
     reward_label: Annotated[
-        str | None,
-        Option("What a return is, like 'days alive'.", "a few words", "WORDS"),
+        str | None, Option("What a return is, like 'days alive'.", "a few words", "WORDS")
     ] = None
     episode_label: Annotated[
-        str | None,
-        Option("What one episode is, like 'patient'.", "a word or two", "WORDS"),
+        str | None, Option("What one episode is, like 'patient'.", "a word or two", "WORDS")
     ] = None
 
 

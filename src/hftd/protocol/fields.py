@@ -115,9 +115,7 @@ def _checked_array(array: Any, axes: tuple[Axis, ...], lengths: Lengths) -> Floa
     if not isinstance(array, np.ndarray) or array.dtype.kind not in "fiu":
         raise ValueError("has the wrong shape or type")
     wanted = [lengths[axis] if isinstance(axis, str) else axis for axis in axes]
-    fitting = [
-        length in (None, actual) for length, actual in zip(wanted, array.shape, strict=False)
-    ]
+    fitting = [length in (None, size) for length, size in zip(wanted, array.shape, strict=False)]
     if axes and not (array.ndim == len(axes) and all(fitting)):
         raise ValueError("has the wrong shape or type")
     if not np.isfinite(array).all():

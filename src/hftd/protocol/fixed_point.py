@@ -60,10 +60,7 @@ def from_fractions(numbers: Sequence[Fraction | float], width: Width) -> Integer
 def to_fractions(integers: Integers) -> list[Fraction]:
     unit = 1 << Width(len(integers)).fraction_bits
     columns = np.ascontiguousarray(integers.T, LIMB)
-    return [
-        Fraction(int.from_bytes(column.tobytes(), "little", signed=True), unit)
-        for column in columns
-    ]
+    return [Fraction(int.from_bytes(row.tobytes(), "little", signed=True), unit) for row in columns]
 
 
 def from_floats(numbers: Floats, width: Width) -> Integers:
@@ -98,9 +95,7 @@ def to_floats(integers: Integers) -> Floats:
 
 def total(summands: Sequence[Integers]) -> Integers:
     def sums(some: slice) -> Ints:
-        return np.asarray(
-            np.sum([summand[:, some] for summand in summands], axis=0, dtype=np.int64)
-        )
+        return np.asarray(np.sum([term[:, some] for term in summands], axis=0, dtype=np.int64))
 
     return by_columns(summands[0].shape, sums)
 

@@ -67,12 +67,7 @@ def name_rows(axes: Axes, names: Sequence[str]) -> None:
 
 
 def line_with_band(
-    axes: Axes,
-    x: Any,
-    mean: Any,
-    standard_error: Any,
-    index: int,
-    label: str | None,
+    axes: Axes, x: Any, mean: Any, standard_error: Any, index: int, label: str | None
 ) -> None:
     """Draw a line on a logarithmic axis, where a 95% band is symmetric too."""
     mean = np.maximum(np.asarray(mean, float), 1e-300)

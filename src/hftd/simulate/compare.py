@@ -58,7 +58,7 @@ def compare(
         [('hftd', 0.05), ('fedtd', 0.1)]
     """
     base = checked_config({"repeats": DEFAULT_REPEATS, **config_values(config, overrides)})
-    usable = [method.name for method in BUILT_IN if _can_run(method, base)]
+    usable = [line.name for line in BUILT_IN if _can_run(line, base)]
     names = list(dict.fromkeys(map(str, methods or usable)))
     own_steps = dict(step_sizes or {})
     if strangers := own_steps.keys() - set(names):
@@ -141,11 +141,9 @@ def _files(result: Comparison) -> dict[str, bytes]:
     from hftd.reports.simulations import plots
 
     columns = [name for name in MethodResult.model_fields if name != "curve"]
-    rows = [[getattr(method, name) for name in columns] for method in result.methods]
+    rows = [[getattr(line, name) for name in columns] for line in result.methods]
     points = [
-        (method.method, *row)
-        for method in result.methods
-        for row in frames.curve_rows(method.curve)
+        (line.method, *row) for line in result.methods for row in frames.curve_rows(line.curve)
     ]
     return {
         "config.toml": toml_bytes(result.config),

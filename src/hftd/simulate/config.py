@@ -21,10 +21,7 @@ _NAME_PYTHON_FILES = ("training.method", "training.step_schedule", "environment.
 _FUNCTIONS = ("environment.policy", "environment.features")
 _ARRAYS = [f"environment.{name}" for name in (*array_sources.REQUIRED, *array_sources.OPTIONAL)]
 # Setting one of these takes the other out of the configuration that is overridden.
-_ALTERNATIVES = {
-    "environment.kappa2": "heterogeneity",
-    "environment.heterogeneity": "kappa2",
-}
+_ALTERNATIVES = {"environment.kappa2": "heterogeneity", "environment.heterogeneity": "kappa2"}
 
 
 class Config(Settings):

@@ -9,7 +9,7 @@ from hftd.site.problem import TDProblem
 from hftd.site.rows import Rows
 from hftd.site.site import SumOverRows
 from hftd.site.systems.effort import Workload
-from hftd.td.wide_solver import MEASURED, SolverRequest, SolverResponse
+from hftd.td.wide_solver import MEASURED, Operands, Products
 from hftd.types import Floats
 
 Columns = Annotated[Floats, Shape("features", None)]
@@ -17,8 +17,8 @@ SparseColumns = Annotated[Scattered, SomeRows("features", None)]
 
 
 @dataclass(frozen=True)
-class ProductRequest(SolverRequest):
-    """A `SolverRequest` for the A of one problem, with the shapes that are checked on its way."""
+class ProductRequest(Operands):
+    """A `Operands` for the A of one problem, with the shapes that are checked on its way."""
 
     models: Columns
     pulls: Columns
@@ -28,16 +28,16 @@ class ProductRequest(SolverRequest):
 
 @dataclass(frozen=True)
 class ProductSums(Part):
-    """A `SolverResponse` as a weighted sum. A site sends the rows of its own features alone."""
+    """A `Products` as a weighted sum. A site sends the rows of its own features alone."""
 
     products: SparseColumns
     value_squares: Annotated[Floats, Shape(MEASURED)]
     changes: SparseColumns
 
-    def response(self) -> SolverResponse:
-        return SolverResponse(self.products.to_array(), self.value_squares, self.changes.to_array())
+    def response(self) -> Products:
+        return Products(self.products.to_array(), self.value_squares, self.changes.to_array())
 
-    def fits(self, request: SolverRequest) -> bool:
+    def fits(self, request: Operands) -> bool:
         widths = [array.pieces[0][1].shape[1] for array in (self.products, self.changes)]
         wanted = [request.models.shape[1] - MEASURED, request.pulls.shape[1]]
         return widths == wanted and bool((self.value_squares >= 0).all())

@@ -77,9 +77,7 @@ def _rejoined_options(options: FitOptions, header: Sequence[str]) -> FitOptions:
     values = options.as_json()
     for key in ("features", "categorical"):
         values[key] = _rejoined(values[key], ",", columns)
-    values["interactions"] = [
-        _rejoined(factors, ":", columns) for factors in values["interactions"]
-    ]
+    values["interactions"] = [_rejoined(term, ":", columns) for term in values["interactions"]]
     for tiles in values["tiles"]:
         tiles["columns"] = _rejoined(tiles["columns"], ":", columns)
     return options.checked(values)

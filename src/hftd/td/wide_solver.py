@@ -27,7 +27,7 @@ NUMBERS_IN_CACHE = 2**15
 
 
 @dataclass(frozen=True)
-class SolverRequest:
+class Operands:
     """What the rows are asked. Each array has a row per feature.
 
     Attributes:
@@ -45,7 +45,7 @@ class SolverRequest:
 
 
 @dataclass(frozen=True)
-class SolverResponse:
+class Products:
     """`changes` holds Σ DᵢΔᵢ over the sites, for each system with local steps."""
 
     products: Floats
@@ -155,7 +155,7 @@ class WideSolver:
         """A row for each system."""
         return np.array([subspace.solution for subspace in self.subspaces])
 
-    def request(self) -> SolverRequest:
+    def request(self) -> Operands:
         """Return the request for the next exchange, whose response goes to `absorb`."""
         self._asked = []
         for index, (system, subspace) in enumerate(zip(self.systems, self.subspaces, strict=True)):
@@ -169,7 +169,7 @@ class WideSolver:
         self.state.milestones = updated_milestones(self.state.milestones, now, self.effort.fall)
         earlier = self.state.milestones[0].solution
         stepping = list(zip(self.systems, self.subspaces, strict=True)) * self.effort.local_steps
-        return SolverRequest(
+        return Operands(
             transposed=self.transposed,
             models=self._as_columns(
                 [*(vectors for _, vectors in self._asked), blend, blend - earlier]
@@ -182,7 +182,7 @@ class WideSolver:
             ),
         )
 
-    def absorb(self, response: SolverResponse) -> None:
+    def absorb(self, response: Products) -> None:
         # These are the values from before this exchange.
         size, distance = response.value_squares
         gap = math.sqrt(distance / size) if size else 1.0
@@ -197,7 +197,7 @@ class WideSolver:
         self.state.converged = is_solved or (is_close and self._can_trust_gaps())
         self.state.gaps.append(self._residual if is_solved else gap)
 
-    def _move(self, response: SolverResponse) -> None:
+    def _move(self, response: Products) -> None:
         products = _as_vectors(response.products)
         subspaces = self.subspaces
         for (index, direction), product in zip(self._asked, products, strict=True):

@@ -26,10 +26,7 @@ def check_values(name: str, value: Any) -> None:
     """Refuse dicts and lists that are nested too deeply."""
     containers = [value] if isinstance(value, dict | list) else []
     for _ in range(limits.NESTING):
-        contents = (
-            container.values() if isinstance(container, dict) else container
-            for container in containers
-        )
+        contents = (node.values() if isinstance(node, dict) else node for node in containers)
         containers = [
             item for content in contents for item in content if isinstance(item, dict | list)
         ]

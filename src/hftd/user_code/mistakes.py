@@ -28,12 +28,8 @@ def mistakes_explained(method: str, verdict: str, remedy: str = "") -> Iterator[
 def described(error: BaseException) -> str:
     """The last line of the user's own that led to the error, and the error's words."""
     frames = traceback.extract_tb(error.__traceback__)
-    users_frames = [frame for frame in frames if not _in_library(Path(frame.filename))]
-    place = (
-        f" at {Path(users_frames[-1].filename).name}, line {users_frames[-1].lineno}"
-        if users_frames
-        else ""
-    )
+    theirs = [frame for frame in frames if not _in_library(Path(frame.filename))]
+    place = f" at {Path(theirs[-1].filename).name}, line {theirs[-1].lineno}" if theirs else ""
     words = str(error).strip().rstrip(".") or type(error).__name__
     return f"{place}: {words}{'' if words.endswith('?') else '.'}"
 

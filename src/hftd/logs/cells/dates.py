@@ -15,7 +15,7 @@ ISO = "dates, year first"
 SHORT_YEAR_FIRST = "dates, short year first"
 
 _CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
-_AFTER_DATE = ("", *(f" {clock}" for clock in _CLOCKS), " %H:%M:%S%.f%#z", " %H:%M%#z")
+_AFTER_DATE = ("", *(f" {form}" for form in _CLOCKS), " %H:%M:%S%.f%#z", " %H:%M%#z")
 _LONG_YEAR = r"^\d\d?-\d\d?-\d{4}"
 SHORT_YEAR = r"^\d\d?[-./]\d\d?[-./]\d\d?\b|^\d\d?-?[A-Za-z]{3}-?\d\d\b"
 _BY_NAME = ("%d-%b-%y", "%d-%b-%Y", "%d%b%y", "%d%b%Y", "%d %B %Y", "%B %d, %Y", "%B %d %Y")
@@ -74,12 +74,10 @@ def readings(text: pl.Series, date_format: str | None) -> dict[str, pl.Series]:
     text = text.str.replace(r"([A-Za-z]\d+):", "${1} ")  # SAS writes 05JAN2024:10:30:00.
     text = text.str.replace(r"^(\d{4}-\d\d)$", "${1}-01").str.replace(r" ([+-]\d\d)", "${1}")
     clocks = text.set(~text.str.contains(r"^\d\d?:"), None)
-    found = {
-        CLOCK: _first_match("1970-01-01 " + clocks, [f"%Y-%m-%d {clock}" for clock in _CLOCKS])
-    }
+    found = {CLOCK: _first_match("1970-01-01 " + clocks, [f"%Y-%m-%d {form}" for form in _CLOCKS])}
     for way, (shape, dates) in _WAYS.items():
         fitting = text.set(~text.str.contains(shape), None)
-        formats = [date + clock for date, clock in itertools.product(dates, _AFTER_DATE)]
+        formats = [date + form for date, form in itertools.product(dates, _AFTER_DATE)]
         found[way] = _first_match(fitting, formats)
     return found
 

@@ -139,14 +139,13 @@ def numbers_or_labels(sheet: Sheet, name: str) -> pl.Series:
 
     # What would be missing among numbers, such as "None", may be a level.
     sheet.account.missing_markers.pop(name, None)
-    warnings = {
+    signs = {
         "it mixes text and numbers": count > 0,
         "it holds durations, which a --time-unit would make numbers": are_durations,
         "it is mostly yes and no": words.str.to_lowercase().unique().is_in(list(WORDS)).sum() >= 2,
     }
-    for warning in (warning for warning, holds in warnings.items() if holds):
+    for sign in (sign for sign, holds in signs.items() if holds):
         sheet.account.warn(
-            name,
-            f"it is read as a category, but {warning}. If it is one, list it in --categorical.",
+            name, f"it is read as a category, but {sign}. If it is one, list it in --categorical."
         )
     return labels(sheet, name)

@@ -85,11 +85,8 @@ def _borne_out_by_any_column(sheet: Sheet) -> set[str]:
     """Unused columns count only for the likelier mark, since they may hold codes like 2.1."""
     likelier = _USUAL_WITH.get(sheet.delimiter or "") or min(sheet.earlier_marks, default=".")
     samples = (column.head(_SAMPLE) for column in sheet.frame if column.dtype == pl.String)
-    return (
-        {likelier}
-        if any(_proven_mark(_marked(sample)) == likelier for sample in samples)
-        else set()
-    )
+    is_shown = any(_proven_mark(_marked(sample)) == likelier for sample in samples)
+    return {likelier} if is_shown else set()
 
 
 def _telling_cells(sheet: Sheet, name: str) -> pl.Series:

@@ -79,13 +79,7 @@ def _sheet(
     limits.check(f"rows in {name}", rows, limits.LOG_ROWS, "Use a sample of its episodes.")
     stored_names = stored.collect_schema().names()
     implied = _implied_columns(notes, wanted, partition)
-    table = stored.with_columns(
-        **{
-            column_name: implied[column_name]
-            for column_name in implied
-            if column_name not in stored_names
-        }
-    )
+    table = stored.with_columns(**{key: implied[key] for key in implied if key not in stored_names})
     header = table.collect_schema().names()
     chosen = wanted.positions(name, header)
     frame = table.select(pl.nth(chosen)).collect()

@@ -105,11 +105,7 @@ def _likeliest_header(lines: list[str], wanted: Wanted) -> _TextHeader | None:
             return -1, False, 0
         return hits, not is_spaced, width
 
-    best = max(
-        (candidate for candidate in _possible_headers(lines) if any(candidate.names)),
-        key=score,
-        default=None,
-    )
+    best = max((row for row in _possible_headers(lines) if any(row.names)), key=score, default=None)
     if best is None or len(best.names) > 1:
         return best
     if not wanted.names and (spaced := _spaced_like_its_rows(best, lines)):

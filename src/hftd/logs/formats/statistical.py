@@ -44,9 +44,7 @@ def read_statistical(
         )
         # The reader sets memory aside for the rows that a file claims to have.
         limits.check(f"rows in {name}", notes.number_rows or 0, len(data), "It is damaged.")
-        header = [
-            notes.column_names[position] for position in wanted.positions(name, notes.column_names)
-        ]
+        header = [notes.column_names[at] for at in wanted.positions(name, notes.column_names)]
         frame, _ = read(io.BytesIO(data), usecols=header, encoding=encoding, output_format="polars")
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
         raise InputError(

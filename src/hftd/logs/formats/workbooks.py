@@ -69,9 +69,7 @@ def _likeliest_header(
             headers.append(_Header(header_score(names, wanted.names), title, row, names))
     best = max(headers, key=lambda header: header.score, default=None)
     hits = best.score[0] if best else 0
-    rivals = list(
-        dict.fromkeys(candidate.title for candidate in headers if candidate.score[0] == hits > 0)
-    )
+    rivals = list(dict.fromkeys(row.title for row in headers if row.score[0] == hits > 0))
     if len(rivals) > 1:
         raise InputError(
             f"In {name}, the sheets {listing(rivals)} all have these columns. Choose one "
@@ -107,11 +105,7 @@ class _Body(NamedTuple):
         try:
             return self._columns(everything)
         except fastexcel.UnsupportedColumnTypeCombinationError:
-            used = [
-                sheet_name
-                for sheet_name in everything
-                if wanted.includes(self.header.names[sheet_name])
-            ]
+            used = [place for place in everything if wanted.includes(self.header.names[place])]
             return self._columns(everything, "string") | self._columns(used)
 
     def _restore_numbers(self, columns: dict[int, pl.Series], positions: list[int]) -> None:

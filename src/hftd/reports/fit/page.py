@@ -3,15 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from hftd.display.blocks import (
-    LIMIT_95,
-    Block,
-    Points,
-    Table,
-    interval,
-    rounded,
-    with_interval,
-)
+from hftd.display.blocks import LIMIT_95, Block, Points, Table, interval, rounded, with_interval
 from hftd.display.summary import blocks_of
 from hftd.errors import listing
 from hftd.reports.fit.plots import fit_plots

@@ -16,7 +16,7 @@ from hftd.site.systems.effort import Workload
 from hftd.td.features import Features
 from hftd.td.traces import discounted_sums
 from hftd.td.transitions import Transitions
-from hftd.td.wide_solver import MEASURED, SolverRequest, SolverResponse
+from hftd.td.wide_solver import MEASURED, Operands, Products
 from hftd.types import Bools, Floats, Ints
 
 # A site's step sizes on a feature add up to about this in a round, however often it meets it.
@@ -122,8 +122,8 @@ class SparseOperator:
         return sparse_sums.weighted_sums(self._log, self.size, weights)
 
     def respond(
-        self, request: SolverRequest, workload: Workload, own_rows: Ints, weight: float = 1.0
-    ) -> SolverResponse:
+        self, request: Operands, workload: Workload, own_rows: Ints, weight: float = 1.0
+    ) -> Products:
         """Return the response, times `weight`.
 
         Our features are the `own_rows` of the request's arrays.
@@ -140,7 +140,7 @@ class SparseOperator:
             deadline = began + (workload.seconds or math.inf) * min(1, some.stop / lanes)
             local_changes = self._local_changes(*anchors, request.transposed, workload, deadline)
             changes[:, some] = weight * self.squares[:, None] * local_changes
-        return SolverResponse(products, squares[directions:], changes)
+        return Products(products, squares[directions:], changes)
 
     def _local_changes(
         self, pulls: Floats, decays: Floats, transposed: bool, workload: Workload, deadline: float
@@ -182,5 +182,5 @@ def compile_kernels() -> None:
     system.block_sums(first)
     system.weighted_sums(np.ones((1, WIDTH)))
     for lanes in (one, np.ones((1, 2))):
-        request = SolverRequest(False, np.ones((1, 1 + MEASURED)), lanes, lanes)
+        request = Operands(False, np.ones((1, 1 + MEASURED)), lanes, lanes)
         system.respond(request, Workload(passes=1), first)
