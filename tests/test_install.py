@@ -8,6 +8,8 @@ import subprocess
 import pytest
 from known import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 def run(*arguments, cwd, check=True):
     done = subprocess.run(arguments, cwd=cwd, capture_output=True, text=True)

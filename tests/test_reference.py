@@ -64,6 +64,7 @@ def test_its_examples_run(name, tmp_path, monkeypatch, short_reproduction):
     run_examples(name)
 
 
+@pytest.mark.slow
 def test_the_examples_of_studies_run(tmp_path):
     """Side by side, since each spends most of its time waiting for Flower."""
     pytest.importorskip("flwr")

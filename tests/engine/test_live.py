@@ -174,6 +174,7 @@ def test_a_policy_that_fails_during_training_stops_it(monkeypatch):
         hftd.run({"environment": LAKE | {"policy": "own_tasks:fails_late"}})
 
 
+@pytest.mark.slow
 def test_ray_gives_the_result_of_one_process_though_a_worker_is_killed(tmp_path):
     pytest.importorskip("ray")
     policy = {"policy": "own_tasks:kills_its_worker", "policy_folder": str(ROOT / "tests")}
@@ -197,6 +198,7 @@ def test_ray_where_it_cannot_help_gets_a_word():
     assert "Ray was not used" in hftd.run({"environment": CAR}, ray="local").warnings[0]
 
 
+@pytest.mark.slow
 def test_a_local_ray_stays_on_loopback_if_it_was_imported_before():
     pytest.importorskip("ray")
     code = """

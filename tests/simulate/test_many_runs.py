@@ -41,6 +41,7 @@ def test_a_comparison_gives_every_method_the_same_samples(two_agents):
     ]
 
 
+@pytest.mark.slow
 def test_ray_gives_the_same_table_for_a_users_method_after_a_worker_is_killed(tmp_path):
     pytest.importorskip("ray")
     (tmp_path / "fatal.py").write_text(

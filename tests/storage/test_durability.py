@@ -62,6 +62,7 @@ def printed(done):
 
 
 @pytest.mark.parametrize("job", JOBS)
+@pytest.mark.slow
 def test_work_killed_at_a_random_moment_resumes_to_the_same_bits(tmp_path, job):
     alone = printed(command(*JOBS[job], "--json"))
     folder = tmp_path / job

@@ -22,6 +22,8 @@ from hftd.study.flower.processes import Child, free_port
 
 LOG = small_log(episodes=40, sites=["north", "south"])
 
+pytestmark = pytest.mark.slow
+
 
 def test_two_sites_get_the_in_process_model_and_strangers_are_refused(tmp_path, monkeypatch):
     from hftd.study.flower import superlink
@@ -92,8 +94,7 @@ def test_two_sites_get_the_in_process_model_and_strangers_are_refused(tmp_path, 
         "census",
         "gains",
         *["step"] * 3,
-        "evaluate",
-        "profile",
+        *("influences", "site-influences", "calibrate", "personalize", "holdout"),
         "finish",
     ]
     assert not (tmp_path / "ran").exists()

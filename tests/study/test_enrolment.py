@@ -19,6 +19,7 @@ from hftd.settings.table import read_toml
 from hftd.study.enrolment import advice
 from hftd.study.flower import supernode
 from hftd.study.flower.processes import Child
+from hftd.study.previewing import QUERIES
 from hftd.study.settings import SiteSettings
 
 NAMES = ["north", "south", "west"]
@@ -104,8 +105,13 @@ def test_a_site_of_release_1_pools_nothing_and_does_not_insist():
 
 
 def test_the_process_for_a_message_starts_without_the_heavy_packages():
-    code = "import sys, hftd.study.flower.client_app, hftd.fitting.coordinator; print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    code = (
+        "import sys, hftd.study.flower.client_app\n"
+        "from hftd.study import responder\n"
+        "for name in sys.argv[1:]: responder.query_kind(name)\n"
+        "print(*sys.modules)"
+    )
+    modules = subprocess.check_output([sys.executable, "-c", code, *QUERIES], text=True).split()
     assert {"numba", "polars", "matplotlib", "scipy.stats"}.isdisjoint(modules)
 
 

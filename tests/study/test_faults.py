@@ -18,7 +18,6 @@ from hftd.engine.stepper import compile_steppers
 from hftd.protocol.sites import Regroup
 from hftd.site.setup import Setup
 from hftd.site.systems.sparse_operator import compile_kernels
-from hftd.solvers import choice as occurring
 from hftd.storage.checkpoints import Checkpoint
 from hftd.storage.jobs import Resources
 from hftd.study.remote_sites import RemoteSites
@@ -52,7 +51,7 @@ class Grid:
         ((content, node),) = messages
         request = wire.unpacked(content)
         reply = Responder(self.folders[node]).reply(request)
-        is_step = request["queries"][0][0] in ("step", "sweep")
+        is_step = request["queries"][0][0] in ("step", "multiply")
         self.rounds += is_step and node == 0
         if is_step and node == 2:
             update = self.tamper(reply["parts"][0], self.rounds)
@@ -396,7 +395,7 @@ WIDE["categorical"] = ["step"]
 @pytest.fixture
 def wide_study(study, tmp_path, monkeypatch):
     """Its sites withhold nothing, and most features lie outside the block."""
-    monkeypatch.setattr(occurring, "BLOCK_FEATURES", 4)
+    monkeypatch.setattr("hftd.td.wide_system.BLOCK_FEATURES", 4)
     compile_kernels()
 
     def make(*arguments, **options):

@@ -13,6 +13,8 @@ from hftd.study.flower.processes import Child, free_port
 LOG = small_log(episodes=40)
 NAMES = ["north", "south", "west"]
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.skipif(not (shutil.which("nginx") or os.environ.get("CI")), reason="It needs nginx.")
 def test_sites_that_join_first_behind_nginx_get_the_in_process_model(tmp_path):

@@ -16,7 +16,6 @@ from whole_study import Killed, WholeStudy, amend
 import hftd
 from hftd.protocol import fixed_point, masks
 from hftd.settings.table import read_toml
-from hftd.solvers import choice as occurring
 from hftd.storage.checkpoints import Checkpoint
 
 LOG = small_log(episodes=20, sites=["east", "north", "south", "west"])
@@ -32,7 +31,7 @@ KINDS = {
 
 @pytest.fixture(autouse=True)
 def most_features_lie_outside_the_block(monkeypatch):
-    monkeypatch.setattr(occurring, "BLOCK_FEATURES", 4)
+    monkeypatch.setattr("hftd.td.wide_system.BLOCK_FEATURES", 4)
 
 
 def masked_exchanges(study):
@@ -229,7 +228,7 @@ def masks_used(monkeypatch):
     return used
 
 
-@pytest.mark.parametrize(("options", "query"), [(IN_ROUNDS, "step"), (WIDE, "sweep")])
+@pytest.mark.parametrize(("options", "query"), [(IN_ROUNDS, "step"), (WIDE, "multiply")])
 def test_killed_sites_and_coordinators_go_on_with_new_masks(
     tmp_path, monkeypatch, masks_used, options, query
 ):

@@ -7,7 +7,6 @@ from known import SMALL_FIT, small_log
 from whole_study import WholeStudy
 
 import hftd
-from hftd.solvers import choice as occurring
 from hftd.tasks.site_copy import ROUGH_INTERVALS
 
 LOG = small_log(episodes=30).with_columns(team=pl.col("episode") % 7)
@@ -54,7 +53,7 @@ OF_THE_STUDY = (
 
 @pytest.fixture(autouse=True)
 def most_features_lie_outside_the_block(monkeypatch):
-    monkeypatch.setattr(occurring, "BLOCK_FEATURES", 4)
+    monkeypatch.setattr("hftd.td.wide_system.BLOCK_FEATURES", 4)
 
 
 def figures(result):
@@ -96,7 +95,7 @@ def test_a_fit_is_the_one_in_process(tmp_path, case):
     study = WholeStudy(tmp_path, log, **SMALL_FIT | options)
     found = study.serve()
     assert found.deployment["secure"]
-    assert not (found.sites or found.model.personalized or found.model.site_changes)
+    assert not (found.sites or found.model.site_changes)
     assert without_sites(figures(found)) == about(without_sites(figures(expected)))
     assert found.exchanges <= expected.exchanges + 1
     for row in expected.sites:
@@ -105,7 +104,7 @@ def test_a_fit_is_the_one_in_process(tmp_path, case):
         assert (ROUGH_INTERVALS in own.notes) == (case in ("unlike", "wide"))
         assert_the_same_row(own, *own.sites, row)
         if options.get("personalize"):
-            assert list(own.model.personalized or own.model.site_changes) == [row.name]
+            assert list(own.model.site_changes) == [row.name]
             rows = log.filter(site=row.name)
             values = hftd.predict(expected, rows, site=row.name).values
             assert hftd.predict(own, rows, site=row.name).values == about(values)

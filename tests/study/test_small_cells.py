@@ -14,7 +14,6 @@ from whole_study import WholeStudy
 import hftd
 from hftd.logs.reading import read_logs
 from hftd.site.small_cells.columns import without_small_cells
-from hftd.solvers import choice as occurring
 from hftd.tasks.configuration import fit_options
 from hftd.tasks.log_task import log_format
 
@@ -56,7 +55,7 @@ def sent_by_west(study, query):
 @pytest.mark.parametrize("secure", [False, True])
 @pytest.mark.parametrize("case", CASES)
 def test_a_level_of_one_patient_appears_nowhere(tmp_path, monkeypatch, case, secure):
-    monkeypatch.setattr(occurring, "BLOCK_FEATURES", 4)
+    monkeypatch.setattr("hftd.td.wide_system.BLOCK_FEATURES", 4)
     study = WholeStudy(tmp_path, LOG, secure=secure, min_cell=5, **FIT | CASES[case])
     result = study.serve()
     assert RARE not in everything_sent(study)
@@ -203,11 +202,11 @@ def test_a_preview_shows_what_a_study_then_sends_and_writes_nothing(tmp_path):
         **dict.fromkeys(asked, "masked"),
         "vocabulary": "openly",
         "census": "not at all",
-        "profile": "not at all",
+        "site-influences": "not at all",
     }
 
 
-def test_a_preview_shows_the_doubts_about_the_file(tmp_path):
+def test_a_preview_shows_the_warnings_about_the_file(tmp_path):
     log = LOG.with_columns(pl.col("illness").replace(RARE, "ILLNESS 1"))
     preview = hftd.study.preview(WholeStudy(tmp_path, log, min_cell=5, **FIT).folders["west"])
     assert "ILLNESS 1" not in preview.names["illness"]

@@ -10,7 +10,7 @@ from hftd.engine import layout
 from hftd.engine.groups import work_on_round
 from hftd.engine.intrinsics import WIDTH, atomic_swap, load, store
 from hftd.engine.jit import inlined, with_inlined_methods
-from hftd.engine.layout import Array, FeatureTable, Lanes, Regime, Round, Source, State
+from hftd.engine.layout import Array, FeatureTable, Lanes, RawSchedule, Round, Source, State
 from hftd.engine.queues import Queues
 from hftd.engine.robust import combine_robustly
 from hftd.engine.turns import run_stage
@@ -22,7 +22,7 @@ class LaneCohort(NamedTuple):
 
     source: Source | Queues
     table: FeatureTable
-    rule: Regime
+    rule: RawSchedule
     state: State
     work: Round
     lanes: Lanes
@@ -65,5 +65,5 @@ class LaneCohort(NamedTuple):
 
 
 @inlined
-def _groups(rule: Regime, board: Array) -> int:
+def _groups(rule: RawSchedule, board: Array) -> int:
     return int((board[layout.PARTICIPANTS] + rule.lanes - 1) // rule.lanes)

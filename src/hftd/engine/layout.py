@@ -77,7 +77,7 @@ SERVER, TOTAL, MODELS, TAPE, TAPE_LANE, RECORDS, VALUES, COLUMNS, SCRATCH, SORT 
 CONTEXT_SIZE = 10
 
 
-class Regime(NamedTuple):
+class RawSchedule(NamedTuple):
     """A schedule as numbers. `parts` is N if agents learn alone, else 1.
 
     Attributes:

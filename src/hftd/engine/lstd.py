@@ -8,7 +8,7 @@ import numpy as np
 from hftd import limits
 from hftd.engine.engine import Engine, Tick
 from hftd.engine.jit import kernel
-from hftd.engine.layout import Array, Regime, Round, State
+from hftd.engine.layout import Array, RawSchedule, Round, State
 from hftd.engine.live_engine import LiveEngine
 from hftd.engine.sampling import draw_round
 from hftd.methods.schedule import Schedule
@@ -123,7 +123,7 @@ class LiveLstdEngine(LiveEngine):
 
 @kernel
 def _count_steps(
-    rule: Regime, state: State, work: Round, run: int, rounds: tuple[int, int], steps: Array
+    rule: RawSchedule, state: State, work: Round, run: int, rounds: tuple[int, int], steps: Array
 ) -> None:
     for round_index in range(rounds[0], rounds[1]):
         for place in range(draw_round(rule, state, work, run, round_index)):

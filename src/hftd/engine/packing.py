@@ -5,7 +5,7 @@ import numpy as np
 from hftd import limits
 from hftd.compiler.emitter import padded
 from hftd.engine import layout
-from hftd.engine.layout import Array, FeatureTable, Lanes, Regime, Round, Source, State
+from hftd.engine.layout import Array, FeatureTable, Lanes, RawSchedule, Round, Source, State
 from hftd.engine.layout import aligned_zeros as zeros
 from hftd.engine.program import Program
 from hftd.engine.queues import Queues
@@ -76,12 +76,12 @@ def pack_table(features: Features, dense: bool = False) -> FeatureTable:
 
 def pack_rule(
     federation: Federation, schedule: Schedule, program: Program, largest_norm: float
-) -> Regime:
+) -> RawSchedule:
     server = program.rows["server"].offsets
     aggregation = schedule.aggregation
     delays = schedule.delays
     no_delays = np.zeros(0, np.int64)
-    return Regime(
+    return RawSchedule(
         stages=program.addresses,
         probes=schedule.method.probes,
         blow_up=min(largest_norm, 1e150) ** 2,
@@ -154,7 +154,7 @@ def first_positions(federation: Federation, source: Source, keys: Array) -> Arra
     return np.asarray(federation.transitions.state[drawn], np.int64)
 
 
-def new_round(rule: Regime, program: Program) -> Round:
+def new_round(rule: RawSchedule, program: Program) -> Round:
     participants = rule.participants if rule.parts == 1 else 1
     groups = 1 if program.shares_model else -(-participants // rule.lanes)
     sums = participants + 1 if rule.agents_per_group else groups

@@ -4,7 +4,7 @@ from hftd.engine import layout
 from hftd.engine.intrinsics import WIDTH, address_of, atomic_add, atomic_read, load, store
 from hftd.engine.jit import inlined, kernel
 from hftd.engine.lane_cohort import LaneCohort
-from hftd.engine.layout import Array, Regime, State
+from hftd.engine.layout import Array, RawSchedule, State
 from hftd.engine.sampling import draw_round
 from hftd.engine.sparse_cohort import SparseCohort
 from hftd.engine.turns import run_stage
@@ -62,7 +62,7 @@ def _should_stop(state: State, control: Array, run: int, round_index: int) -> bo
 
 
 @inlined
-def _snapshot(rule: Regime, server: Array, rounds_done: int, out: Array) -> None:
+def _snapshot(rule: RawSchedule, server: Array, rounds_done: int, out: Array) -> None:
     """The run's result so far: θ, or its tail average."""
     share = 1.0 / max(1, rounds_done - rule.average_from)
     for chunk in range(rule.width // WIDTH):

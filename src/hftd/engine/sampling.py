@@ -17,7 +17,7 @@ from hftd.engine.layout import (
     TAPE_LENGTH,
     Array,
     Lanes,
-    Regime,
+    RawSchedule,
     Round,
     Source,
     State,
@@ -75,7 +75,7 @@ def shuffled(position: Any, count: Any, key: Any) -> Any:
 
 
 @inlined
-def draw_round(rule: Regime, state: State, work: Round, run: int, round_index: int) -> int:
+def draw_round(rule: RawSchedule, state: State, work: Round, run: int, round_index: int) -> int:
     """Choose who takes part and how many steps each takes. Returns how many take part."""
     everyone = len(rule.weights)
     first = run % rule.parts
@@ -104,7 +104,7 @@ def draw_round(rule: Regime, state: State, work: Round, run: int, round_index: i
 
 
 @inlined
-def draw_delay(rule: Regime, key: Any, agent: int, round_index: int) -> int:
+def draw_delay(rule: RawSchedule, key: Any, agent: int, round_index: int) -> int:
     """How many rounds old the θ is that an agent starts from. None is older than θ₀."""
     least = rule.least_delay[agent]
     bits = mix((key ^ _DELAY_STREAM) + u64(round_index + 1) * GOLDEN)
@@ -327,7 +327,7 @@ def build_aliases(records: Array, weights: Array, starts: Array, stack: Array) -
 @kernel
 def count_visits(
     source: Source,
-    rule: Regime,
+    rule: RawSchedule,
     state: State,
     work: Round,
     lanes: Lanes,

@@ -12,7 +12,7 @@ import numpy as np
 from hftd.engine import layout
 from hftd.engine.intrinsics import WIDTH, address_of, load, store, total, zeros
 from hftd.engine.jit import inlined, with_inlined_methods
-from hftd.engine.layout import Array, FeatureTable, Lanes, Regime, Round, Source, State
+from hftd.engine.layout import Array, FeatureTable, Lanes, RawSchedule, Round, Source, State
 from hftd.engine.sampling import fill_tape, leave_lane
 from hftd.engine.turns import begin_turn, run_stage
 
@@ -25,7 +25,7 @@ class SparseCohort(NamedTuple):
 
     source: Source
     table: FeatureTable
-    rule: Regime
+    rule: RawSchedule
     state: State
     work: Round
     lanes: Lanes

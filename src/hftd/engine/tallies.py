@@ -3,7 +3,7 @@
 import numpy as np
 
 from hftd.engine.jit import kernel
-from hftd.engine.layout import Array, Regime, Round, State
+from hftd.engine.layout import Array, RawSchedule, Round, State
 from hftd.engine.sampling import draw_round
 from hftd.types import Floats, Ints
 
@@ -13,7 +13,7 @@ DRAWS_PER_CALL = 20_000_000
 
 
 def mean_tallies(
-    rule: Regime, state: State, work: Round, marks: Ints, step_time: Floats, turn_time: Floats
+    rule: RawSchedule, state: State, work: Round, marks: Ints, step_time: Floats, turn_time: Floats
 ) -> Floats:
     """The three tallies at each mark, as means over the repeats; shape (3, marks).
 
@@ -39,7 +39,7 @@ def mean_tallies(
 
 @kernel
 def _add_rounds(
-    rule: Regime,
+    rule: RawSchedule,
     state: State,
     work: Round,
     rounds: tuple[int, int],

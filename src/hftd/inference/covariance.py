@@ -19,6 +19,8 @@ def covariance_root(covariance: Floats) -> Floats:
     # The rank is judged after scaling each feature, so that units do not decide it.
     scales = np.sqrt(covariance.diagonal()[varying])
     correlation = covariance[np.ix_(varying, varying)] / np.outer(scales, scales)
+    # Otherwise rounding would choose the first pivot.
+    np.fill_diagonal(correlation, 1.0)
     factor, pivots, rank, _ = dpstrf(correlation, lower=True)
     order = pivots - 1
     root = np.zeros((len(covariance), rank))

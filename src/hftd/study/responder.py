@@ -64,7 +64,8 @@ class Responder:
             return Reply()
         if (setup := self._setup(request)) is None:
             return Reply()  # The coordinator then sends the setup again.
-        queries = [_query(name, fields, setup) for name, fields in request.queries]
+        kinds = [(query_kind(name), fields) for name, fields in request.queries]
+        queries = [from_message(fields, kind, setup.lengths) for kind, fields in kinds]
         answer = partial(self._parts, request, setup, queries)
         if request.masking:
             return SiteMasks(self.folder, self.settings, request, setup).reply(queries, answer)
@@ -120,16 +121,17 @@ class Responder:
             write_atomically(self.state.finished, folder_name.encode())
 
 
-def _query(name: str, fields: Message, setup: Setup) -> Query[Any]:
-    # Importing these defines the queries. A process starts for each message, so a round of
-    # training does not wait for the rest.
+def query_kind(name: str) -> type[Query[Any]]:
+    """Return the query of this name. Importing a module defines its queries."""
+    # A process starts for each message, so a round of training does not wait for the rest.
     if query_named(name) is None:
-        import hftd.site.multiplication
+        from hftd.site import multiplication  # noqa: F401
     if query_named(name) is None:
-        import hftd.site.rounds.step
+        from hftd.site.rounds import step  # noqa: F401
     if query_named(name) is None:
-        import hftd.tasks.catalogue  # noqa: F401
+        from hftd.site import calibration, description, influences, personalization  # noqa: F401
+        from hftd.site.policies import corrections, weighing  # noqa: F401
+        from hftd.site.rounds import pace  # noqa: F401
     if (kind := query_named(name)) is None:
         raise Refusal(NOT_UNDERSTOOD)
-    query: Query[Any] = from_message(fields, kind, setup.lengths)
-    return query
+    return kind

@@ -28,10 +28,10 @@ from hftd.site.site import Site
 from hftd.storage.folders import Origin
 from hftd.storage.jobs import JobKind, Resources
 from hftd.tasks.configuration import with_whole_names
-from hftd.tasks.fit.remarks import AT_A_SITE
 from hftd.types import Json, PathLike, Progress
 
 ROWS_WORTH_THREADS = 5_000
+AT_A_SITE = "A site's file may have been misread"
 
 Kind = TypeVar("Kind", bound=LogResult)
 Functions = Mapping[str, PolicyFunction]

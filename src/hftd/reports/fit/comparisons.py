@@ -9,13 +9,14 @@ from matplotlib.ticker import LogLocator
 from matplotlib.transforms import Bbox
 
 from hftd.display.blocks import LIMIT_95
-from hftd.reports.fit.page import LIMIT_99_8, excess_z_score
 from hftd.reports.style import Plot, finish, legend_above, literal, look, name_rows, rows_height
 from hftd.results.captions import Words, compares_sites
 from hftd.results.fit.result import FitResult
 from hftd.results.fit.rows import GroupResult, SiteResult, difference_factor
 from hftd.types import Json
 
+# The outer limits of a funnel plot, in standard errors of the normal distribution.
+LIMIT_99_8 = 3.09
 MOST_ROWS = 40
 MOST_NAMED = 15
 LONGEST_AXIS_LABEL = 44
@@ -155,3 +156,10 @@ def _differences(axes: Axes, groups: list[GroupResult], measure: str) -> None:
     axes.errorbar(differences, range(len(groups)), xerr=halves, linestyle="", **look(0, 5))
     name_rows(axes, [group.level for group in groups])
     finish(axes, f"difference in\n{measure}", "")
+
+
+def excess_z_score(site: SiteResult) -> float | None:
+    """Return a site's excess in standard errors of the normal distribution, if it has one."""
+    if site.excess is None or not (site.excess_se and site.interval_factor):
+        return None
+    return LIMIT_95 * site.excess / (site.interval_factor * site.excess_se)

@@ -3,20 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from hftd.display.blocks import LIMIT_95, Block, Points, Table, interval, rounded, with_interval
+from hftd.display.blocks import Block, Points, Table, interval, rounded, with_interval
 from hftd.display.summary import blocks_of
 from hftd.errors import listing
+from hftd.reports.fit.comparisons import LIMIT_99_8, excess_z_score
 from hftd.reports.fit.plots import fit_plots
 from hftd.reports.page import page_files, settings_block
 from hftd.reports.small_print import about_episodes, about_the_source, about_warnings
 from hftd.reports.style import Plot
 from hftd.results.captions import Words, compares_sites, site_count
 from hftd.results.fit.result import FitResult, took_rounds
-from hftd.results.fit.rows import SiteResult, difference_factor
+from hftd.results.fit.rows import difference_factor
 from hftd.results.log_result import deployment_of
 
-# The outer limits of a funnel plot, in standard errors of the normal distribution.
-LIMIT_99_8 = 3.09
 MOST_DIFFERENCES = 6
 
 
@@ -35,13 +34,6 @@ def fit_report(result: FitResult) -> dict[str, bytes]:
         settings_block(result.options, folded=True),
     ]
     return page_files(Words.of(result).title, result.warnings, content, answer(result))
-
-
-def excess_z_score(site: SiteResult) -> float | None:
-    """Return a site's excess in standard errors of the normal distribution, if it has one."""
-    if site.excess is None or not (site.excess_se and site.interval_factor):
-        return None
-    return LIMIT_95 * site.excess / (site.interval_factor * site.excess_se)
 
 
 def answer(result: FitResult) -> Points:

@@ -14,8 +14,7 @@ from hftd.results.fit.rows import HoldoutResult
 from hftd.site.small_cells import account
 from hftd.site.vocabulary import SiteWriting
 from hftd.tasks.fit.estimates import FitEstimates
-
-AT_A_SITE = "A site's file may have been misread"
+from hftd.tasks.log_task import AT_A_SITE
 
 
 def data_warnings(pooled: Pooled) -> Iterator[str]:
