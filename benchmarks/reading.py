@@ -1,11 +1,7 @@
-"""Reading ten million rows against release 1, and what refusing a hostile file takes.
-
-Release 1 is taken from the repository's history. Each measurement is a process of its own.
-"""
+"""Reading ten million rows and refusing hostile files, each in a process of its own."""
 
 import gzip
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -17,7 +13,6 @@ from pathlib import Path
 from scale import REFUSED, measured
 
 ROOT = Path(__file__).parent.parent
-RELEASE_1 = "9849f649e8184d6fa2a75090de695088f4ad1a23"
 ROWS = 10**7
 TURNS = 2
 ROLES = {"site": "site", "episode": "episode", "order": "step", "reward": "reward"}
@@ -47,19 +42,13 @@ def write_log(path: Path, form: str) -> None:
         log.sample(fraction=1, shuffle=form == "CSV, shuffled", seed=0).write_csv(path)
 
 
-def read(path: str, release: str) -> None:
+def read(path: str) -> None:
     """From the file to each site's checked log. Prints the seconds."""
     from hftd.logs.reading import read_logs
+    from hftd.options.fit import FitOptions
+    from hftd.tasks.log_task import log_format
 
-    if release == "1":
-        from hftd.logs.options import FitOptions
-
-        how = FitOptions.checked(OPTIONS)
-    else:
-        from hftd.options.fit import FitOptions
-        from hftd.tasks.log_task import log_format
-
-        how = log_format(FitOptions.checked(OPTIONS))
+    how = log_format(FitOptions.checked(OPTIONS))
     began = time.perf_counter()
     logs, _ = read_logs({"log": path}, how)
     assert sum(len(log.reward) for log in logs) == ROWS
@@ -67,26 +56,12 @@ def read(path: str, release: str) -> None:
 
 
 def speed(folder: Path) -> None:
-    archive = subprocess.run(
-        ["git", "archive", RELEASE_1, "src"], cwd=ROOT, check=True, capture_output=True
-    )
-    subprocess.run(["tar", "x"], cwd=folder, input=archive.stdout, check=True)
-    paths = {"1": str(folder / "src"), "now": str(ROOT / "src")}
     program = [sys.executable, __file__]
     for form in FORMS:
         subprocess.run([*program, "write", folder / "log", form], check=True)
-        runs: dict[str, list[tuple[float, float]]] = {release: [] for release in paths}
-        for release in [*paths] * TURNS:
-            os.environ["PYTHONPATH"] = paths[release]
-            fields, _, memory = measured("read", folder / "log", release, "--json", program=program)
-            runs[release].append((fields["seconds"], memory))
-        (then, memory_then), (now, memory) = map(min, runs.values())
-        print(
-            f"{form}: {now:.1f} s against {then:.1f} s, {now / then:.2f} times; "
-            f"{memory:,.0f} MB against {memory_then:,.0f} MB",
-            flush=True,
-        )
-    del os.environ["PYTHONPATH"]
+        runs = [measured("read", folder / "log", "--json", program=program) for _ in range(TURNS)]
+        seconds, memory = min((fields["seconds"], memory) for fields, _, memory in runs)
+        print(f"{form}: {seconds:.1f} s, {memory:,.0f} MB", flush=True)
 
 
 def write_hostile(folder: Path) -> None:
@@ -138,8 +113,8 @@ if __name__ == "__main__":
     match sys.argv[1:]:
         case ["write", path, form]:
             write_log(Path(path), form)
-        case ["read", path, release, _]:
-            read(path, release)
+        case ["read", path, _]:
+            read(path)
         case ["hostile", path]:
             write_hostile(Path(path))
         case parts:

@@ -22,8 +22,9 @@ from wide_logs import FLEETS, FLIGHTS, FLIGHTS_CONFIG, MARCH, MOUNTAIN_CAR
 import hftd
 from hftd.logs.cells.labels import as_column
 from hftd.settings.table import toml_bytes
-from hftd.site.systems import effort as efforts
-from hftd.solvers import choice as occurring
+from hftd.site.systems.effort import MODEL_WINDOW
+from hftd.solvers import krylov
+from hftd.td import wide_system
 from hftd.td.wide_solver import Effort, WideSolver
 from hftd.td.wide_system import WideSystem
 
@@ -36,8 +37,8 @@ PEER = [sys.executable, str(Path(__file__).with_name("gmres_peer.py"))]
 UNTIL_TRAINED = [
     sys.executable,
     "-c",
-    "import os, sys, hftd, hftd.fitting.wide.solving as solving\n"
-    "solving.Resample = lambda theta: os._exit(0)\n"
+    "import os, sys, hftd, hftd.inference.fitted as fitted\n"
+    "fitted.Resample = lambda models: os._exit(0)\n"
     "hftd.fit(sys.argv[1], config=sys.argv[2])",
 ]
 
@@ -74,7 +75,7 @@ class Trained(Exception):
 def models_by_exchange(log, options, block, local_steps, most):
     """θ after each exchange of the product's own solver, with a part of it switched off."""
     absorb = WideSolver.absorb
-    effort = Effort(0, most, efforts.MODEL_WINDOW, local_steps)
+    effort = Effort(0, most, MODEL_WINDOW, local_steps)
     models = []
 
     def recording(solver, response):
@@ -88,8 +89,8 @@ def models_by_exchange(log, options, block, local_steps, most):
 
     with (
         patch.object(WideSolver, "absorb", recording),
-        patch.object(efforts, "for_model", lambda _: effort),
-        patch("hftd.site.moments.WideSystem", WideSystem if block else without_block),
+        patch.object(krylov, "effort_for", lambda *_: effort),
+        patch("hftd.solvers.equations.WideSystem", WideSystem if block else without_block),
     ):
         try:
             hftd.fit(log, **options)
@@ -133,7 +134,7 @@ def stopping(_):
     for seed in range(3000, 4000):
         log, options = random_case(seed)
         try:
-            with patch.object(occurring, "BLOCK_FEATURES", (0, 10, 40)[seed % 3]):
+            with patch.object(wide_system, "BLOCK_FEATURES", (0, 10, 40)[seed % 3]):
                 result = hftd.fit(log, **options, method="hftd-wide")
         except hftd.DivergenceError:
             refused += 1

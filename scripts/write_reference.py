@@ -24,6 +24,7 @@ from hftd.settings.table import Settings
 from hftd.simulate.config import Config, Training
 from hftd.study.settings import SiteSettings, StudySettings
 from hftd.types.result import Result
+from hftd.results.log_result import LogResult
 
 ROOT = Path(__file__).parent.parent
 MADE_BY = "`scripts/write_reference.py`"
@@ -43,6 +44,8 @@ def public_objects() -> Iterator[tuple[str, Any]]:
     for name in ("keygen", "init", "preview", "Preview", "serve", "join", "rehearse"):
         yield f"hftd.study.{name}", getattr(hftd.study, name)
     yield "Result.to_dict", Result.to_dict
+    yield "FitResult.summary, Evaluation.summary", LogResult.summary
+    yield "FitResult.save, Evaluation.save", LogResult.save
     for name in errors:
         yield f"hftd.{name}", getattr(hftd, name)
 
@@ -104,17 +107,17 @@ def _entry(name: str, value: Any) -> str:
     found = sections(value)
     blocks = [f"## `{name}`", found["text"].replace("θ*", r"θ\*")]
     if not (inspect.isclass(value) and issubclass(value, BaseModel | Exception)):
-        blocks.append(f"```text\n{_signature(name, value)}\n```")
-    for kind, title in (("parameters", "parameter"), ("attributes", "field")):
-        if rows := [[f"`{one.name}`", one.description] for one in found.get(kind, [])]:
-            blocks.append(_table([title, "meaning"], rows))
+        blocks.append(f"```text\n{_signature(name.split(', ')[0], value)}\n```")
+    for kind in ("parameters", "attributes"):
+        if entries := found.get(kind):
+            blocks.append("
+".join(f"- `{one.name}`: {_inline(one.description)}" for one in entries))
     if "returns" in found:
         # The parser would take the words before a colon for a type.
         text = inspect.getdoc(value).split("Returns:\n")[1].split("\n\n")[0]
         blocks.append(f"**Returns:** {_inline(text)}")
     for error in found.get("raises", []):
         blocks.append(f"**Raises `{error.annotation}`:** {_inline(error.description)}")
-    blocks += [f"```pycon\n{code}\n```" for _, code in found.get("examples", [])]
     return "\n\n".join(blocks)
 
 
@@ -123,8 +126,8 @@ def api_page() -> str:
     functions = [name for name, value in objects if name.islower() and callable(value)]
     links = [f"[`{name}`](#{name.replace('.', '')})" for name in functions]
     introduction = (
-        f"# Python API\n\nMade from the docstrings by {MADE_BY}. The tests run every example, "
-        "in an empty\nfolder and after `import hftd`. [Options](options.md) lists the keywords of "
+        f"# Python API\n\nMade from the docstrings by {MADE_BY}. `help(hftd.fit)` and the like "
+        "also show\nan example. [Options](options.md) lists the keywords of "
         "a fit and the keys of a\nconfiguration. Every result has `to_dict()`.\n\n"
         + ",\n".join(links)
     )
