@@ -20,11 +20,11 @@ from hftd.environments.catalogue import KINDS
 from hftd.environments.common_settings import EnvironmentSettings
 from hftd.logs.policies import PolicyOptions
 from hftd.options.fit import FitOptions
+from hftd.results.log_result import LogResult
 from hftd.settings.table import Settings
 from hftd.simulate.config import Config, Training
 from hftd.study.settings import SiteSettings, StudySettings
 from hftd.types.result import Result
-from hftd.results.log_result import LogResult
 
 ROOT = Path(__file__).parent.parent
 MADE_BY = "`scripts/write_reference.py`"
@@ -110,8 +110,8 @@ def _entry(name: str, value: Any) -> str:
         blocks.append(f"```text\n{_signature(name.split(', ')[0], value)}\n```")
     for kind in ("parameters", "attributes"):
         if entries := found.get(kind):
-            blocks.append("
-".join(f"- `{one.name}`: {_inline(one.description)}" for one in entries))
+            items = (f"- `{one.name}`: {_inline(one.description)}" for one in entries)
+            blocks.append("\n".join(items))
     if "returns" in found:
         # The parser would take the words before a colon for a type.
         text = inspect.getdoc(value).split("Returns:\n")[1].split("\n\n")[0]
@@ -169,8 +169,8 @@ def options_page() -> str:
         _options_table(EnvironmentSettings, list(EnvironmentSettings.declared())),
     ]
     for name, kind in KINDS.items():
-        own_keys = [key for key in inspect.get_annotations(kind) if key in kind.model_fields]
-        blocks += [f'With `kind = "{name}"`:', _options_table(kind, own_keys)]
+        keys = [key for key in inspect.get_annotations(kind) if key in kind.model_fields]
+        blocks += [f'With `kind = "{name}"`:', _options_table(kind, keys)]
     blocks += [
         "## `study.toml`\n\n`hftd study init` writes it, and has flags for `port` to "
         "`secure`. See [Studies](studies.md).",
