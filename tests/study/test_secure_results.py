@@ -57,8 +57,12 @@ def most_features_lie_outside_the_block(monkeypatch):
 
 
 def figures(result):
-    fields = {name: own for name, own in result.to_dict().items() if name not in OF_THE_STUDY}
-    return numbers(fields | {"model": result.model.to_dict()})
+    fields = {name: value for name, value in result.to_dict().items() if name not in OF_THE_STUDY}
+    model = result.model.to_dict()
+    if (root := result.model.covariance_root) is not None:
+        # A covariance has many roots, and rounding chooses among them.
+        model["covariance_root"] = (root @ root.T).tolist()
+    return numbers(fields | {"model": model})
 
 
 def about(expected):
