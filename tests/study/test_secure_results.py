@@ -73,7 +73,7 @@ def without_sites(found):
     return {
         path: number
         for path, number in found.items()
-        if not any(word in path for word in ("sites", "personal"))
+        if not any(word in path for word in ("sites", "site_changes", "personal"))
     }
 
 
