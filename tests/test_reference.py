@@ -21,6 +21,7 @@ WITH_EXAMPLES = [
     for name, value in PUBLIC.items()
     if ">>>" in value.__doc__ or (inspect.isfunction(value) and "." not in value.__qualname__)
 ]
+REPRODUCING = ["hftd.reproduce", "hftd.Reproduction"]
 ON_FLOWER = ["hftd.study.serve", "hftd.study.join", "hftd.study.rehearse"]
 
 
@@ -56,7 +57,14 @@ def test_every_parameter_and_field_is_documented(name):
     assert sections["text"]
 
 
-@pytest.mark.parametrize("name", [name for name in WITH_EXAMPLES if name not in ON_FLOWER])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] if name in REPRODUCING else [])
+        for name in WITH_EXAMPLES
+        if name not in ON_FLOWER
+    ],
+)
 def test_its_examples_run(name, tmp_path, monkeypatch, short_reproduction):
     if name.startswith("hftd.study"):
         pytest.importorskip("flwr")

@@ -25,6 +25,7 @@ def simulated_log(generator):
     )
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_known_value():
     rewards = np.average(REWARDS, axis=0, weights=EPISODES)
     values = rewards + 0.9 * STAY * rewards.mean() / (1 - 0.9 * STAY)

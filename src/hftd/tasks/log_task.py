@@ -6,10 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Generic, TypeVar
 
-# SciPy has a BLAS of its own, whose threads can only be limited once it is loaded.
-import scipy.linalg  # noqa: F401
 from pydantic import BaseModel, Field
-from threadpoolctl import threadpool_limits
 
 from hftd.errors import InputError, StorageError
 from hftd.inference.pooling import Pooled, pool
@@ -23,7 +20,7 @@ from hftd.options.fit import FitOptions
 from hftd.protocol.local_sites import LocalSites
 from hftd.protocol.sites import Sites
 from hftd.results.log_result import LogResult, Reading, files_of, options_of, stored_fields
-from hftd.runtime.threads import available_threads
+from hftd.runtime.threads import available_threads, one_blas_thread
 from hftd.site.site import Site
 from hftd.storage.folders import Origin
 from hftd.storage.jobs import JobKind, Resources
@@ -129,7 +126,7 @@ class LogTask(Generic[Kind]):
             threads = 1
         sites = LocalSites({log.name: Site.holding(log) for log in logs}, threads)
         # One BLAS thread keeps every sum in one order, whatever the number of cores.
-        with threadpool_limits(1):
+        with one_blas_thread():
             result = self.run(sites, options, resources).result
         return with_account(result, account).model_copy(update={"origin": Origin(job)})
 
