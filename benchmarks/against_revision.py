@@ -36,6 +36,8 @@ WORKLOADS = {
     "trial": "fit --config trial.toml",
     "sepsis": "evaluate --config sepsis.toml",
     "large CSV": f"fit large.csv {DENSE} --by ward",
+    "1,000 small sites": f"fit small-sites.parquet {DENSE} --by ward",
+    "1,000 small sites, evaluation": f"evaluate small-sites.parquet {DENSE} {COIN}",
     "large, in rounds": f"fit large.parquet {DENSE} --method hftd-cv",
     "large, wide": f"fit large.parquet {WIDE}",
     "large evaluation": f"evaluate large.parquet {DENSE} {COIN}",
@@ -64,6 +66,8 @@ def write_data(folder):
     )
     log.write_csv(folder / "large.csv")
     log.write_parquet(folder / "large.parquet")
+    small_sites = log.head(100_000).with_columns(site=pl.col("episode") % 1000)
+    small_sites.write_parquet(folder / "small-sites.parquet")
 
 
 def timed(command, source, folder):

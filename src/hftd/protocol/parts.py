@@ -32,6 +32,8 @@ class ByName:
     sums: Floats
 
     def __add__(self, other: "ByName") -> "ByName":
+        if not other.names:
+            return self
         names = list(dict.fromkeys([*self.names, *other.names]))
         return ByName(names, self.aligned(names) + other.aligned(names))
 
@@ -124,7 +126,8 @@ class Ragged:
 
     def padded(self, columns: int) -> Floats:
         """Return the table with at least so many columns."""
-        return np.pad(self.table, [(0, 0), (0, max(0, columns - self.table.shape[1]))])
+        missing = columns - self.table.shape[1]
+        return np.pad(self.table, [(0, 0), (0, missing)]) if missing > 0 else self.table
 
     @staticmethod
     def unpadded(table: Floats) -> Floats:

@@ -4,15 +4,17 @@ An estimate is a linear combination of statistics. An episode moves it through t
 score s, and directly, by its influence t. The sandwich needs the sums of ssᵀ, t² and st.
 """
 
+import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated
 
 import numpy as np
 
 from hftd.protocol.fields import Count, NamedRows, NonNegative
-from hftd.protocol.parts import ByName, Part
+from hftd.protocol.parts import ByName, Part, sum_of
 from hftd.protocol.query import Content, Query
 from hftd.site.episode_sets import ALL_EPISODES, THIS_SITE, pooled_sets, start_features
 from hftd.site.mean_return import EpisodeSteps, StepDerivatives
@@ -49,6 +51,12 @@ class Combination:
 
     coefficients: dict[str, dict[str, float]]
     sensitivity: PerScore | None = None
+
+    @cached_property
+    def has_model(self) -> bool:
+        """Whether it rests on a model."""
+        names = itertools.chain(*self.coefficients.values())
+        return any(name.split()[-1] == START_VALUE for name in names)
 
 
 @dataclass(frozen=True)
@@ -182,17 +190,12 @@ def _is_complete(request: InfluenceRequest, estimates: Mapping[str, InfluenceSum
             if not combination.coefficients.keys().isdisjoint([ALL_EPISODES, THIS_SITE]):
                 return False
             continue
-        has_model = _rests_on_a_model(request, combination)
+        has_model = combination.has_model
         has_powers = combination.sensitivity is not None or not has_model
         sums = estimates[name]
         if (sums.with_scores is not None, sums.powers is not None) != (has_model, has_powers):
             return False
     return True
-
-
-def _rests_on_a_model(request: InfluenceRequest, combination: Combination) -> bool:
-    start_values = {str(each) for each in request.statistics if each.kind == START_VALUE}
-    return any(start_values & names.keys() for names in combination.coefficients.values())
 
 
 class _Episodes:
@@ -224,9 +227,7 @@ class _Episodes:
         sums = {}
         for estimate, combination in self.request.estimates.items():
             by_set = {
-                label: np.sum(
-                    [factor * influences[label, name] for name, factor in terms.items()], axis=0
-                )
+                label: sum_of(factor * influences[label, name] for name, factor in terms.items())
                 for label, terms in combination.coefficients.items()
                 if label in sets
             }
@@ -250,7 +251,7 @@ class _Episodes:
     ) -> InfluenceSums:
         log = self.rows.log
         by_cluster = {label: self._by_cluster(sets[label], by_set[label]) for label in by_set}
-        if not _rests_on_a_model(self.request, combination):
+        if not combination.has_model:
             # Without centring at each site, a mean return has its usual standard error.
             scaled = {
                 label: math.sqrt(small_sample_factor(sizes[label])) * influences
