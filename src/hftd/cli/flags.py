@@ -35,7 +35,7 @@ class CommandGroup(click.Group):
 
 
 class CommandWithOptions(click.Command):
-    """Has a flag for each of some declared options. Those given go to the parameter `options`.
+    """Has a flag for each of some declared options. Only those that are given are passed on.
 
     The declarations are loaded only when this very command is used, which keeps `--help` instant.
     """
@@ -52,13 +52,11 @@ class CommandWithOptions(click.Command):
         return [*self._flags, *super().get_params(ctx)]
 
     def invoke(self, ctx: click.Context) -> Any:
-        options = {}
         for table, key in self._declared():
             value = ctx.params.pop(key)
             if ctx.get_parameter_source(key) is ParameterSource.COMMANDLINE:
                 parse = table.declared()[key].parse
-                options[key] = parse(value) if parse else value
-        ctx.params["options"] = options
+                ctx.params[key] = parse(value) if parse else value
         return super().invoke(ctx)
 
 

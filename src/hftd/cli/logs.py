@@ -1,8 +1,8 @@
-"""Commands on users' logs."""
+"""Commands on users' logs. What they do not use themselves, they pass on by name."""
 
 import sys
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
 import click
 
@@ -15,6 +15,7 @@ data = click.argument(
     "data",
     nargs=-1,
     type=PATH,
+    callback=lambda context, argument, paths: paths or None,
     help="CSV, Parquet, Excel, JSON, Arrow, Stata, SPSS or SAS files; Parquet or Minari folders.",
 )
 config = click.option("--config", type=PATH, metavar="FILE", help="A TOML file with these options.")
@@ -50,12 +51,10 @@ def _inspection_options() -> Declarations:
 @data
 @config
 @flags.as_json
-def inspect(
-    data: tuple[Path, ...], config: Path | None, as_json: bool, options: flags.Keywords
-) -> None:
+def inspect(as_json: bool, **keywords: Any) -> None:
     """Show how files are read, and suggest the options of a fit."""
     with working("Reading"):
-        result = hftd.inspect(data or None, config=config, **options)
+        result = hftd.inspect(**keywords)
     show(result, as_json)
 
 
@@ -65,19 +64,10 @@ def inspect(
 @flags.out
 @flags.threads
 @flags.as_json
-def fit(
-    data: tuple[Path, ...],
-    config: Path | None,
-    out: Path | None,
-    threads: int | None,
-    as_json: bool,
-    options: flags.Keywords,
-) -> None:
+def fit(out: Path | None, as_json: bool, **keywords: Any) -> None:
     """Learn one value model from the logs of many sites."""
     with working("Fitting", out) as progress:
-        result = hftd.fit(
-            data or None, config=config, out=out, threads=threads, progress=progress, **options
-        )
+        result = hftd.fit(out=out, progress=progress, **keywords)
     show(result, as_json, out)
 
 
@@ -87,19 +77,10 @@ def fit(
 @flags.out
 @flags.threads
 @flags.as_json
-def evaluate(
-    data: tuple[Path, ...],
-    config: Path | None,
-    out: Path | None,
-    threads: int | None,
-    as_json: bool,
-    options: flags.Keywords,
-) -> None:
+def evaluate(out: Path | None, as_json: bool, **keywords: Any) -> None:
     """Estimate what other policies would have done."""
     with working("Evaluating", out) as progress:
-        result = hftd.evaluate(
-            data or None, config=config, out=out, threads=threads, progress=progress, **options
-        )
+        result = hftd.evaluate(out=out, progress=progress, **keywords)
     show(result, as_json, out)
 
 
@@ -119,26 +100,13 @@ def evaluate(
 @click.option("--site", metavar="NAME", help="Use this site's model for all rows.")
 @click.option("--out", type=PATH, metavar="FILE", help="A new CSV file, not standard output.")
 @flags.as_json
-def predict(
-    model: Path,
-    data: Path,
-    intervals: bool,
-    unseen: Literal["error", "empty", "average"],
-    time: str | None,
-    personalized: bool,
-    site: str | None,
-    out: Path | None,
-    as_json: bool,
-    options: flags.Keywords,
-) -> None:
+def predict(intervals: bool, out: Path | None, as_json: bool, **keywords: Any) -> None:
     """Write a table as CSV, with each row's value added."""
     from hftd.storage.files import require_unused, write_atomically
 
     if out is not None:
         require_unused(out)
-    result = hftd.predict(
-        model, data, unseen=unseen, time=time, personalized=personalized, site=site, **options
-    )
+    result = hftd.predict(**keywords)
     if out is not None:
         write_atomically(out, result.to_csv(intervals))
     if as_json:

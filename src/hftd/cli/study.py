@@ -10,7 +10,7 @@ import click
 
 import hftd
 from hftd.cli import flags, logs
-from hftd.cli.flags import PATH, CommandGroup, CommandWithOptions, Declarations, Keywords
+from hftd.cli.flags import PATH, CommandGroup, CommandWithOptions, Declarations
 from hftd.cli.output import print_json, say, show, working
 from hftd.settings.flag_text import assignments, comma_separated
 from hftd.text.escaping import printable
@@ -68,36 +68,21 @@ def keygen(folder: Path, as_json: bool) -> None:
 @click.option("--address", metavar="HOST:PORT", help="Where other machines reach this one.")
 @flags.as_json
 def init(
-    folder: Path,
-    config: Path | None,
-    sites: str,
-    public_key: Sequence[str],
-    address: str | None,
-    min_cell: int,
-    as_json: bool,
-    options: Keywords,
+    folder: Path, sites: str, public_key: Sequence[str], as_json: bool, **keywords: Any
 ) -> None:
     """Make a study folder: settings, certificates and a folder per site."""
     from hftd.study.enrolment import advice
 
     names = comma_separated(sites)
     keys = assignments("--public-key", public_key)
-    folders = hftd.study.init(
-        folder,
-        names,
-        public_keys=keys,
-        address=address,
-        min_cell=min_cell,
-        config=config,
-        **options,
-    )
+    folders = hftd.study.init(folder, names, public_keys=keys, **keywords)
     for sentence in advice(folder):
         say(sentence)
     if as_json:
         print_json({"sites": {name: str(path) for name, path in folders.items()}})
         return
     print(f"Start the coordinator:\n  hftd study serve {shlex.quote(str(folder))}")
-    if address:
+    if keywords["address"]:
         print(f"  nginx -p {shlex.quote(str(folder.resolve()))} -c nginx.conf")
     if keys:
         print("Send these files to their sites, which put them in the folder with their keys:")
@@ -156,23 +141,8 @@ def join(folder: Path, data: Path | None, key: Path | None, as_json: bool) -> No
 @_min_cell(1)
 @flags.out
 @flags.as_json
-def rehearse(
-    data: tuple[Path, ...],
-    config: Path | None,
-    min_cell: int,
-    out: Path | None,
-    as_json: bool,
-    options: Keywords,
-) -> None:
+def rehearse(out: Path | None, as_json: bool, **keywords: Any) -> None:
     """Run a whole study on this machine, from one file."""
     with working("Rehearsing") as progress:
-        result = hftd.study.rehearse(
-            data or None,
-            config=config,
-            min_cell=min_cell,
-            out=out,
-            progress=progress,
-            tell=say,
-            **options,
-        )
+        result = hftd.study.rehearse(out=out, progress=progress, tell=say, **keywords)
     show(result, as_json, out)

@@ -18,7 +18,7 @@ SparseColumns = Annotated[Scattered, SomeRows("features", None)]
 
 @dataclass(frozen=True)
 class ProductRequest(Operands):
-    """A `Operands` for the A of one problem, with the shapes that are checked on its way."""
+    """The `Operands` for the A of one problem, with the shapes that are checked on its way."""
 
     models: Columns
     pulls: Columns
@@ -28,7 +28,7 @@ class ProductRequest(Operands):
 
 @dataclass(frozen=True)
 class ProductSums(Part):
-    """A `Products` as a weighted sum. A site sends the rows of its own features alone."""
+    """`Products` as a weighted sum. A site sends the rows of its own features alone."""
 
     products: SparseColumns
     value_squares: Annotated[Floats, Shape(MEASURED)]

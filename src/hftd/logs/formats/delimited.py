@@ -244,14 +244,10 @@ def _irregular_row(name: str, body: str, header: _TextHeader) -> InputError:
             return _too_many_cells(name, row, len(cells), header)
         widest = max(widest, (len(cells), row))
     if body.count('"') % 2:
-        return _open_quote(name, row)
+        return InputError(f"{name}, row {row} opens a quote that never closes.")
     if widest[0] > width:
         return _too_many_cells(name, widest[1], widest[0], header)
     return InputError(f"{name} has stray quotes or spaces between its cells. Save it as CSV again.")
-
-
-def _open_quote(name: str, row: int) -> InputError:
-    return InputError(f"{name}, row {row} opens a quote that never closes.")
 
 
 def _too_many_cells(name: str, row: int, cells: int, header: _TextHeader) -> InputError:

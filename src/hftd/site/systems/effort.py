@@ -59,13 +59,9 @@ class Workload:
         return max(1.0, self.steps / max(1, rows)) if self.steps else self.passes
 
 
-def model_tolerance(options: FitOptions) -> float:
-    return DEFAULT_TOLERANCE if options.tolerance is None else options.tolerance
-
-
 def effort_for(accuracy: Accuracy, options: FitOptions, workload: Workload) -> Effort:
     """Return when to stop, and what to spend on each exchange."""
-    tolerance = model_tolerance(options)
+    tolerance = DEFAULT_TOLERANCE if options.tolerance is None else options.tolerance
     if accuracy is Accuracy.MODEL:
         return Effort(tolerance, options.rounds, MODEL_WINDOW, local_steps=True, confirms=True)
 

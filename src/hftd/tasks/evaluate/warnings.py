@@ -90,9 +90,8 @@ def _unseen_levels(pooled: Pooled, estimates: CandidateEstimates) -> tuple[list[
     features = max(by_term, key=lambda span: shares[span].sum(), default=range(0))
     names = design.names()
     largest_first = sorted(features, key=lambda feature: -shares[feature])
-    return [names[feature] for feature in largest_first if shares[feature]], float(
-        shares[features].sum()
-    )
+    levels = [names[feature] for feature in largest_first if shares[feature]]
+    return levels, float(shares[features].sum())
 
 
 def _training(estimates: CandidateEstimates) -> Iterator[PolicyWarning]:

@@ -21,7 +21,6 @@ from hftd.tasks.fit import remarks
 from hftd.tasks.fit.estimates import FitEstimates, group_differences
 from hftd.tasks.fit.holdout import holdout_result
 from hftd.tasks.fit.interval_warnings import interval_warnings
-from hftd.tasks.fit.remarks import column_sentences
 from hftd.types import Floats, Ints, Json
 
 # The figures that the rows of sites and of groups have in common, each with its standard error.
@@ -44,7 +43,8 @@ def fit_result(estimates: FitEstimates) -> FitResult:
     holdout = None
     if Holdout.name in answers.totals:
         holdout = holdout_result(answers.total(Holdout), site_models, pooled.census)
-    columns = column_sentences(pooled.design, description.written_levels, pooled.setup.level_names)
+    level_names = pooled.setup.level_names
+    columns = remarks.column_sentences(pooled.design, description.written_levels, level_names)
 
     return FitResult(
         start_value=everyone.start_value,
