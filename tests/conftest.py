@@ -1,3 +1,4 @@
+import gc
 import os
 
 import numpy as np
@@ -7,6 +8,11 @@ from known import TWO_AGENTS
 
 # For the workers and the commands that they start: idle BLAS threads spin, and slow the others.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+# Those commands share their bytecode, whatever the machine prefers.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+# One worker runs all of these folders, so that two do not compile the same kernels side by side.
+SIMULATING = {"engine", "environments", "methods", "paper", "simulate", "theory"}
 
 settings.register_profile(
     "quick",
@@ -17,6 +23,21 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep each file on one worker, where its tests share their fixtures."""
+    for item in items:
+        folder = item.path.parent.name
+        group = "simulating" if folder in SIMULATING else f"{folder}-{item.path.stem}"
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector the libraries' millions of lasting objects."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session")

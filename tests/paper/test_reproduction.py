@@ -27,6 +27,7 @@ def folder(tmp_path_factory):
     return path
 
 
+@pytest.mark.slow
 def test_a_short_reproduction_and_verdicts_that_follow_the_data(folder):
     result = hftd.load(folder)
     assert len(list(folder.glob("*.png"))) == len(list(folder.glob("*.pdf"))) == 11
@@ -49,6 +50,7 @@ def test_a_short_reproduction_and_verdicts_that_follow_the_data(folder):
     assert [verdict.holds for verdict in verdicts(swapped)[4:]] == [False, False]
 
 
+@pytest.mark.slow
 def test_it_has_the_papers_heterogeneity_and_marks_what_is_ours(folder):
     result = hftd.load(folder)
     assert [task["kappa2"] for task in result.tasks] == pytest.approx([1, 1])
@@ -60,6 +62,7 @@ def test_it_has_the_papers_heterogeneity_and_marks_what_is_ours(folder):
     assert result.tasks[0]["discretisation_error"] == 0
 
 
+@pytest.mark.slow
 def test_the_manual_lists_these_claims(folder):
     section = (ROOT / "docs/benchmarks.md").read_text().partition("## The paper's claims")[2]
     listed = re.findall(r"^\| \d\. (.*?) \|", section, re.M)

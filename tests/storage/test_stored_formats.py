@@ -112,6 +112,7 @@ def test_a_live_run_resumes(stored, kind):
     np.testing.assert_allclose(resumed.theta, hftd.run(config).theta, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_reproduction_of_release_1_opens_whole(stored):
     written = json.loads((stored / "6/reproduction-of-release-1/result.json").read_text())
     assert_whole(hftd.load("6/reproduction-of-release-1"), written)
