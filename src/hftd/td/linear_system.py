@@ -109,10 +109,6 @@ class LinearSystem:
         """‖C‖ of the features times these factors."""
         return float(np.linalg.eigvalsh(self.C * np.outer(scales, scales))[-1])
 
-    def __sub__(self, other: "LinearSystem") -> "LinearSystem":
-        """The sums without those of some of their transitions."""
-        return LinearSystem(self.A - other.A, self.b - other.b, self.C - other.C)
-
     def keeping(self, kept: Bools) -> "LinearSystem":
         return replace(self, kept=kept)
 
