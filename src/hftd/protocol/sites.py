@@ -67,6 +67,8 @@ class Sites(ABC):
         self.bytes_sent = 0
         self.exchanges = 0
         self._lengths: Lengths = {}
+        # By the `id` of each query of this exchange, since most go to all sites alike.
+        self._query_bytes: dict[int, int] = {}
 
     def ask(self, *queries: Query[Any]) -> Answers:
         """Put these queries to all members, in one exchange. Sites that are silent are left out."""
@@ -138,6 +140,7 @@ class Sites(ABC):
 
     def _collect(self, batches: Batches) -> Answers:
         self.exchanges += 1
+        self._query_bytes.clear()
         counted = []
         by_site: defaultdict[str, dict[str, Any]] = defaultdict(dict)
 
@@ -158,5 +161,8 @@ class Sites(ABC):
         """Return one site's checked parts, whose bytes then count. Raises `MalformedError`."""
         pairs = zip(queries, replies, strict=True)
         parts = [query.read_reply(reply, self._lengths) for query, reply in pairs]
-        self.bytes_sent += message_size([*map(to_message, queries), *replies])
+        for query, reply in zip(queries, replies, strict=True):
+            if id(query) not in self._query_bytes:
+                self._query_bytes[id(query)] = message_size(to_message(query))
+            self.bytes_sent += self._query_bytes[id(query)] + message_size(reply)
         return parts
