@@ -21,6 +21,7 @@ threads = click.option(
 as_json = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON object, and no more."
 )
+full = click.option("--full", is_flag=True, help="Print the tables too.")
 ray = click.option("--ray", metavar="ADDRESS", help="Run on a Ray cluster, or start one: 'local'.")
 
 Keywords = dict[str, Any]

@@ -33,12 +33,13 @@ def report(folder: Path, out: Path | None, as_json: bool) -> None:
 @stored
 @flags.threads
 @flags.ray
+@flags.full
 @flags.as_json
-def resume(folder: Path, threads: int | None, ray: str | None, as_json: bool) -> None:
+def resume(folder: Path, threads: int | None, ray: str | None, full: bool, as_json: bool) -> None:
     """Finish an interrupted run, fit, evaluation, sweep or comparison."""
     with working("Resuming", folder) as progress:
         result = hftd.resume(folder, threads=threads, ray=ray, progress=progress)
-    show(result, as_json, folder)
+    show(result, as_json, folder, full)
 
 
 @click.command()

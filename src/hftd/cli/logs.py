@@ -63,12 +63,13 @@ def inspect(as_json: bool, **keywords: Any) -> None:
 @config
 @flags.out
 @flags.threads
+@flags.full
 @flags.as_json
-def fit(out: Path | None, as_json: bool, **keywords: Any) -> None:
+def fit(out: Path | None, full: bool, as_json: bool, **keywords: Any) -> None:
     """Learn one value model from the logs of many sites."""
     with working("Fitting", out) as progress:
         result = hftd.fit(out=out, progress=progress, **keywords)
-    show(result, as_json, out)
+    show(result, as_json, out, full)
 
 
 @click.command(cls=CommandWithOptions, declared=evaluation_options)
@@ -76,12 +77,13 @@ def fit(out: Path | None, as_json: bool, **keywords: Any) -> None:
 @config
 @flags.out
 @flags.threads
+@flags.full
 @flags.as_json
-def evaluate(out: Path | None, as_json: bool, **keywords: Any) -> None:
+def evaluate(out: Path | None, full: bool, as_json: bool, **keywords: Any) -> None:
     """Estimate what other policies would have done."""
     with working("Evaluating", out) as progress:
         result = hftd.evaluate(out=out, progress=progress, **keywords)
-    show(result, as_json, out)
+    show(result, as_json, out, full)
 
 
 @click.command(cls=CommandWithOptions, declared=_reading_options)
@@ -96,6 +98,8 @@ def evaluate(out: Path | None, as_json: bool, **keywords: Any) -> None:
     help="What a row gets that has a level which the fit never saw.",
 )
 @click.option("--time", metavar="COL", help="With a horizon: the time since the episode's start.")
+@click.option("--at-start", is_flag=True, help="Each row is its episode's first.")
+@click.option("--raw", is_flag=True, help="Give the linear values, even if they are impossible.")
 @click.option("--personalized", is_flag=True, help="Use each row's site's own model.")
 @click.option("--site", metavar="NAME", help="Use this site's model for all rows.")
 @click.option("--out", type=PATH, metavar="FILE", help="A new CSV file, not standard output.")

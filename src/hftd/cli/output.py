@@ -46,13 +46,13 @@ def working(
         sys.exit(INTERRUPTED)
 
 
-def show(result: "Summarised", as_json: bool, out: Path | None = None) -> None:
-    from hftd.display.summary import blocks_of, print_blocks, warnings_of
+def show(result: "Summarised", as_json: bool, out: Path | None = None, full: bool = False) -> None:
+    from hftd.display.summary import blocks_of, brief_of, print_blocks, warnings_of
 
     if as_json:
         print_json(result.to_dict())
     else:
-        print_blocks(blocks_of(result), sys.stdout)
+        print_blocks(blocks_of(result) if full else brief_of(result), sys.stdout)
     sys.stdout.flush()
     warn(warnings_of(result))
     if out is not None:

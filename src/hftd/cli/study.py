@@ -111,12 +111,13 @@ def preview(folder: Path, data: Path | None, config: Path | None, as_json: bool)
 @group.command()
 @click.argument("folder", type=PATH, metavar="STUDY_DIR", help="The folder that init made.")
 @flags.out
+@flags.full
 @flags.as_json
-def serve(folder: Path, out: Path | None, as_json: bool) -> None:
+def serve(folder: Path, out: Path | None, full: bool, as_json: bool) -> None:
     """Coordinate the study, or go on from its checkpoint."""
     with working("Coordinating") as progress:
         result = hftd.study.serve(folder, out=out, progress=progress, tell=say)
-    show(result, as_json, out or folder / "result")
+    show(result, as_json, out or folder / "result", full)
 
 
 @group.command()
@@ -140,9 +141,10 @@ def join(folder: Path, data: Path | None, key: Path | None, as_json: bool) -> No
 @logs.config
 @_min_cell(1)
 @flags.out
+@flags.full
 @flags.as_json
-def rehearse(out: Path | None, as_json: bool, **keywords: Any) -> None:
+def rehearse(out: Path | None, full: bool, as_json: bool, **keywords: Any) -> None:
     """Run a whole study on this machine, from one file."""
     with working("Rehearsing") as progress:
         result = hftd.study.rehearse(out=out, progress=progress, tell=say, **keywords)
-    show(result, as_json, out)
+    show(result, as_json, out, full)

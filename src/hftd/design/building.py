@@ -12,12 +12,18 @@ from hftd.design.clock import Clock
 from hftd.design.design import Design
 from hftd.design.options import DesignOptions, Tiles
 from hftd.design.terms import Group, Term
+from hftd.design.tiles import TileCode, quantiles_for
 from hftd.errors import InputError, suggestion
 from hftd.logs.columns import Columns, Labels
 from hftd.types import Floats, Ints
 
 SPAN_IN_DEVIATIONS = 2.0
 FEWER = "Use fewer levels, bins or tiles."
+# A bin's name gives its edges to about a thousandth of the narrowest bin.
+DIGITS_IN_NAMES = 3
+
+# By column and number of parts, the edges between them. An edge repeats where values are tied.
+Quantiles = Mapping[tuple[str, int], list[float]]
 
 
 @dataclass(frozen=True)
@@ -29,7 +35,12 @@ class Spread:
 
 
 def numeric_products(columns: Columns, options: DesignOptions) -> list[Floats]:
-    """Return, for each interaction, the product of the columns that enter it as numbers."""
+    """Return, for each interaction, the product of the columns that enter it as numbers.
+
+    Centred factors are scaled one by one, and need no such product.
+    """
+    if options.centres_factors:
+        return []
     numbers = {
         name: values
         for name, values in columns.items()
@@ -41,14 +52,29 @@ def numeric_products(columns: Columns, options: DesignOptions) -> list[Floats]:
     ]
 
 
+def wanted_quantiles(options: DesignOptions) -> set[tuple[str, int]]:
+    """Return each column that is to be cut at quantiles, with the number of its parts."""
+    if options.spacing != "quantiles":
+        return set()
+    wanted = {(column, bins) for column, bins in options.bins.items() if isinstance(bins, int)}
+    for tiles in options.tiles:
+        if not tiles.is_bounded:
+            wanted |= {(column, quantiles_for(tiles)) for column in tiles.columns}
+    return wanted
+
+
 def build_design(
     options: DesignOptions,
     levels: Mapping[str, Collection[str]],
     numbers: Mapping[str, Spread],
     products: Sequence[Spread],
+    quantiles: Quantiles,
     clock: Clock | None = None,
 ) -> Design:
-    """A column is a category if it has `levels`. `products` are those of `numeric_products`."""
+    """A column is a category if it has `levels`.
+
+    `products` are those of `numeric_products`, and `quantiles` those of `wanted_quantiles`.
+    """
     groups = {}
     spreads = {}
     for column in options.feature_columns:
@@ -57,7 +83,7 @@ def build_design(
             continue
         spreads[column] = numbers.get(column, Spread())
         if column in options.bins:
-            groups[column] = _binned(column, options.bins[column], spreads[column])
+            groups[column] = _binned(column, options.bins[column], spreads[column], quantiles)
 
     for column in options.reference.keys() & groups.keys():
         reference_level(column, groups[column].levels, options.reference)
@@ -65,11 +91,14 @@ def build_design(
     terms = [Term()] if options.intercept else []
     for column in options.main_effects:
         terms.append(_term([column], groups, spreads.get(column, Spread()), options))
-    for factors, spread in zip(options.interactions, products, strict=True):
-        terms.append(_term(factors, groups, spread, options))
+    for position, factors in enumerate(options.interactions):
+        if options.centres_factors:
+            terms.append(_centred_product(factors, groups, spreads))
+        else:
+            terms.append(_term(factors, groups, products[position], options))
     design = Design(
         terms=terms,
-        tiles=[_bounded(tiles, spreads) for tiles in options.tiles],
+        tiles=[_tile_code(tiles, spreads, quantiles) for tiles in options.tiles],
         means={column: spread.mean for column, spread in spreads.items()},
         clock=clock,
     )
@@ -120,6 +149,18 @@ def _term(
     return Term(numbers=numbers, groups=own_groups, scale=root_mean_square or 1.0)
 
 
+def _centred_product(
+    factors: list[str], groups: Mapping[str, Group], spreads: Mapping[str, Spread]
+) -> Term:
+    numbers = [column for column in factors if column not in groups]
+    return Term(
+        numbers=numbers,
+        groups=[groups[column] for column in factors if column in groups],
+        origins={column: spreads[column].mean for column in numbers},
+        scale=math.prod(spreads[column].deviation or 1.0 for column in numbers),
+    )
+
+
 def _category(column: str, levels: Collection[str]) -> Group:
     remedy = "Merge the rare ones."
     limits.check(f"levels of '{column}'", len(levels), limits.CATEGORY_LEVELS, remedy)
@@ -131,20 +172,35 @@ def natural_order(level: str) -> tuple[float, str]:
     return (int(level) if is_whole_number else math.inf, level)
 
 
-def _binned(column: str, bins: int | list[float], spread: Spread) -> Group:
-    if isinstance(bins, int):
-        span = np.linspace(-SPAN_IN_DEVIATIONS, SPAN_IN_DEVIATIONS, bins + 1)[1:-1].tolist()
-        # Round edges read better, and do not move with the last digit of a sum.
-        digits = 2 - math.floor(math.log10(spread.deviation / bins)) if spread.deviation else 0
-        bins = [round(spread.mean + spread.deviation * position, digits) for position in span]
-    edges = sorted(set(bins))
-    bounds = ["-inf", *(f"{edge:.12g}" for edge in edges), "inf"]
+def _binned(column: str, bins: int | list[float], spread: Spread, quantiles: Quantiles) -> Group:
+    if not isinstance(bins, int):
+        edges = shown = sorted(set(bins))
+    elif (column, bins) in quantiles:
+        edges = sorted(set(quantiles[column, bins]))
+        narrowest = min([spread.deviation or 1.0, *np.diff(edges)])
+        digits = DIGITS_IN_NAMES - math.floor(math.log10(narrowest))
+        shown = [round(edge, digits) for edge in edges]
+    else:
+        edges = shown = _even_edges(bins, spread)
+    bounds = ["-inf", *(f"{edge:.12g}" for edge in shown), "inf"]
     levels = [f"[{low}, {high})" for low, high in itertools.pairwise(bounds)]
     return Group(column=column, levels=levels, edges=edges)
 
 
-def _bounded(tiles: Tiles, spreads: Mapping[str, Spread]) -> Tiles:
+def _even_edges(bins: int, spread: Spread) -> list[float]:
+    span = np.linspace(-SPAN_IN_DEVIATIONS, SPAN_IN_DEVIATIONS, bins + 1)[1:-1].tolist()
+    # Round edges read better, and do not move with the last digit of a sum.
+    digits = 2 - math.floor(math.log10(spread.deviation / bins)) if spread.deviation else 0
+    return sorted({round(spread.mean + spread.deviation * position, digits) for position in span})
+
+
+def _tile_code(tiles: Tiles, spreads: Mapping[str, Spread], quantiles: Quantiles) -> TileCode:
+    axes = [(column, quantiles_for(tiles)) for column in tiles.columns]
+    if not tiles.is_bounded and axes[0] in quantiles:
+        return TileCode(**dict(tiles), quantiles=[quantiles[axis] for axis in axes])
     of_tiles = [spreads[column] for column in tiles.columns]
     low = [spread.mean - SPAN_IN_DEVIATIONS * spread.deviation for spread in of_tiles]
     high = [spread.mean + SPAN_IN_DEVIATIONS * spread.deviation for spread in of_tiles]
-    return tiles.model_copy(update={"low": tiles.low or low, "high": tiles.high or high})
+    return TileCode.model_validate(
+        dict(tiles) | {"low": tiles.low or low, "high": tiles.high or high}
+    )

@@ -1,6 +1,7 @@
 """Treatment coding: which features a model keeps, and which level the others are measured from."""
 
 import functools
+import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -13,6 +14,10 @@ from hftd.errors import InputError, listing
 from hftd.logs.columns import UNSEEN_LEVEL
 from hftd.td.linear_system import LinearSystem
 from hftd.types import Bools, Floats, Ints
+
+# Shares of a number's variance that other numbers leave unexplained.
+NEARLY_EXPLAINED = 1e-8
+EXPLAINED = 1e-16
 
 
 def without_redundancy(
@@ -29,7 +34,7 @@ def without_redundancy(
     order = [
         span[index] for term, span in terms for index in np.argsort(term.bases(), kind="stable")
     ]
-    redundant = _redundant(design, system, order)
+    redundant = _redundant(design, system, order) | _exact_repeats(design, system.mean_squares)
 
     unexpected = [
         feature
@@ -50,7 +55,8 @@ def without_redundant_numbers(
     """
     has_data = _with_data(mean_squares)
     plain = ~design.penalized
-    redundant = block[on_block.redundant_features(np.flatnonzero(plain[block]).tolist())].tolist()
+    repeats = block[on_block.redundant_features(np.flatnonzero(plain[block]).tolist())].tolist()
+    redundant = sorted({*repeats, *_exact_repeats(design, mean_squares)})
     empty = np.flatnonzero((plain & ~has_data)[: design.static_size]).tolist()
     unexpected = [feature for feature in redundant if feature < design.static_size]
     return _dropping(design, redundant, has_data), _warnings(design, empty, unexpected)
@@ -68,6 +74,7 @@ def _dropping(design: Design, redundant: Iterable[int], has_data: Bools) -> Desi
 
 
 def _warnings(design: Design, empty: list[int], redundant: list[int]) -> list[str]:
+    empty = [feature for feature in empty if feature not in redundant]
     reasons = {"are constant or have no data": empty, "repeat what other features say": redundant}
     names = design.names() if empty or redundant else []
     return [
@@ -192,3 +199,46 @@ def with_unseen_level(
     ]
     wider = design.model_copy(update={"terms": terms, "dropped": []})
     return wider, sparse.block_diag(blocks, format="csr")
+
+
+def with_near_repeats_apart(design: Design, block: Ints, on_block: LinearSystem) -> Design | None:
+    """Return the design in which a number that earlier ones nearly explain is only what is left.
+
+    Sums of squares lose the digits that tell two such numbers apart, like two times a minute
+    apart. It is None if there is no such number.
+    """
+    terms = list(design.terms)
+    earlier: dict[int, Term] = {}
+    for index, (term, features) in enumerate(design.features_by_term()):
+        if term.groups or len(term.numbers) != 1 or term.origins or not len(features):
+            continue
+        place = int(np.searchsorted(block, features[0]))
+        places = list(earlier)
+        with_earlier = on_block.C[places, place]
+        multiples = np.linalg.solve(on_block.C[np.ix_(places, places)], with_earlier)
+        if with_earlier @ multiples > (1 - NEARLY_EXPLAINED) * on_block.C[place, place] > 0:
+            terms[index] = _unexplained_part(term, list(earlier.values()), multiples)
+        elif on_block.C[place, place]:
+            earlier[place] = term
+    return None if terms == design.terms else design.model_copy(update={"terms": terms})
+
+
+def _unexplained_part(term: Term, others: list[Term], multiples: Floats) -> Term:
+    return Term(
+        numbers=term.numbers,
+        origins={each.numbers[0]: each.centre for each in [term, *others]},
+        explained={
+            other.numbers[0]: multiple * term.scale / other.scale
+            for other, multiple in zip(others, multiples.tolist(), strict=True)
+        },
+        scale=term.scale * math.sqrt(NEARLY_EXPLAINED),
+    )
+
+
+def _exact_repeats(design: Design, mean_squares: Floats) -> set[int]:
+    """Return the features of the numbers of which others leave nothing but rounding."""
+    repeats = np.zeros(design.static_size, bool)
+    for term, features in design.features_by_term():
+        if term.explained:
+            repeats[features] = mean_squares[features] * NEARLY_EXPLAINED < EXPLAINED
+    return set(np.flatnonzero(design.for_all_features(repeats)).tolist())

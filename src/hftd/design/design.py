@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from hftd.design.clock import Clock
-from hftd.design.options import Tiles
 from hftd.design.terms import UNKNOWN, Term
+from hftd.design.tiles import TileCode
 from hftd.logs.columns import Columns, Labels
-from hftd.td.features import Features, tile_columns
+from hftd.td.features import Features
 from hftd.types import Bools, Floats, Ints
 from hftd.types.result import IntArray, Result
 
@@ -38,7 +37,7 @@ class Design(Result):
 
     Attributes:
         terms: The intercept, if there is one, comes first.
-        tiles: The tile codes, with their bounds.
+        tiles: The tile codes.
         means: The numeric columns, each with what stands in for a missing value.
         dropped: The features that have no data or repeat others. Their coefficients are 0.
         clock: With a horizon, how the features vary with time.
@@ -47,7 +46,7 @@ class Design(Result):
     """
 
     terms: list[Term]
-    tiles: list[Tiles]
+    tiles: list[TileCode]
     means: dict[str, float]
     dropped: list[int] = []
     clock: Clock | None = None
@@ -132,7 +131,7 @@ class Design(Result):
     def features_by_term(self) -> Iterator[tuple[Term, range]]:
         return zip(self.terms, (section.features for section in self.sections()), strict=False)
 
-    def _codes_of_features(self) -> Iterator[Ints]:
+    def codes_of_features(self) -> Iterator[Ints]:
         """Return, by section, the combination or the tile that each feature stands for."""
         for section, first in zip(self.sections(), self._first_possible, strict=False):
             positions = np.arange(section.features.start, section.features.stop)
@@ -140,7 +139,7 @@ class Design(Result):
 
     def names(self) -> list[str]:
         """Return the name of every feature. A name that would repeat gets a number."""
-        codes = self._codes_of_features()
+        codes = self.codes_of_features()
         names = [name for term in self.terms for name in term.names(next(codes))]
         for tiles in self.tiles:
             names += [f"{tiles.name}[{tile}]" for tile in next(codes).tolist()]
@@ -154,19 +153,6 @@ class Design(Result):
             if seen[name] > 1:
                 names[index] = f"{name} ({seen[name]})"
         return names
-
-    def to_own_units(self) -> Any:
-        """The sparse matrix that turns a model into coefficients of the columns as they are."""
-        scales = np.ones(self.size)
-        centres = np.zeros(self.size)
-        for term, features in self.features_by_term():
-            scales[features.start : features.stop] = term.scale
-            centres[features.start : features.stop] = term.centre
-        # Only a model with an intercept has centres, and they go into that.
-        centred = np.flatnonzero(centres)
-        shifts = (centres[centred] / scales[centred], (np.zeros_like(centred), centred))
-        shape = (self.size, self.size)
-        return sparse.diags_array(1 / scales, format="csr") - sparse.csr_array(shifts, shape=shape)
 
     def encode(
         self,
@@ -211,9 +197,7 @@ class Design(Result):
             codes = term.codes({**columns, **numbers}, rows)
             yield np.where(codes == UNKNOWN, UNKNOWN, first + codes)
         for tiles, first in zip(self.tiles, firsts, strict=False):
-            points = np.column_stack([numbers[name] for name in tiles.columns])
-            bounds = (np.array(tiles.low), np.array(tiles.high))
-            yield from first + tile_columns(points, *bounds, tiles.tiles, tiles.tilings).T
+            yield from first + tiles.active(numbers).T
 
     def _features_at(self, positions: Ints) -> tuple[Ints, Bools]:
         """The feature at each position, and whether there is one."""

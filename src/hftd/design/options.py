@@ -14,7 +14,7 @@ COLUMNS = "a list of column names"
 
 
 class Tiles(Settings):
-    """A tile code. Without bounds, it spans the pooled mean ± 2 standard deviations."""
+    """A tile code. With bounds, its tiles are evenly spaced between them."""
 
     columns: list[str] = Field(min_length=1)
     tiles: int = Field(default=8, ge=2, le=1000)
@@ -25,6 +25,10 @@ class Tiles(Settings):
     @property
     def name(self) -> str:
         return f"tiles({','.join(self.columns)})"
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.low is not None or self.high is not None
 
     @property
     def size(self) -> int:
@@ -124,6 +128,10 @@ class DesignOptions(Settings):
             repeated=True,
         ),
     ] = []
+    spacing: Annotated[
+        Literal["quantiles", "even"],
+        Option("Where bins and tiles are cut: at quantiles, or evenly over the mean ± 2 sd."),
+    ] = "quantiles"
     reference: Annotated[
         dict[str, Level],
         Option(
@@ -136,6 +144,9 @@ class DesignOptions(Settings):
     ] = {}
     intercept: Annotated[bool, Option("Give the model a constant term.")] = True
     standardize: Annotated[bool, Option("Centre and scale the numbers for training.")] = True
+    centre: Annotated[
+        bool, Option("In an interaction, measure each number from its mean before multiplying.")
+    ] = True
     ridge: Annotated[
         Annotated[float, Field(ge=0, le=1e12)] | Literal["auto"],
         Option(
@@ -165,6 +176,11 @@ class DesignOptions(Settings):
         combinations = [*self.interactions, *(tiles.columns for tiles in self.tiles)]
         combined = [column for combination in combinations for column in combination]
         return list(dict.fromkeys([*self.main_effects, *combined]))
+
+    @property
+    def centres_factors(self) -> bool:
+        """Whether an interaction's numbers are centred. A model without an intercept has none."""
+        return self.centre and self.standardize and self.intercept
 
     @property
     def cut_columns(self) -> set[str]:

@@ -38,10 +38,18 @@ class Group(Result):
 
 
 class Term(Result):
-    """The product of `numbers` enters as (product − centre) / scale."""
+    """The product of `numbers` enters as (product − centre) / scale.
+
+    Attributes:
+        origins: What each number is measured from before it is multiplied, if not from 0.
+        explained: For a number that nearly repeats others, the multiple of each that is taken off
+            it. What is left keeps its digits in sums of squares.
+    """
 
     numbers: list[str] = []
     groups: list[Group] = []
+    origins: dict[str, float] = {}
+    explained: dict[str, float] = {}
     centre: float = 0.0
     scale: float = 1.0
 
@@ -82,7 +90,14 @@ class Term(Result):
         """Each row's non-zero."""
         if not self.numbers:
             return 1.0
-        return (math.prod(numbers[name] for name in self.numbers) - self.centre) / self.scale
+
+        def measured(name: str) -> Floats:
+            return numbers[name] - self.origins[name] if name in self.origins else numbers[name]
+
+        product = math.prod(map(measured, self.numbers))
+        for name, multiple in self.explained.items():
+            product = product - multiple * measured(name)
+        return (product - self.centre) / self.scale
 
     def codes(self, columns: Columns, rows: int) -> Ints:
         """Each row's combination."""

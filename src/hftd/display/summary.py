@@ -44,8 +44,11 @@ class Summarised(Result):
     def _repr_html_(self) -> str:
         return self._summary()._repr_html_()
 
-    def _summary(self) -> Summary:
-        return Summary.of(self._blocks(), warnings_of(self))
+    def _summary(self, full: bool = True) -> Summary:
+        return Summary.of(self._blocks() if full else self._brief(), warnings_of(self))
+
+    def _brief(self) -> list[Block]:
+        return self._blocks()
 
     @abstractmethod
     def _blocks(self) -> list[Block]: ...
@@ -54,6 +57,11 @@ class Summarised(Result):
 def blocks_of(result: Summarised) -> list[Block]:
     """Return the tables and sentences of a result's summary."""
     return result._blocks()
+
+
+def brief_of(result: Summarised) -> list[Block]:
+    """Return what a command prints unless it is asked for all."""
+    return result._brief()
 
 
 def warnings_of(result: Summarised) -> list[str]:

@@ -6,16 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hftd import limits
-from hftd.design.building import build_design, with_occurring
-from hftd.design.clock import Clock
+from hftd.design.building import build_design, wanted_quantiles, with_occurring
 from hftd.design.design import Design
 from hftd.errors import InputError
+from hftd.inference.quantiles import Distribution, find_quantiles
+from hftd.inference.timing import clock_for, cuts_for, end_time_distribution, grid_for
 from hftd.logs import spellings
 from hftd.logs.columns import mixed_kinds
-from hftd.logs.periods import Grid
 from hftd.options.fit import FitOptions
 from hftd.protocol.sites import Sites
-from hftd.site.description import Describe, Description, NumberSums, TimeSums
+from hftd.site.description import Describe, Description, NumberSums
+from hftd.site.histograms import END_TIMES
 from hftd.site.moments import Occurring
 from hftd.site.policies.actions import Actions
 from hftd.site.setup import Setup
@@ -23,12 +24,8 @@ from hftd.site.vocabulary import SiteWriting, Vocabulary
 from hftd.solvers.choice import may_need_counts
 from hftd.types import Floats
 
-# Up to a horizon, periods get about so many cells, and fewer if there are very many episodes.
-MOST_CELLS = 50
-FEWEST_CELLS = 20
-AFFORDABLE_PIECES = 2_000_000
-CELLS_IN_A_MEAN_EPISODE = 16
-MOST_STEPS_WITH_A_LEVEL = 200
+# A bin may be off by this share of its rows.
+BIN_TOLERANCE = 0.01
 
 
 @dataclass(frozen=True)
@@ -56,7 +53,9 @@ def agree_on_design(sites: Sites, options: FitOptions, with_checksum: bool) -> A
     writing = answers.by_site(Vocabulary)
     _require_transitions(description)
     _check_kinds_of_columns(options, description, writing)
-    setup = _setup(options, description)
+    distributions = _distributions(options, description)
+    find_quantiles(sites, distributions)
+    setup = _setup(options, description, distributions, len(sites.members))
     if with_checksum and any(map(_joins_levels, setup.level_names.values())):
         # A checkpoint from before such levels were joined may be one of another model.
         description = replace(description, checksum=description.checksum + 1)
@@ -64,7 +63,27 @@ def agree_on_design(sites: Sites, options: FitOptions, with_checksum: bool) -> A
     return Agreement(replace(setup, design=design), description, writing, counts)
 
 
-def _setup(options: FitOptions, description: Description) -> Setup:
+def _distributions(options: FitOptions, description: Description) -> dict[str, Distribution]:
+    """Return those whose quantiles are needed, by column."""
+    wanted = wanted_quantiles(options)
+    distributions = {}
+    for column in sorted({column for column, _ in wanted}):
+        sums = description.numbers.get(column, NumberSums())
+        parts = [count for name, count in wanted if name == column]
+        least_gap = 0.0 if sums.fractional else 1.0
+        tolerance = BIN_TOLERANCE / max(parts)
+        distributions[column] = Distribution.unknown(sums, parts, tolerance, least_gap)
+    if options.stop and description.censored_episodes:
+        distributions[END_TIMES] = end_time_distribution(description)
+    return distributions
+
+
+def _setup(
+    options: FitOptions,
+    description: Description,
+    distributions: Mapping[str, Distribution],
+    sites: int,
+) -> Setup:
     names = spellings.level_names(description.written_levels, description.writing.kept_apart)
 
     def agreed(column: str, written: Iterable[str]) -> set[str]:
@@ -75,13 +94,20 @@ def _setup(options: FitOptions, description: Description) -> Setup:
     spreads = {column: sums.spread for column, sums in description.numbers.items()}
     positions = map(str, range(len(options.interactions)))
     products = [description.products.get(position, NumberSums()).spread for position in positions]
-    grid = grid_for(options, description.times, description.episodes)
+    quantiles = {
+        (column, parts): distributions[column].between_parts(parts)
+        for column, parts in wanted_quantiles(options)
+    }
+    ends = distributions.get(END_TIMES)
+    grid = grid_for(options, description.times, description.episodes, ends)
     clock = clock_for(options, description.times, grid)
-    design = build_design(options, levels, spreads, products, clock)
+    design = build_design(options, levels, spreads, products, quantiles, clock)
     actions = None
     if options.policies:
         actions = Actions.of(options.policies, description.actions, description.writing.kept_apart)
     setup = Setup(options, design, grid, names, actions)
+    if ends:
+        setup = replace(setup, cuts=cuts_for(description, ends, sites))
     if not description.extents:
         return setup
 
@@ -89,7 +115,7 @@ def _setup(options: FitOptions, description: Description) -> Setup:
     groups = {column: sorted(agreed(column, written)) for column, written in written_groups}
     for column, group_levels in groups.items():
         limits.check_groups(column, len(group_levels))
-    extent = description.extents.extent(grid, description.needs_sums_by_step)
+    extent = description.extents.extent(grid, len(setup.cuts), description.needs_sums_by_step)
     return replace(setup, extent=extent, group_levels=groups)
 
 
@@ -145,39 +171,3 @@ def _mixed_kinds(by_site: Mapping[str, SiteWriting], column: str) -> InputError:
     numbers_at = [f"site '{name}'" for name, site in by_site.items() if column in site.numeric]
     text_at = [f"site '{name}'" for name, site in by_site.items() if site.levels.get(column)]
     return mixed_kinds(column, min(numbers_at, default="one site"), min(text_at, default="another"))
-
-
-def grid_for(options: FitOptions, times: TimeSums, episodes: int) -> Grid | None:
-    """The grid that periods are cut on, if rows are periods."""
-    if not options.stop:
-        return None
-    # Censoring within a cell is taken to be even, which holds only if episodes span many.
-    widths = [times.follow_up / episodes / CELLS_IN_A_MEAN_EPISODE]
-    if options.horizon:
-        cells = min(MOST_CELLS, max(FEWEST_CELLS, AFFORDABLE_PIECES // episodes))
-        widths.append(options.horizon / cells)
-    return Grid.at_least(min(filter(None, widths), default=1.0), options.horizon)
-
-
-def clock_for(options: FitOptions, times: TimeSums, grid: Grid | None) -> Clock | None:
-    if not (horizon := options.horizon):
-        return None
-    if grid:
-        knots = _points_before(horizon, Grid.at_least(max(grid.width, horizon / MOST_CELLS)))
-    elif options.duration:
-        knots = _points_before(horizon, Grid.at_least(horizon / FEWEST_CELLS))
-    else:
-        steps = Grid.at_least(max(1.0, horizon / MOST_STEPS_WITH_A_LEVEL))
-        knots = sorted({*_points_before(horizon, steps), horizon - 1})
-    return Clock(
-        horizon=horizon,
-        knots=knots,
-        fades=grid is not None,
-        column=options.time_column,
-        origin=times.origin,
-    )
-
-
-def _points_before(horizon: float, grid: Grid) -> list[float]:
-    last_cell = int(grid.cell_until(np.array(horizon)))
-    return [cell * grid.width for cell in range(last_cell + 1)]

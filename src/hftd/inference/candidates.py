@@ -19,7 +19,7 @@ from hftd.site.setup import model_key
 from hftd.site.statistics import DOUBLY_ROBUST, IMPORTANCE_SAMPLING, Outcomes, Statistic
 from hftd.solvers.equations import Equations
 from hftd.solvers.solver import Solution, Solve
-from hftd.types import Bools
+from hftd.types import Bools, Floats
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,10 @@ class ResampledModel(FittedModel):
     """A model with replicates. All policies' have the same signs, so they can be compared."""
 
     sensitivity: ResampledSensitivity
+
+    def shrinkage(self, ridges: Floats) -> Floats:
+        """Return what these ridges add to the start value of each set in the basis."""
+        return -(ridges * self.model.theta) @ self.sensitivity.basis
 
 
 @dataclass(frozen=True)

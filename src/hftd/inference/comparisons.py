@@ -16,6 +16,10 @@ from hftd.types import Floats
 
 # A small set's own variance is blended with that of all sets, as if from so many more episodes.
 BORROWED_DEGREES = 4
+FEW_EPISODES = 10
+# Such a bias costs an interval three points of its 95%.
+UNSEEN_IN_ERRORS = 0.5
+NEGLIGIBLE_SHARE = 1e-9
 
 
 class ObservedAndExpected(NamedTuple):
@@ -46,6 +50,7 @@ class SetFigures:
         clusters: The set's effective number of clusters.
         degrees: The degrees of freedom of its mean return.
         lopsided: Whether a few episodes decide its mean return.
+        borrowed_variance: By how much the variance of its mean return has been raised.
     """
 
     episodes: int
@@ -59,6 +64,7 @@ class SetFigures:
     clusters: float = 0.0
     degrees: float = 1.0
     lopsided: bool = False
+    borrowed_variance: float = 0.0
 
     @classmethod
     def of(cls, pair: ObservedAndExpected, sandwich: Sandwich) -> "SetFigures":
@@ -88,6 +94,25 @@ class SetFigures:
     @property
     def excess(self) -> float | None:
         return None if self.mean_return is None else self.mean_return - self.start_value
+
+    def unless_cut_short(self, share_unseen: float) -> "SetFigures":
+        """Return them without the mean return, if what it leaves out would spoil its interval."""
+        left_out = share_unseen * abs(self.mean_return or 0.0)
+        allowed = UNSEEN_IN_ERRORS * (self.mean_return_se or 0.0)
+        if share_unseen <= NEGLIGIBLE_SHARE or left_out <= allowed or self.mean_return_se is None:
+            return self
+        return replace(self, mean_return=None, mean_return_se=None, excess_se=None, lopsided=False)
+
+    def borrowing(self, episodes: int, standard_error: float | None) -> "SetFigures":
+        """Return those of a small set, with a variance raised towards that of all `episodes`."""
+        is_small = self.episodes < FEW_EPISODES and episodes >= 2 * FEW_EPISODES
+        if not (is_small and standard_error) or self.mean_return_se is None:
+            return self
+        typical = standard_error**2 * episodes / self.episodes
+        share = BORROWED_DEGREES / (BORROWED_DEGREES + self.clusters - 1)
+        borrowed = max(0.0, share * (typical - self.mean_return_se**2))
+        raised = math.sqrt(self.mean_return_se**2 + borrowed)
+        return replace(self, mean_return_se=raised, borrowed_variance=borrowed)
 
 
 class Tails(NamedTuple):

@@ -133,6 +133,7 @@ def _sandwich(
         for policy, sensitivity in sensitivities.items():
             block = slice(first, first + len(sensitivity.misses))
             factor = meat.small_sample_factor
-            roots[policy] = sensitivity.covariance_root(meat.matrix[block, block], factor)
+            if sensitivity.converged:
+                roots[policy] = sensitivity.covariance_root(meat.matrix[block, block], factor)
             first = block.stop
     return Sandwich(roots, sensitivities, meat, sums.estimates, sites)

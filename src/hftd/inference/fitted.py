@@ -2,20 +2,22 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hftd.errors import DivergenceError
 from hftd.inference.estimate import EVERYONE, EpisodeSet, SetKey
 from hftd.inference.pooling import Pooled
 from hftd.inference.sensitivity import ExactSensitivity, Resampling, Sensitivity
+from hftd.options.fit import TRAINING_OPTIONS
 from hftd.protocol.parts import Scattered
 from hftd.site.mean_return import StepSums
 from hftd.site.resampling import Resample, Values
 from hftd.site.scores import ValueModel
 from hftd.site.setup import model_key
 from hftd.site.statistics import MEAN_RETURN, Statistic
-from hftd.solvers.solver import Solution
+from hftd.solvers.solver import Solution, standard_deviation
 from hftd.td.features import to_array
 from hftd.types import Floats, Progress
 
@@ -35,21 +37,28 @@ class ValueSpread:
 
     Attributes:
         value_norm: The root mean square of the transitions' values.
-        start_norm: With a horizon, that of the first rows' values.
+        mean: Their mean. With a horizon, it is that of the first rows' values.
+        deviation: The standard deviation of the same values.
         contributions: Those of `ValueSums`, if the sites were asked for them.
     """
 
     value_norm: float
-    start_norm: float | None
+    mean: float
+    deviation: float
     contributions: Floats | None = None
 
 
 @dataclass(frozen=True)
 class LoggedModel(FittedModel):
-    """The model of what was done. Training it has sent `training_bytes`."""
+    """The model of what was done. Training it has sent `training_bytes`.
+
+    Attributes:
+        flaw: Why it is no answer, if the solver has stopped far from one.
+    """
 
     spread: ValueSpread
     training_bytes: int
+    flaw: str | None
 
 
 def episode_sets(
@@ -89,15 +98,38 @@ def fit_model(pooled: Pooled, progress: Progress = lambda done, total: None) -> 
     else:
         sensitivity, spread = _resampled(pooled, model, solution)
         progress(1.0, 1.0)
-    return LoggedModel(model, solution, sensitivity, spread, training_bytes)
+    tightening = pooled.solver.tightening(pooled.design, model.theta, spread.value_norm)
+    flaw = pooled.solver.flaw(solution, tightening)
+    was_asked_for = {"method", *TRAINING_OPTIONS} & pooled.options.changes().keys()
+    if flaw and not was_asked_for:
+        raise DivergenceError(flaw)
+    return LoggedModel(model, solution, sensitivity, spread, training_bytes, flaw)
 
 
 def _spread_from_matrices(pooled: Pooled, theta: Floats) -> ValueSpread:
-    value_norm = pooled.equations.system.value_norm(theta)
-    if (products := pooled.moments.start_products) is None:
-        return ValueSpread(value_norm, None)
-    start_squares = abs(theta @ to_array(products) @ theta)
-    return ValueSpread(value_norm, math.sqrt(start_squares / pooled.description.episodes))
+    centred = _without_intercept(pooled, theta)
+    products = pooled.moments.start_products
+    squares = abs(
+        centred @ to_array(pooled.moments.td.C if products is None else products) @ centred
+    )
+    return _spread(pooled, theta, pooled.equations.system.value_norm(theta), float(squares))
+
+
+def _spread(
+    pooled: Pooled, theta: Floats, value_norm: float, centred_squares: float
+) -> ValueSpread:
+    """Values are measured from the intercept before they are squared, to keep their digits."""
+    moments = pooled.moments
+    mean_row, count = moments.td.mean_row, moments.td.weight
+    if pooled.options.horizon:
+        mean_row, count = moments.everyone.mean_start.to_array(), moments.everyone.episodes
+    centred_mean = float(mean_row @ _without_intercept(pooled, theta))
+    deviation = standard_deviation(centred_mean, centred_squares / count)
+    return ValueSpread(value_norm, float(mean_row @ theta), deviation)
+
+
+def _without_intercept(pooled: Pooled, theta: Floats) -> Floats:
+    return np.append(0.0, theta[1:]) if pooled.design.has_intercept else theta
 
 
 def _resampled(
@@ -108,10 +140,7 @@ def _resampled(
     resampling = Resampling(pooled.equations, list(episode_sets(pooled).values()), signed_scores)
     solutions = pooled.solver.solve("errors", resampling.solves)
     values = answers.total(Values)
-    start_norm = math.sqrt(values.start_squares / pooled.description.episodes)
-    spread = ValueSpread(
-        value_norm=math.sqrt(values.value_squares / pooled.moments.td.weight),
-        start_norm=start_norm if pooled.options.horizon else None,
-        contributions=values.contributions,
-    )
+    value_norm = math.sqrt(values.value_squares / pooled.moments.td.weight)
+    spread = _spread(pooled, model.theta, value_norm, values.centred_squares)
+    spread = replace(spread, contributions=values.contributions)
     return resampling.sensitivity(solutions, solution.residual), spread

@@ -1,29 +1,39 @@
 """The sites' sums, pooled into equations whose solution is stable, with a solver for them."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from hftd import limits
 from hftd.design.building import natural_order, reference_level
-from hftd.design.coding import stiffer_designs, without_redundancy, without_redundant_numbers
+from hftd.design.coding import (
+    stiffer_designs,
+    with_near_repeats_apart,
+    without_redundancy,
+    without_redundant_numbers,
+)
 from hftd.design.design import Design
 from hftd.errors import DivergenceError, InputError, listing
 from hftd.inference.agreement import agree_on_design
 from hftd.inference.ridge import choose_ridge
+from hftd.inference.traces import trace_by_test, trace_by_validation
 from hftd.options.fit import FitOptions
 from hftd.protocol.sites import Regroup, Sites
 from hftd.site.description import Description
 from hftd.site.episode_sets import SetSums
-from hftd.site.moments import Census, Moments, MomentSums, SiteCounts
-from hftd.site.problem import TDProblem
+from hftd.site.moments import Census, Moments, MomentSums, SiteCounts, Systems, TDSums
+from hftd.site.problem import Subset, TDProblem
 from hftd.site.setup import Setup
 from hftd.site.vocabulary import SiteWriting
-from hftd.solvers.choice import choose_solver
+from hftd.solvers.choice import MOST_NARROW_FEATURES, choose_solver
 from hftd.solvers.equations import Equations
 from hftd.solvers.solver import Coordinator, Solver
 from hftd.storage.checkpoints import Checkpoint
 from hftd.td.linear_system import NEARLY_ZERO
+
+# The ridge that predicts best would shrink the very effects that a policy's gain rests on.
+RIDGE_FOR_POLICIES = 1.0
 
 
 @dataclass(frozen=True)
@@ -32,7 +42,9 @@ class Pooled:
 
     Attributes:
         setup: Its design has the redundant features marked as dropped.
-        equations: Those of the logged policy, from all episodes and with the chosen ridge.
+        equations: Those of the logged policy, from all episodes and with the chosen ridge
+            and trace.
+        first_equations: Those before a trace was chosen.
         census: The counts of each site that shares them. No model depends on them.
         writing: How each site writes its columns.
         warnings: About the dropped features.
@@ -42,6 +54,7 @@ class Pooled:
     solver: Solver
     setup: Setup
     equations: Equations
+    first_equations: Equations
     description: Description
     moments: MomentSums
     census: dict[str, SiteCounts]
@@ -66,8 +79,9 @@ class Pooled:
         return _groups(self.moments, self.options)
 
     @property
-    def completes_returns(self) -> bool:
-        return _completes_returns(self.options, self.description)
+    def with_first_trace(self) -> "Pooled":
+        """The same, as if no trace had been chosen."""
+        return replace(self, setup=self.first_equations.setup, equations=self.first_equations)
 
     @property
     def without_sites(self) -> "Pooled":
@@ -78,32 +92,38 @@ class Pooled:
 def pool(
     sites: Sites, options: FitOptions, checkpoint: Checkpoint, time_budget: float | None = None
 ) -> Pooled:
-    """Agree on the design, choose the solver, add up the sites' sums, and choose the ridge."""
+    """Agree on the design, add up the sites' sums, and choose the solver, ridge and trace."""
     agreement = agree_on_design(sites, options, with_checksum=checkpoint.path is not None)
     description = agreement.description
     design = agreement.setup.chosen_design
     kind_of_solver = choose_solver(options, design, has_time_budget=time_budget is not None)
     setup = replace(agreement.setup, block=kind_of_solver.block(design, agreement.counts))
+    if options.stop:
+        # Release 2 cut periods into other steps, so its checkpoints are of other equations.
+        checkpoint = checkpoint.part("cells")
 
-    problem = TDProblem(trace=options.trace)
-    moments, census = _moments(sites, setup, problem, description)
+    problem = TDProblem(trace=options.first_trace)
+    sums = _first_sums(sites, setup, problem, description)
+    if apart := _with_near_repeats_apart(Equations(problem, sums.moments.td, setup)):
+        setup = replace(setup, design=apart)
+        sums = _first_sums(sites, setup, problem, description)
+        checkpoint = checkpoint.part("apart")
+    moments, census, _ = sums
     coordinator = Coordinator(sites, options, checkpoint, time_budget, description, moments, census)
     solver = kind_of_solver(coordinator)
 
     design, warnings = _without_redundancy(Equations(problem, moments.td, setup))
-    setup = replace(setup, design=design)
-    if options.ridge == "auto":
-        assert moments.tuning is not None
-        tuning = Equations(replace(problem, episodes="tuning"), moments.tuning, setup)
-        ridge = choose_ridge(solver, tuning, _completes_returns(options, description))
-    else:
-        ridge = options.ridge
-    equations = _stable(Equations(replace(problem, ridge=ridge), moments.td, setup))
+    first = equations = _settled(solver, problem, moments, replace(setup, design=design))
+    if trace := _chosen_trace(solver, first, sums.to_compare):
+        problem = replace(problem, trace=trace)
+        moments = _with_sums_of(problem, moments, sites)
+        equations = _settled(solver, problem, moments, first.setup)
     return Pooled(
         sites=sites,
         solver=solver,
         setup=equations.setup,
         equations=equations,
+        first_equations=first,
         description=description,
         moments=moments,
         census=census,
@@ -112,25 +132,95 @@ def pool(
     )
 
 
-def _moments(
+class _FirstSums(NamedTuple):
+    """`to_compare` has those from which a trace is chosen, if one is."""
+
+    moments: MomentSums
+    census: dict[str, SiteCounts]
+    to_compare: dict[str, TDSums]
+
+
+def _first_sums(
     sites: Sites, setup: Setup, problem: TDProblem, description: Description
-) -> tuple[MomentSums, dict[str, SiteCounts]]:
+) -> _FirstSums:
     options = setup.options
     sites.announce(setup)
     query = Moments(
         problem=problem,
         with_holdout=options.holdout is not None,
-        with_tuning=options.ridge == "auto",
+        with_tuning=_tunes_ridge(setup),
         by_step=description.needs_sums_by_step,
     )
-    answers = sites.ask(query, Census())
+    problems = _problems_to_compare(setup, description)
+    answers = sites.ask(query, Census(), *[Systems(problems)] * bool(problems))
     if answers.counted != sites.members:
         raise Regroup
     moments = answers.total(Moments)
     _check_groups(_groups(moments, options), options)
     if moments.training and not moments.training.td.weight:
         raise InputError(f"--holdout {options.holdout} leaves no transitions to train on.")
-    return moments, answers.by_site(Census)
+    return _FirstSums(moments, answers.by_site(Census), answers.total(Systems) if problems else {})
+
+
+def _problems_to_compare(setup: Setup, description: Description) -> dict[str, TDProblem]:
+    options = setup.options
+    has_later_steps = options.stop or description.transitions > description.episodes
+    if not (options.chooses_trace and has_later_steps and options.gamma):
+        return {}
+    if setup.block is None and setup.chosen_design.size <= MOST_NARROW_FEATURES:
+        return {"returns": TDProblem(trace=1.0)}
+    return {"returns": TDProblem(trace=1.0, episodes="tuning"), "td": TDProblem(episodes="tuning")}
+
+
+def _chosen_trace(solver: Solver, first: Equations, sums: dict[str, TDSums]) -> float:
+    if not sums:
+        return 0.0
+    if "td" not in sums:
+        of_returns = Equations(replace(first.problem, trace=1.0), sums["returns"], first.setup)
+        return trace_by_test(solver, first, of_returns)
+    of_td = Equations(replace(first.problem, episodes="tuning"), sums["td"], first.setup)
+    of_returns = Equations(replace(of_td.problem, trace=1.0), sums["returns"], first.setup)
+    return trace_by_validation(solver, of_td, of_returns)
+
+
+def _with_sums_of(problem: TDProblem, moments: MomentSums, sites: Sites) -> MomentSums:
+    """Return the moments with this problem's sums in place of those of another trace."""
+    needed: dict[Subset, object] = {
+        "all": moments.td,
+        "training": moments.training,
+        "tuning": moments.tuning,
+    }
+    problems = {
+        str(subset): replace(problem, episodes=subset) for subset in needed if needed[subset]
+    }
+    sums = sites.total(Systems(problems))
+    training = moments.training and replace(moments.training, td=sums["training"])
+    return replace(moments, td=sums["all"], training=training, tuning=sums.get("tuning"))
+
+
+def _tunes_ridge(setup: Setup) -> bool:
+    is_narrow_evaluation = setup.options.policies is not None and setup.block is None
+    return setup.options.ridge == "auto" and not is_narrow_evaluation
+
+
+def _settled(solver: Solver, problem: TDProblem, moments: MomentSums, setup: Setup) -> Equations:
+    """Return the problem's equations with their ridge, and with a design that keeps TD stable."""
+    ridge = setup.options.ridge
+    if ridge == "auto" and moments.tuning is None:
+        ridge = RIDGE_FOR_POLICIES
+    elif ridge == "auto":
+        assert moments.tuning is not None
+        tuning = Equations(replace(problem, episodes="tuning"), moments.tuning, setup)
+        ridge = choose_ridge(solver, tuning)
+    return _stable(Equations(replace(problem, ridge=ridge), moments.td, setup))
+
+
+def _with_near_repeats_apart(equations: Equations) -> Design | None:
+    design = equations.design
+    if not (design.has_intercept and equations.setup.options.standardize):
+        return None
+    block = np.arange(design.size)[equations.setup.in_block]
+    return with_near_repeats_apart(design, block, equations.system)
 
 
 def _groups(moments: MomentSums, options: FitOptions) -> dict[str, dict[str, SetSums]]:
@@ -152,13 +242,6 @@ def _check_groups(groups: dict[str, dict[str, SetSums]], options: FitOptions) ->
         limits.check_groups(column, len(levels))
         if levels:
             reference_level(column, sorted(levels, key=natural_order), options.reference)
-
-
-def _completes_returns(options: FitOptions, description: Description) -> bool:
-    """Tell whether to score censored episodes too, since the others would be too few or short."""
-    censored = description.censored_episodes
-    timed = bool(options.horizon or options.stop)
-    return censored > (0 if timed else description.episodes / 2)
 
 
 def _stable(equations: Equations) -> Equations:

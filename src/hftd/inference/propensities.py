@@ -2,6 +2,7 @@
 
 Its whole Hessian would have (features × actions)² numbers. In its place sites send Σ pφφᵀ for each
 action, which is as good for one feature per state. L-BFGS learns the rest from the gradients.
+Where sites act differently, each then adds coefficients of its own.
 """
 
 from collections.abc import Callable
@@ -11,7 +12,8 @@ import numpy as np
 from scipy import sparse
 
 from hftd import limits
-from hftd.site.policies.choices import Choices, ChoiceSums
+from hftd.site.policies.actions import Actions
+from hftd.site.policies.choices import Choices, ChoiceSums, Surpluses, SurplusSums
 from hftd.site.setup import Setup
 from hftd.solvers.solver import Coordinator
 from hftd.storage.checkpoints import Schema
@@ -29,6 +31,12 @@ MOST_EXCHANGES = 100
 REMEMBERED_MOVES = 6
 LEAST_SHARE_OF_PROMISED_GAIN = 1e-4
 SHORTENING = 0.3
+# A constant of its own costs a site little, so slight evidence will do. It is in standard errors.
+EVIDENCE_FOR_CONSTANTS = 1.0
+CHANCE_OF_A_FALSE_ALARM = 1e-3
+# What is shrunk away stays in as confounding, so the prior is wider than the sites' spread.
+PRIOR_WIDENING = 4.0
+LARGEST_PRIOR_VARIANCE = 25.0
 
 
 @dataclass(frozen=True)
@@ -73,6 +81,10 @@ class Propensities:
     setup: Setup
     converged: bool = True
     scaled: Callable[[Floats], Floats] | None = None
+
+    @property
+    def sites_differ(self) -> bool:
+        return self.setup.agreed_actions.own_variances is not None
 
     def explained_variance(self, with_choices: Floats) -> float:
         """The part of a figure's variance that the chance in the choice of actions explains."""
@@ -127,7 +139,26 @@ def find_propensities(coordinator: Coordinator, setup: Setup) -> Propensities:
             save()
     save()
     actions = replace(setup.agreed_actions, coefficients=point.coefficients)
+    if len(sites.members) > 1:
+        surpluses = sites.total(Surpluses(point.coefficients))
+        actions = _with_sites_own(actions, surpluses, setup, len(sites.members))
     return Propensities(replace(setup, actions=actions), bool(converged), point.scaled)
+
+
+def _with_sites_own(actions: Actions, sums: SurplusSums, setup: Setup, sites: int) -> Actions:
+    """Give sites a constant of their own, and a coefficient for each feature where they differ."""
+    information = np.maximum(sums.information, SMALLEST_RIDGE)
+    evidence = sums.excess / (2 * np.sqrt(information))
+    # A sum of few squares has a long tail, and each feature may be a false alarm.
+    surprise = np.log(len(evidence) / CHANCE_OF_A_FALSE_ALARM)
+    is_clear = evidence[1:] > np.sqrt(2 * surprise) + surprise / sites
+    is_clear[0] &= not setup.chosen_design.has_intercept or setup.chosen_design.clock is not None
+    features = np.flatnonzero(is_clear)
+    if not len(features) and evidence[0] <= EVIDENCE_FOR_CONSTANTS:
+        return actions
+    spreads = (sums.excess / information)[np.append(0, 1 + features)]
+    variances = np.clip(PRIOR_WIDENING * spreads, SMALLEST_RIDGE, LARGEST_PRIOR_VARIANCE)
+    return replace(actions, own_features=features, own_variances=variances)
 
 
 def _checked_shape(setup: Setup) -> tuple[int, int]:

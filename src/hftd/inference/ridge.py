@@ -14,7 +14,7 @@ from hftd.types import Floats
 TRIED_RIDGES = np.geomspace(1e6, 0.1, 8)
 
 
-def choose_ridge(solver: Solver, tuning: Equations, completes: bool) -> float:
+def choose_ridge(solver: Solver, tuning: Equations) -> float:
     """Return the best ridge. `tuning` is of the episodes that are neither held out nor set aside.
 
     After the ridges that are cheap to solve for, each is tried only while the errors still fall.
@@ -23,7 +23,7 @@ def choose_ridge(solver: Solver, tuning: Equations, completes: bool) -> float:
         raise _too_few_episodes()
     models = _models(solver, tuning, solver.cheap_ridges(TRIED_RIDGES))
     while True:
-        errors = solver.coordinator.sites.total(Validate(models, completes))
+        errors = solver.coordinator.sites.total(Validate(models))
         if not errors.rows:
             raise _too_few_episodes()
         tried = models.shape[1]

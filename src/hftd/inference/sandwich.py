@@ -25,7 +25,7 @@ from hftd.types import Floats
 # In standard errors. Such a bias costs an interval under one point of its 95%.
 NEGLIGIBLE_BIAS = 0.25
 # A smaller spread of the returns, relative to their mean, is rounding.
-SMALLEST_RELATIVE_SPREAD = 1e-10
+SMALLEST_RELATIVE_SPREAD = 1e-13
 # Likewise a smaller variance of a difference between models, relative to theirs.
 SMALLEST_RELATIVE_VARIANCE = 1e-13
 
@@ -42,12 +42,14 @@ class PublishedErrors:
 
     Attributes:
         inverse: In a fit, A⁻¹ if the solver has it.
-        logged_root: In an evaluation, the logged model's root, from the candidates' resamples.
+        logged_theta: In an evaluation, the model that the candidates are compared with.
+        logged_root: Its root, from the candidates' resamples.
         hidden_scales: By candidate, the multiple of that root that estimated propensities hide.
         rounding: A difference between policies below this is none.
     """
 
     inverse: Matrix | None = None
+    logged_theta: Annotated[Floats, Shape(None)] | None = None
     logged_root: Matrix | None = None
     hidden_scales: dict[str, float] = field(default_factory=dict)
     rounding: float = 0.0
@@ -86,7 +88,8 @@ class Sandwich:
     A site that works out its own has no `meat`, and perhaps no `sensitivities`.
 
     Attributes:
-        roots: By policy, a root of the covariance of its model; None with too few clusters.
+        roots: By policy, a root of the covariance of its model; None with too few clusters, or if
+            the solves for it did not settle.
         sensitivities: By policy, in the order in which the models' scores are joined.
         pooled: The sums of each estimate that spans the sites, by its formula.
         sites: What each site that shares its own estimates has said of them.
@@ -212,5 +215,6 @@ def varies(estimate: Estimate, sums: InfluenceSums) -> bool:
     """Tell whether the returns behind an estimate without a model differ by more than rounding."""
     assert sums.powers is not None
     episodes = max(term.episodes.episodes for term in estimate.terms)
-    spread = math.sqrt(sums.powers.squares * episodes)
+    # The rounding of the mean moves all influences alike, so it is taken out.
+    spread = math.sqrt(max(0.0, sums.powers.squares * episodes - sums.powers.total**2))
     return spread > SMALLEST_RELATIVE_SPREAD * abs(estimate.value)

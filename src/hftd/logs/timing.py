@@ -72,11 +72,14 @@ def _within(log: SiteLog, horizon: float) -> SiteLog:
     seen_until = time
     reward = log.reward
     duration = log.duration
+    counts = time < almost
     if duration is not None:
         if log.periods:
             seen_until = time + duration
-            reward = np.where(seen_until <= horizon * (1 + SAME_TIME), reward, 0.0)
-        duration = np.minimum(duration, horizon - time)
+            ends_in_time = seen_until <= horizon * (1 + SAME_TIME)
+            reward = np.where(ends_in_time, reward, 0.0)
+            counts |= ends_in_time
+        duration = np.clip(horizon - time, 0.0, duration)
     complete = log.complete | (seen_until[log.lasts] >= almost)
     shortened = replace(log, reward=reward, duration=duration, complete=complete)
-    return shortened.taking(np.flatnonzero(time < almost))
+    return shortened.taking(np.flatnonzero(counts))

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from hftd.design.building import wanted_quantiles
 from hftd.design.options import DesignOptions
 from hftd.errors import suggestion
 from hftd.logs.columns import Kind
@@ -27,14 +28,15 @@ class TrainingOptions(Settings):
         Option("The discount, from 0 to 1.", "a discount from 0 to 1", "G"),
     ]
     trace: Annotated[
-        float,
-        Field(ge=0, le=1),
+        Annotated[float, Field(ge=0, le=1)] | Literal["auto"],
         Option(
-            "The λ of TD(λ). Raise it if the features miss part of the state; 1 fits the returns.",
-            "a number from 0 to 1",
-            "L",
+            "The λ of TD(λ): 0 relies on the features, and 1 fits the returns. auto chooses from "
+            "the data, and is 0 with a named method.",
+            "a number from 0 to 1, or 'auto'",
+            "L|auto",
+            toml_value,
         ),
-    ] = 0.0
+    ] = "auto"
     method: Annotated[
         str,
         Option(
@@ -72,6 +74,15 @@ class TrainingOptions(Settings):
     def algorithm(self) -> Algorithm:
         """The algorithm of a narrow fit's rounds."""
         return catalogue.algorithm_of_rounds(self.method)
+
+    @property
+    def chooses_trace(self) -> bool:
+        return self.trace == "auto" and self.method == catalogue.AUTO
+
+    @property
+    def first_trace(self) -> float:
+        """The trace that is given, or the one from which the choice sets out."""
+        return 0.0 if self.trace == "auto" else self.trace
 
     @property
     def shapes_local_steps(self) -> bool:
@@ -140,6 +151,22 @@ class FitOptions(ReadingOptions, WordingOptions, TrainingOptions, DesignOptions,
                 )
         return self
 
+    def fingerprinted(self) -> Json:
+        """The options that tie a checkpoint to its work.
+
+        They are the changes from the defaults of release 2, so that its checkpoints still serve.
+        """
+        changes = self.changes()
+        for key in ("trace", "centre", "spacing"):
+            changes.pop(key, None)
+        if self.chooses_trace or self.first_trace:
+            changes["trace"] = self.trace
+        if self.centres_factors and self.interactions:
+            changes["centre"] = self.centre
+        if wanted_quantiles(self):
+            changes["spacing"] = self.spacing
+        return changes
+
     @property
     def divides_by_transitions(self) -> bool:
         """Whether a row counts 1/transitions of its site, which no outcome may influence."""
@@ -194,7 +221,7 @@ class EvaluationOptions(PolicyOptions, FitOptions):
                     f"'{self.action}' is the action, which is not known before it is chosen. "
                     f"Leave it out of {role}."
                 )
-        if self.trace and self.stop:
+        if self.first_trace and self.stop:
             raise ValueError("An evaluation of periods (--stop) has no traces. Drop --trace.")
         return self
 

@@ -29,12 +29,14 @@ class FitKeywords(TypedDict, total=False):
     interactions: Sequence[Sequence[str]]
     bins: Mapping[str, int | Sequence[float]]
     tiles: Sequence[Mapping[str, Any]]
+    spacing: str
     reference: Mapping[str, str]
     intercept: bool
     standardize: bool
+    centre: bool
     ridge: float | str
     gamma: float
-    trace: float
+    trace: float | str
     method: str
     weights: str
     rounds: int

@@ -147,6 +147,7 @@ Count = Annotated[int, Field(ge=0, lt=2**63, strict=True)]
 NonNegative = Annotated[float, Field(ge=0)]
 # A set of names. Sets add by union.
 Names = Annotated[frozenset[str], PlainSerializer(sorted)]
+Numbers = Annotated[frozenset[float], PlainSerializer(sorted)]
 # A number that keeps its digits when nearly equal totals are subtracted.
 Exact = Annotated[Fraction, PlainValidator(_read_exact), PlainSerializer(write_exact)]
 NumberByName = Annotated[ByName, NamedRows()]

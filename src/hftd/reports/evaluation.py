@@ -14,6 +14,7 @@ from hftd.reports.fit.comparisons import LONGEST_AXIS_LABEL, MOST_ROWS
 from hftd.reports.page import page_files, settings_block
 from hftd.reports.small_print import about_episodes, about_the_source, about_warnings
 from hftd.reports.style import Plot, finish, legend_above, literal, look, name_rows, rows_height
+from hftd.reports.wording import without_flags
 from hftd.results.captions import Words
 from hftd.results.evaluation.result import Evaluation
 from hftd.results.evaluation.rows import PolicyResult, PolicySetResult, sets_of
@@ -27,6 +28,7 @@ SHORT_ASSUMPTION = (
 )
 # Each verdict's place among the colours and markers.
 LOOKS = {"better": 0, "worse": 1, "unclear": 7}
+NO_VALUE: Json = {"ha": "center", "va": "center", "color": "0.4", "backgroundcolor": "w"}
 
 
 def evaluation_report(result: Evaluation) -> dict[str, bytes]:
@@ -46,14 +48,14 @@ def evaluation_report(result: Evaluation) -> dict[str, bytes]:
     ]
     title = f"What if we had acted otherwise? {Words.of(result).title}"
     lead = replace(answer, points=[*answer.points, *about_warnings(result)])
-    return page_files(title, result.warnings, content, lead, headlines=len(result.policies))
+    return page_files(title, list(map(without_flags, result.warnings)), content, lead)
 
 
 def _assumptions(result: Evaluation) -> Iterator[str]:
     yield result.assumption
     yield (
-        "The features capture the state, and an action has the same effect on it at all sites. "
-        "The checks test this, as far as their noise allows."
+        "Where td leads, the features capture the state, and an action has the same effect on it "
+        "at all sites. That was tested, as far as the noise allows."
     )
     yield "A candidate changes the actions alone. Episodes would start as they did."
     yield from about_episodes(result)
@@ -76,11 +78,10 @@ def evaluation_plots(result: Evaluation) -> list[Plot]:
     )
     checks = Plot(
         "checks",
-        "Do the checks agree?",
+        "Do the estimates agree?",
         [partial(_checks, result=result, measure=measure)],
-        "Three estimates of each value, with 95% intervals. The checks do not rely on the "
-        "features, so they should lie within their own noise of td. The dotted line is the value "
-        "of what was done.",
+        "The estimates that the data support, with 95% intervals. Only td relies on the features. "
+        "The dotted line is the value of what was done.",
         rows_height(2 * len(policies)) + 0.3,
     )
     overlap = Plot(
@@ -96,7 +97,9 @@ def evaluation_plots(result: Evaluation) -> list[Plot]:
 
 
 def _by_set(result: Evaluation, measure: str) -> Iterator[Plot]:
-    policies = result.policies[:MOST_PANELS]
+    policies = [policy for policy in result.policies if policy.headline][:MOST_PANELS]
+    if not policies:
+        return
     for index, column in enumerate([None, *options_of(result).by]):
         count = len(sets_of(policies[0], column))
         if count < 2:
@@ -125,9 +128,13 @@ def _differences(axes: Axes, policies: list[PolicyResult], measure: str) -> None
     for verdict, index in LOOKS.items():
         if places := [row for row, policy in enumerate(policies) if policy.verdict == verdict]:
             judged = [policies[place] for place in places]
-            differences = [policy.difference for policy in judged]
+            differences = np.array([policy.difference for policy in judged], float)
             style = {"linestyle": "", "label": verdict, **look(index, 6)}
             axes.errorbar(differences, places, xerr=_half_widths(judged), **style)
+    for row, policy in enumerate(policies):
+        if policy.difference is None:
+            place = axes.get_yaxis_transform()
+            axes.text(0.5, row, "no value", transform=place, **NO_VALUE)
     name_rows(axes, [policy.name for policy in policies])
     finish(axes, f"difference in\n{measure}", "")
     legend_above(axes, 3)
@@ -170,7 +177,9 @@ def _sets(axes: Axes, policy: PolicyResult, column: str | None, measure: str) ->
         rows = sorted(rows, key=lambda row: -row.episodes)[:MOST_ROWS]
     places = np.arange(len(rows))
     axes.axvline(0, color="k", linestyle=":", linewidth=1)
-    differences = [row.difference for row in rows]
+    differences = np.array(
+        [row.difference if row.headline == "td" else None for row in rows], float
+    )
     halves = _half_widths(rows)
     axes.errorbar(differences, places - 0.15, xerr=halves, linestyle="", label="td", **look(0))
     checks = np.array([row.doubly_robust_difference for row in rows], float)

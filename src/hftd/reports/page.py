@@ -74,15 +74,13 @@ def page_files(
     warnings: Sequence[str],
     content: Sequence[Block | Plot],
     lead: Points | None = None,
-    headlines: int = 1,
 ) -> dict[str, bytes]:
-    """Return the page and its figures. So many `headlines` of the `lead` are in bold."""
+    """Return the page and its figures. The first point of the `lead` is the headline."""
     blocks = [DrawnPlot.of(item) if isinstance(item, Plot) else item for item in content]
     page = as_html(
         "reports/page.html",
         title=title,
         lead=lead,
-        headlines=headlines,
         warnings=warnings,
         blocks=blocks,
     )

@@ -37,6 +37,11 @@ class Words:
         return f"{self.outcome} per {self.episode}"
 
     @property
+    def aside(self) -> str:
+        """The scope between commas, to follow the measure in a sentence."""
+        return f", {self.scope}," if self.scope else ""
+
+    @property
     def title(self) -> str:
         title = ", ".join(filter(None, [self.measure, self.scope]))
         return title[0].upper() + title[1:]
@@ -63,6 +68,18 @@ def compares_sites(result: LogResult) -> bool:
     return options.site not in options.feature_columns
 
 
+def rests_on(result: LogResult, shown_sites: int) -> str:
+    """Return the sentence that says how much data there is."""
+    episode = Words.of(result).episode
+    each = "" if episode == "episode" else f", one per {episode},"
+    sites = site_count(result, shown_sites)
+    sentence = f"This rests on {result.episodes:,} episodes{each} at {sites:,} site"
+    sentence += "." if sites == 1 else "s."
+    if censored := result.censored_rows:
+        sentence += f" Of these, {censored:,} were not seen to their end, and count as far as seen."
+    return sentence
+
+
 def basis(result: LogResult, shown_sites: int, further_lines: Iterable[str]) -> str:
     """Return the caption that says what the headline rests on."""
     options = options_of(result)
@@ -75,7 +92,10 @@ def basis(result: LogResult, shown_sites: int, further_lines: Iterable[str]) -> 
     if features := result.features:
         ridge = f", ridge {result.ridge:,g}" if result.ridge else ""
         chosen = ", chosen on episodes set aside" if options.ridge == "auto" else ""
-        lines.append(f"Model: {features:,} feature{'s' * (features != 1)}{ridge}{chosen}.")
+        chosen = "" if options.policies else chosen
+        trace = f"; trace {result.trace:g}" + ", chosen from the data" * options.chooses_trace
+        trace = trace if result.trace else ""
+        lines.append(f"Model: {features:,} feature{'s' * (features != 1)}{ridge}{chosen}{trace}.")
     return "\n".join([*lines, *further_lines, *_about_study(result, count - shown_sites)])
 
 

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from pydantic import Field, InstanceOf
 
+from hftd.display.blocks import Block, Points
 from hftd.display.summary import Summarised
 from hftd.options.fit import FitOptions, table_of
 from hftd.results.model import Model
@@ -13,6 +14,8 @@ from hftd.settings.table import toml_bytes
 from hftd.storage.folders import Folder, Origin, new_folder
 from hftd.types import Json, PathLike
 from hftd.types.result import Result
+
+MORE = "For the tables and notes, add --full; in Python, summary(full=True)."
 
 
 class Reading(Result):
@@ -51,6 +54,7 @@ class LogResult(Summarised):
     censored_rows: int
     features: int | None
     ridge: float
+    trace: float
     method: str
     exchanges: int | None
     bytes_sent: int
@@ -62,13 +66,16 @@ class LogResult(Summarised):
     model: Model = Field(exclude=True, repr=False)
     origin: InstanceOf[Origin] = Field(default_factory=lambda: Origin({}), exclude=True, repr=False)
 
-    def summary(self) -> str:
+    def summary(self, full: bool = False) -> str:
         """Return what the command prints, and the warnings.
+
+        Args:
+            full: Whether to give the tables, and not only the headline and what stands out.
 
         Returns:
             Text, which a notebook shows as tables.
         """
-        return self._summary()
+        return self._summary(full)
 
     def save(self, folder: PathLike) -> Path:
         """Store the result, as `out` would have.
@@ -82,6 +89,20 @@ class LogResult(Summarised):
         with new_folder(Path(folder), self.KIND, self.origin.job) as stored:
             stored.finish(self.to_dict(), files_of(self), self.origin)
         return Path(folder)
+
+    def _brief(self) -> list[Block]:
+        headline, *others = self._answer().points
+        return [headline, Points("What stands out", others), MORE]
+
+    def _blocks(self) -> list[Block]:
+        return [self._answer(), *self._tables()]
+
+    @abstractmethod
+    def _answer(self) -> Points:
+        """Return the headline and then what stands out, in few enough sentences for a screen."""
+
+    @abstractmethod
+    def _tables(self) -> list[Block]: ...
 
     @abstractmethod
     def _files(self) -> dict[str, bytes]:

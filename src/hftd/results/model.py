@@ -10,30 +10,39 @@ from hftd.design.coding import with_unseen_level
 from hftd.design.design import Design
 from hftd.inference.covariance import combination_errors, covariance_root
 from hftd.inference.small_samples import interval_factor
+from hftd.logs.periods import discounted_time
 from hftd.storage.files import json_bytes, npz_arrays, npz_bytes, require_known_format
 from hftd.storage.folders import Folder, damaged
-from hftd.types import Bools, Floats, Json
+from hftd.types import Floats, Json
 from hftd.types.result import Array, IntArray, Result
 
 FORMAT = 5
 
 
 class ReturnRange(Result):
-    """The bounds that no return exceeded, where known. A value may exceed them by `margin`."""
+    """The bounds that no return exceeds, where known.
+
+    Attributes:
+        rate: If returns are a constant rate over time, that rate. The time left then bounds them.
+        gamma: The discount of that time.
+    """
 
     low: float | None = None
     high: float | None = None
-    margin: float = 0.0
+    rate: float | None = None
+    gamma: float = 1.0
 
-    def excludes(self, values: Floats) -> Bools:
+    def nearest(self, values: Floats, time_left: Floats | None = None) -> Floats:
+        """Return the nearest possible values, given the time up to the horizon if there is one."""
         low = -np.inf if self.low is None else self.low
         high = np.inf if self.high is None else self.high
-        return (values < low - self.margin) | (values > high + self.margin)
-
-    def __str__(self) -> str:
-        if self.low is not None and self.high is not None:
-            return f"{self.low:g} to {self.high:g}"
-        return f"at most {self.high:g}" if self.low is None else f"at least {self.low:g}"
+        values = np.clip(values, low, high)
+        if time_left is None:
+            return values
+        if self.rate is not None:
+            most = self.rate * discounted_time(np.maximum(time_left, 0.0), self.gamma)
+            values = np.clip(values, np.minimum(0.0, most), np.maximum(0.0, most))
+        return np.where(time_left > 0, values, 0 * values)
 
 
 class SiteChange(Result):
@@ -58,6 +67,10 @@ class Model(Result):
         clusters: How many clusters the covariance rests on.
         degrees_of_freedom: Those of its intervals.
         unseen: The features for which the fit had no data.
+        rare: The levels that had too few rows for an interval.
+        flaw: Why its values are no answer, if so.
+        several_rows: Whether some episode had more than one row.
+        start_shift: What a first row's value gets besides, if the features cannot tell such rows.
         level_shares: How common each level of a column was.
         return_range: What no return exceeded.
         imputes: Whether a missing value is filled in, and not an error.
@@ -75,6 +88,10 @@ class Model(Result):
     clusters: int
     degrees_of_freedom: float
     unseen: list[int]
+    rare: list[int] = []
+    flaw: str | None = None
+    several_rows: bool
+    start_shift: float = 0.0
     level_shares: dict[str, Array]
     return_range: ReturnRange
     imputes: bool
@@ -88,6 +105,12 @@ class Model(Result):
     def interval_factor(self) -> float:
         """The multiple of a standard error that is half the width of a 95% interval."""
         return interval_factor(self.degrees_of_freedom)
+
+    @property
+    def lacks_late_data(self) -> bool:
+        """Whether no episode was seen near the horizon, so that values leave out that time."""
+        clock = self.design.clock
+        return clock is not None and clock.levels(self.design.static_size)[-1] in self.unseen
 
     def standard_errors(self, gradients: Any) -> Floats | None:
         """Return the standard error of gᵀθ, for each row g of a dense or sparse matrix."""
@@ -109,6 +132,7 @@ class Model(Result):
         # A feature that the new level shares with known ones has data if any of those has.
         has_data = np.ones(len(self.theta))
         has_data[self.unseen] = 0.0
+        is_rare = np.bincount(self.rare, minlength=len(self.theta))
         site_changes = {
             site: SiteChange.of(extension @ (self.theta_of(site) - self.theta))
             for site in self.site_changes
@@ -118,12 +142,18 @@ class Model(Result):
             "theta": extension @ self.theta,
             "covariance_root": None if root is None else extension @ root,
             "unseen": np.flatnonzero(extension @ has_data == 0).tolist(),
+            "rare": np.flatnonzero(extension @ is_rare == 1).tolist(),
             "site_changes": site_changes,
         }
         return self.model_copy(update=changes)
 
     def for_candidate(
-        self, theta: Floats, root: Floats | None, degrees: float, unseen: list[int]
+        self,
+        theta: Floats,
+        root: Floats | None,
+        degrees: float,
+        unseen: list[int],
+        flaw: str | None,
     ) -> "Model":
         """Return a candidate's model, which differs from the logged policy's in these alone."""
         changes = {
@@ -131,6 +161,7 @@ class Model(Result):
             "covariance_root": root,
             "degrees_of_freedom": degrees,
             "unseen": unseen,
+            "flaw": flaw,
         }
         return self.model_copy(update=changes)
 
@@ -145,12 +176,14 @@ class Model(Result):
         fields |= npz_arrays(folder.read("model.npz"), folder.path)
         try:
             require_known_format(f"The model in {folder.path}", fields["format"], FORMAT)
-            return cls.model_validate(fields if fields["format"] == FORMAT else _migrated(fields))
+            if fields["format"] < FORMAT:
+                fields = _migrated(fields, folder.result())
+            return cls.model_validate(fields)
         except (KeyError, TypeError, ValueError) as error:
             raise damaged(folder.path / "model.json") from error
 
 
-def _migrated(old: Json) -> Json:
+def _migrated(old: Json, result: Json) -> Json:
     """Return the fields of a model of format 1 to 4 as those of format 5."""
     lacking: Json = {
         "covariance_root": None,
@@ -160,6 +193,7 @@ def _migrated(old: Json) -> Json:
         "decimal_marks": [],
         "missing_values": None,
         "time_unit": None,
+        "several_rows": result["transitions"] > result["episodes"],
     }
     fields: Json = lacking | old | {"format": FORMAT, "design": old["encoding"]}
     fields["degrees_of_freedom"] = old.get("degrees_of_freedom") or max(1, old["clusters"] - 1)

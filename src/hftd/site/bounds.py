@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
-from pydantic import PlainSerializer
 
 from hftd.protocol.fields import Shape
 from hftd.protocol.parts import Part
@@ -19,9 +18,8 @@ from hftd.types import Floats
 ALWAYS_TRIED = (0.0, 1.0)
 CANDIDATES = len(ALWAYS_TRIED) + 2
 SMALLEST_SHARE_IN_A_PILE = 0.05
-SAME_RETURN = 1e-8
+SAME_RETURN = 1e-12
 
-Proposals = Annotated[frozenset[float], PlainSerializer(sorted)]
 PerCandidate = Annotated[Floats, Shape(CANDIDATES)]
 
 
@@ -31,7 +29,7 @@ def proposals(rows: Rows) -> frozenset[float]:
     if not len(returns):
         return frozenset()
     fewest = max(2, rows.smallest_cell, SMALLEST_SHARE_IN_A_PILE * len(returns))
-    extremes = (float(f"{extreme:.10g}") for extreme in (returns.min(), returns.max()))
+    extremes = (float(f"{extreme:.13g}") for extreme in (returns.min(), returns.max()))
     return frozenset(extreme for extreme in extremes if _count_at(returns, extreme) >= fewest)
 
 
@@ -45,28 +43,21 @@ def _count_at(returns: Floats, bound: float) -> int:
 
 @dataclass(frozen=True)
 class BoundCounts(Part):
-    """Counts for each candidate: the rows' returns beyond it, and the episodes' at it.
-
-    `values_below` and `values_above` count the first rows whose value is clearly beyond it.
-    """
+    """Counts for each candidate: the rows' returns beyond it, and the episodes' at it."""
 
     returns_below: PerCandidate
     returns_above: PerCandidate
     returns_at: PerCandidate
-    values_below: PerCandidate
-    values_above: PerCandidate
 
     @classmethod
-    def of(cls, rows: Rows, theta: Floats, bounds: Floats, margin: float) -> "BoundCounts":
+    def of(cls, rows: Rows, bounds: Floats, typical: float) -> "BoundCounts":
+        """Near 0, a return is judged on the scale of a `typical` value."""
         log = rows.log
         so_far = rows.completed_returns(np.zeros(log.rows))[rows.transitions.state]
         whole = rows.returns[log.starts[log.complete]]
-        values = rows.phi[log.starts] @ theta
-        slack = SAME_RETURN * np.maximum(abs(bounds), margin)
+        slack = SAME_RETURN * np.maximum(abs(bounds), typical)
         return cls(
             returns_below=np.array([(so_far < bound).sum() for bound in bounds - slack]),
             returns_above=np.array([(so_far > bound).sum() for bound in bounds + slack]),
             returns_at=np.array([_count_at(whole, bound) for bound in bounds]),
-            values_below=np.array([(values < bound).sum() for bound in bounds - margin]),
-            values_above=np.array([(values > bound).sum() for bound in bounds + margin]),
         )

@@ -22,11 +22,10 @@ PerBin = Annotated[Floats, Shape(BINS)]
 
 @dataclass(frozen=True)
 class CalibrationModel:
-    """The model to calibrate, its bins, and whether it `completes` censored episodes' returns."""
+    """The model to calibrate, and its bins. Its values complete censored episodes' returns."""
 
     theta: PerFeature
     edges: Annotated[Floats, Shape(BINS - 1)]
-    completes: bool
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class CalibrationSums(Part):
     def of(cls, rows: Rows, model: CalibrationModel) -> "CalibrationSums":
         """Sum over the rows that have returns; with a holdout, over the held-out ones."""
         values = rows.phi @ model.theta
-        returns = rows.completed_returns(values) if model.completes else rows.returns
+        returns = rows.completed_returns(values)
         scored = ~np.isnan(returns)
         if rows.options.holdout is not None:
             scored &= rows.is_held_out
@@ -85,17 +84,16 @@ class ModelChecks(Part):
 class Calibrate(SumOverRows[ModelChecks]):
     """Asks for the calibration of a model, and for counts beyond some candidate `bounds`.
 
-    A value of `theta` counts as beyond a bound if it is so by more than the `margin`.
+    A `typical` value tells how near 0 a return counts as 0.
     """
 
     calibrated: CalibrationModel
-    theta: PerFeature
     bounds: PerCandidate
-    margin: float
+    typical: float
 
     def part(self, rows: Rows) -> ModelChecks:
         calibration = CalibrationSums.of(rows, self.calibrated)
-        return ModelChecks(calibration, BoundCounts.of(rows, self.theta, self.bounds, self.margin))
+        return ModelChecks(calibration, BoundCounts.of(rows, self.bounds, self.typical))
 
 
 @dataclass(frozen=True)
@@ -108,18 +106,14 @@ class ValidationErrors(Part):
 
 @dataclass(frozen=True)
 class Validate(SumOverRows[ValidationErrors]):
-    """Asks for the errors of trial models.
-
-    Their median `completes` censored returns, if asked to.
-    """
+    """Asks for the errors of trial models. Their median completes censored returns."""
 
     models: Annotated[Floats, Shape("features", None)]
-    completes: bool
 
     def part(self, rows: Rows) -> ValidationErrors:
         values = rows.phi @ self.models
         returns = rows.returns
-        if self.completes:
+        if not rows.log.complete.all():
             returns = rows.completed_returns(np.median(values, axis=1))
         scored = rows.is_set_aside & ~np.isnan(returns)
         weight = rows.options.row_weight(len(rows.transitions), rows.log.episodes)

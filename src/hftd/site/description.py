@@ -11,12 +11,12 @@ from pydantic import NonNegativeInt
 from hftd.design.building import Spread, numeric_products
 from hftd.errors import InputError
 from hftd.logs.columns import Labels
-from hftd.logs.periods import Grid
-from hftd.logs.site_log import SiteLog
-from hftd.protocol.fields import Count, Exact, Names, NonNegative, Shape
+from hftd.logs.periods import Grid, end_times, state_changes
+from hftd.protocol.fields import Count, Exact, Names, NonNegative, Numbers, Shape
 from hftd.protocol.outlines import Extent
 from hftd.protocol.parts import Part, added
 from hftd.site.mean_return import MOST_STEPS
+from hftd.site.period_returns import censoring_times
 from hftd.site.policies.actions import written_actions
 from hftd.site.rows import Rows
 from hftd.site.site import SumOverRows
@@ -28,6 +28,7 @@ POWERS_OF_TWO = 2.0 ** np.arange(-32, 64)
 # One for a closing row on a cell's edge, and one for the step that a check puts before the first.
 SPARE_STEPS = 2
 CHECKSUM_HEX_DIGITS = 15
+MOST_NAMED_TIMES = 100_000
 
 
 @dataclass(frozen=True)
@@ -46,26 +47,28 @@ class ExtentSums(Part):
     def of(cls, rows: Rows) -> "ExtentSums":
         log = rows.recorded.respelled({})
         lengths = log.lasts + 1.0 - log.starts
-        if log.periods and log.duration is not None:
-            lengths = (log.elapsed + log.duration)[log.lasts]
+        if log.periods:
+            lengths = end_times(log)
         reached = np.sort(lengths)[-rows.smallest_cell]
         power = np.searchsorted(POWERS_OF_TWO[:-1], reached)
         clusters = frozenset(log.clusters.levels if log.clusters else ())
         return cls(np.eye(len(POWERS_OF_TWO))[power], clusters)
 
-    def extent(self, grid: Grid | None, by_step: bool) -> Extent:
+    def extent(self, grid: Grid | None, cuts: int, by_step: bool) -> Extent:
+        """Return how far sites fill up their sums, if time has so many `cuts` besides the grid."""
         length = POWERS_OF_TWO[np.flatnonzero(self.longest).max(initial=0)]
         steps = min(MOST_STEPS, math.ceil(length / (grid.width if grid else 1.0))) if by_step else 0
-        return Extent(steps + SPARE_STEPS, sorted(self.clusters))
+        return Extent(steps + cuts + SPARE_STEPS, sorted(self.clusters))
 
 
 @dataclass(frozen=True)
 class NumberSums(Part):
-    """Σ 1, Σ x and Σ x² over the values that are not missing."""
+    """Σ 1, Σ x and Σ x² over the values that are not missing, and the sites that have fractions."""
 
     count: Count = 0
     total: Exact = Fraction(0)
     squares: Exact = Fraction(0)
+    fractional: Count = 0
 
     @classmethod
     def of(cls, values: Floats) -> "NumberSums":
@@ -80,7 +83,8 @@ class NumberSums(Part):
                 f"A feature reaches {np.abs(known).max():.3g}, too large to square. Rescale it."
             )
         total = Fraction(float(known.sum()))
-        return cls(len(known), total, Fraction(deviations) + total**2 / len(known))
+        squares = Fraction(deviations) + total**2 / len(known)
+        return cls(len(known), total, squares, int((known != np.floor(known)).any()))
 
     @property
     def spread(self) -> Spread:
@@ -98,21 +102,34 @@ class TimeSums(Part):
 
     Attributes:
         follow_up: The length of all periods.
+        states: The periods, without those that only go on with the features of the one before.
+        ends: The times at which episodes of periods end.
+        censored_at: Those at which some are censored, as far as a site may name them.
         unlike_from_0: The rows whose written time is not that since their episode's start.
         unlike_from_1: Likewise, for a time that is written from 1 on.
     """
 
     follow_up: NonNegative
+    states: Count
+    ends: NumberSums
+    censored_at: Numbers
     unlike_from_0: Count
     unlike_from_1: Count
 
     @classmethod
-    def of(cls, log: SiteLog) -> "TimeSums":
-        follow_up = float(log.duration.sum()) if log.periods and log.duration is not None else 0.0
-        if log.written_time is None:
-            return cls(follow_up, 0, 0)
-        alike = [np.isclose(log.written_time, log.elapsed + origin) for origin in (0, 1)]
-        return cls(follow_up, int((~alike[0]).sum()), int((~alike[1]).sum()))
+    def of(cls, rows: Rows) -> "TimeSums":
+        log = rows.recorded
+        unlike = [0, 0]
+        if log.written_time is not None:
+            alike = (np.isclose(log.written_time, log.elapsed + origin) for origin in (0, 1))
+            unlike = [int((~is_alike).sum()) for is_alike in alike]
+        if not log.periods:
+            return cls(0.0, 0, NumberSums(), frozenset(), *unlike)
+        ends = end_times(log)
+        states = len(log.reward[state_changes(log)])
+        named = censoring_times(log, rows.smallest_cell)
+        censored_at = frozenset(named.tolist() if len(named) <= MOST_NAMED_TIMES else ())
+        return cls(float(ends.sum()), states, NumberSums.of(ends), censored_at, *unlike)
 
     @property
     def origin(self) -> float | None:
@@ -131,7 +148,7 @@ class Description(Part):
         empty_sites: Those without transitions.
         levels: The names that occur in each categorical column.
         writing: What else the sites' cells show.
-        numbers: The sums of each numeric column.
+        numbers: The sums of each numeric column, over the rows that begin a state.
         products: The sums of each interaction's numeric product, by its position.
         actions: In an evaluation, those that the logs and the candidates name, by role.
         checksum: Changes with any value that the fit uses, if it was asked for.
@@ -181,20 +198,24 @@ class Describe(SumOverRows[Description]):
         log = rows.recorded
         levels = {}
         numbers = {}
+        gaps = 0
+        changes = state_changes(log)
         for name, values in log.columns.items():
             if isinstance(values, Labels):
                 levels[name] = frozenset(values.levels)
             else:
-                numbers[name] = NumberSums.of(values)
+                numbers[name] = NumberSums.of(values[changes])
+                gaps += int(np.isnan(values).sum())
         products = numeric_products(log.columns, rows.options)
+        products = [product[changes] if len(product) > 1 else product for product in products]
         checksum = digest(*log.content())[:CHECKSUM_HEX_DIGITS] if self.with_checksum else "0"
         return Description(
             episodes=log.episodes,
             transitions=log.transitions,
             censored_episodes=int((~log.complete).sum()),
             dropped_episodes=log.dropped_episodes,
-            imputed_numbers=sum(log.rows - sums.count for sums in numbers.values()),
-            times=TimeSums.of(log),
+            imputed_numbers=gaps,
+            times=TimeSums.of(rows),
             empty_sites=frozenset() if log.transitions else frozenset([rows.site]),
             levels=levels,
             writing=WritingSums.of(rows),

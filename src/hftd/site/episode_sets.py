@@ -10,7 +10,7 @@ import numpy as np
 from hftd.logs.columns import Labels
 from hftd.protocol.fields import Count
 from hftd.protocol.parts import Part, Scattered
-from hftd.site.mean_return import EpisodeSteps, StepSums
+from hftd.site.mean_return import Returns, StepSums
 from hftd.site.rows import Rows
 from hftd.site.setup import PerOwnFeature
 from hftd.types import Ints
@@ -66,7 +66,7 @@ class SetSums(Part):
     by_step: StepSums
 
     @classmethod
-    def of(cls, rows: Rows, steps: EpisodeSteps, members: Ints) -> "SetSums":
+    def of(cls, rows: Rows, steps: Returns, members: Ints) -> "SetSums":
         by_step = steps.sums(members, rows.smallest_cell)
         return cls(len(members), start_features(rows, members), by_step)
 

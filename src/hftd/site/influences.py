@@ -17,11 +17,11 @@ from hftd.protocol.fields import Count, NamedRows, NonNegative
 from hftd.protocol.parts import ByName, Part, sum_of
 from hftd.protocol.query import Content, Query
 from hftd.site.episode_sets import ALL_EPISODES, THIS_SITE, pooled_sets, start_features
-from hftd.site.mean_return import EpisodeSteps, StepDerivatives
+from hftd.site.mean_return import Returns, StepDerivatives
 from hftd.site.rows import Rows
 from hftd.site.scores import JointScores, PerScore, ScoreSums, ValueModel, small_sample_factor
 from hftd.site.site import Site, SumOverRows
-from hftd.site.statistics import OUTCOMES, START_VALUE, Statistic
+from hftd.site.statistics import START_VALUE, Statistic, returns_of
 from hftd.types import Floats, Ints
 
 
@@ -74,8 +74,9 @@ class InfluenceRequest:
 
 @dataclass(frozen=True)
 class Powers(Part):
-    """Σ t², Σ t³ and Σ t⁴ of the episodes' influences, which tell whether a few dominate."""
+    """Σ t to Σ t⁴ of the episodes' influences, which tell whether a few dominate."""
 
+    total: float
     squares: NonNegative
     cubes: float
     fourths: NonNegative
@@ -84,7 +85,8 @@ class Powers(Part):
     def of(cls, influences: Floats) -> "Powers":
         with np.errstate(over="ignore", invalid="ignore"):
             squares = influences * influences
-            return cls(float(squares.sum()), float(squares @ influences), float(squares @ squares))
+            sums = (influences.sum(), squares.sum(), squares @ influences, squares @ squares)
+            return cls(*map(float, sums))
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,7 @@ class Influences(SumOverRows[dict[str, SandwichSums]]):
         sets = pooled_sets(rows)
         sums = {}
         for name, request in self.requests.items():
-            episodes = _Episodes(rows, request, self.by_step, rows.smallest_cell)
+            episodes = _Episodes(rows, request, self.by_step, stays_here=False)
             sums[name] = SandwichSums(episodes.scores.sums(), episodes.sums(sets, request.means))
         return sums
 
@@ -166,7 +168,7 @@ class SiteInfluences(Query[dict[str, SiteEstimates]]):
 
 
 def _about_site(rows: Rows, request: InfluenceRequest) -> SiteEstimates:
-    episodes = _Episodes(rows, request, by_step=not rows.log.complete.all(), fewest=1)
+    episodes = _Episodes(rows, request, by_step=not rows.log.complete.all(), stays_here=True)
     members = np.arange(rows.log.episodes)
     mean_start = start_features(rows, members) / max(1, len(members))
     thetas = {model.policy: model.theta for model in request.models}
@@ -199,21 +201,25 @@ def _is_complete(request: InfluenceRequest, estimates: Mapping[str, InfluenceSum
 
 
 class _Episodes:
-    """The episodes of some rows under one request. A step needs the `fewest` of them to count."""
+    """The episodes of some rows under one request. No step is withheld from what `stays_here`."""
 
-    def __init__(self, rows: Rows, request: InfluenceRequest, by_step: bool, fewest: int) -> None:
+    def __init__(
+        self, rows: Rows, request: InfluenceRequest, by_step: bool, stays_here: bool
+    ) -> None:
         self.rows = rows
         self.request = request
-        self.fewest = fewest
+        self.fewest = 1 if stays_here else rows.smallest_cell
         self.scores = JointScores(rows, request.models)
         self.start_values: dict[str, Floats] = {}
-        self.steps: dict[str, EpisodeSteps] = {}
+        self.steps: dict[str, Returns] = {}
         for statistic in request.statistics:
             scores = self.scores.by_policy[statistic.policy]
             if statistic.kind == START_VALUE:
                 self.start_values[str(statistic)] = scores.values[rows.log.starts]
             else:
-                self.steps[str(statistic)] = OUTCOMES[statistic.kind](rows, scores.model, by_step)
+                self.steps[str(statistic)] = returns_of(
+                    statistic.kind, rows, scores.model, by_step, stays_here
+                )
 
     def sums(
         self, sets: Mapping[str, Ints], means: Mapping[str, Mapping[str, PooledMean]]

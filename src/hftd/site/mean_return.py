@@ -2,11 +2,12 @@
 
 Among the episodes observed at step t, let r̄ₜ be the mean discounted reward and hₜ the share that
 terminates. With Sₜ = Π (1 − hᵤ) over u < t, the mean return is Σ Sₜr̄ₜ: the plain mean of the
-returns, or with censoring their product-limit estimate. For periods, a step is a cell of the
-grid, and an episode that is censored within it is observed for a share of it.
+returns, or with censoring their product-limit estimate. For periods, a step is a stretch of time,
+and an episode that is censored within it is observed for a share of it.
 """
 
 import copy
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -68,7 +69,23 @@ class StepSums(Ragged):
         return observed, np.clip(hazard, 0, 1), reward, discount
 
 
-class EpisodeSteps:
+class Returns(ABC):
+    """A site's episodes' parts in a mean return. A step needs the `fewest` of them to count."""
+
+    @abstractmethod
+    def sums(self, members: Ints, fewest: int) -> StepSums:
+        """Sum these episodes, up to the last step at which the `fewest` are observed."""
+
+    @abstractmethod
+    def cut_short(self, fewest: int) -> int:
+        """How many episodes go on beyond the last step at which the `fewest` are observed."""
+
+    @abstractmethod
+    def influences(self, members: Ints, derivatives: Floats, fewest: int) -> Floats:
+        """How each of these episodes moves a mean return to which their `sums` were added."""
+
+
+class EpisodeSteps(Returns):
     """Each of a site's episodes' own sums by step.
 
     Where nothing is censored, the sums need not be `by_step`: a whole episode is then one step.
@@ -102,6 +119,12 @@ class EpisodeSteps:
         weighted._present = self._present * (weights[self._row_of_entry] > 0)
         return weighted
 
+    def normalised_by(self, weights: Floats) -> "EpisodeSteps":
+        """Return them so weighted, where the rewards have had their weights already."""
+        normalised = self.weighted(weights)
+        normalised._amounts[2] = self._amounts[2]
+        return normalised
+
     def correcting(self, guesses: Floats) -> "EpisodeSteps":
         """Add a step before the first, in which each episode gets a guess at its whole return.
 
@@ -115,48 +138,53 @@ class EpisodeSteps:
             np.insert(rewards, self._firsts, guesses),
             np.zeros(len(observed) + len(guesses)),
         ]
-        longer._present = longer._amounts[0]
+        longer._present = np.insert(self._present, self._firsts, 1.0)
         longer._step = np.insert(self._step + 1, self._firsts, 0)
         longer._lengths = self._lengths + 1
         longer._firsts = self._firsts + np.arange(len(guesses))
         return longer
 
     def sums(self, members: Ints, fewest: int) -> StepSums:
-        """Sum these episodes, up to the last step at which the `fewest` are observed."""
-        entries, _ = self._entries(members)
+        entries, _ = members_entries(members, self._firsts, self._lengths)
         step = self._step[entries]
         table = np.array([np.bincount(step, amount[entries], 1) for amount in self._amounts], float)
         observed = np.bincount(step, self._present[entries], 1).astype(float)
-        return StepSums(table[:, : _steps_observed(observed, fewest)])
+        return StepSums(table[:, : steps_observed(observed, fewest)])
 
     def cut_short(self, fewest: int) -> int:
-        """How many episodes go on beyond the last step at which the `fewest` are observed."""
         observed = np.bincount(self._step, self._present, 1).astype(float)
-        is_beyond = (self._step >= _steps_observed(observed, fewest)) & (self._present > 0)
+        is_beyond = (self._step >= steps_observed(observed, fewest)) & (self._present > 0)
         return episodes_with(is_beyond, np.repeat(np.arange(len(self._lengths)), self._lengths))
 
     def influences(self, members: Ints, derivatives: Floats, fewest: int) -> Floats:
-        """How each of these episodes moves a mean return to which their `sums` were added."""
-        entries, member = self._entries(members)
+        entries, member = members_entries(members, self._firsts, self._lengths)
         step = self._step[entries]
         observed = np.bincount(step, self._present[entries], 1).astype(float)
-        steps = min(_steps_observed(observed, fewest), derivatives.shape[1])
-        weights = np.zeros((len(derivatives), len(observed)))
-        weights[:, :steps] = derivatives[:, :steps]
+        weights = counted_derivatives(derivatives, observed, fewest)
         moves = np.zeros(len(entries))
         for amount, by_step in zip(self._amounts, weights, strict=False):
             moves += amount[entries] * by_step[step]
         return np.bincount(member, moves, len(members)).astype(float)
 
-    def _entries(self, members: Ints) -> tuple[Ints, Ints]:
-        """Return where these episodes' steps are, and which of the episodes each belongs to."""
-        lengths = self._lengths[members]
-        member = np.repeat(np.arange(len(members)), lengths)
-        shifts = self._firsts[members] - (np.cumsum(lengths) - lengths)
-        return np.arange(len(member)) + shifts[member], member
+
+def members_entries(members: Ints, firsts: Ints, lengths: Ints) -> tuple[Ints, Ints]:
+    """Return where these episodes' entries are, and which of the episodes each belongs to.
+
+    The entries of an episode follow each other from its first, and it has a length.
+    """
+    lengths = lengths[members]
+    member = np.repeat(np.arange(len(members)), lengths)
+    shifts = firsts[members] - (np.cumsum(lengths) - lengths)
+    return np.arange(len(member)) + shifts[member], member
 
 
-def _steps_observed(observed: Floats, fewest: int) -> int:
+def counted_derivatives(derivatives: Floats, observed: Floats, fewest: int) -> Floats:
+    """Return the derivatives for each step of `observed`. They are 0 where it does not count."""
+    steps = min(steps_observed(observed, fewest), derivatives.shape[1])
+    return np.pad(derivatives[:, :steps], [(0, 0), (0, len(observed) - steps)])
+
+
+def steps_observed(observed: Floats, fewest: int) -> int:
     """Count the steps with enough episodes. Without a minimum, a share of one will do."""
     return int((observed >= (fewest - SAME_TIME if fewest > 1 else SAME_TIME)).sum())
 
@@ -179,7 +207,7 @@ def _amounts_by_step(rows: Rows, rewards: Floats) -> tuple[Ints, list[Floats]]:
         cell_ends = grid.end_of(step)
         # How an episode that terminates would have spent the rest of the cell is known too.
         known_until = np.where(terminates, cell_ends, ends)
-        widths = np.maximum(cell_ends - step * grid.width, SAME_TIME * grid.width)
+        widths = np.maximum(cell_ends - grid.beginning_of(step), SAME_TIME * grid.width)
         observed = is_transition * (known_until - begins) / widths
         ends = cell_ends
     goes_on = ends < (rows.options.horizon or np.inf) * (1 - SAME_TIME)

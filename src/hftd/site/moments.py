@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hftd.design.terms import UNKNOWN
-from hftd.protocol.fields import Count, CountByFeature, NonNegative
+from hftd.protocol.fields import Count, CountByFeature, NonNegative, Numbers
 from hftd.protocol.parts import Part, Tally
 from hftd.protocol.query import Content
 from hftd.site import bounds
 from hftd.site.episode_sets import SetSums, group_members, start_features
-from hftd.site.mean_return import EpisodeSteps
+from hftd.site.mean_return import Returns
+from hftd.site.period_returns import observed_returns
 from hftd.site.problem import TDProblem
 from hftd.site.rows import Rows
 from hftd.site.setup import BlockMatrix, PerFeature, PerOwnFeature
@@ -60,6 +61,21 @@ class TDSums(Part):
 
 
 @dataclass(frozen=True)
+class Systems(SumOverRows[dict[str, TDSums]]):
+    """Asks for the sums of some more of the logged policy's problems, by name."""
+
+    problems: dict[str, TDProblem]
+
+    def part(self, rows: Rows) -> dict[str, TDSums]:
+        if any(problem.episodes == "tuning" for problem in self.problems.values()):
+            rows.require_enough_episodes(rows.is_set_aside, "--trace auto")
+        return {name: TDSums.of(rows, problem) for name, problem in self.problems.items()}
+
+    def fault_in(self, part: dict[str, TDSums]) -> str | None:
+        return None if part.keys() == self.problems.keys() else "it lacks the sums of a problem"
+
+
+@dataclass(frozen=True)
 class TrainingSums(Part):
     """The sums of the episodes that are not held out. Only terminated episodes have returns."""
 
@@ -92,7 +108,7 @@ class MomentSums(Part):
     everyone: SetSums
     groups: dict[str, dict[str, SetSums]]
     censored_weight: NonNegative
-    proposed_bounds: bounds.Proposals
+    proposed_bounds: Numbers
     start_products: BlockMatrix | None
     training: TrainingSums | None
     tuning: TDSums | None
@@ -116,7 +132,7 @@ class Moments(SumOverRows[MomentSums]):
         problem = self.problem
         if self.with_tuning:
             rows.require_enough_episodes(rows.is_set_aside, "--ridge auto")
-        steps = EpisodeSteps(rows, self.by_step)
+        steps = observed_returns(rows, self.by_step)
         groups = {
             column: {
                 level: SetSums.of(rows, steps, members)
@@ -146,7 +162,7 @@ class Moments(SumOverRows[MomentSums]):
         return None
 
 
-def _withheld(rows: Rows, steps: EpisodeSteps) -> dict[str, int]:
+def _withheld(rows: Rows, steps: Returns) -> dict[str, int]:
     """Count the episodes that small cells have changed. The features must have been made."""
     cut_short = steps.cut_short(rows.smallest_cell) if rows.min_cell > 1 else 0
     return account.reported(rows.pooled_episodes | {"steps": cut_short}, rows.min_cell)

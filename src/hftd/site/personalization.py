@@ -36,7 +36,6 @@ class SharedFit:
         mean_squares: D̄.
         training: With a holdout, the shared model of the training episodes.
         constant: With a holdout, their mean return.
-        completes: Whether censored episodes are scored too, with a value for what was not seen.
     """
 
     problem: TDProblem
@@ -44,7 +43,6 @@ class SharedFit:
     mean_squares: PerFeature
     training: PerFeature | None
     constant: float
-    completes: bool
 
 
 @dataclass(frozen=True)
@@ -54,14 +52,12 @@ class HeldOutSums(Part):
     Attributes:
         rows: Those that have a return, and are scored.
         squared_errors: Their sum for each of `HELD_OUT_MODELS`.
-        censored_episodes: The held-out episodes without returns.
         completed_episodes: The held-out episodes whose returns are completed by a value.
-        without_own_model: The sites that have such rows, but no training data.
+        without_own_model: The sites that have such rows, but whose own rows determine no model.
     """
 
     rows: Count
     squared_errors: Annotated[Floats, Shape(len(HELD_OUT_MODELS))]
-    censored_episodes: Count
     completed_episodes: Count
     without_own_model: Count
 
@@ -130,7 +126,8 @@ def _correction(system: SiteSystem, shared: SharedFit, theta: Floats, shrinkage:
     if shrinkage == math.inf:
         return np.zeros(len(theta))
     columns = system.corrections(theta, np.array([shrinkage]), shared.mean_squares, Accuracy.MODEL)
-    return columns.to_array()[:, 0]
+    # If the solve fails, the site keeps the shared model.
+    return np.zeros(len(theta)) if columns is None else columns.to_array()[:, 0]
 
 
 def _chosen_shrinkage(rows: Rows, shared: SharedFit) -> float:
@@ -139,13 +136,15 @@ def _chosen_shrinkage(rows: Rows, shared: SharedFit) -> float:
     It is infinite unless it beats the shared model there by a standard error.
     """
     log = rows.log
-    if ((log.complete | shared.completes) & ~log.held).sum() < FEWEST_EPISODES:
+    if (~log.held).sum() < FEWEST_EPISODES:
         return math.inf
     theta = shared.theta if shared.training is None else shared.training
     tuning = _system(rows, shared, "tuning")
     corrections = tuning.corrections(theta, SHRINKAGES, shared.mean_squares, Accuracy.COMPARISON)
+    if corrections is None:
+        return math.inf
     values = rows.phi @ theta
-    returns = rows.completed_returns(values) if shared.completes else rows.returns
+    returns = rows.completed_returns(values)
     scored = rows.is_set_aside & ~np.isnan(returns)
     errors = (returns - values)[scored, None]
     gains = np.square(errors) - np.square(errors - (rows.phi @ corrections.to_array())[scored])
@@ -161,24 +160,21 @@ def _held_out_errors(rows: Rows, shared: SharedFit, shrinkage: float) -> HeldOut
     log = rows.log
     training = _system(rows, shared, "training")
     shared_values = rows.phi @ shared.training
-    local_values = rows.phi @ training.solution()
+    own = training.solution() if training.transitions else None
+    local_values = shared_values if own is None else rows.phi @ own
     correction = _correction(training, shared, shared.training, shrinkage)
     personalized_values = shared_values + rows.phi @ correction
-    returns = rows.returns
-    if shared.completes:
-        # The mean of the two models favours neither.
-        returns = rows.completed_returns((shared_values + local_values) / 2)
+    # The mean of the two models favours neither.
+    returns = rows.completed_returns((shared_values + local_values) / 2)
     scored = rows.is_held_out & ~np.isnan(returns)
     predictions = (shared_values, local_values, personalized_values, shared.constant)
     squares = [np.square(returns - predicted)[scored] for predicted in predictions]
     gain, standard_error = _clustered_total(squares[1] - squares[0], log.cluster[scored])
-    censored = int((log.held & ~log.complete).sum())
     sums = HeldOutSums(
         rows=int(scored.sum()),
         squared_errors=np.sum(squares, axis=1),
-        censored_episodes=0 if shared.completes else censored,
-        completed_episodes=censored if shared.completes else 0,
-        without_own_model=int(scored.any() and not training.transitions),
+        completed_episodes=int((log.held & ~log.complete).sum()),
+        without_own_model=int(scored.any() and own is None),
     )
     return HeldOutErrors(sums, gain / standard_error if standard_error else 0.0)
 

@@ -73,13 +73,14 @@ class ValueSums(Part):
 
     Attributes:
         value_squares: The weighted sum of the transitions' squared values.
-        start_squares: The sum of the first rows' squared values.
+        centred_squares: The same sum of their squared distances from the intercept. With
+            a horizon, the plain sum over the first rows.
         contributions: For each section of a sparse design, Σ 1, Σ c and Σ c² over the rows, where
             c is its part in a row's value.
     """
 
     value_squares: NonNegative
-    start_squares: NonNegative
+    centred_squares: NonNegative
     contributions: Annotated[Floats, Shape(3, "sections")] | None
 
 
@@ -90,11 +91,15 @@ class Values(SumOverRows[ValueSums]):
     theta: PerFeature
 
     def part(self, rows: Rows) -> ValueSums:
-        squares = np.square(rows.phi @ self.theta)
-        transitions = rows.transitions
+        values = rows.phi @ self.theta
+        weights = rows.by_row(rows.weight * rows.transitions.weight)
+        centred = np.square(values - self.theta[0] * rows.design.has_intercept)
+        has_horizon = rows.options.horizon is not None
         return ValueSums(
-            value_squares=float(rows.weight * transitions.weight @ squares[transitions.state]),
-            start_squares=float(squares[rows.log.starts].sum()),
+            value_squares=float(weights @ np.square(values)),
+            centred_squares=float(
+                centred[rows.log.starts].sum() if has_horizon else weights @ centred
+            ),
             contributions=_contributions(rows, self.theta),
         )
 

@@ -18,7 +18,7 @@ from hftd.site.small_cells.account import episodes_with
 from hftd.site.small_cells.columns import without_small_cells
 from hftd.site.small_cells.features import FeatureCells
 from hftd.td.features import Features
-from hftd.td.traces import discounted_sums, with_traces
+from hftd.td.traces import discounted_sums
 from hftd.td.transitions import Transitions
 from hftd.types import Bools, Floats, Ints
 
@@ -66,7 +66,7 @@ class Rows:
         earlier = vars(self).get("setup", Setup(setup.options))
         if (setup.grid, setup.level_names) != (earlier.grid, earlier.level_names):
             self._forget("log", "transitions")
-        if setup.block is not earlier.block:
+        if setup.block is not earlier.block or _terms_differ(setup.design, earlier.design):
             self._for_this_design.clear()
             self._forget("features")
         if setup.actions is not earlier.actions:
@@ -177,16 +177,6 @@ class Rows:
             return trace
         return trace * weights[self.transitions.next_state]
 
-    def traced(self, trace: float, weights: Floats | None = None) -> tuple[Features, Transitions]:
-        """Return one-step transitions that give TD(λ): each leads to a blend of later states."""
-        if not trace:
-            return self.features, self.transitions
-        if weights is not None:
-            return with_traces(self.features, self.transitions, self.traces(trace, weights))
-        return self.once(
-            (with_traces, trace), lambda: with_traces(self.features, self.transitions, trace)
-        )
-
     @property
     def is_held_out(self) -> Bools:
         """Whether each row belongs to the holdout."""
@@ -234,6 +224,13 @@ class Rows:
     def _forget(self, *cached: str) -> None:
         for name in cached:
             vars(self).pop(name, None)
+
+
+def _terms_differ(one: Design | None, other: Design | None) -> bool:
+    """Tell whether rows that are encoded under one design must be encoded again."""
+    if one is None or other is None or one is other:
+        return False
+    return [term.explained for term in one.terms] != [term.explained for term in other.terms]
 
 
 def _remembered(values: dict[object, Any], key: object, compute: Callable[[], Value]) -> Value:

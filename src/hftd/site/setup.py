@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
+import numpy as np
+
 from hftd.design.design import Design
 from hftd.logs.periods import Grid
 from hftd.logs.policies import PolicyOptions
@@ -29,6 +31,7 @@ class Setup:
     Attributes:
         design: Turns columns into features. The first exchange has none yet.
         grid: Where periods are cut.
+        cuts: The times at which the mean return of periods is cut besides, in order.
         level_names: By column, the agreed name of each level that some site spells in another way.
         actions: In an evaluation, their agreed names and the model of their propensities.
         block: If A is too large to send, the only features whose part of it is sent. Sites then
@@ -37,6 +40,7 @@ class Setup:
         score_bases: By `model_key`, the basis in which sites give that model's scores. Without
             one, they give them in the features.
         score_length: The length of the scores of all models that one sandwich joins.
+        trace: The λ with which rounds of training run.
         extent: In a secure study, how far sites fill up their sums to be alike.
         group_levels: In a secure study, the groups that each site answers for, even without rows.
     """
@@ -50,6 +54,8 @@ class Setup:
     basis: Annotated[Floats, Shape()] | None = None
     score_bases: dict[str, Annotated[Floats, Shape(None, None)]] = field(default_factory=dict)
     score_length: Count = 0
+    cuts: Annotated[Floats, Shape(None)] = field(default_factory=lambda: np.zeros(0))
+    trace: float = 0.0
     extent: Extent = field(default_factory=Extent)
     group_levels: dict[str, list[str]] = field(default_factory=dict)
 

@@ -10,6 +10,7 @@ from hftd.site.setup import Setup
 from hftd.td.features import to_array
 from hftd.td.linear_system import LinearSystem
 from hftd.td.wide_system import WideSystem
+from hftd.types import Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,11 +45,16 @@ class Equations:
         # A candidate's own C is nearly singular where it lacks support, and would whiten badly.
         return system.whitened_like(self.parent.system) if self.parent else system
 
+    @property
+    def ridges(self) -> Floats:
+        """What the ridge adds to the diagonal of the summed A."""
+        sums = self.sums
+        return self.problem.ridge * sums.weight / sums.transitions * self.design.penalized
+
     @cached_property
     def preconditioner(self) -> WideSystem:
         """The diagonal and the block, which guide a solver that only multiplies by A."""
         sums = self.sums
         block = self.setup.block
         assert block is not None
-        ridges = self.problem.ridge * sums.weight / sums.transitions * self.design.penalized
-        return WideSystem(sums.squares, ridges, self.design.kept, block, to_array(sums.A))
+        return WideSystem(sums.squares, self.ridges, self.design.kept, block, to_array(sums.A))

@@ -9,12 +9,11 @@ import numpy as np
 
 from hftd.design.design import Design
 from hftd.methods import catalogue
-from hftd.options.fit import TRAINING_OPTIONS
 from hftd.site.multiplication import Multiply, ProductRequest
 from hftd.site.problem import Accuracy
 from hftd.site.systems.effort import Workload, effort_for
 from hftd.solvers.equations import Equations
-from hftd.solvers.solver import Coordinator, Solution, Solve, Solver, distance_in_words, share_done
+from hftd.solvers.solver import Coordinator, Solution, Solve, Solver, share_done
 from hftd.storage.arrays import from_arrays, to_arrays
 from hftd.storage.checkpoints import EarlierFormat, Schema
 from hftd.td.wide_solver import SolverState, WideSolver
@@ -41,7 +40,7 @@ class KrylovSolver(Solver):
     """All that it solves at once shares its exchanges. It goes on from its checkpoints."""
 
     method = catalogue.WIDE
-    options_used = TRAINING_OPTIONS
+    remedy = "Allow more --rounds, or raise the --ridge."
 
     def __init__(self, coordinator: Coordinator) -> None:
         super().__init__(coordinator)
@@ -62,6 +61,9 @@ class KrylovSolver(Solver):
 
     def solve(self, stage: str, wanted: Mapping[str, Solve]) -> dict[str, Solution]:
         features = next(iter(wanted.values())).right_sides[0].length
+        is_traced = any(solve.equations[0].problem.trace for solve in wanted.values())
+        if is_traced and self.coordinator.options.chooses_trace:
+            stage += "-traced"  # The same stage may have been solved without a trace.
         pieces: dict[str, list[Solution]] = {name: [] for name in wanted}
         for number, turn in enumerate(_turns(wanted, _columns_at_once(features))):
             for name, solution in self._solve_together(stage, number, turn).items():
@@ -86,12 +88,6 @@ class KrylovSolver(Solver):
             yield (
                 "--step-size has no effect, since a wide fit has one for each feature. "
                 "Leave it out."
-            )
-        if not solution.converged:
-            yield (
-                f"Training had not converged after {solution.rounds:,} rounds, and may be "
-                f"{distance_in_words(solution, tightening)}. Allow more --rounds, or raise the "
-                "--ridge."
             )
 
     def _solve_together(

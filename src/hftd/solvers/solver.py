@@ -14,6 +14,7 @@ from hftd.protocol.sites import Sites
 from hftd.site.description import Description
 from hftd.site.moments import MomentSums, SiteCounts
 from hftd.site.problem import Accuracy
+from hftd.site.systems.effort import NEAR_ENOUGH
 from hftd.solvers.equations import Equations
 from hftd.storage.checkpoints import Checkpoint
 from hftd.storage.files import digest
@@ -50,7 +51,7 @@ class Coordinator:
     @property
     def fingerprint(self) -> str:
         """What ties a checkpoint to these options, data and sites."""
-        changes = self.options.changes()
+        changes = self.options.fingerprinted()
         return digest(changes, self.description.checksum, self.sites.members, self.time_budget)
 
 
@@ -109,6 +110,11 @@ class Solution:
         return self.columns[:, 0]
 
     @property
+    def is_sound(self) -> bool:
+        """Whether the columns are the solution that was asked for."""
+        return self.converged and not self.diverged
+
+    @property
     def rounds(self) -> int:
         return len(self.gaps) - 1
 
@@ -118,11 +124,11 @@ class Solver(ABC):
 
     Attributes:
         method: The `--method` that chooses it, and that results show.
-        options_used: The options of training that have an effect on it.
+        remedy: What to do if it has not converged.
     """
 
     method: str
-    options_used: ClassVar[tuple[str, ...]] = ()
+    remedy: ClassVar[str] = "Allow more --rounds."
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -173,8 +179,22 @@ class Solver(ABC):
         """Return how many candidates may share their exchanges, if each needs so many columns."""
         return max(1, NUMBERS_AT_ONCE // (MATRICES_PER_CANDIDATE * features**2))
 
+    def flaw(self, solution: Solution, tightening: float = 1.0) -> str | None:
+        """Return why a model is no answer, and what to do about it; or None if it is one."""
+        if solution.unstable:
+            return (
+                "TD is unstable on these data: the values of rare levels whose episodes are "
+                "censored are not determined. Use a larger --ridge, a smaller gamma or a --horizon."
+            )
+        if solution.converged or solution.gaps[-1] <= NEAR_ENOUGH * tightening:
+            return None
+        return (
+            f"Training had not converged after {solution.rounds:,} rounds, and is about "
+            f"{distance_in_words(solution, tightening)}. {self.remedy}"
+        )
+
     def warnings(self, solution: Solution, tightening: float) -> Iterator[str]:
-        """Yield what a user must know of how `train` went."""
+        """Yield what else a user must know of how `train` went."""
         return iter(())
 
     def notes(self, training_bytes: int) -> Iterator[str]:

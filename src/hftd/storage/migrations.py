@@ -13,10 +13,34 @@ def from_format_1(kind: str, fields: Json) -> Json:
     """Return the fields of a `result.json` of format 1 as those of format 2."""
     migrations: dict[str, Callable[[Json], Json]] = {
         "fit": _fit,
+        "evaluate": _evaluation,
         "compare": _comparison,
         "reproduce": _reproduction,
     }
     return migrations.get(kind, dict)(fields)
+
+
+def with_former_defaults(options: Json) -> Json:
+    """Return the stored options of work on logs. Those that it lacks are as they then were."""
+    former: Json = {"trace": 0.0}
+    if options.get("interactions"):
+        former["centre"] = False
+    if options.get("bins") or options.get("tiles"):
+        former["spacing"] = "even"
+    return former | options
+
+
+def _on_logs(old: Json) -> Json:
+    options = with_former_defaults(old["options"])
+    return old | {"options": options, "trace": options["trace"]}
+
+
+def _evaluation(old: Json) -> Json:
+    def led_by_td(row: Json) -> Json:
+        sets = {key: list(map(led_by_td, row[key])) for key in ("sites", "groups") if key in row}
+        return {"headline": "td"} | row | sets
+
+    return _on_logs(old) | {"policies": list(map(led_by_td, old["policies"]))}
 
 
 def _fit(old: Json) -> Json:
@@ -30,7 +54,7 @@ def _fit(old: Json) -> Json:
     }
     observed = ["mean_return", "excess", "shrunk_excess"]
     of_sites = dict.fromkeys([*observed, *(f"{name}_se" for name in observed), "interval_factor"])
-    fields = lacking | old | {"sites": [of_sites | site for site in old["sites"]]}
+    fields = lacking | _on_logs(old) | {"sites": [of_sites | site for site in old["sites"]]}
     if holdout := old["holdout"]:
         rows = {
             key: [{"shrinkage": None} | row for row in holdout[key]] for key in ("sites", "groups")

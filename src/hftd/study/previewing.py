@@ -32,9 +32,12 @@ MOST_NAMES = 40
 QUERIES = {
     "describe": "counts, and each numeric column's sum and sum of squares",
     "vocabulary": "the names above, and which columns were hard to read",
+    "histogram": "how many values of a column, or ends of episodes, lie below some edges",
     "occurring": "how many rows have each level, combination and tile",
     "moments": "sums of products of features and rewards; returns, also by group and step",
+    "systems": "those sums of products again, under another trace",
     "census": "this site's counts, and its mean first row",
+    "trace-evidence": "sums of errors under several traces, and of their squares",
     "validate": "squared errors of trial models",
     "pace": "a bound on the longest row, and the local steps",
     "gains": "how far local steps get",
@@ -48,10 +51,10 @@ QUERIES = {
     "personalize": "this site's personalised model, and its held-out errors",
     "holdout": "squared errors on held-out rows",
     "choices": "sums of features by action",
+    "surpluses": "how far this site's actions are from the pooled model of them",
     "weigh": "the sums of moments, weighted for each policy",
     "outcomes": "weighted returns, for each policy",
-    "corrections": "sums for each policy's bias, and for estimated propensities",
-    "propensity-gap": "how far this site's actions are from the estimated propensities",
+    "corrections": "sums for each policy's bias and checks, and for estimated propensities",
 }
 
 

@@ -129,7 +129,14 @@ def query_kind(name: str) -> type[Query[Any]]:
     if query_named(name) is None:
         from hftd.site.rounds import step  # noqa: F401
     if query_named(name) is None:
-        from hftd.site import calibration, description, influences, personalization  # noqa: F401
+        from hftd.site import (  # noqa: F401
+            calibration,
+            description,
+            histograms,
+            influences,
+            personalization,
+            traces,
+        )
         from hftd.site.policies import corrections, weighing  # noqa: F401
         from hftd.site.rounds import pace  # noqa: F401
     if (kind := query_named(name)) is None:

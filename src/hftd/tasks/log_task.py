@@ -24,6 +24,7 @@ from hftd.runtime.threads import available_threads, one_blas_thread
 from hftd.site.site import Site
 from hftd.storage.folders import Origin
 from hftd.storage.jobs import JobKind, Resources
+from hftd.storage.migrations import with_former_defaults
 from hftd.tasks.configuration import with_whole_names
 from hftd.types import Json, PathLike, Progress
 
@@ -136,7 +137,7 @@ class LogTask(Generic[Kind]):
         again = f"which is not stored. Call hftd.{self.result.KIND} again."
         if None in job["data"].values():
             raise StorageError(f"This work read a data frame, {again}")
-        options = self.options.checked(job["options"])
+        options = self.options.checked(with_former_defaults(job["options"]))
         if options.policies and (names := options.policies.function_names):
             raise StorageError(f"The policy '{names[0]}' is a Python function, {again}")
         return self._in_process(job["data"], options, {}, job, resources)

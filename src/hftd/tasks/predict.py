@@ -21,6 +21,8 @@ def predict(
     *,
     unseen: Unseen = "error",
     time: str | None = None,
+    at_start: bool = False,
+    raw: bool = False,
     personalized: bool = False,
     site: str | None = None,
     decimal: str | None = None,
@@ -38,7 +40,11 @@ def predict(
             value, or the "average" over the known levels, weighted by how common they were.
             Under a ridge such a level has no effect, unless this is "empty".
         time: With a horizon, the column with the time since the episode's start. Without it, the
-            fit's `start` or `order` column if that held such a time; or else the start.
+            fit's `start` or `order` column if that held such a time.
+        at_start: Whether each row is its episode's first. With a horizon, a model of episodes with
+            several rows needs this or a time.
+        raw: Whether to give the linear values, also where they are impossible or rest on no data.
+            Otherwise a row gets the nearest value that a return can have.
         personalized: Whether each row gets its own site's model. The fit must have had
             `personalize` or a `holdout`.
         site: The site whose personalised model all rows get.
@@ -53,7 +59,8 @@ def predict(
         adds those under each candidate.
 
     Raises:
-        InputError: A column or a value is missing, or a level was not seen in training.
+        InputError: A column, a value or a time is missing, a level was not seen in training, or
+            the model had not converged.
 
     Examples:
         >>> import polars as pl
@@ -71,7 +78,8 @@ def predict(
         "missing_values": missing_values,
         "time_unit": time_unit,
     }
-    return predicted(*_models(model), data, RowOptions(unseen, time, personalized, site), reading)
+    options = RowOptions(unseen, time, personalized, site, at_start, raw)
+    return predicted(*_models(model), data, options, reading)
 
 
 def _models(source: PathLike | FitResult | Evaluation) -> tuple[Model, dict[str, Model]]:

@@ -12,6 +12,7 @@ from hftd.inference.estimate import EpisodeSet
 from hftd.inference.sandwich import Policy, PublishedErrors, Sandwich
 from hftd.inference.sensitivity import ExactSensitivity, Sensitivity
 from hftd.protocol.query import Answer, Query
+from hftd.results.captions import site_count
 from hftd.results.evaluation.result import Evaluation
 from hftd.results.evaluation.rows import PolicySetResult
 from hftd.results.fit.result import FitResult
@@ -20,20 +21,19 @@ from hftd.results.log_result import options_of
 from hftd.site.influences import SiteEstimates, SiteInfluences
 from hftd.site.moments import Census, SiteCounts
 from hftd.site.personalization import Personalize
-from hftd.site.policies.corrections import PropensityGap
 from hftd.site.problem import TDProblem
 from hftd.site.scores import ValueModel
 from hftd.site.setup import model_key
-from hftd.tasks.evaluate.assembly import set_row
 from hftd.tasks.evaluate.estimates import Contrast, scaled
-from hftd.tasks.evaluate.warnings import propensity_warnings
+from hftd.tasks.evaluate.set_rows import SetRows
 from hftd.tasks.fit.assembly import site_row, with_site_models
 from hftd.tasks.fit.holdout import site_holdout
+from hftd.tasks.fit.start_values import shifted, within
 
 ROUGH_INTERVALS = (
-    "This site's own intervals are rough: they leave out that its episodes are also in the shared "
-    "model. For exact ones, set share_results = true in site.toml, which shows the coordinator "
-    "the site's row."
+    "This site's own intervals are wider than they need be: they leave out that its episodes are "
+    "also in the shared model. For exact ones, set share_results = true in site.toml, which shows "
+    "the coordinator the site's row."
 )
 
 
@@ -102,7 +102,9 @@ def _of_fit(
         )
         episodes = sandwich.with_site_means(answers.episodes)
         pair = ObservedAndExpected.under(ValueModel(TDProblem(), model.theta), episodes)
-        row = site_row(answers.site, answers.counts, SetFigures.of(pair, sandwich))
+        figures = SetFigures.of(pair, sandwich).borrowing(shared.episodes, shared.mean_return_se)
+        figures = within(shifted(figures, model.start_shift, None), model.return_range)
+        row = site_row(answers.site, answers.counts, figures)
         if errors.inverse is None or options_of(shared).cluster:
             notes = [*notes, ROUGH_INTERVALS]
 
@@ -131,10 +133,8 @@ def _of_evaluation(
         policy.model_copy(update={"sites": [rows[policy.name]] if policy.name in rows else []})
         for policy in shared.policies
     ]
-    gaps = {answers.site: max(answers.to(PropensityGap), default=0.0)}
     changes = {
         "policies": policies,
-        "warnings": [*shared.warnings, *propensity_warnings(gaps)],
         "notes": [*shared.notes, *[ROUGH_INTERVALS] * bool(rough_rows)],
     }
     return shared.model_copy(update=changes)
@@ -143,14 +143,19 @@ def _of_evaluation(
 def _candidate_row(
     shared: Evaluation, position: int, answers: SiteAnswers, errors: PublishedErrors
 ) -> PolicySetResult:
-    name = shared.policies[position].name
+    policy = shared.policies[position]
+    name = policy.name
+    assert errors.logged_theta is not None
     model = shared.candidate_models[name]
     contrast = Contrast(
         candidate=ValueModel(TDProblem(policy=position), model.theta),
-        logged=ValueModel(TDProblem(), shared.model.theta),
+        logged=ValueModel(TDProblem(), errors.logged_theta),
         hidden_root=scaled(errors.logged_root, errors.hidden_scales[name]),
     )
     roots = {None: errors.logged_root, position: model.covariance_root}
     episodes = answers.episodes
     checks = contrast.figures(episodes, Sandwich(roots, sites=answers.estimates(position)))
-    return set_row(episodes.key, checks, model.degrees_of_freedom, errors.rounding)
+    has_check = policy.doubly_robust_difference is not None
+    share = has_check * policy.effective_episodes / shared.episodes
+    sets = site_count(shared, 1) + len(policy.groups)
+    return SetRows(model, policy.headline, share, errors.rounding, sets).row(episodes.key, checks)

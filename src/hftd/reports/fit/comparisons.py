@@ -12,11 +12,15 @@ from hftd.display.blocks import LIMIT_95
 from hftd.reports.style import Plot, finish, legend_above, literal, look, name_rows, rows_height
 from hftd.results.captions import Words, compares_sites
 from hftd.results.fit.result import FitResult
-from hftd.results.fit.rows import GroupResult, SiteResult, difference_factor
+from hftd.results.fit.rows import (
+    LIMIT_99_8,
+    GroupResult,
+    SiteResult,
+    difference_factor,
+    excess_z_score,
+)
 from hftd.types import Json
 
-# The outer limits of a funnel plot, in standard errors of the normal distribution.
-LIMIT_99_8 = 3.09
 MOST_ROWS = 40
 MOST_NAMED = 15
 LONGEST_AXIS_LABEL = 44
@@ -31,7 +35,8 @@ def largest_sites(result: FitResult) -> tuple[list[SiteResult], str]:
 
 def comparisons(result: FitResult) -> Iterator[Plot]:
     measure = literal(Words.of(result).measure, LONGEST_AXIS_LABEL)
-    judged = [site for site in result.sites if excess_z_score(site) is not None]
+    sites = [] if result.model.flaw else result.sites
+    judged = [site for site in sites if excess_z_score(site) is not None]
     if len(judged) > 1 and compares_sites(result):
         caption = (
             "Each dot is a site. Its height is what happened there, less what its mix of cases "
@@ -44,7 +49,7 @@ def comparisons(result: FitResult) -> Iterator[Plot]:
             [partial(_funnel, sites=judged)],
             caption,
         )
-    if result.sites:
+    if sites:
         yield _sites(result, measure)
     groups = [group for group in result.groups if group.difference is not None]
     for index, column in enumerate(dict.fromkeys(group.column for group in groups)):
@@ -156,10 +161,3 @@ def _differences(axes: Axes, groups: list[GroupResult], measure: str) -> None:
     axes.errorbar(differences, range(len(groups)), xerr=halves, linestyle="", **look(0, 5))
     name_rows(axes, [group.level for group in groups])
     finish(axes, f"difference in\n{measure}", "")
-
-
-def excess_z_score(site: SiteResult) -> float | None:
-    """Return a site's excess in standard errors of the normal distribution, if it has one."""
-    if site.excess is None or not (site.excess_se and site.interval_factor):
-        return None
-    return LIMIT_95 * site.excess / (site.interval_factor * site.excess_se)

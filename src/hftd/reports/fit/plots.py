@@ -32,7 +32,7 @@ def fit_plots(result: FitResult) -> list[Plot]:
         panel = partial(_sharing, sites=scored)
         height = max(3.5, rows_height(len(scored)))
         plots.append(Plot("sharing", "Held-out error by site", [panel], caption, height))
-    if terms := result.terms:
+    if (terms := result.terms) and not result.model.flaw:
         panel = partial(_importance, terms=terms[:MOST_TERMS])
         height = rows_height(len(terms[:MOST_TERMS]))
         plots.append(Plot("terms", "What the model relies on", [panel], IMPORTANCE, height))

@@ -7,7 +7,8 @@ from hftd.storage.files import json_bytes, npz_arrays, npz_bytes, require_known_
 from hftd.storage.folders import Folder, damaged
 from hftd.types import Arrays
 
-FORMAT = 1
+# Format 1 knew no flaws.
+FORMAT = 2
 INDEX = "candidates.json"
 ARRAYS = "candidates.npz"
 
@@ -20,7 +21,7 @@ def candidate_files(models: dict[str, Model]) -> dict[str, bytes]:
         if model.covariance_root is not None:
             arrays[f"covariance_root-{position}"] = model.covariance_root
     candidates = [
-        {"name": name, "degrees_of_freedom": model.degrees_of_freedom}
+        {"name": name, "degrees_of_freedom": model.degrees_of_freedom, "flaw": model.flaw}
         for name, model in models.items()
     ]
     index = {"format": FORMAT, "candidates": candidates}
@@ -40,6 +41,7 @@ def stored_candidates(folder: Folder, logged: Model) -> dict[str, Model]:
                 root=arrays.get(f"covariance_root-{position}"),
                 degrees=candidate["degrees_of_freedom"],
                 unseen=arrays[f"unseen-{position}"].tolist(),
+                flaw=candidate.get("flaw"),
             )
     except (KeyError, TypeError, ValueError) as error:
         raise damaged(folder.path / INDEX) from error

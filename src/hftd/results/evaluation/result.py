@@ -5,10 +5,11 @@ from typing import Any, ClassVar
 import polars as pl
 from pydantic import Field
 
-from hftd.display.blocks import Block, with_error
+from hftd.display.blocks import Block, Points, with_error
 from hftd.errors import InputError, suggestion
 from hftd.logs.sources import Source
 from hftd.results.evaluation import tables
+from hftd.results.evaluation.answer import answer
 from hftd.results.evaluation.models import candidate_files, stored_candidates
 from hftd.results.evaluation.rows import PolicyResult, PolicySetResult
 from hftd.results.log_result import LogResult
@@ -20,12 +21,12 @@ from hftd.text.escaping import csv_bytes
 from hftd.types import Json
 
 POLICY_FIELDS = (
-    *("verdict", "value", "value_se", "difference", "difference_se", "interval_factor"),
+    *("verdict", "headline", "value", "value_se", "difference", "difference_se", "interval_factor"),
     *("effective_episodes", "unsupported_share", "clipped_share"),
 )
 SET_COLUMNS = ["policy", *PolicySetResult.model_fields]
 COLUMN_TYPES: dict[str, type[pl.DataType]] = {
-    **dict.fromkeys(["policy", "verdict", "column", "name"], pl.String),
+    **dict.fromkeys(["policy", "verdict", "headline", "column", "name"], pl.String),
     "episodes": pl.Int64,
 }
 
@@ -34,7 +35,8 @@ class Evaluation(LogResult):
     """What `evaluate` returns, and a study with policies.
 
     Attributes:
-        logged_value: The value of what was done: the ordinary fit's start value.
+        logged_value: The value of what was done: the fit's start value if `td` leads for every
+            candidate, and else the mean return.
         logged_value_se: Its standard error.
         interval_factor: Times that, it is half the width of a 95% interval.
         mean_return: What happened: the mean return of all episodes, as in a fit.
@@ -47,6 +49,7 @@ class Evaluation(LogResult):
         censored_rows: The number of censored episodes, whose last rows are only next states.
         features: How many each model has.
         ridge: The ridge that was used; 0 for none.
+        trace: The λ of the logged policy's model. The candidates have 0, unless one was given.
         method: `lstd`, or `hftd-wide` for a wide model.
         exchanges: All exchanges with the sites.
         bytes_sent: The content of all queries and answers.
@@ -122,7 +125,14 @@ class Evaluation(LogResult):
         return _frame(self._group_rows(), SET_COLUMNS)
 
     def predict(
-        self, data: Source, *, unseen: Unseen = "error", time: str | None = None, **reading: Any
+        self,
+        data: Source,
+        *,
+        unseen: Unseen = "error",
+        time: str | None = None,
+        at_start: bool = False,
+        raw: bool = False,
+        **reading: Any,
     ) -> Prediction:
         """Give each row of a table its value under every policy, as `hftd.predict` does.
 
@@ -130,6 +140,8 @@ class Evaluation(LogResult):
             data: A path, or a Polars or pandas frame. It needs the feature columns only.
             unseen: What a row gets that has a level which the logs never showed.
             time: With a horizon, the column with the time since the episode's start.
+            at_start: Whether each row is its episode's first.
+            raw: Whether to give the linear values, even where they are impossible.
             **reading: `decimal`, `sheet`, `encoding`, `missing_values` or `time_unit`.
 
         Returns:
@@ -138,18 +150,20 @@ class Evaluation(LogResult):
         Examples:
             >>> import polars as pl
             >>> result = hftd.evaluate(config=hftd.example() / "repairs.toml")
-            >>> predicted = result.predict(pl.DataFrame({"wear": ["high"]}))
+            >>> predicted = result.predict(pl.DataFrame({"wear": ["high"]}), at_start=True)
             >>> bool(predicted.policies["early"].values[0] > predicted.values[0])
             True
         """
-        return predicted(self.model, self.candidate_models, data, RowOptions(unseen, time), reading)
+        options = RowOptions(unseen, time, at_start=at_start, raw=raw)
+        return predicted(self.model, self.candidate_models, data, options, reading)
 
-    def _blocks(self) -> list[Block]:
+    def _answer(self) -> Points:
         logged = (self.logged_value, self.logged_value_se)
-        return [
-            tables.answer(self, self.policies, logged, self.assumption),
-            *tables.all_tables(self, self.policies, logged, len(self.actions)),
-        ]
+        return answer(self, self.policies, logged, self.assumption)
+
+    def _tables(self) -> list[Block]:
+        logged = (self.logged_value, self.logged_value_se)
+        return tables.all_tables(self, self.policies, logged, len(self.actions))
 
     def _policy_rows(self) -> list[Json]:
         """Each estimate has a column, and so has its standard error."""

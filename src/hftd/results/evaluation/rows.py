@@ -12,6 +12,7 @@ ASSUMPTION = (
     "no check here can show it."
 )
 Verdict = Literal["better", "worse", "unclear"]
+Estimator = Literal["td", "doubly_robust", "importance_sampling"]
 
 
 class PolicySetResult(Result):
@@ -21,8 +22,10 @@ class PolicySetResult(Result):
         column: The `by` column of a group. It is None for a site.
         name: The site's name, or the group's level.
         episodes: Its episodes.
-        logged_value: The mean value of their first rows, under what is done at all sites together.
-        value: The candidate's, likewise.
+        headline: The estimate that these figures are. They are None if the data support none.
+        logged_value: With `td`, the mean value of their first rows under what is done at all sites
+            together. With `doubly_robust`, what happened in these episodes.
+        value: The candidate's.
         value_se: Its standard error.
         difference: `value` − `logged_value`.
         difference_se: Its standard error.
@@ -35,10 +38,11 @@ class PolicySetResult(Result):
     column: str | None
     name: str
     episodes: int
+    headline: Estimator | None
     logged_value: float
-    value: float
+    value: float | None
     value_se: float | None
-    difference: float
+    difference: float | None
     difference_se: float | None
     interval_factor: float
     doubly_robust_difference: float | None
@@ -69,8 +73,10 @@ class PolicyResult(Result):
         rule: Its rule, or "function".
         verdict: "better" or "worse" if its difference is above or below 0 beyond its interval.
             Otherwise, or if there is an `objection`, "unclear".
-        objection: Why the difference cannot be trusted, in a few words, if so.
-        value: Its expected return from the logged starts: the estimate `td`.
+        objection: Why there is no value or no verdict, in a few words, if so.
+        headline: The estimate that leads: "td" or "doubly_robust", or None if the data support
+            neither. The value, the difference and their errors are then None too.
+        value: Its expected return from the logged starts, by that estimate.
         value_se: Its standard error.
         difference: Its value minus the logged policy's.
         difference_se: Its standard error, which allows for both coming from the same episodes.
@@ -79,8 +85,8 @@ class PolicyResult(Result):
         unsupported_share: 1 less the mean ratio: the share of its decisions that the logs never
             show. Chance can make it a little negative.
         clipped_share: The share of the decisions whose ratio `clip` has capped.
-        estimates: Its value by `td`, `doubly_robust` and `importance_sampling`. A check is None if
-            no episode bears on it, or if censoring hides more than 1% of it.
+        estimates: Its value by `td`, `doubly_robust` and `importance_sampling`. One whose
+            interval cannot be trusted is None.
         estimates_se: Their standard errors.
         doubly_robust_difference: The difference by that check.
         doubly_robust_difference_se: Its standard error.
@@ -94,9 +100,10 @@ class PolicyResult(Result):
     rule: str
     verdict: Verdict
     objection: str | None
-    value: float
+    headline: Estimator | None
+    value: float | None
     value_se: float | None
-    difference: float
+    difference: float | None
     difference_se: float | None
     interval_factor: float
     effective_episodes: float

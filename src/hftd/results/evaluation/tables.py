@@ -1,8 +1,8 @@
-"""The summary of an evaluation: a sentence for each candidate, and then the tables."""
+"""The summary of an evaluation: its tables."""
 
 from collections.abc import Iterator, Sequence
 
-from hftd.display.blocks import Block, Points, Table, interval, rounded, with_interval
+from hftd.display.blocks import Block, Table, interval, rounded
 from hftd.logs.policies import PolicyOptions
 from hftd.results.captions import MOST_SITES, Words, basis, closing
 from hftd.results.evaluation.rows import OverlapBin, PolicyResult, PolicySetResult, sets_of
@@ -17,43 +17,6 @@ ESTIMATES = {
     "doubly_robust": "doubly robust",
     "importance_sampling": "importance sampling",
 }
-
-
-def answer(
-    result: LogResult,
-    policies: Sequence[PolicyResult],
-    logged: tuple[float, float | None],
-    assumption: str,
-) -> Points:
-    """Return the sentences. `logged` is the logged policy's value, with its standard error."""
-    words = Words.of(result)
-    scope = f", {words.scope}," if words.scope else ""
-    value = with_interval(*logged, result.interval_factor)
-    sentences = [
-        *(_about_policy(policy, words) for policy in policies),
-        f"Under what was done, the {words.measure}{scope} is {value}. Higher counts as better.",
-        assumption,
-    ]
-    return Points("What we found", sentences)
-
-
-def _about_policy(policy: PolicyResult, words: Words) -> str:
-    name = f"'{policy.name}'"
-    difference = policy.difference
-    error = policy.difference_se
-    ends = interval(difference, error, policy.interval_factor)
-    size = rounded(abs(difference), error) + (" higher" if difference >= 0 else " lower")
-    figure = f"{words.measure} would be {size}"
-    figure += f" (95% interval of the difference: {ends})" if ends else ""
-    if policy.verdict != "unclear":
-        caveat = " But there is a warning about it." if policy.warnings else ""
-        return f"{name} is {policy.verdict} than what was done: {figure}.{caveat}"
-    untold = f"Whether {name} is better or worse cannot be told from these data"
-    if policy.objection:
-        return f"{untold}, since {policy.objection}. By the model alone, {figure}."
-    if difference == 0 and error == 0:
-        return f"{name} is neither better nor worse: in these data, it comes to what was done."
-    return f"{untold}: {figure}."
 
 
 def all_tables(
@@ -82,7 +45,7 @@ def _about_actions(result: LogResult, options: PolicyOptions, actions: int) -> I
     yield f"Training: {result.method}; {result.exchanges:,} exchanges in all."
 
 
-def _with_ends(value: float, error: float | None, factor: float) -> tuple[str, str | None]:
+def _with_ends(value: float | None, error: float | None, factor: float) -> tuple[str, str | None]:
     return rounded(value, error), interval(value, error, factor)
 
 
@@ -99,11 +62,18 @@ def _headline(
     result: LogResult, policies: Sequence[PolicyResult], logged: WithError, caption: str
 ) -> Table:
     rows = [
-        (LOGGED, *_with_ends(*logged, result.interval_factor), "", "", ""),
-        *((policy.name, *_value_and_difference(policy), policy.verdict) for policy in policies),
+        (LOGGED, *_with_ends(*logged, result.interval_factor), "", "", "", ""),
+        *(
+            (policy.name, *_value_and_difference(policy), policy.verdict, _estimator(policy))
+            for policy in policies
+        ),
     ]
-    header = ("policy", "value", "95% interval", "difference", "95% interval", "verdict")
+    header = ("policy", "value", "95% interval", "difference", "95% interval", "verdict", "by")
     return Table(Words.of(result).title, header, rows, caption)
+
+
+def _estimator(row: PolicyResult | PolicySetResult) -> str | None:
+    return row.headline and ESTIMATES[row.headline]
 
 
 def _checks(policies: Sequence[PolicyResult], clips: bool) -> Table:
@@ -118,8 +88,8 @@ def _checks(policies: Sequence[PolicyResult], clips: bool) -> Table:
     ]
     header = ("policy", *ESTIMATES.values(), "effective episodes")
     caption = (
-        "Each estimate has its standard error. td is the value above, and relies on the features. "
-        "The other two do not, but are as noisy as so many effective episodes."
+        "Each estimate has its standard error. td relies on the features. The other two do not, but "
+        "are as noisy as so many effective episodes. Those without support are left out."
     )
     return Table("Checks", (*header, *["clipped"] * clips), rows, caption)
 
@@ -151,16 +121,17 @@ def _sets(policy: PolicyResult, column: str | None) -> Table:
             row.name,
             row.episodes,
             *_value_and_difference(row),
+            _estimator(row),
             _with_error(row.doubly_robust_difference, row.doubly_robust_difference_se),
         )
         for row in sets_of(policy, column)
     ]
     caption = (
-        "The difference is from what all sites do with such cases. The doubly robust one, ± its "
-        "standard error, is from what was done in these very episodes."
+        "By td, the difference is from what all sites do with such cases. The doubly robust one, "
+        "± its standard error, is from what was done in these very episodes."
     )
     if (more := len(rows) - MOST_SITES) > 0:
-        caption += f" {more:,} more are in sites.csv and in --json."
+        caption += f" {more:,} more are in sites.csv."
     title = f"'{policy.name}' " + (f"by '{column}'" if column else "at each site")
-    figures = ("value", "95% interval", "difference", "95% interval", "doubly robust")
+    figures = ("value", "95% interval", "difference", "95% interval", "by", "doubly robust")
     return Table(title, (column or "site", "episodes", *figures), rows[:MOST_SITES], caption)

@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 import polars as pl
 from pydantic import Field
 
-from hftd.display.blocks import Block, with_error
+from hftd.display.blocks import Block, Points, with_error
 from hftd.logs.sources import Source
 from hftd.results import captions
-from hftd.results.fit import tables
+from hftd.results.fit import answer, tables
 from hftd.results.fit.rows import CalibrationBin, GroupResult, HoldoutResult, SiteResult, TermResult
 from hftd.results.log_result import LogResult, options_of
 from hftd.results.prediction.predicting import RowOptions, Unseen, predicted
@@ -30,11 +30,11 @@ class FitResult(LogResult):
         start_value_se: Its standard error, clustered by episode or by `cluster`. It is None with
             fewer than two clusters.
         mean_return: What happened: the mean return of all episodes, which uses no features. It
-            is None if censoring hides more than 1% of it.
+            is None if censoring hides more than 1% of it, or half its standard error.
         mean_return_se: Its standard error.
         interval_factor: Times a standard error, it is half the width of a 95% interval.
         coefficients: By feature, in the columns' own units. With a horizon, at the start.
-        coefficient_se: Their standard errors.
+        coefficient_se: Their standard errors. A level with under 10 rows has none.
         base_levels: By column, the level that its coefficients are differences from.
         terms: In a wide fit, each term's importance and largest effects, the most important first.
         episodes: The episodes of all sites.
@@ -42,10 +42,12 @@ class FitResult(LogResult):
         censored_rows: The number of censored episodes, whose last rows are only next states.
         features: How many the model has.
         ridge: The ridge that was used; 0 for none.
+        trace: The λ that was used.
         method: The method that was used.
         rounds: The rounds of training; 1 for `lstd`. In a wide fit, each is one exchange.
         exchanges: All exchanges with the sites, from the first to the last.
-        converged: Whether training stopped by itself.
+        converged: Whether training stopped by itself. If not, the model's figures are those of the
+            last round, and no answer.
         gaps: The relative distance from the pooled solution, at the start and after each round.
             A wide fit can only estimate it, and errs on the high side.
         bytes_sent: The content of all queries and answers.
@@ -130,6 +132,8 @@ class FitResult(LogResult):
         *,
         unseen: Unseen = "error",
         time: str | None = None,
+        at_start: bool = False,
+        raw: bool = False,
         personalized: bool = False,
         site: str | None = None,
         **reading: Any,
@@ -140,6 +144,8 @@ class FitResult(LogResult):
             data: A path, or a Polars or pandas frame. It needs the feature columns only.
             unseen: What a row gets that has a level which the fit never saw.
             time: With a horizon, the column with the time since the episode's start.
+            at_start: Whether each row is its episode's first.
+            raw: Whether to give the linear values, even where they are impossible.
             personalized: Whether each row gets its own site's model.
             site: The site whose personalised model all rows get.
             **reading: `decimal`, `sheet`, `encoding`, `missing_values` or `time_unit`.
@@ -153,24 +159,38 @@ class FitResult(LogResult):
             >>> len(result.predict(folder / "flights.csv.gz").values)
             71123
         """
-        return predicted(
-            self.model, {}, data, RowOptions(unseen, time, personalized, site), reading
-        )
+        options = RowOptions(unseen, time, personalized, site, at_start, raw)
+        return predicted(self.model, {}, data, options, reading)
 
     def _coefficient_rows(self) -> list[tuple[str, float, float | None]]:
         errors = self.coefficient_se
         return [(name, value, errors.get(name)) for name, value in self.coefficients.items()]
 
-    def _blocks(self) -> list[Block]:
+    def _coefficients(self) -> tables.Coefficients:
+        return {name: (value, error) for name, value, error in self._coefficient_rows()}
+
+    def _answer(self) -> Points:
+        sentences = [answer.headline(self, self.start_value, self.start_value_se)]
+        sentences += answer.about_groups(self.groups)
+        if not self.model.flaw:
+            sentences += answer.about_sites(self, self.sites)
+            sentences += answer.about_effects(self, self._coefficients(), self.terms)
+        if self.holdout:
+            sentences += answer.about_sharing(self.holdout)
+        return Points("What we found", [*sentences, captions.rests_on(self, len(self.sites))])
+
+    def _tables(self) -> list[Block]:
         caption = captions.basis(self, len(self.sites), [_about_training(self)])
-        blocks: list[Block] = [
-            tables.headline(self, self.start_value, self.start_value_se, caption)
-        ]
+        has_model = not self.model.flaw
+        start_value = self.start_value if has_model else None
+        blocks: list[Block] = [tables.headline(self, start_value, self.start_value_se, caption)]
         for _, groups in itertools.groupby(self.groups, lambda group: group.column):
-            blocks.append(tables.group_table(list(groups)))
+            blocks.append(tables.group_table(list(groups), has_model))
+        if not has_model:
+            return [*blocks, *captions.closing(self)]
         if self.sites:
             blocks.append(tables.site_table(self, self.sites))
-        coefficients = {name: (value, error) for name, value, error in self._coefficient_rows()}
+        coefficients = self._coefficients()
         if self.terms:
             blocks.append(tables.term_table(self.terms))
             blocks.append(tables.largest_effects(self, self.terms, coefficients))

@@ -2,7 +2,11 @@
 
 from collections.abc import Sequence
 
+from hftd.display.blocks import LIMIT_95
 from hftd.types.result import Result
+
+# The outer limits of a funnel plot, in standard errors of the normal distribution.
+LIMIT_99_8 = 3.09
 
 
 class SiteResult(Result):
@@ -99,7 +103,7 @@ class HeldOut(Result):
         name: The site or the group.
         rows: The held-out rows that have a return. Without any, the errors are None.
         shared: The error of the model from all sites' training episodes.
-        own: That of the site's model from its own alone; None if a site has none.
+        own: That of the site's model from its own alone; None if they determine none.
         personalized: That of the site's personalised model.
         constant: That of always predicting the pooled mean return.
         sharing: For a site, whether sharing `helps`, `hurts` or is `unclear`: shared against own,
@@ -124,7 +128,7 @@ class HoldoutResult(Result):
     Attributes:
         sites: One row per site.
         groups: The smallest quarter of the sites, if that is more than one, and then all sites.
-        censored_episodes: The held-out episodes that have no return, and are not scored.
+        censored_episodes: The held-out episodes that are not scored. Only release 2 had any.
         completed_episodes: The censored ones that are scored, with a value for what was not seen.
     """
 
@@ -152,3 +156,10 @@ def difference_factor(group: GroupResult, groups: Sequence[GroupResult]) -> floa
     """Return the `interval_factor` of a group's difference."""
     pair = [(group.column, group.level), (group.column, group.reference)]
     return max(row.interval_factor for row in groups if (row.column, row.level) in pair)
+
+
+def excess_z_score(site: SiteResult) -> float | None:
+    """Return a site's excess in standard errors of the normal distribution, if it has one."""
+    if site.excess is None or not (site.excess_se and site.interval_factor):
+        return None
+    return LIMIT_95 * site.excess / (site.interval_factor * site.excess_se)

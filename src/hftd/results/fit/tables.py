@@ -26,7 +26,9 @@ MODEL_LABELS = ("shared", "own", "personalised", "constant")
 Coefficients = Mapping[str, tuple[float, float | None]]
 
 
-def headline(result: LogResult, start_value: float, error: float | None, caption: str) -> Table:
+def headline(
+    result: LogResult, start_value: float | None, error: float | None, caption: str
+) -> Table:
     """Return what happened and what the model expects, whose standard error is `error`."""
     estimates = [
         ("what happened: mean return", result.mean_return, result.mean_return_se),
@@ -46,7 +48,7 @@ def _finest_error(rows: Sequence[SiteResult | GroupResult]) -> float | None:
     return min((row.mean_return_se for row in rows if row.mean_return_se), default=None)
 
 
-def group_table(groups: Sequence[GroupResult]) -> Table:
+def group_table(groups: Sequence[GroupResult], has_model: bool) -> Table:
     """Return the table of the groups by one column."""
     column = groups[0].column
     finest = _finest_error(groups)
@@ -61,7 +63,7 @@ def group_table(groups: Sequence[GroupResult]) -> Table:
             factor = difference_factor(group, groups)
             ends = interval(group.difference, group.difference_se, factor, finest)
             row += [rounded(group.difference, finest), ends]
-        rows.append([*row, rounded(group.start_value, finest)])
+        rows.append([*row, rounded(group.start_value if has_model else None, finest)])
     header = (column, "episodes", "observed", "95% interval", "difference", "95% interval")
     caption = (
         "Observed is the mean return, and the difference is in that. Expected is the model's start "
@@ -73,7 +75,7 @@ def group_table(groups: Sequence[GroupResult]) -> Table:
 def site_table(result: LogResult, all_sites: Sequence[SiteResult]) -> Table:
     sites = all_sites[:MOST_SITES]
     more = len(all_sites) - len(sites)
-    rest = f" {more:,} more are in sites.csv and in --json." if more else ""
+    rest = f" {more:,} more are in sites.csv." if more else ""
     if all(site.mean_return is None for site in sites):
         return _expected_at_sites(result, sites, rest)
     finest = _finest_error(sites)
@@ -130,7 +132,7 @@ def coefficient_table(
     if options_of(result).horizon:
         caption.append("These are the effects at an episode's start. They change with time.")
     if (more := len(rows) - MOST_COEFFICIENTS) > 0:
-        caption.append(f"{more:,} more are in coefficients.csv and in --json.")
+        caption.append(f"{more:,} more are in coefficients.csv.")
     header = ("feature", "coefficient", "std. error", "95% interval")
     title = "Coefficients, in the columns' own units"
     return Table(title, header, rows[:MOST_COEFFICIENTS], " ".join(caption))
@@ -140,7 +142,7 @@ def term_table(all_terms: Sequence[TermResult]) -> Table:
     terms = all_terms[:MOST_TERMS]
     rows = [(term.name, term.features, f"{term.importance:.3g}") for term in terms]
     more = len(all_terms) - len(terms)
-    caption = IMPORTANCE + (f" {more:,} more terms are in --json." if more else "")
+    caption = IMPORTANCE + (f" {more:,} more terms are in result.json." if more else "")
     return Table(
         "Terms, the most important first", ("term", "features", "importance"), rows, caption
     )
@@ -158,7 +160,7 @@ def largest_effects(
     at_start = " They are those at an episode's start." * bool(options_of(result).horizon)
     caption = (
         f"The largest of many effects owe some of their size to chance.{at_start} "
-        f"All {len(coefficients):,} are in coefficients.csv and in --json."
+        f"All {len(coefficients):,} are in coefficients.csv."
     )
     header = ("feature", "coefficient", "95% interval")
     return Table("Each term's largest effects, in the columns' own units", header, rows, caption)

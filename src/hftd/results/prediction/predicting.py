@@ -17,6 +17,7 @@ from hftd.results.prediction.result import VALUE_COLUMN, PolicyValues, Predictio
 from hftd.types import Bools, Floats
 
 Unseen = Literal["error", "empty", "average"]
+NEARLY_ZERO = 1e-12
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,14 @@ class RowOptions:
     time: str | None = None
     personalized: bool = False
     site: str | None = None
+    at_start: bool = False
+    raw: bool = False
 
 
 @dataclass(frozen=True)
 class Valuation:
+    """The rows' linear values. Those that the model cannot tell are NaN."""
+
     values: Floats
     standard_errors: Floats | None
     warnings: list[str]
@@ -51,17 +56,33 @@ def predicted(
     states = read_states(data, how, wanted)
     if options.site is not None:
         states = replace(states, sites=Labels(np.zeros(states.rows, np.int32), [options.site]))
-    logged = valuation(model, states, wanted, options.unseen)
+    if model.flaw and not options.raw:
+        raise InputError(f"This model gives no values. {model.flaw} --raw shows it as it is.")
+    time = _times(model, states, wanted, options)
+    time_left = model.design.clock.horizon - time if model.design.clock else None
+
+    def finished(valued: Valuation, of_model: Model) -> PolicyValues:
+        errors = valued.standard_errors
+        figures = {"values": valued.values}
+        if errors is not None:
+            half_widths = of_model.interval_factor * errors
+            figures |= {"low": valued.values - half_widths, "high": valued.values + half_widths}
+        if not options.raw:
+            nearest = model.return_range.nearest
+            figures = {name: nearest(values, time_left) for name, values in figures.items()}
+        return PolicyValues(standard_errors=errors, **figures)
+
+    logged = valuation(model, states, time, wanted, options)
     warnings = [*(warning.text for warning in states.sheet.account.warnings), *logged.warnings]
     if (name := states.sheet.unused_name(VALUE_COLUMN)) != VALUE_COLUMN:
         warnings.append(f"The data already has a column 'value', so the new one is '{name}'.")
     policies = {}
     for name, candidate in candidates.items():
-        valued = valuation(candidate, states, wanted, options.unseen, "rows with its action")
-        policies[name] = _with_intervals(valued, candidate)
+        valued = valuation(candidate, states, time, wanted, options, "rows with its action")
+        policies[name] = finished(valued, candidate)
         warnings += [f"Policy '{name}': {text}" for text in valued.warnings if text not in warnings]
     return Prediction(
-        **dict(_with_intervals(logged, model)),
+        **dict(finished(logged, model)),
         policies=policies or None,
         warnings=warnings,
         sheet=states.sheet,
@@ -87,29 +108,23 @@ def _state_format(model: Model, options: RowOptions) -> StateFormat:
         gaps_allowed=model.imputes,
         unseen_allowed=unseen != "error" or model.design.has_ridge,
         site=site_column,
-        time=time_column(model, options.time),
+        time=time_column(model, options),
         time_required=options.time is not None,
         site_names=list(model.site_changes),
         decimal_marks=model.decimal_marks,
     )
 
 
-def _with_intervals(valued: Valuation, model: Model) -> PolicyValues:
-    errors = valued.standard_errors
-    return PolicyValues(
-        values=valued.values,
-        standard_errors=errors,
-        low=None if errors is None else valued.values - model.interval_factor * errors,
-        high=None if errors is None else valued.values + model.interval_factor * errors,
-    )
-
-
-def time_column(model: Model, given: str | None) -> str | None:
+def time_column(model: Model, options: RowOptions) -> str | None:
     """Return the column to read a row's time from."""
     clock = model.design.clock
-    if given and clock is None:
+    if options.time and clock is None:
         raise InputError("--time is for a model with a --horizon. This one's values have no time.")
-    return given or (clock.column if clock and clock.origin is not None else None)
+    if options.time and options.at_start:
+        raise InputError("--time and --at-start each say when the rows are. Give one of them.")
+    if options.at_start or clock is None:
+        return None
+    return options.time or (clock.column if clock.origin is not None else None)
 
 
 def require_personalized(site: str, model: Model) -> None:
@@ -118,19 +133,28 @@ def require_personalized(site: str, model: Model) -> None:
 
 
 def valuation(
-    model: Model, states: States, read_as: StateFormat, unseen: Unseen, lacking: str = "data"
+    model: Model,
+    states: States,
+    time: Floats,
+    read_as: StateFormat,
+    options: RowOptions,
+    lacking: str = "data",
 ) -> Valuation:
     """Rows get their sites' personalised models if `states` has sites.
 
     `lacking` is what the fit had none of, for the model's unseen features.
     """
+    if model.flaw and not options.raw:
+        empty = np.full(states.rows, np.nan)
+        return Valuation(empty, empty, [f"Its values are left empty, since {model.flaw}."])
+    unseen = options.unseen
     new_levels = [
         f"{column}={level}" for column, levels in states.unseen.items() for level in levels
     ]
     is_new = _rows_with_new_levels(states)
     if new_levels and not model.design.has_ridge:
         model = model.with_unseen_level(states.unseen)
-    features = model.design.encode(states.columns, states.rows, _times(model, states, read_as))
+    features = model.design.encode(states.columns, states.rows, time)
     phi = features.matrix()
     values = phi @ model.theta
     errors = None
@@ -146,16 +170,37 @@ def valuation(
     else:
         errors = model.standard_errors(phi)
 
-    if unseen == "empty":
-        values = np.where(is_new, np.nan, values)
-        errors = None if errors is None else np.where(is_new, np.nan, errors)
-    warnings = [
-        *_about_new_levels(new_levels, int(is_new.sum()), unseen, model),
-        *_about_features(phi, model, lacking),
-        *_about_time(model, states),
-        *_about_range(values, model),
-    ]
-    return Valuation(values, errors, warnings)
+    if options.at_start:
+        values += model.start_shift
+
+    warnings = list(_about_new_levels(new_levels, int(is_new.sum()), unseen, model))
+    is_empty = is_new & (unseen == "empty")
+    lacks_interval = is_new
+    if not options.raw:
+        lacks_data, names = _rows_using(phi, _needing_data(model), model)
+        if names:
+            warnings.append(
+                f"Rows with features for which the fit had no {lacking} ({listing(names)}): "
+                f"{lacks_data.sum():,}. They are left empty."
+            )
+        is_empty |= lacks_data
+        lacks_interval = is_new | lacks_data | _rows_using(phi, model.rare, model)[0]
+    errors = None if errors is None else np.where(lacks_interval, np.nan, errors)
+    return Valuation(np.where(is_empty, np.nan, values), errors, warnings)
+
+
+def _needing_data(model: Model) -> list[int]:
+    """Return the features without data, other than those that a ridge takes to have no effect."""
+    is_shrunk = model.design.penalized & model.design.has_ridge
+    return [feature for feature in model.unseen if not is_shrunk[feature]]
+
+
+def _rows_using(phi: Any, features: list[int], model: Model) -> tuple[Bools, list[str]]:
+    """Return whether each row has one of these features, and the names of those that occur."""
+    uses = abs(phi[:, features]) > NEARLY_ZERO
+    occurring = np.array(features, int)[uses.sum(axis=0) > 0]
+    names = np.array(model.design.names())[occurring].tolist() if len(occurring) else []
+    return uses.sum(axis=1) > 0, names
 
 
 def _rows_with_new_levels(states: States) -> Bools:
@@ -167,16 +212,36 @@ def _rows_with_new_levels(states: States) -> Bools:
     return is_new
 
 
-def _times(model: Model, states: States, read_as: StateFormat) -> Floats | None:
-    """Return each row's time since its episode's start. A row without a time is at the start."""
+def _times(model: Model, states: States, read_as: StateFormat, options: RowOptions) -> Floats:
+    """Return each row's time since its episode's start, or 0 where that does not matter."""
     clock = model.design.clock
+    may_be_later = clock is not None and model.several_rows and not options.at_start
     if clock is None or states.time is None or read_as.time is None:
-        return None
+        if may_be_later:
+            raise _no_time(model)
+        return np.zeros(states.rows)
     origin = (clock.origin or 0.0) if read_as.time == clock.column else 0.0
     if (early := states.time < origin).any():
         place = states.sheet.place(int(np.argmax(early)), read_as.time)
         raise InputError(f"{place}: the time is before the episode's start, which is {origin:g}.")
+    if may_be_later and (gaps := np.isnan(states.time)).any():
+        place = states.sheet.place(int(np.argmax(gaps)), read_as.time)
+        raise InputError(f"{place}: the time is missing. Fill it in, or give --at-start.")
     return np.nan_to_num(states.time - origin)
+
+
+def _no_time(model: Model) -> InputError:
+    clock = model.design.clock
+    assert clock is not None
+    lack = "No column of the fit held that"
+    if clock.column and clock.origin is None:
+        lack = f"The fit's column '{clock.column}' is not that time"
+    elif clock.column:
+        lack = f"The data lack the column '{clock.column}', which holds that"
+    return InputError(
+        f"This model's values depend on the time since the episode's start. {lack}. Name a column "
+        "with that time in --time, or give --at-start if each row is its episode's first."
+    )
 
 
 def _about_new_levels(levels: list[str], rows: int, unseen: Unseen, model: Model) -> Iterator[str]:
@@ -184,33 +249,7 @@ def _about_new_levels(levels: list[str], rows: int, unseen: Unseen, model: Model
         return
     outcome = "They are left empty."
     if unseen != "empty" and model.design.has_ridge:
-        outcome = "Such a level is taken to have no effect, which the interval does not allow for."
+        outcome = "Such a level is taken to have no effect, and they get no interval."
     elif unseen == "average":
-        outcome = "They get the average level's value, whose interval ignores how levels differ."
+        outcome = "They get the average level's value, and no interval."
     yield f"Rows with levels that the fit never saw ({listing(levels)}): {rows:,}. {outcome}"
-
-
-def _about_features(phi: Any, model: Model, lacking: str) -> Iterator[str]:
-    if not model.unseen:
-        return
-    uses_unseen = abs(phi[:, model.unseen]) > 1e-12
-    if rows := int((uses_unseen.sum(axis=1) > 0).sum()):
-        names = np.array(model.design.names())[model.unseen][uses_unseen.sum(axis=0) > 0]
-        yield f"Rows with features for which the fit had no {lacking} ({listing(names)}): {rows:,}."
-
-
-def _about_time(model: Model, states: States) -> Iterator[str]:
-    clock = model.design.clock
-    if clock and clock.column and states.time is None and states.sheet.has_column(clock.column):
-        yield (
-            f"Every row is taken to be at its episode's start, since '{clock.column}' is not the "
-            "time since then. For later rows, name a column with that time in --time."
-        )
-
-
-def _about_range(values: Floats, model: Model) -> Iterator[str]:
-    if rows := int(model.return_range.excludes(values).sum()):
-        yield (
-            f"Rows whose value is outside the range of the returns ({model.return_range}): "
-            f"{rows:,}. The model is too stiff for them. Fit it with --bins or --interactions."
-        )

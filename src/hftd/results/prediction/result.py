@@ -33,7 +33,8 @@ class Prediction(Result):
 
     Attributes:
         values: The expected discounted reward from each row's state; NaN if it is left empty.
-        standard_errors: Those of the values. Personalised values have none.
+        standard_errors: Those of the values. Personalised values have none, and it is NaN for a
+            row with a new or a rare level.
         low: The lower ends of the 95% intervals.
         high: Their upper ends.
         policies: For an evaluation, each candidate's values. Those above are the logged policy's.

@@ -12,7 +12,7 @@ from hftd.logs import spellings
 from hftd.logs.columns import Labels
 from hftd.logs.policies import ACTION, ALWAYS, NO_ACTION, PolicyOptions, candidate_role
 from hftd.logs.site_log import SiteLog
-from hftd.protocol.fields import Shape
+from hftd.protocol.fields import Positions, Shape
 from hftd.types import Bools, Floats, Ints
 
 NUMBERS_AT_ONCE = 2_000_000
@@ -36,11 +36,16 @@ class Actions:
         names: Those that were taken at some site.
         spelled: The name of each action that a log or a rule spells in another way.
         coefficients: If propensities are estimated, their model: features by actions.
+        own_features: Those for which each site has coefficients of its own besides.
+        own_variances: If sites have any, the prior variance of their own constant, and then of
+            their coefficients for those features.
     """
 
     names: list[str]
     spelled: dict[str, str]
     coefficients: Annotated[Floats, Shape(None, None)] | None = None
+    own_features: Positions | None = None
+    own_variances: Annotated[Floats, Shape(None)] | None = None
 
     @classmethod
     def of(
@@ -83,15 +88,20 @@ class Actions:
         return taken, decides if log.continues is None else decides & ~log.continues
 
     def log_probabilities(
-        self, log: SiteLog, phi: Any, coefficients: Floats
+        self, log: SiteLog, phi: Any, coefficients: Floats, own: Floats | None = None
     ) -> Iterator[tuple[Ints, Floats, Bools]]:
-        """Some decisions at a time: their rows, and by action log p and whether it was taken."""
+        """Some decisions at a time: their rows, and by action log p and whether it was taken.
+
+        A site's `own` coefficients have a row for each of the `own_variances`.
+        """
         taken, decides = self.decisions(log)
         decisions = np.flatnonzero(decides)
         stride = NUMBERS_AT_ONCE // len(self.names)
         for first in range(0, len(decisions), stride):
             rows = decisions[first : first + stride]
             logits = phi[rows] @ coefficients
+            if own is not None and len(own):
+                logits += own[0] + phi[rows][:, self.own_features] @ own[1:]
             logits -= logits.max(axis=1, keepdims=True)
             logarithms = logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
             yield rows, logarithms, taken[rows, None] == np.arange(len(self.names))

@@ -1,4 +1,4 @@
-"""The query that fits a model of the propensities: a multinomial logistic regression."""
+"""The queries that fit a model of the propensities: a multinomial logistic regression."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -8,9 +8,10 @@ from scipy import sparse
 
 from hftd.protocol.fields import Shape, SomeRows
 from hftd.protocol.parts import Part, Scattered, added
+from hftd.protocol.query import Query
 from hftd.site.rows import Rows
 from hftd.site.setup import BlockMatrix
-from hftd.site.site import SumOverRows
+from hftd.site.site import Site, SumOverRows
 from hftd.types import Floats
 
 PerFeatureAndAction = Annotated[Scattered, SomeRows("features", "actions")]
@@ -59,3 +60,44 @@ class Choices(SumOverRows[ChoiceSums]):
 
     def fault_in(self, part: ChoiceSums) -> str | None:
         return None if len(part.products) == self.coefficients.shape[1] else "it has other actions"
+
+
+@dataclass(frozen=True)
+class SurplusSums(Part):
+    """How far sites act unlike the model, along a constant and then along each feature.
+
+    For each action, a site has the surplus g = Σ φ(y − p), with the variance v = Σ φ²(y − p)².
+
+    Attributes:
+        excess: Σ (g² − v) over the actions and sites. It is about 0 if sites act alike.
+        information: Σ v² likewise.
+    """
+
+    excess: Annotated[Floats, Shape(None)]
+    information: Annotated[Floats, Shape(None)]
+
+
+@dataclass(frozen=True)
+class Surpluses(Query[SurplusSums]):
+    """Asks for those sums. They are squared at the site, so its batches do not add up."""
+
+    coefficients: Annotated[Floats, Shape("features", "actions")]
+
+    def answer(self, site: Site) -> SurplusSums:
+        surpluses, variances = np.zeros((2, 1 + len(self.coefficients), self.coefficients.shape[1]))
+        for rows in site.batches:
+            choices = rows.setup.agreed_actions.log_probabilities(
+                rows.log, rows.phi, self.coefficients
+            )
+            for decisions, logarithms, was_taken in choices:
+                phi = rows.phi[decisions]
+                errors: Floats = was_taken - np.exp(logarithms)
+                squares = np.square(errors)
+                surpluses += np.vstack([errors.sum(axis=0), phi.T @ errors])
+                variances += np.vstack([squares.sum(axis=0), (phi * phi).T @ squares])
+        excess = (np.square(surpluses) - variances).sum(axis=1)
+        return SurplusSums(excess, np.square(variances).sum(axis=1))
+
+    def fault_in(self, part: SurplusSums) -> str | None:
+        lengths = {len(part.excess), len(part.information)}
+        return None if lengths == {1 + len(self.coefficients)} else "it has other features"

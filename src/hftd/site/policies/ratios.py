@@ -11,6 +11,7 @@ from hftd.logs.columns import Labels
 from hftd.logs.policies import ALWAYS, PROPENSITY, UNIFORM, Rule, candidate_role
 from hftd.logs.site_log import SiteLog
 from hftd.site.policies.actions import UNDECIDED, Actions, latest_decisions
+from hftd.site.policies.own_choices import own_coefficients
 from hftd.site.setup import Setup
 from hftd.types import Bools, Floats, Ints
 
@@ -25,7 +26,7 @@ HIGHEST_LOGARITHM = 100.0
 
 @dataclass(frozen=True)
 class Ratios:
-    """Each array has an entry for each row.
+    """The first arrays have an entry for each row.
 
     Attributes:
         unclipped: One such array for each candidate. It is 1 where no action is taken.
@@ -33,6 +34,7 @@ class Ratios:
         decides: Whether an action is chosen in the row. The later pieces of a period keep theirs.
         folds: Whole episodes, and whole clusters, belong to one fold.
         clip: The largest ratio that is used.
+        own: The site's own coefficients in the model of the propensities, if it has any.
     """
 
     unclipped: Floats
@@ -40,20 +42,22 @@ class Ratios:
     decides: Bools
     folds: Ints
     clip: Floats
+    own: Floats
 
     @classmethod
     def of(cls, log: SiteLog, phi: Any, setup: Setup) -> "Ratios":
         actions = setup.agreed_actions
         policies = setup.policies
         taken, decides = actions.decisions(log)
-        propensities = _propensities(log, phi, actions, decides)
+        own = own_coefficients(log, phi, actions)
+        propensities = _propensities(log, phi, actions, decides, own)
         ratios = np.ones((len(policies.policy), log.rows))
         for position, rule in enumerate(policies.rules.values()):
             given = log.decisions.get(candidate_role(position))
             probabilities = _probabilities(rule, given, actions, taken)
             np.divide(probabilities, propensities, out=ratios[position], where=taken != UNDECIDED)
         folds = _folds(log, setup.options.seed)
-        return cls(ratios, propensities, decides, folds, np.array(policies.clip or np.inf))
+        return cls(ratios, propensities, decides, folds, np.array(policies.clip or np.inf), own)
 
     def weights(self, candidate: int, fold: int | None = None) -> Floats:
         """Return what each row counts for in TD. With a `fold`, the other rows count for 0."""
@@ -75,11 +79,12 @@ def _running_sums(values: Floats | Bools, log: SiteLog) -> Floats:
     return np.asarray(sums - before_episode[log.episode])
 
 
-def _propensities(log: SiteLog, phi: Any, actions: Actions, decides: Bools) -> Floats:
+def _propensities(log: SiteLog, phi: Any, actions: Actions, decides: Bools, own: Floats) -> Floats:
     if actions.coefficients is None:
         return np.asarray(log.decisions[PROPENSITY], float).clip(SMALLEST_PROPENSITY)
     estimates = np.ones(log.rows)
-    for rows, logarithms, was_taken in actions.log_probabilities(log, phi, actions.coefficients):
+    choices = actions.log_probabilities(log, phi, actions.coefficients, own)
+    for rows, logarithms, was_taken in choices:
         estimates[rows] = np.exp(logarithms[was_taken])
     return estimates[latest_decisions(decides)].clip(SMALLEST_PROPENSITY)
 

@@ -34,6 +34,7 @@ class Support(Part):
         clipped: The decisions whose ρ is above the clip.
         products: Σ w over the episodes.
         product_squares: Σ w².
+        peak_squares: Σ of the square of each episode's largest product so far.
     """
 
     decisions: ByPropensity
@@ -44,6 +45,7 @@ class Support(Part):
     clipped: Count
     products: NonNegative
     product_squares: NonNegative
+    peak_squares: NonNegative
 
     @classmethod
     def of(cls, rows: Rows, candidate: int) -> "Support":
@@ -51,7 +53,9 @@ class Support(Part):
         ratios = rows.ratios.unclipped[candidate][decides]
         weights = np.minimum(ratios, rows.ratios.clip)
         classes = np.searchsorted(OVERLAP_EDGES[:-1], rows.ratios.propensities[decides])
-        products = rows.ratios.products(candidate, rows.log)[rows.log.lasts]
+        so_far = rows.ratios.products(candidate, rows.log)
+        products = so_far[rows.log.lasts]
+        peaks = np.maximum.reduceat(so_far, rows.log.starts)
         return cls(
             decisions=np.bincount(classes, minlength=len(OVERLAP_EDGES)).astype(float),
             ratios=np.bincount(classes, ratios, len(OVERLAP_EDGES)).astype(float),
@@ -61,6 +65,7 @@ class Support(Part):
             clipped=int((ratios > rows.ratios.clip).sum()),
             products=float(products.sum()),
             product_squares=float(products @ products),
+            peak_squares=float(peaks @ peaks),
         )
 
     @property

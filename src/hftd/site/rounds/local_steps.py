@@ -10,6 +10,7 @@ from hftd.site.rows import Rows
 from hftd.td.features import Features
 from hftd.td.linear_system import LinearSystem
 from hftd.td.sums import td_sums
+from hftd.td.traces import with_traces
 from hftd.td.transitions import Transitions
 from hftd.types import Floats
 
@@ -29,7 +30,7 @@ class TrainingRows:
     @classmethod
     def of(cls, rows: Rows) -> "TrainingRows":
         assert rows.setup.basis is not None
-        features, transitions = rows.traced(rows.options.trace)
+        features, transitions = with_traces(rows.features, rows.transitions, rows.setup.trace)
         return cls(features.transformed(rows.setup.basis), transitions, rows.weight)
 
 

@@ -10,6 +10,8 @@ from hftd.td.wide_solver import Effort
 
 # Each tolerance is on an estimate of the gap that is seldom too low.
 DEFAULT_TOLERANCE = 1e-3
+# A model that runs out of rounds this close to the solution is an answer all the same.
+NEAR_ENOUGH = DEFAULT_TOLERANCE
 # A variance or a squared error changes far less than the solution behind it.
 SENSITIVITY_TOLERANCE = 0.025
 COMPARISON_TOLERANCE = 0.02

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from hftd.design.units import to_own_units
 from hftd.protocol.parts import Scattered
 from hftd.site.problem import Accuracy, TDProblem
 from hftd.site.rows import Rows
 from hftd.site.systems.system import PlainSums, SiteSystem
 from hftd.td.features import to_array
-from hftd.td.linear_system import LinearSystem
-from hftd.td.sums import td_sums
+from hftd.td.linear_system import NEARLY_ZERO, LinearSystem
+from hftd.td.traces import traced_sums
 from hftd.types import Floats
 
 
@@ -28,11 +29,10 @@ class MatrixSystem(SiteSystem):
     def sums(self) -> PlainSums:
         rows = self.rows
         weights = rows.policy_weights(self.problem)
-        features, transitions = rows.traced(self.problem.trace, weights)
-        if not self._is_chosen.all():
-            transitions = transitions[self._is_chosen]
-        counts = np.ones(len(transitions)) if weights is None else weights[transitions.state]
-        A, b, C = td_sums(features, replace(transitions, weight=counts))
+        transitions = rows.transitions
+        counts = self._is_chosen * (1.0 if weights is None else weights[transitions.state])
+        traces = rows.traces(self.problem.trace, weights)
+        A, b, C = traced_sums(rows.features, replace(transitions, weight=counts), traces)
         row_features = rows.phi.T @ np.bincount(transitions.state, counts, rows.log.rows)
         return PlainSums(A, b, C, C.diagonal(), row_features)
 
@@ -58,14 +58,16 @@ class MatrixSystem(SiteSystem):
         ]
         return Scattered.at(len(theta), seen, np.column_stack(columns))
 
-    def solution(self) -> Floats:
+    def solution(self) -> Floats | None:
         """Where the rows leave a choice, take the least coefficients in the columns' units."""
         design = self.rows.design
         kept = design.kept
         system = self._system.keeping(kept).with_ridge(self._ridges)
+        if not (system.basis.size and system.slowest_rate >= NEARLY_ZERO):
+            return None
         seen = system.basis[kept]
         unseen = np.linalg.qr(seen, mode="complete")[0][:, seen.shape[1] :]
-        units = design.to_own_units()[:, kept]
+        units = to_own_units(design)[:, kept]
         model = system.solution.copy()
         model[kept] -= unseen @ np.linalg.lstsq(units @ unseen, units @ model[kept])[0]
         return model

@@ -10,7 +10,7 @@ from hftd.engine.intrinsics import WIDTH
 from hftd.protocol.parts import Scattered
 from hftd.site.problem import Accuracy, TDProblem
 from hftd.site.rows import Rows
-from hftd.site.systems.effort import Workload, effort_for
+from hftd.site.systems.effort import NEAR_ENOUGH, Workload, effort_for
 from hftd.site.systems.sparse_operator import SparseOperator, SparseRows
 from hftd.site.systems.system import PlainSums, SiteSystem
 from hftd.td.wide_solver import WideSolver
@@ -58,8 +58,7 @@ class ProductSystem(SiteSystem):
 
     def corrections(
         self, theta: Floats, shrinkages: Floats, scales: Floats, accuracy: Accuracy
-    ) -> Scattered:
-        """A solve that diverges corrects nothing."""
+    ) -> Scattered | None:
         rows = self.rows
         operator = self.operator
         errors = rows.transitions.td_errors(rows.phi @ theta)
@@ -74,11 +73,13 @@ class ProductSystem(SiteSystem):
         every_feature = np.arange(operator.size)
         while self.transitions and not solver.finished:
             solver.absorb(operator.respond(solver.request(), workload, every_feature))
-        return self.in_design(np.where(solver.diverged, 0.0, solver.solutions.T))
+        is_near = solver.state.converged or solver.state.gaps[-1] <= NEAR_ENOUGH
+        return self.in_design(solver.solutions.T) if is_near and not solver.diverged else None
 
-    def solution(self) -> Floats:
+    def solution(self) -> Floats | None:
         zeros = np.zeros(self.rows.design.size)
-        return self.corrections(zeros, np.zeros(1), zeros, Accuracy.MODEL).to_array()[:, 0]
+        model = self.corrections(zeros, np.zeros(1), zeros, Accuracy.MODEL)
+        return None if model is None else model.to_array()[:, 0]
 
     def in_design(self, values: Floats) -> Scattered:
         """Place values for the site's features among all of the design's."""

@@ -53,12 +53,12 @@ class SiteSystem(ABC):
     @abstractmethod
     def corrections(
         self, theta: Floats, shrinkages: Floats, scales: Floats, accuracy: Accuracy
-    ) -> Scattered:
+    ) -> Scattered | None:
         """Return (Aᵢ + ρ + κD)⁻¹(bᵢ − Aᵢθ), with a column for each shrinkage κ > 0.
 
-        D is diagonal, and holds the `scales`.
+        D is diagonal, and holds the `scales`. It is None if the solve fails.
         """
 
     @abstractmethod
-    def solution(self) -> Floats:
-        """Return the model that these rows give by themselves."""
+    def solution(self) -> Floats | None:
+        """Return the model that these rows give by themselves, if they determine one."""

@@ -117,14 +117,14 @@ class RoundsCheckpoint:
 
     def _fingerprint_3(self, *marks: str) -> str:
         coordinator = self._coordinator
-        changes = self._options.changes()
+        changes = self._options.fingerprinted()
         changes = {key: value for key, value in changes.items() if (key, value) != _OLD_DEFAULT}
         checksum = coordinator.description.checksum
         return digest(changes, checksum, self._names, coordinator.time_budget, *marks)
 
     def _fingerprint_1(self) -> str:
         keys = _KEYS_OF_FORMAT_1.split()
-        options = settings_known_to(keys, self._options.as_json(), self._options.changes())
+        options = settings_known_to(keys, self._options.as_json(), self._options.fingerprinted())
         census = self._coordinator.census
         transitions = {name: counts.transitions for name, counts in census.items()}
         system = self._equations.system

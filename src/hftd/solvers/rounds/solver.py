@@ -10,7 +10,6 @@ from hftd.errors import DivergenceError
 from hftd.methods import catalogue
 from hftd.methods.auto_step import MOST_BACK_OFFS, SHORTEST_HOLD, Conditioning
 from hftd.methods.round import play_round
-from hftd.options.fit import TRAINING_OPTIONS
 from hftd.solvers.direct import DirectSolver, only_the_ridge_bounds_values
 from hftd.solvers.equations import Equations
 from hftd.solvers.rounds.checkpoints import RoundsCheckpoint, TrainingState
@@ -32,7 +31,7 @@ BETWEEN_ANCHORED_LOOKS = 10
 class RoundsSolver(DirectSolver):
     """It has the pooled matrices too. They judge its rounds, and serve for all other solves."""
 
-    options_used = TRAINING_OPTIONS
+    remedy = "Allow more --rounds, or use --method lstd."
 
     def __init__(self, coordinator: Coordinator) -> None:
         super().__init__(coordinator)
@@ -55,16 +54,11 @@ class RoundsSolver(DirectSolver):
         )
 
     def warnings(self, solution: Solution, tightening: float) -> Iterator[str]:
-        if solution.gaps[-1] <= max(self.coordinator.options.stopping_gap * tightening, ROUNDING):
-            return
-        distance = distance_in_words(solution, tightening)
-        if solution.converged:
-            yield f"{self.method} settled {distance}."
-        else:
-            yield (
-                f"Training had not converged after {solution.rounds:,} rounds, and is {distance}. "
-                "Allow more --rounds, or use --method lstd."
-            )
+        is_off = solution.gaps[-1] > max(
+            self.coordinator.options.stopping_gap * tightening, ROUNDING
+        )
+        if is_off and solution.converged:
+            yield f"{self.method} settled {distance_in_words(solution, tightening)}."
 
     def notes(self, training_bytes: int) -> Iterator[str]:
         all_bytes = self.coordinator.sites.bytes_sent
@@ -89,7 +83,8 @@ class RoundsTraining:
         self.checkpoint = RoundsCheckpoint(coordinator, equations, self.names)
         saved = self.checkpoint.load()
         self.sizing = StepSizing(coordinator, equations, saved.state.basis if saved else None)
-        sites.announce(replace(equations.setup, basis=self.sizing.basis))
+        trace = equations.problem.trace
+        sites.announce(replace(equations.setup, basis=self.sizing.basis, trace=trace))
         if saved:
             self.state = saved.state
             sites.restore(saved.memories(self.names))

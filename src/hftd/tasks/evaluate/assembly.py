@@ -1,20 +1,19 @@
 """From the candidates' estimates to an evaluation: its rows, verdicts, models and notes."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from hftd.design.building import natural_order
-from hftd.errors import listing
-from hftd.inference.comparisons import SetFigures
+from hftd.inference.comparisons import FEW_EPISODES
 from hftd.inference.estimate import EVERYONE, SetKey
 from hftd.inference.pooling import Pooled
+from hftd.inference.propensities import Propensities
 from hftd.inference.sensitivity import MOST_SOLVED_SETS
-from hftd.inference.small_samples import interval_factor
-from hftd.options.fit import TRAINING_OPTIONS
 from hftd.results.evaluation.result import Evaluation
 from hftd.results.evaluation.rows import (
     ASSUMPTION,
+    Estimator,
     OverlapBin,
     PolicyResult,
     PolicySetResult,
@@ -26,130 +25,134 @@ from hftd.results.model import Model
 from hftd.site.policies.weighing import OVERLAP_EDGES, Support
 from hftd.site.resampling import REPLICATES
 from hftd.site.small_cells import account
-from hftd.site.statistics import DOUBLY_ROBUST, IMPORTANCE_SAMPLING
-from hftd.tasks.evaluate.estimates import CandidateEstimates, Checks
+from hftd.tasks.evaluate.estimates import CandidateEstimates
+from hftd.tasks.evaluate.set_rows import SetRows
+from hftd.tasks.evaluate.support import MISSED_STATE, Supported, supported
 from hftd.tasks.evaluate.warnings import policy_warnings
 from hftd.tasks.fit import remarks
 from hftd.tasks.fit.interval_warnings import FEW_EFFECTIVE_CLUSTERS
 from hftd.types import Json
 
-TD = "td"
-
 
 def evaluation(
-    pooled: Pooled,
-    fit: FitResult,
-    candidates: Sequence[CandidateEstimates],
-    further_warnings: Iterable[str],
-    silent_sites: set[str],
+    pooled: Pooled, fit: FitResult, candidates: Sequence[CandidateEstimates], silent_sites: set[str]
 ) -> Evaluation:
     """Return the result, given the `fit` of the logged policy."""
-    policies = list(map(_policy_result, candidates))
+    policies = []
+    models = {}
+    for estimates in candidates:
+        support = supported(estimates)
+        models[estimates.fitted.name] = model = _model(fit, estimates, support)
+        policies.append(_policy_result(estimates, support, model))
     warnings = [
         *(warning for policy in policies for warning in policy.warnings),
-        *further_warnings,
         *fit.warnings,
         *remarks.silence_warnings(silent_sites),
         *pooled.sites.problems,
     ]
+    notes = _notes(pooled, candidates[0].propensities)
     common_fields: Json = {name: getattr(fit, name) for name in LogResult.model_fields} | {
         "exchanges": pooled.sites.exchanges,
         "bytes_sent": pooled.sites.bytes_sent,
         "warnings": list(dict.fromkeys(warnings)),
-        "notes": [*_notes(pooled), *account.notes(pooled.moments.withheld)],
+        "notes": [*notes, *account.notes(pooled.moments.withheld)],
     }
+    logged = (fit.start_value, fit.start_value_se)
+    rests_on_td = not fit.trace and all(policy.headline == "td" for policy in policies)
+    if fit.mean_return is not None and pooled.options.chooses_trace and not rests_on_td:
+        logged = (fit.mean_return, fit.mean_return_se)
     return Evaluation(
         **common_fields,
-        logged_value=fit.start_value,
-        logged_value_se=fit.start_value_se,
+        logged_value=logged[0],
+        logged_value_se=logged[1],
         policies=policies,
         assumption=ASSUMPTION,
         actions=pooled.setup.agreed_actions.names,
-        candidate_models={each.fitted.name: _model(fit.model, each) for each in candidates},
+        candidate_models=models,
     )
 
 
-def set_row(
-    key: SetKey, checks: Checks[SetFigures], degrees: float, rounding: float
-) -> PolicySetResult:
-    """Return the row of one set of episodes. `degrees` and `rounding` are the candidate's."""
-
-    def beyond_rounding(number: float | None) -> float | None:
-        return number if number is None or abs(number) > rounding else 0.0
-
-    value = checks.doubly_robust
-    difference = checks.difference
-    if key != EVERYONE:
-        degrees = min(degrees, max(1.0, value.clusters - 1))
-    return PolicySetResult(
-        column=key.column,
-        name=key.name or "",
-        episodes=value.episodes,
-        logged_value=value.start_value - difference.start_value,
-        value=value.start_value,
-        value_se=value.start_value_se,
-        difference=beyond_rounding(difference.start_value) or 0.0,
-        difference_se=beyond_rounding(difference.start_value_se),
-        interval_factor=interval_factor(degrees),
-        doubly_robust_difference=beyond_rounding(difference.mean_return),
-        doubly_robust_difference_se=beyond_rounding(difference.mean_return_se),
-    )
-
-
-def _policy_result(estimates: CandidateEstimates) -> PolicyResult:
+def _policy_result(estimates: CandidateEstimates, support: Supported, model: Model) -> PolicyResult:
     pooled = estimates.pooled
     name = estimates.fitted.name
-    support = estimates.fitted.support
-    warnings = list(policy_warnings(estimates))
-    objection = next((warning.objection for warning in warnings if warning.objection), None)
-    if estimates.effective_clusters < FEW_EFFECTIVE_CLUSTERS:
-        # The fit of the logged policy has warned of that.
-        objection = "too few episodes are independent"
-
-    rows = {
-        key: set_row(key, checks, estimates.tails.degrees, estimates.rounding)
-        for key, checks in estimates.sets.items()
-    }
+    coverage = estimates.fitted.support
+    share = coverage.effective_episodes / pooled.description.episodes
+    has_check = "doubly_robust" in support.estimators
+    sets = len(pooled.sites.members) + sum(map(len, pooled.groups.values()))
+    set_rows = SetRows(model, support.headline, share * has_check, estimates.rounding, sets)
+    rows = {key: set_rows.row(key, checks) for key, checks in estimates.sets.items()}
     overall = rows[EVERYONE]
-    checks = {
-        DOUBLY_ROBUST: estimates.everyone.doubly_robust,
-        IMPORTANCE_SAMPLING: estimates.everyone.importance_sampling,
+    objection = support.cause or _objection(estimates, overall)
+
+    everyone = estimates.everyone
+    figures: dict[Estimator, tuple[float | None, float | None]] = {
+        "td": (everyone.doubly_robust.start_value, everyone.doubly_robust.start_value_se),
+        "doubly_robust": (
+            everyone.doubly_robust.mean_return,
+            everyone.doubly_robust.mean_return_se,
+        ),
+        "importance_sampling": (
+            everyone.importance_sampling.mean_return,
+            everyone.importance_sampling.mean_return_se,
+        ),
     }
+    # Whoever names a trace gets TD's estimate for it, though no verdict may rest on it.
+    shown = {*support.estimators, *["td"] * (pooled.options.trace != "auto")}
+    figures = {key: pair if key in shown else (None, None) for key, pair in figures.items()}
+    is_lopsided = (
+        estimates.tails.lopsided if support.headline == "td" else everyone.difference.lopsided
+    )
     return PolicyResult(
         **overall.model_dump(exclude={"column", "name", "episodes", "logged_value"}),
         name=name,
         rule=pooled.setup.policies.policy[name],
         verdict="unclear" if objection else _verdict(overall),
         objection=objection,
-        effective_episodes=support.effective_episodes,
-        unsupported_share=support.unsupported_share,
-        clipped_share=support.clipped / support.count,
-        estimates={TD: overall.value} | {key: check.mean_return for key, check in checks.items()},
-        estimates_se={TD: overall.value_se}
-        | {key: check.mean_return_se for key, check in checks.items()},
-        overlap=_overlap(support),
+        effective_episodes=coverage.effective_episodes,
+        unsupported_share=coverage.unsupported_share,
+        clipped_share=coverage.clipped / coverage.count,
+        estimates={key: set_rows.possible(value) for key, (value, _) in figures.items()},
+        estimates_se={key: error for key, (_, error) in figures.items()},
+        overlap=_overlap(coverage),
         sites=[row for key, row in rows.items() if key.is_site],
         groups=[
             rows[SetKey(column, level)]
             for column, levels in pooled.groups.items()
             for level in sorted(levels, key=natural_order)
         ],
-        warnings=[warning.text for warning in warnings],
+        warnings=list(
+            policy_warnings(estimates, support, is_lopsided and overall.episodes >= FEW_EPISODES)
+        ),
     )
 
 
-def _model(logged: Model, estimates: CandidateEstimates) -> Model:
+def _objection(estimates: CandidateEstimates, overall: PolicySetResult) -> str | None:
+    """Return why a candidate that has a value gets no verdict, if there is a reason."""
+    if estimates.effective_clusters < FEW_EFFECTIVE_CLUSTERS:
+        return "too few episodes are independent"
+    if overall.headline != "td" or overall.difference is None or _verdict(overall) == "unclear":
+        return None
+    # Late effects may be too noisy to reject TD, and still large enough to undo its verdict.
+    with_late_effects = overall.difference + estimates.aftereffects[-1, 0]
+    if with_late_effects * overall.difference <= 0:
+        return "late effects that the features miss could reverse the difference"
+    return None
+
+
+def _model(fit: FitResult, estimates: CandidateEstimates, support: Supported) -> Model:
     model = estimates.fitted.model
     root = estimates.sandwich.roots[model.policy]
     unseen = np.flatnonzero(estimates.fitted.unseen).tolist()
-    return logged.for_candidate(model.theta, root, estimates.tails.degrees, unseen)
+    flaw = MISSED_STATE if fit.trace != model.problem.trace else support.flaw_of_td
+    return fit.model.for_candidate(model.theta, root, estimates.tails.degrees, unseen, flaw)
 
 
 def _verdict(overall: PolicySetResult) -> Verdict:
+    difference = overall.difference
     error = overall.difference_se
-    if error is None or abs(overall.difference) <= overall.interval_factor * error:
+    if difference is None or error is None or abs(difference) <= overall.interval_factor * error:
         return "unclear"
-    return "better" if overall.difference > 0 else "worse"
+    return "better" if difference > 0 else "worse"
 
 
 def _overlap(support: Support) -> list[OverlapBin]:
@@ -161,23 +164,15 @@ def _overlap(support: Support) -> list[OverlapBin]:
     ]
 
 
-def _notes(pooled: Pooled) -> Iterator[str]:
-    options = pooled.options
-    yield remarks.what_intervals_cover(pooled)
+def _notes(pooled: Pooled, propensities: Propensities) -> Iterator[str]:
     if not pooled.setup.policies.propensity:
+        own = ", and each site has its own" if propensities.sites_differ else ""
         yield (
-            "The propensities are estimated from the features. Intervals allow for that where it "
-            "widens them, and not where it would narrow them."
+            f"The propensities are estimated from the features{own}. Intervals allow for that "
+            "where it widens them, and not where it would narrow them."
         )
     if len(pooled.census) + sum(map(len, pooled.groups.values())) >= MOST_SOLVED_SETS:
         yield (
             f"Standard errors of all but the {MOST_SOLVED_SETS - 1} largest sites and groups come "
             f"from {REPLICATES} resamples."
         )
-    unused = (key for key in TRAINING_OPTIONS if key not in pooled.solver.options_used)
-    idle = ["holdout", "personalize", *unused]
-    flags = [options.flag(key) for key in idle if key in options.changes()]
-    if options.method != pooled.solver.method and "method" in options.changes():
-        flags.append(f"--method {options.method}")
-    if flags:
-        yield f"An evaluation solves for shared models on all episodes, without {listing(flags)}."

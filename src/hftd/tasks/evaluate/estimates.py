@@ -16,7 +16,7 @@ from hftd.inference.pooling import Pooled
 from hftd.inference.propensities import Propensities
 from hftd.inference.sandwich import Sandwich
 from hftd.protocol.sites import Answers
-from hftd.site.policies.corrections import Corrections, ModelCorrections, PropensityGap
+from hftd.site.policies.corrections import Corrections, ModelCorrections
 from hftd.site.scores import ValueModel
 from hftd.site.setup import model_key
 from hftd.site.statistics import DOUBLY_ROBUST, IMPORTANCE_SAMPLING
@@ -78,15 +78,18 @@ class CandidateEstimates:
     """What the coordinator knows of a candidate in the end.
 
     Attributes:
+        aftereffects: The sums of the tests of whether the features hold the state.
         hidden_scale: The contrast's `hidden_root` is this multiple of the logged model's root.
         rounding: A difference below this is none.
     """
 
     pooled: Pooled
+    propensities: Propensities
     fitted: CandidateModel
     contrast: Contrast
     sandwich: Sandwich
     episode_sets: dict[SetKey, EpisodeSet]
+    aftereffects: Floats
     hidden_scale: float
     rounding: float
 
@@ -112,7 +115,7 @@ class CandidateEstimates:
 
     @property
     def bias(self) -> float:
-        """How much more overfitting moves its value than the logged policy's."""
+        """How much more overfitting and the ridge move its value than the logged policy's."""
         return float(self.sandwich.biases[self.fitted.model.policy][0])
 
     @cached_property
@@ -129,7 +132,7 @@ class CandidateEstimates:
 def estimate_candidates(
     pooled: Pooled, models: PolicyModels, propensities: Propensities, rounding: float
 ) -> tuple[list[CandidateEstimates], Answers]:
-    """Ask for the candidates' standard errors. The answers also tell of the propensities."""
+    """Ask for the candidates' standard errors and tests. The answers tell who was silent."""
     logged = models.logged
     asked = [*(each for key, each in models.sets.items() if not key.is_site), any_site(pooled)]
     wanted = {}
@@ -144,21 +147,37 @@ def estimate_candidates(
         models=[fitted.model for fitted in all_models],
         replicates=[fitted.sensitivity.replicates for fitted in all_models],
         sets=len(logged.sensitivity.sets),
+        episodes=pooled.description.episodes,
     )
-    sandwiches, answers = find_errors(pooled, wanted, corrections, PropensityGap())
+    sandwiches, answers = find_errors(pooled, wanted, corrections)
 
-    sums = answers.total(Corrections).models
+    sums = answers.total(Corrections)
     of_logged = sums[model_key(None)]
     found = []
     for candidate in models.candidates:
         key = model_key(candidate.model.policy)
-        bias = sums[key].bias - of_logged.bias
+        ridges = pooled.equations.ridges
+        bias = (
+            sums[key].bias - of_logged.bias + candidate.shrinkage(ridges) - logged.shrinkage(ridges)
+        )
         sandwich = replace(sandwiches[key], biases={candidate.model.policy: bias})
         variance = _hidden_variance(propensities, sums[key], of_logged)
         scale = _scale_for(variance, models.sets[EVERYONE], sandwich.roots[None])
         contrast = Contrast(candidate.model, logged.model, scaled(sandwich.roots[None], scale))
+        tests = sums[key].aftereffects
+        assert tests is not None
         found.append(
-            CandidateEstimates(pooled, candidate, contrast, sandwich, models.sets, scale, rounding)
+            CandidateEstimates(
+                pooled,
+                propensities,
+                candidate,
+                contrast,
+                sandwich,
+                models.sets,
+                tests,
+                scale,
+                rounding,
+            )
         )
     return found, answers
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Unpack
 
+from hftd.errors import DivergenceError
 from hftd.inference.candidates import fit_candidates
 from hftd.inference.fitted import episode_sets, fit_model
 from hftd.inference.pooling import Pooled
@@ -14,13 +15,11 @@ from hftd.logs.sources import Data, named_sources
 from hftd.options.fit import EvaluationOptions
 from hftd.options.keywords import EvaluationKeywords
 from hftd.results.evaluation.result import Evaluation
-from hftd.site.policies.corrections import Corrections, PropensityGap
 from hftd.site.resampling import REPLICATES
 from hftd.storage.jobs import Resources
 from hftd.tasks.configuration import fit_options
 from hftd.tasks.evaluate.assembly import evaluation
 from hftd.tasks.evaluate.estimates import CandidateEstimates, estimate_candidates
-from hftd.tasks.evaluate.warnings import propensity_warnings
 from hftd.tasks.fit.assembly import fit_result
 from hftd.tasks.fit.estimates import estimate_fit
 from hftd.tasks.log_task import LogTask, Outcome
@@ -28,6 +27,8 @@ from hftd.types import PathLike, Progress
 
 # Relative to the values' size, a smaller difference is the rounding of two solves.
 ROUNDING = 1e-9
+# A large constant in all values counts for only so much of their size.
+LARGEST_OFFSET = 1e-5
 
 
 def evaluate(
@@ -90,9 +91,19 @@ def _coordinate(pooled: Pooled, progress: Progress) -> Outcome[Evaluation]:
     of_logged = estimate_fit(pooled, logged, shared=None)
     fit = fit_result(of_logged)
 
+    if pooled.equations is not pooled.first_equations:
+        # A trace would multiply a candidate's ratios, so the policies are compared without one.
+        pooled = pooled.with_first_trace
+        logged = fit_model(pooled)
+    if logged.flaw:
+        raise DivergenceError(logged.flaw)
+
     propensities = find_propensities(pooled.solver.coordinator, pooled.setup)
     pooled = replace(pooled, setup=propensities.setup)
-    rounding = ROUNDING * logged.spread.value_norm
+    spread = logged.spread
+    rounding = ROUNDING * min(
+        spread.value_norm, spread.deviation + LARGEST_OFFSET * spread.value_norm
+    )
     candidates: list[CandidateEstimates] = []
     silent_sites: set[str] = set()
     for positions in _turns(pooled):
@@ -102,23 +113,18 @@ def _coordinate(pooled: Pooled, progress: Progress) -> Outcome[Evaluation]:
         silent_sites |= set(pooled.sites.members) - set(answers.counted)
         progress(1 + len(candidates), policies)
 
-    def about_propensities(gaps: Mapping[str, float]) -> Iterator[str]:
-        unlike_sites = answers.total(Corrections).unlike_sites
-        return propensity_warnings(gaps, unlike_sites, propensities.converged)
-
     def shared_result() -> Evaluation:
         shared_fit = fit_result(of_logged.without_sites)
         shared = [candidate.without_sites for candidate in candidates]
-        warnings = about_propensities({})
-        return evaluation(pooled.without_sites, shared_fit, shared, warnings, silent_sites)
+        return evaluation(pooled.without_sites, shared_fit, shared, silent_sites)
 
-    warnings = about_propensities(answers.by_site(PropensityGap))
     published = PublishedErrors(
+        logged_theta=logged.model.theta,
         logged_root=candidates[0].sandwich.roots[None],
         hidden_scales={each.fitted.name: each.hidden_scale for each in candidates},
         rounding=rounding,
     )
-    result = evaluation(pooled, fit, candidates, warnings, silent_sites)
+    result = evaluation(pooled, fit, candidates, silent_sites)
     return Outcome(result, shared_result, lambda: published)
 
 

@@ -1,10 +1,12 @@
 """From a fit's estimates to its result."""
 
+import math
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from hftd.design.coding import base_levels, level_shares
+from hftd.design.units import to_own_units
 from hftd.inference.comparisons import SetFigures
 from hftd.inference.estimate import SetKey
 from hftd.inference.small_samples import interval_factor
@@ -21,6 +23,7 @@ from hftd.tasks.fit import remarks
 from hftd.tasks.fit.estimates import FitEstimates, group_differences
 from hftd.tasks.fit.holdout import holdout_result
 from hftd.tasks.fit.interval_warnings import interval_warnings
+from hftd.tasks.fit.rare_levels import rare_levels, rests_on
 from hftd.types import Floats, Ints, Json
 
 # The figures that the rows of sites and of groups have in common, each with its standard error.
@@ -61,6 +64,7 @@ def fit_result(estimates: FitEstimates) -> FitResult:
         censored_rows=description.censored_episodes,
         features=int(pooled.design.kept.sum()),
         ridge=pooled.problem.ridge,
+        trace=pooled.problem.trace,
         method=pooled.solver.method,
         rounds=logged.solution.rounds,
         exchanges=sites.exchanges,
@@ -74,17 +78,17 @@ def fit_result(estimates: FitEstimates) -> FitResult:
         ],
         groups=list(_group_rows(estimates)),
         holdout=holdout,
-        calibration=_bins(calibration),
+        calibration=[] if logged.flaw else _bins(calibration),
         warnings=[
             *remarks.data_warnings(pooled),
             *remarks.training_warnings(pooled, logged),
             *remarks.silence_warnings(set(sites.members) - set(answers.counted)),
-            *remarks.holdout_warnings(holdout),
+            *remarks.holdout_warnings(holdout, pooled),
             *sites.problems,
             *interval_warnings(estimates),
         ],
         notes=[
-            *remarks.notes(estimates),
+            *remarks.notes(estimates, model),
             *account.notes(pooled.moments.withheld, calibration.withheld),
         ],
         reading=Reading(
@@ -126,16 +130,20 @@ def _common_fields(figures: SetFigures | None) -> Json:
 def _group_rows(estimates: FitEstimates) -> Iterator[GroupResult]:
     for group in group_differences(estimates.pooled, estimates.sets):
         figures = estimates.groups[SetKey(group.column, group.level)]
-        difference = group.estimate.known_value
+        reference = estimates.groups[SetKey(group.column, group.reference)]
+        difference = error = None
+        if figures.mean_return is not None and reference.mean_return is not None:
+            difference = group.estimate.value
+            error = 0.0 if group.is_zero else estimates.sandwich.standard_error(group.estimate)
+        if error is not None and not group.is_zero:
+            error = math.sqrt(error**2 + figures.borrowed_variance + reference.borrowed_variance)
         yield GroupResult(
             column=group.column,
             level=group.level,
             reference=group.reference,
             episodes=figures.episodes,
             difference=difference,
-            difference_se=(
-                difference if group.is_zero else estimates.sandwich.standard_error(group.estimate)
-            ),
+            difference_se=error,
             interval_factor=interval_factor(figures.degrees),
             **_common_fields(figures),
         )
@@ -156,7 +164,6 @@ def _model(estimates: FitEstimates) -> Model:
     options = pooled.options
     root = estimates.sandwich.roots[None]
     typical_row = moments.everyone.mean_start.to_array() if design.clock else moments.td.mean_row
-    return_range, _ = estimates.return_range
     return Model(
         design=design,
         theta=estimates.logged.model.theta,
@@ -164,8 +171,12 @@ def _model(estimates: FitEstimates) -> Model:
         clusters=0 if root is None else estimates.meat.clusters,
         degrees_of_freedom=estimates.tails.degrees,
         unseen=np.flatnonzero(moments.td.squares == 0).tolist(),
+        rare=rare_levels(pooled),
+        flaw=estimates.logged.flaw,
+        several_rows=pooled.description.transitions > pooled.description.episodes,
+        start_shift=estimates.start_shift,
         level_shares=level_shares(design, typical_row),
-        return_range=return_range,
+        return_range=estimates.return_range,
         imputes=options.missing == "impute",
         site_column=options.site,
         site_changes={},
@@ -184,15 +195,16 @@ class Coefficients:
         self._is_shown = design.kept[: design.static_size]
         self._shown = np.flatnonzero(self._is_shown)
         self._names = np.array(design.names(), object)
-        self._gradients = design.to_own_units()
+        self._gradients = to_own_units(design)
         self._values = self._gradients @ model.theta
 
     def values(self) -> dict[str, float]:
         return self._by_name(self._shown, self._values[self._shown])
 
     def standard_errors(self) -> dict[str, float]:
-        errors = self._model.standard_errors(self._gradients[self._shown])
-        return {} if errors is None else self._by_name(self._shown, errors)
+        features = np.flatnonzero(self._is_shown & ~rests_on(self._model.design, self._model.rare))
+        errors = self._model.standard_errors(self._gradients[features]) if len(features) else None
+        return {} if errors is None else self._by_name(features, errors)
 
     def terms(self, contributions: Floats | None) -> list[TermResult]:
         """Return the terms, the most important first, from the `contributions` of `ValueSums`."""

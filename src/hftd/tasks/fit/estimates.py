@@ -16,15 +16,11 @@ from hftd.protocol.query import Query
 from hftd.protocol.sites import Answers
 from hftd.results.model import ReturnRange
 from hftd.site import bounds
-from hftd.site.bounds import SMALLEST_SHARE_IN_A_PILE, BoundCounts
 from hftd.site.calibration import EDGES_IN_DEVIATIONS, Calibrate, CalibrationModel
 from hftd.site.personalization import Holdout, Personalize, SharedFit
 from hftd.site.setup import model_key
-from hftd.solvers.solver import standard_deviation
-
-# A value counts as out of range if it is beyond it by this share of a typical value.
-RANGE_MARGIN = 0.01
-SMALLEST_PILE = 5
+from hftd.site.statistics import MEAN_RETURN, Statistic
+from hftd.tasks.fit import start_values
 
 
 @dataclass(frozen=True)
@@ -60,7 +56,10 @@ class FitEstimates:
 
     @cached_property
     def everyone(self) -> SetFigures:
-        return self._figures(EVERYONE)
+        figures = self._figures(EVERYONE)
+        return (
+            replace(figures, start_value_se=figures.mean_return_se) if self.start_shift else figures
+        )
 
     @cached_property
     def sites(self) -> dict[SetKey, SetFigures]:
@@ -80,20 +79,47 @@ class FitEstimates:
     def tails(self) -> Tails:
         """The tails of the start value and of the mean return of all episodes."""
         overall = ObservedAndExpected.under(self.logged.model, self.sets[EVERYONE])
-        estimates = [overall.expected, *[overall.observed] * bool(self.everyone.mean_return_se)]
-        powers = map(self.sandwich.powers, estimates)
-        return Tails.of(powers, self.meat.effective_clusters, self.everyone.episodes)
+        varies = bool(self._overall.mean_return_se)
+        powers = map(self.sandwich.powers, [overall.expected, *[overall.observed] * varies])
+        return Tails.of(powers, self.meat.effective_clusters, self._overall.episodes)
 
     @cached_property
-    def return_range(self) -> tuple[ReturnRange, int]:
-        """The range of the returns, and how many episodes start with a value outside it."""
-        description = self.pooled.description
-        terminated = description.episodes - description.censored_episodes
-        return judge_range(self.calibrate, self.answers.total(Calibrate).bounds, terminated)
+    def return_range(self) -> ReturnRange:
+        counts = self.answers.total(Calibrate).bounds
+        return start_values.return_range(self.pooled, self.calibrate.bounds, counts)
+
+    @cached_property
+    def has_misfit(self) -> bool:
+        sites = (self._as_fitted(key) for key in self.sets if key.is_site)
+        return not self.logged.flaw and start_values.has_misfit(
+            self.pooled, self.logged, self._overall, sites, self.tails.degrees
+        )
+
+    @cached_property
+    def start_shift(self) -> float:
+        """What is added to every start value."""
+        is_shifted = start_values.may_shift(self.pooled) and self.has_misfit
+        return is_shifted * (self._overall.excess or 0.0)
+
+    @cached_property
+    def _overall(self) -> SetFigures:
+        return self._as_fitted(EVERYONE)
+
+    def _as_fitted(self, key: SetKey) -> SetFigures:
+        episodes = self.sets[key]
+        figures = SetFigures.of(
+            ObservedAndExpected.under(self.logged.model, episodes), self.sandwich
+        )
+        # A site keeps its sums by step, so those of all episodes stand in.
+        by_step = (episodes.by_step or self.sets[EVERYONE].by_step)[str(Statistic(MEAN_RETURN))]
+        return figures.unless_cut_short(by_step.share_unseen)
 
     def _figures(self, key: SetKey) -> SetFigures:
-        pair = ObservedAndExpected.under(self.logged.model, self.sets[key])
-        return SetFigures.of(pair, self.sandwich)
+        overall = self._overall
+        figures = self._as_fitted(key).borrowing(overall.episodes, overall.mean_return_se)
+        if self.start_shift:
+            figures = start_values.shifted(figures, self.start_shift, overall.excess_se)
+        return start_values.within(figures, self.return_range)
 
 
 def estimate_fit(pooled: Pooled, logged: LoggedModel, shared: SharedFit | None) -> FitEstimates:
@@ -150,33 +176,10 @@ def _calibrate(pooled: Pooled, logged: LoggedModel, shared: SharedFit | None) ->
     """Return the checks. With a holdout, the training episodes' model is calibrated."""
     theta = logged.model.theta
     spread = logged.spread
-    mean = float(pooled.moments.td.mean_row @ theta)
-    deviation = standard_deviation(mean, spread.value_norm**2)
-    if spread.start_norm is not None:
-        mean = float(pooled.moments.everyone.mean_start @ theta)
-        deviation = standard_deviation(mean, spread.start_norm**2)
     checked = theta if shared is None or shared.training is None else shared.training
-    edges = mean + deviation * EDGES_IN_DEVIATIONS
+    edges = spread.mean + spread.deviation * EDGES_IN_DEVIATIONS
     return Calibrate(
-        calibrated=CalibrationModel(checked, edges, pooled.completes_returns),
-        theta=theta,
+        calibrated=CalibrationModel(checked, edges),
         bounds=bounds.candidates(pooled.moments.proposed_bounds),
-        margin=RANGE_MARGIN * spread.value_norm,
+        typical=spread.value_norm,
     )
-
-
-def judge_range(query: Calibrate, counts: BoundCounts, terminated: int) -> tuple[ReturnRange, int]:
-    """Return the range, and the number of episodes that start with a value outside it."""
-    bounds = query.bounds
-    pile = max(SMALLEST_PILE, SMALLEST_SHARE_IN_A_PILE * terminated)
-    plausible = (bounds == 0) | (counts.returns_at >= pile)
-    # Returns that are all alike bound nothing but their sign.
-    floors = plausible & (counts.returns_below == 0) & (counts.returns_above > 0)
-    ceilings = plausible & (counts.returns_above == 0) & (counts.returns_below > 0)
-    found = ReturnRange(
-        low=max(bounds[floors].tolist(), default=None),
-        high=min(bounds[ceilings].tolist(), default=None),
-        margin=query.margin,
-    )
-    below = counts.values_below[floors].max(initial=0)
-    return found, int(below + counts.values_above[ceilings].max(initial=0))

@@ -19,9 +19,12 @@ MOST_SITES_NAMED = 6
 
 
 def shared_fit(pooled: Pooled, logged: LoggedModel) -> SharedFit | None:
-    """Return what sites need for their own models, if any are wanted. A holdout takes a solve."""
+    """Return what sites need for their own models, if any are wanted. A holdout takes a solve.
+
+    A model that is no answer is not scored.
+    """
     training = pooled.moments.training
-    if not (training or pooled.options.personalize):
+    if logged.flaw or not (training or pooled.options.personalize):
         return None
     shared = SharedFit(
         problem=pooled.problem,
@@ -29,14 +32,16 @@ def shared_fit(pooled: Pooled, logged: LoggedModel) -> SharedFit | None:
         mean_squares=pooled.moments.td.mean_squares,
         training=None,
         constant=0.0,
-        completes=pooled.completes_returns,
     )
     if training is None:
         return shared
     problem = replace(pooled.problem, episodes="training")
-    theta = pooled.solver.model(Equations(problem, training.td, pooled.setup)).theta
+    solution = pooled.solver.model(Equations(problem, training.td, pooled.setup))
+    if pooled.solver.flaw(solution):
+        return shared
+    theta = solution.theta
     constant = training.returns / max(1, training.rows_with_returns)
-    if pooled.completes_returns:
+    if pooled.description.censored_episodes:
         constant = float(training.td.mean_row @ theta)
     return replace(shared, training=theta, constant=constant)
 
@@ -56,7 +61,7 @@ def holdout_result(
     return HoldoutResult(
         sites=[site_holdout(name, site_models[name]) for name in sums],
         groups=[*groups, _row("all sites", total)],
-        censored_episodes=total.censored_episodes,
+        censored_episodes=0,
         completed_episodes=total.completed_episodes,
     )
 

@@ -2,8 +2,12 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
+import numpy as np
+
 from hftd.design.design import Design
+from hftd.design.units import measured_from_means
 from hftd.errors import listing
+from hftd.inference.comparisons import FEW_EPISODES
 from hftd.inference.fitted import LoggedModel
 from hftd.inference.pooling import Pooled
 from hftd.logs import spellings
@@ -11,6 +15,7 @@ from hftd.logs.spellings import LevelNames
 from hftd.logs.vocabularies import Vocabularies
 from hftd.protocol.fields import Names
 from hftd.results.fit.rows import HoldoutResult
+from hftd.results.model import Model
 from hftd.site.small_cells import account
 from hftd.site.vocabulary import SiteWriting
 from hftd.tasks.fit.estimates import FitEstimates
@@ -35,7 +40,7 @@ def data_warnings(pooled: Pooled) -> Iterator[str]:
     if imputed := description.imputed_numbers:
         yield f"Missing numbers replaced by their column's pooled mean: {imputed:,}."
     if not (options.episode or options.terminal or options.truncated or options.stop):
-        yield "Without --episode, all rows of a site count as one episode."
+        yield "All rows of a site count as one episode. If they are several, give --episode."
     if options.start and description.times.unlike_from_0:
         yield (
             f"Not every episode starts at '{options.start}' = 0. Time is counted from each one's "
@@ -55,13 +60,10 @@ def training_warnings(pooled: Pooled, logged: LoggedModel) -> Iterator[str]:
     solver = pooled.solver
     tightening = solver.tightening(pooled.design, logged.model.theta, logged.spread.value_norm)
     yield from solver.warnings(logged.solution, tightening)
-    if logged.solution.unstable:
-        yield (
-            "TD may be unstable on these data, so the values of rare levels whose episodes are "
-            "censored can be far off. Use a larger --ridge, a smaller gamma or a --horizon."
-        )
-    if not logged.sensitivity.converged:
-        yield "The solves for the intervals did not settle, so those are rough. Raise the --ridge."
+    if logged.flaw:
+        yield f"The model is no answer, so it is not shown or scored. {logged.flaw}"
+    elif not logged.sensitivity.converged:
+        yield "The model has no intervals, since their solves did not settle. Raise the --ridge."
 
 
 def silence_warnings(silent_sites: Collection[str]) -> Iterator[str]:
@@ -70,14 +72,11 @@ def silence_warnings(silent_sites: Collection[str]) -> Iterator[str]:
         yield f"Intervals and comparisons leave out the sites that did not answer: {names}."
 
 
-def holdout_warnings(holdout: HoldoutResult | None) -> Iterator[str]:
+def holdout_warnings(holdout: HoldoutResult | None, pooled: Pooled) -> Iterator[str]:
     if holdout and not holdout.groups[-1].rows:
         yield "No held-out episode has a return to compare with. Hold out more episodes."
-    elif holdout and (censored := holdout.censored_episodes):
-        yield (
-            f"Held-out episodes that are censored, and so not scored: {censored:,}. "
-            "The rest may be shorter than is typical."
-        )
+    elif not holdout and pooled.options.holdout is not None and not pooled.options.policies:
+        yield "Nothing is scored on the held-out episodes, since training did not converge."
 
 
 def what_intervals_cover(pooled: Pooled) -> str:
@@ -88,10 +87,11 @@ def what_intervals_cover(pooled: Pooled) -> str:
     )
 
 
-def notes(estimates: FitEstimates) -> Iterator[str]:
+def notes(estimates: FitEstimates, model: Model) -> Iterator[str]:
     pooled = estimates.pooled
     yield what_intervals_cover(pooled)
     yield from estimates.logged.sensitivity.notes(len(estimates.sets))
+    yield from _about_model(model)
     if (site := pooled.options.site) in pooled.options.feature_columns:
         yield (
             "The model has each site's own effect, so excesses do not compare the sites. "
@@ -103,14 +103,25 @@ def notes(estimates: FitEstimates) -> Iterator[str]:
     elif censored:
         yield f"Last rows of censored episodes, used only as next states: {censored:,}."
     yield from _missing_mean_returns(estimates)
-    everyone = estimates.everyone
-    unseen = pooled.moments.everyone.by_step.share_unseen
-    if unseen * abs(everyone.mean_return or 0) > (everyone.mean_return_se or 0):
-        yield (
-            f"The mean return leaves out what follows the longest episode, about "
-            f"{100 * unseen:.2g}% of it, which its interval does not cover. Give a --horizon."
-        )
     yield from pooled.solver.notes(estimates.logged.training_bytes)
+
+
+def _about_model(model: Model) -> Iterator[str]:
+    if shift := model.start_shift:
+        yield (
+            "The features cannot tell an episode's first row from later ones, so every start value "
+            f"is moved by {shift:+.4g}, to the level of what happened. Add the step as a feature. "
+            "Or predict first rows with --at-start."
+        )
+    if model.rare:
+        names = np.array(model.design.names())[model.rare]
+        yield (
+            f"These levels occur fewer than {FEW_EPISODES} times, so what rests on them has no "
+            f"interval: {listing(names)}. Merge them with other levels."
+        )
+    for term, origins in measured_from_means(model.design).items():
+        means = ", ".join(f"{column} from {mean:.6g}" for column, mean in origins.items())
+        yield f"The coefficients of {term} measure {means}, since the model lacks a lower term."
 
 
 def _missing_mean_returns(estimates: FitEstimates) -> Iterator[str]:
@@ -121,7 +132,7 @@ def _missing_mean_returns(estimates: FitEstimates) -> Iterator[str]:
         sets = {"all episodes together": estimates.everyone}
     if missing := [name for name, figures in sets.items() if figures.mean_return is None]:
         yield (
-            f"There is no mean return for {listing(missing)}, since more than 1% of it may lie "
+            f"There is no mean return for {listing(missing)}, since too much of it may lie "
             "beyond the longest episode. Give a --horizon that the episodes reach."
         )
 

@@ -1,0 +1,203 @@
+"""Which of a candidate's estimates the data support, and which of those leads.
+
+`benchmarks/verdicts.py` measures how often that gives a wrong verdict, or none.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from hftd.errors import listing
+from hftd.inference.comparisons import SetFigures
+from hftd.inference.small_samples import interval_factor
+from hftd.results.evaluation.rows import Estimator
+from hftd.site.resampling import REPLICATES
+from hftd.tasks.evaluate.estimates import CandidateEstimates
+
+# Shares of a candidate's decisions that the logs never show.
+SOME_UNSUPPORTED = 0.02
+MUCH_UNSUPPORTED = 0.05
+SUPPORT_IN_ERRORS = 3
+FEW_EFFECTIVE_DECISIONS = 20
+# With fewer effective episodes, an estimate's own standard error is no guide.
+FEWEST_FOR_DOUBLY_ROBUST = 30
+FEWEST_FOR_IMPORTANCE_SAMPLING = 100
+# A standard error includes the bias, which at this share is as large as the noise.
+BIAS_IN_ERRORS = 0.7
+# A gap must be beyond chance, and large enough to spoil TD's interval.
+CHANCE_OF_A_FALSE_ALARM = 0.005
+GAP_IN_OWN_HALF_WIDTHS = 1.5
+GAP_IN_ERRORS_OF_TD = 0.6
+# Up to this factor on the standard error, it is worth not relying on the features.
+AFFORDABLE_NOISE = 2.0
+
+MISSED_STATE = "the features miss part of the state"
+
+
+@dataclass(frozen=True)
+class Supported:
+    """What the data support of one candidate.
+
+    Attributes:
+        estimators: Those whose intervals can be trusted.
+        headline: The one that leads, if there is one.
+        flaw_of_td: Why TD is not among them, in a few words.
+        cause: Why none is, likewise.
+    """
+
+    estimators: list[Estimator]
+    headline: Estimator | None
+    flaw_of_td: str | None
+    cause: str | None
+
+
+def supported(estimates: CandidateEstimates) -> Supported:
+    if cause := _flaw_of_ratios(estimates):
+        return Supported([], None, cause, cause)
+    checks = _trusted_checks(estimates)
+    flaw = _flaw_of_td(estimates, checks)
+    if flaw is None:
+        prefers_check = "doubly_robust" in checks and _prefers_doubly_robust(estimates)
+        return Supported(["td", *checks], "doubly_robust" if prefers_check else "td", None, None)
+    if "doubly_robust" in checks:
+        return Supported(checks, "doubly_robust", flaw, None)
+    return Supported([], None, flaw, f"{flaw}, and too few episodes follow it to do without them")
+
+
+def unsupported(estimates: CandidateEstimates) -> tuple[float, list[str]]:
+    """Return the share of its decisions that the logs clearly never show, and such levels.
+
+    The share is negative if the ratios are too large to be true.
+    """
+    support = estimates.fitted.support
+    share = support.unsupported_share
+    share *= abs(share) > SUPPORT_IN_ERRORS * support.unsupported_share_se
+    levels, share_of_levels = _unseen_levels(estimates)
+    return (share, []) if share < -SOME_UNSUPPORTED else (max(share, share_of_levels), levels)
+
+
+def disagrees(figures: SetFigures, factor: float, rounding: float) -> bool:
+    """Tell whether a check is more than so many of its standard errors from TD, and matters."""
+    if figures.excess is None or figures.excess_se is None:
+        return False
+    spoiling = GAP_IN_ERRORS_OF_TD * (figures.start_value_se or 0.0)
+    return abs(figures.excess) > max(factor * figures.excess_se, spoiling, 1e3 * rounding)
+
+
+def _flaw_of_ratios(estimates: CandidateEstimates) -> str | None:
+    """Return why no estimate holds, if the ratios are at fault."""
+    support = estimates.fitted.support
+    share, levels = unsupported(estimates)
+    if not estimates.propensities.converged:
+        return "the model of the propensities did not converge"
+    if -share > MUCH_UNSUPPORTED:
+        return f"its ratios average {1 - share:.3g}, so some probabilities are wrong"
+    if share > MUCH_UNSUPPORTED:
+        where = f", as with {listing(levels, 3)}" if levels else ""
+        return f"the logs never show about {share:.0%} of what it would do{where}"
+    # A row that outweighs the others is fitted exactly, so it shows in no standard error.
+    if support.effective_decisions < min(FEW_EFFECTIVE_DECISIONS, support.count / 4):
+        return f"as few as {support.effective_decisions:.2g} decisions would decide its value"
+    return None
+
+
+def _unseen_levels(estimates: CandidateEstimates) -> tuple[list[str], float]:
+    """Return the unseen levels of the term in which they have the most rows, and their share."""
+    pooled = estimates.pooled
+    design = pooled.design
+    if design.has_ridge:
+        return [], 0.0  # It is there for rare levels.
+    shares = pooled.moments.td.mean_row * estimates.fitted.unseen
+    by_term = [span for term, span in design.features_by_term() if term.groups and not term.numbers]
+    features = max(by_term, key=lambda span: shares[span].sum(), default=range(0))
+    names = design.names()
+    largest_first = sorted(features, key=lambda feature: -shares[feature])
+    levels = [names[feature] for feature in largest_first if shares[feature]]
+    return levels, float(shares[features].sum())
+
+
+def _trusted_checks(estimates: CandidateEstimates) -> list[Estimator]:
+    """Both multiply an episode's ratios, which a sample can bear only if they vary little."""
+    support = estimates.fitted.support
+    episodes = estimates.pooled.description.episodes
+    # True products average 1. If these fall short, the sample lacks the episodes that count most.
+    mean = support.products / episodes
+    error = math.sqrt(max(0.0, support.product_squares / episodes - mean**2) / episodes)
+    if not support.clipped and 1 - mean > max(MUCH_UNSUPPORTED, SUPPORT_IN_ERRORS * error):
+        return []
+    overall = estimates.everyone
+    checks: list[Estimator] = []
+    # A huge weight on the way counts even if later ratios bring it down again.
+    effective = min(support.effective_episodes, episodes**2 / (support.peak_squares or math.inf))
+    if is_enough(effective, episodes) and overall.difference.mean_return is not None:
+        checks.append("doubly_robust")
+    sampled = overall.importance_sampling
+    is_even = support.effective_episodes >= episodes / 2
+    if is_even or (
+        support.effective_episodes >= FEWEST_FOR_IMPORTANCE_SAMPLING and not sampled.lopsided
+    ):
+        checks.append("importance_sampling")
+    return checks
+
+
+def is_enough(effective_episodes: float, episodes: int) -> bool:
+    """Tell whether the doubly robust estimate of so many episodes has an interval that holds."""
+    return effective_episodes >= min(FEWEST_FOR_DOUBLY_ROBUST, episodes / 3)
+
+
+def _flaw_of_td(estimates: CandidateEstimates, checks: list[Estimator]) -> str | None:
+    fitted = estimates.fitted
+    overall = estimates.everyone
+    if fitted.solution.unstable:
+        return "TD is unstable under its ratios"
+    if estimates.pooled.solver.flaw(fitted.solution) or not fitted.sensitivity.converged:
+        return "its model did not converge"
+    if _has_aftereffects(estimates):
+        return MISSED_STATE
+    if "doubly_robust" in checks and any(
+        disagrees(each, GAP_IN_OWN_HALF_WIDTHS * interval_factor(each.degrees), estimates.rounding)
+        for each in (overall.doubly_robust, overall.difference)
+    ):
+        return MISSED_STATE
+    error = overall.difference.start_value_se or math.inf
+    is_biased = abs(estimates.bias) > max(BIAS_IN_ERRORS * error, estimates.rounding)
+    if is_biased and not _has_given_trace(estimates):
+        return "the features are too many for their rows, or the ridge too large"
+    return None
+
+
+def _has_aftereffects(estimates: CandidateEstimates) -> bool:
+    from scipy.special import stdtrit
+
+    sums, replicates = estimates.aftereffects[:, 0], estimates.aftereffects[:, 1:]
+    degrees = min(REPLICATES, estimates.effective_clusters - 1)
+    error = estimates.everyone.difference.start_value_se
+    if error is None or degrees < 1:
+        return False
+    factor = -stdtrit(degrees, CHANCE_OF_A_FALSE_ALARM / 2 / len(sums))
+    beyond_chance = factor * np.sqrt(np.square(replicates).mean(axis=1))
+    spoiling = max(GAP_IN_ERRORS_OF_TD * error, 1e3 * estimates.rounding)
+    return bool((abs(sums) > np.maximum(beyond_chance, spoiling)).any())
+
+
+def _prefers_doubly_robust(estimates: CandidateEstimates) -> bool:
+    """The tests miss a small bias, so the estimate that needs none leads where it costs little."""
+    pooled = estimates.pooled
+    difference = estimates.everyone.difference
+    if _has_given_trace(estimates) or not (difference.mean_return_se and difference.start_value_se):
+        return False
+    if estimates.propensities.sites_differ:
+        return difference.mean_return_se <= 2 * AFFORDABLE_NOISE * difference.start_value_se
+    # With one step to an episode, TD is doubly robust itself.
+    has_later_steps = (
+        pooled.options.stop or pooled.description.transitions > pooled.description.episodes
+    )
+    return (
+        bool(has_later_steps)
+        and difference.mean_return_se <= AFFORDABLE_NOISE * difference.start_value_se
+    )
+
+
+def _has_given_trace(estimates: CandidateEstimates) -> bool:
+    return estimates.pooled.options.trace != "auto"
