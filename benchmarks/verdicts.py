@@ -10,6 +10,7 @@ from tables import print_header, print_row
 import hftd
 
 RIGHT = {-1: "worse", 0: "unclear", 1: "better"}
+HEADLINES = ("td", "multi_step", "doubly_robust", None)
 
 
 def judged(trial):
@@ -33,7 +34,7 @@ def measure(family, seeds):
         called += [policy.verdict == right for policy, _ in trials if sign]
         covered += [covers for _, covers in trials if covers is not None]
         headlines.update(policy.headline for policy, _ in trials)
-    shares = (headlines[name] / headlines.total() for name in ("td", "doubly_robust", None))
+    shares = (headlines[name] / headlines.total() for name in HEADLINES)
     print_row(
         family.__name__.replace("_", " "),
         f"{np.mean(list(wrong.values())):.1%}",
@@ -52,7 +53,9 @@ def main():
     arguments = parser.parse_args()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.trials)
     verdicts = ("wrong verdicts", "below / at / above 0", "gain or loss found")
-    print_header("family", *verdicts, "led by td / doubly robust / none", "difference covered")
+    print_header(
+        "family", *verdicts, "td / multi-step / doubly robust / none", "difference covered"
+    )
     for family in verdict_cases.FAMILIES:
         if arguments.only in family.__name__:
             measure(family, seeds)

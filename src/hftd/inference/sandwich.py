@@ -45,6 +45,7 @@ class PublishedErrors:
         logged_theta: In an evaluation, the model that the candidates are compared with.
         logged_root: Its root, from the candidates' resamples.
         hidden_scales: By candidate, the multiple of that root that estimated propensities hide.
+        doubts: By candidate, what TD may lack.
         rounding: A difference between policies below this is none.
     """
 
@@ -52,6 +53,7 @@ class PublishedErrors:
     logged_theta: Annotated[Floats, Shape(None)] | None = None
     logged_root: Matrix | None = None
     hidden_scales: dict[str, float] = field(default_factory=dict)
+    doubts: dict[str, float] = field(default_factory=dict)
     rounding: float = 0.0
 
 

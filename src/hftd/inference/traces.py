@@ -18,7 +18,7 @@ from hftd.td.linear_system import NEARLY_ZERO
 from hftd.types import Floats
 
 # The noise counts so many times, or chance alone would often spoil TD(0)'s precision.
-NOISE_FACTOR = 1.5
+NOISE_FACTOR = 1.2
 # In an evaluation a trace costs the candidates their predictions, so it takes clear evidence.
 CLEAR_SHARE = 0.8
 # Relative to the values' size, a smaller distance between two models is rounding.

@@ -18,7 +18,7 @@ from hftd.reports.wording import without_flags
 from hftd.results.captions import Words
 from hftd.results.evaluation.result import Evaluation
 from hftd.results.evaluation.rows import PolicyResult, PolicySetResult, sets_of
-from hftd.results.evaluation.tables import ESTIMATES, LOGGED, propensity_range
+from hftd.results.evaluation.tables import ESTIMATES, LOGGED, estimates_of, propensity_range
 from hftd.results.log_result import options_of
 from hftd.types import Json
 
@@ -80,7 +80,7 @@ def evaluation_plots(result: Evaluation) -> list[Plot]:
         "checks",
         "Do the estimates agree?",
         [partial(_checks, result=result, measure=measure)],
-        "The estimates that the data support, with 95% intervals. Only td relies on the features. "
+        "The estimates that the data support, with 95% intervals. td relies on the features. "
         "The dotted line is the value of what was done.",
         rows_height(2 * len(policies)) + 0.3,
     )
@@ -144,9 +144,11 @@ def _differences(axes: Axes, policies: list[PolicyResult], measure: str) -> None
 def _checks(axes: Axes, result: Evaluation, measure: str) -> None:
     policies = result.policies
     axes.axvline(result.logged_value, color="k", linestyle=":", linewidth=1)
-    for index, (key, label) in enumerate(ESTIMATES.items()):
-        values = np.array([policy.estimates[key] for policy in policies], float)
-        halves = [policy.interval_factor * (policy.estimates_se[key] or 0) for policy in policies]
+    for index, (key, label) in enumerate(estimates_of(policies).items()):
+        values = np.array([policy.estimates.get(key) for policy in policies], float)
+        halves = [
+            policy.interval_factor * (policy.estimates_se.get(key) or 0) for policy in policies
+        ]
         places = np.arange(len(policies)) + 0.22 * (index - 1)
         axes.errorbar(values, places, xerr=halves, linestyle="", label=label, **look(index))
     name_rows(axes, [policy.name for policy in policies])

@@ -158,4 +158,5 @@ def _candidate_row(
     has_check = policy.doubly_robust_difference is not None
     share = has_check * policy.effective_episodes / shared.episodes
     sets = site_count(shared, 1) + len(policy.groups)
-    return SetRows(model, policy.headline, share, errors.rounding, sets).row(episodes.key, checks)
+    set_rows = SetRows(model, policy.headline, share, errors.doubts[name], errors.rounding, sets)
+    return set_rows.row(episodes.key, checks)

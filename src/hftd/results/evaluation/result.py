@@ -170,8 +170,11 @@ class Evaluation(LogResult):
         rows = []
         for policy in self.policies:
             row = {"policy": policy.name} | {name: getattr(policy, name) for name in POLICY_FIELDS}
-            for name, value in policy.estimates.items():
-                row |= {name: value, f"{name}_se": policy.estimates_se[name]}
+            for name in tables.estimates_of(self.policies):
+                row |= {
+                    name: policy.estimates.get(name),
+                    f"{name}_se": policy.estimates_se.get(name),
+                }
             rows.append(row)
         return rows
 

@@ -12,7 +12,7 @@ ASSUMPTION = (
     "no check here can show it."
 )
 Verdict = Literal["better", "worse", "unclear"]
-Estimator = Literal["td", "doubly_robust", "importance_sampling"]
+Estimator = Literal["td", "multi_step", "doubly_robust", "importance_sampling"]
 
 
 class PolicySetResult(Result):
@@ -74,8 +74,8 @@ class PolicyResult(Result):
         verdict: "better" or "worse" if its difference is above or below 0 beyond its interval.
             Otherwise, or if there is an `objection`, "unclear".
         objection: Why there is no value or no verdict, in a few words, if so.
-        headline: The estimate that leads: "td" or "doubly_robust", or None if the data support
-            neither. The value, the difference and their errors are then None too.
+        headline: The estimate that leads: "td", "multi_step" or "doubly_robust"; or None if the
+            data support none. The value, the difference and their errors are then None too.
         value: Its expected return from the logged starts, by that estimate.
         value_se: Its standard error.
         difference: Its value minus the logged policy's.
@@ -85,8 +85,8 @@ class PolicyResult(Result):
         unsupported_share: 1 less the mean ratio: the share of its decisions that the logs never
             show. Chance can make it a little negative.
         clipped_share: The share of the decisions whose ratio `clip` has capped.
-        estimates: Its value by `td`, `doubly_robust` and `importance_sampling`. One whose
-            interval cannot be trusted is None.
+        estimates: Its value by `td`, `doubly_robust` and `importance_sampling`, and by
+            `multi_step` where that leads. One whose interval cannot be trusted is None.
         estimates_se: Their standard errors.
         doubly_robust_difference: The difference by that check.
         doubly_robust_difference_se: Its standard error.

@@ -14,6 +14,7 @@ WithError = tuple[float, float | None]
 LOGGED = "what was done"
 ESTIMATES = {
     "td": "td",
+    "multi_step": "multi-step",
     "doubly_robust": "doubly robust",
     "importance_sampling": "importance sampling",
 }
@@ -72,23 +73,36 @@ def _headline(
     return Table(Words.of(result).title, header, rows, caption)
 
 
+def estimates_of(policies: Sequence[PolicyResult]) -> dict[str, str]:
+    """Return the label of each estimate that some candidate has a place for."""
+    return {
+        key: label
+        for key, label in ESTIMATES.items()
+        if any(key in each.estimates for each in policies)
+    }
+
+
 def _estimator(row: PolicyResult | PolicySetResult) -> str | None:
     return row.headline and ESTIMATES[row.headline]
 
 
 def _checks(policies: Sequence[PolicyResult], clips: bool) -> Table:
+    shown = estimates_of(policies)
     rows = [
         (
             policy.name,
-            *(_with_error(policy.estimates[key], policy.estimates_se[key]) for key in ESTIMATES),
+            *(
+                _with_error(policy.estimates.get(key), policy.estimates_se.get(key))
+                for key in shown
+            ),
             round(policy.effective_episodes),
             *[f"{policy.clipped_share:.1%}"] * clips,
         )
         for policy in policies
     ]
-    header = ("policy", *ESTIMATES.values(), "effective episodes")
+    header = ("policy", *shown.values(), "effective episodes")
     caption = (
-        "Each estimate has its standard error. td relies on the features. The other two do not, but "
+        "Each estimate has its standard error. td relies on the features. The last two do not, but "
         "are as noisy as so many effective episodes. Those without support are left out."
     )
     return Table("Checks", (*header, *["clipped"] * clips), rows, caption)

@@ -24,11 +24,11 @@ from hftd.td.traces import carried_shares, earlier_sums
 from hftd.types import Floats, Ints
 
 ROWS_AT_ONCE = 50_000
-LAGS_WITH_RATIOS = 3
-LAGS_OF_ACTIONS = 4
-# The last reaches to the episode's end, and so estimates what TD's difference lacks.
-TRACES_OF_ACTIONS = (0.8, 0.95, 1.0)
-TESTS = LAGS_WITH_RATIOS + 1 + LAGS_OF_ACTIONS + len(TRACES_OF_ACTIONS)
+LAGS = 4
+# Of the sums over all lags: the first is for eₜ as a whole, and the others for its actions alone.
+TRACES = (1.0, 0.8, 0.95, 1.0)
+# Each lag under the candidate's errors, each lag of the actions under the logged, and those sums.
+TESTS = 2 * LAGS + len(TRACES)
 
 # For each test, its sum in the units of a value, and then the replicates of that sum's error.
 Aftereffects = Annotated[Floats, Shape(TESTS, 1 + REPLICATES)]
@@ -94,12 +94,10 @@ def aftereffects(candidate: ModelErrors, logged: ModelErrors, episodes: int) -> 
     surprises = (rows.log.step[state] == 0) / episodes + _passed_on(weights, links) - weights
     of_actions = _passed_on(weights, links - discounts)
 
-    sums = [
-        candidate.weighted_sum(ratios * each) for each in _lags(surprises, links, LAGS_WITH_RATIOS)
-    ]
-    with_logged = [earlier_sums(surprises * rows.ratios.decides[state], discounts)]
-    with_logged += _lags(of_actions, discounts, LAGS_OF_ACTIONS)
-    with_logged += [earlier_sums(of_actions, trace * discounts) for trace in TRACES_OF_ACTIONS]
+    sums = [candidate.weighted_sum(ratios * each) for each in _lags(surprises, links)]
+    with_logged = [*_lags(of_actions, discounts)]
+    with_logged.append(earlier_sums(surprises * rows.ratios.decides[state], discounts))
+    with_logged += [earlier_sums(of_actions, trace * discounts) for trace in TRACES[1:]]
     return np.array([*sums, *map(logged.weighted_sum, with_logged)])
 
 
@@ -108,7 +106,7 @@ def _passed_on(values: Floats, links: Floats) -> Floats:
     return np.roll(values * links, 1)
 
 
-def _lags(values: Floats, links: Floats, count: int) -> Iterator[Floats]:
-    for _ in range(count):
+def _lags(values: Floats, links: Floats) -> Iterator[Floats]:
+    for _ in range(LAGS):
         yield values
         values = _passed_on(values, links)

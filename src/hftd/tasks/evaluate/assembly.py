@@ -79,12 +79,18 @@ def _policy_result(estimates: CandidateEstimates, support: Supported, model: Mod
     share = coverage.effective_episodes / pooled.description.episodes
     has_check = "doubly_robust" in support.estimators
     sets = len(pooled.sites.members) + sum(map(len, pooled.groups.values()))
-    set_rows = SetRows(model, support.headline, share * has_check, estimates.rounding, sets)
+    set_rows = SetRows(
+        model, support.headline, share * has_check, support.doubt, estimates.rounding, sets
+    )
     rows = {key: set_rows.row(key, checks) for key, checks in estimates.sets.items()}
-    overall = rows[EVERYONE]
-    objection = support.cause or _objection(estimates, overall)
-
     everyone = estimates.everyone
+    overall = rows[EVERYONE]
+    if support.stepped and support.stepped.lags:
+        overall = set_rows.corrected(everyone, support.stepped)
+    objection = support.cause
+    if not objection and estimates.effective_clusters < FEW_EFFECTIVE_CLUSTERS:
+        objection = "too few episodes are independent"
+
     figures: dict[Estimator, tuple[float | None, float | None]] = {
         "td": (everyone.doubly_robust.start_value, everyone.doubly_robust.start_value_se),
         "doubly_robust": (
@@ -96,11 +102,15 @@ def _policy_result(estimates: CandidateEstimates, support: Supported, model: Mod
             everyone.importance_sampling.mean_return_se,
         ),
     }
+    if overall.headline:
+        figures[overall.headline] = (overall.value, overall.value_se)
     # Whoever names a trace gets TD's estimate for it, though no verdict may rest on it.
     shown = {*support.estimators, *["td"] * (pooled.options.trace != "auto")}
     figures = {key: pair if key in shown else (None, None) for key, pair in figures.items()}
     is_lopsided = (
-        estimates.tails.lopsided if support.headline == "td" else everyone.difference.lopsided
+        everyone.difference.lopsided
+        if support.headline == "doubly_robust"
+        else estimates.tails.lopsided
     )
     return PolicyResult(
         **overall.model_dump(exclude={"column", "name", "episodes", "logged_value"}),
@@ -124,19 +134,6 @@ def _policy_result(estimates: CandidateEstimates, support: Supported, model: Mod
             policy_warnings(estimates, support, is_lopsided and overall.episodes >= FEW_EPISODES)
         ),
     )
-
-
-def _objection(estimates: CandidateEstimates, overall: PolicySetResult) -> str | None:
-    """Return why a candidate that has a value gets no verdict, if there is a reason."""
-    if estimates.effective_clusters < FEW_EFFECTIVE_CLUSTERS:
-        return "too few episodes are independent"
-    if overall.headline != "td" or overall.difference is None or _verdict(overall) == "unclear":
-        return None
-    # Late effects may be too noisy to reject TD, and still large enough to undo its verdict.
-    with_late_effects = overall.difference + estimates.aftereffects[-1, 0]
-    if with_late_effects * overall.difference <= 0:
-        return "late effects that the features miss could reverse the difference"
-    return None
 
 
 def _model(fit: FitResult, estimates: CandidateEstimates, support: Supported) -> Model:

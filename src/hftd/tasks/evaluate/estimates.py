@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from hftd.inference.candidates import CandidateModel, PolicyModels
+from hftd.inference.candidates import CandidateModel, PolicyModels, ResampledModel
 from hftd.inference.comparisons import ObservedAndExpected, SetFigures, Tails
 from hftd.inference.errors import ErrorRequest, find_errors
 from hftd.inference.estimate import EVERYONE, EpisodeSet, Estimate, SetKey, mean_return, start_value
@@ -86,6 +86,7 @@ class CandidateEstimates:
     pooled: Pooled
     propensities: Propensities
     fitted: CandidateModel
+    logged: ResampledModel
     contrast: Contrast
     sandwich: Sandwich
     episode_sets: dict[SetKey, EpisodeSet]
@@ -171,6 +172,7 @@ def estimate_candidates(
                 pooled,
                 propensities,
                 candidate,
+                logged,
                 contrast,
                 sandwich,
                 models.sets,

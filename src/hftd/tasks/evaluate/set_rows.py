@@ -1,5 +1,6 @@
 """A candidate's row for one set of episodes, from the estimate that leads there."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,9 @@ from hftd.inference.estimate import EVERYONE, SetKey
 from hftd.inference.small_samples import interval_factor
 from hftd.results.evaluation.rows import Estimator, PolicySetResult
 from hftd.results.model import Model
+from hftd.site.resampling import REPLICATES
 from hftd.tasks.evaluate.estimates import Checks
+from hftd.tasks.evaluate.multi_step import MultiStep
 from hftd.tasks.evaluate.support import disagrees, is_enough
 
 CHANCE_OF_A_FALSE_ALARM_AMONG_SETS = 0.0025
@@ -23,6 +26,7 @@ class SetRows:
         model: The candidate's, with TD's degrees of freedom and the range of the returns.
         headline: The estimate that leads over all episodes.
         effective_share: Its effective episodes as a share of all; 0 without a doubly robust one.
+        doubt: What TD may lack. It counts as error.
         rounding: A difference below this is none.
         sets: How many sites and groups there are.
     """
@@ -30,6 +34,7 @@ class SetRows:
     model: Model
     headline: Estimator | None
     effective_share: float
+    doubt: float
     rounding: float
     sets: int
 
@@ -42,12 +47,16 @@ class SetRows:
         headline = self.headline
         if headline == "td" and has_check and key != EVERYONE and self._works_otherwise(checks):
             headline = "doubly_robust"
-        if headline == "doubly_robust" and not has_check:
+        if headline == "multi_step" or (headline == "doubly_robust" and not has_check):
             headline = None
 
         degrees = min(self.model.degrees_of_freedom, max(1.0, value.clusters - 1))
         logged = value.start_value - difference.start_value
-        figures = [value.start_value, value.start_value_se, difference.start_value_se]
+        errors = (each.start_value_se for each in (value, difference))
+        figures = [
+            value.start_value,
+            *(error and math.hypot(error, self.doubt) for error in errors),
+        ]
         if headline == "doubly_robust":
             assert value.mean_return is not None
             assert difference.mean_return is not None
@@ -72,6 +81,20 @@ class SetRows:
             doubly_robust_difference=self._beyond_rounding(checked[0]),
             doubly_robust_difference_se=self._beyond_rounding(checked[1]),
         )
+
+    def corrected(self, checks: Checks[SetFigures], stepped: MultiStep) -> PolicySetResult:
+        """Return the row of all episodes, with the estimate that multiplies some ratios."""
+        row = self.row(EVERYONE, checks)
+        value = self.possible(checks.doubly_robust.start_value + stepped.correction) or 0.0
+        changes = {
+            "headline": "multi_step",
+            "value": value,
+            "value_se": stepped.value_se,
+            "difference": value - row.logged_value,
+            "difference_se": stepped.difference_se,
+            "interval_factor": max(row.interval_factor, interval_factor(REPLICATES)),
+        }
+        return row.model_copy(update=changes)
 
     def possible(self, value: float | None) -> float | None:
         """Return the nearest value that an episode's return can have."""

@@ -6,14 +6,12 @@
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
 from hftd.errors import listing
 from hftd.inference.comparisons import SetFigures
 from hftd.inference.small_samples import interval_factor
 from hftd.results.evaluation.rows import Estimator
-from hftd.site.resampling import REPLICATES
 from hftd.tasks.evaluate.estimates import CandidateEstimates
+from hftd.tasks.evaluate.multi_step import SPOILING_IN_ERRORS, MultiStep, fewest_lags
 
 # Shares of a candidate's decisions that the logs never show.
 SOME_UNSUPPORTED = 0.02
@@ -21,14 +19,12 @@ MUCH_UNSUPPORTED = 0.05
 SUPPORT_IN_ERRORS = 3
 FEW_EFFECTIVE_DECISIONS = 20
 # With fewer effective episodes, an estimate's own standard error is no guide.
-FEWEST_FOR_DOUBLY_ROBUST = 30
+FEWEST_FOR_DOUBLY_ROBUST = 20
 FEWEST_FOR_IMPORTANCE_SAMPLING = 100
 # A standard error includes the bias, which at this share is as large as the noise.
 BIAS_IN_ERRORS = 0.7
-# A gap must be beyond chance, and large enough to spoil TD's interval.
-CHANCE_OF_A_FALSE_ALARM = 0.005
+# A check that is so far from TD contradicts it.
 GAP_IN_OWN_HALF_WIDTHS = 1.5
-GAP_IN_ERRORS_OF_TD = 0.6
 # Up to this factor on the standard error, it is worth not relying on the features.
 AFFORDABLE_NOISE = 2.0
 
@@ -42,27 +38,38 @@ class Supported:
     Attributes:
         estimators: Those whose intervals can be trusted.
         headline: The one that leads, if there is one.
+        stepped: The figures of `td` or `multi_step`, if one of them is supported.
         flaw_of_td: Why TD is not among them, in a few words.
         cause: Why none is, likewise.
     """
 
     estimators: list[Estimator]
     headline: Estimator | None
+    stepped: MultiStep | None
     flaw_of_td: str | None
     cause: str | None
+
+    @property
+    def doubt(self) -> float:
+        return self.stepped.doubt if self.stepped else 0.0
 
 
 def supported(estimates: CandidateEstimates) -> Supported:
     if cause := _flaw_of_ratios(estimates):
-        return Supported([], None, cause, cause)
+        return Supported([], None, None, cause, cause)
     checks = _trusted_checks(estimates)
-    flaw = _flaw_of_td(estimates, checks)
-    if flaw is None:
+    flaw = _flaw_of_model(estimates)
+    stepped = None if flaw else fewest_lags(estimates)
+    if stepped and not stepped.lags and not _is_contradicted(estimates, checks):
         prefers_check = "doubly_robust" in checks and _prefers_doubly_robust(estimates)
-        return Supported(["td", *checks], "doubly_robust" if prefers_check else "td", None, None)
+        headline: Estimator = "doubly_robust" if prefers_check else "td"
+        return Supported(["td", *checks], headline, stepped, None, None)
+    flaw = flaw or MISSED_STATE
     if "doubly_robust" in checks:
-        return Supported(checks, "doubly_robust", flaw, None)
-    return Supported([], None, flaw, f"{flaw}, and too few episodes follow it to do without them")
+        return Supported(checks, "doubly_robust", None, flaw, None)
+    if stepped and stepped.lags:
+        return Supported(["multi_step", *checks], "multi_step", stepped, flaw, None)
+    return Supported([], None, None, flaw, f"{flaw}, and too few episodes follow it throughout")
 
 
 def unsupported(estimates: CandidateEstimates) -> tuple[float, list[str]]:
@@ -81,7 +88,7 @@ def disagrees(figures: SetFigures, factor: float, rounding: float) -> bool:
     """Tell whether a check is more than so many of its standard errors from TD, and matters."""
     if figures.excess is None or figures.excess_se is None:
         return False
-    spoiling = GAP_IN_ERRORS_OF_TD * (figures.start_value_se or 0.0)
+    spoiling = SPOILING_IN_ERRORS * (figures.start_value_se or 0.0)
     return abs(figures.excess) > max(factor * figures.excess_se, spoiling, 1e3 * rounding)
 
 
@@ -146,39 +153,25 @@ def is_enough(effective_episodes: float, episodes: int) -> bool:
     return effective_episodes >= min(FEWEST_FOR_DOUBLY_ROBUST, episodes / 3)
 
 
-def _flaw_of_td(estimates: CandidateEstimates, checks: list[Estimator]) -> str | None:
+def _flaw_of_model(estimates: CandidateEstimates) -> str | None:
     fitted = estimates.fitted
-    overall = estimates.everyone
     if fitted.solution.unstable:
         return "TD is unstable under its ratios"
     if estimates.pooled.solver.flaw(fitted.solution) or not fitted.sensitivity.converged:
         return "its model did not converge"
-    if _has_aftereffects(estimates):
-        return MISSED_STATE
-    if "doubly_robust" in checks and any(
-        disagrees(each, GAP_IN_OWN_HALF_WIDTHS * interval_factor(each.degrees), estimates.rounding)
-        for each in (overall.doubly_robust, overall.difference)
-    ):
-        return MISSED_STATE
-    error = overall.difference.start_value_se or math.inf
+    error = estimates.everyone.difference.start_value_se or math.inf
     is_biased = abs(estimates.bias) > max(BIAS_IN_ERRORS * error, estimates.rounding)
     if is_biased and not _has_given_trace(estimates):
         return "the features are too many for their rows, or the ridge too large"
     return None
 
 
-def _has_aftereffects(estimates: CandidateEstimates) -> bool:
-    from scipy.special import stdtrit
-
-    sums, replicates = estimates.aftereffects[:, 0], estimates.aftereffects[:, 1:]
-    degrees = min(REPLICATES, estimates.effective_clusters - 1)
-    error = estimates.everyone.difference.start_value_se
-    if error is None or degrees < 1:
-        return False
-    factor = -stdtrit(degrees, CHANCE_OF_A_FALSE_ALARM / 2 / len(sums))
-    beyond_chance = factor * np.sqrt(np.square(replicates).mean(axis=1))
-    spoiling = max(GAP_IN_ERRORS_OF_TD * error, 1e3 * estimates.rounding)
-    return bool((abs(sums) > np.maximum(beyond_chance, spoiling)).any())
+def _is_contradicted(estimates: CandidateEstimates, checks: list[Estimator]) -> bool:
+    overall = estimates.everyone
+    return "doubly_robust" in checks and any(
+        disagrees(each, GAP_IN_OWN_HALF_WIDTHS * interval_factor(each.degrees), estimates.rounding)
+        for each in (overall.doubly_robust, overall.difference)
+    )
 
 
 def _prefers_doubly_robust(estimates: CandidateEstimates) -> bool:
@@ -187,16 +180,12 @@ def _prefers_doubly_robust(estimates: CandidateEstimates) -> bool:
     difference = estimates.everyone.difference
     if _has_given_trace(estimates) or not (difference.mean_return_se and difference.start_value_se):
         return False
+    cost = difference.mean_return_se / difference.start_value_se
     if estimates.propensities.sites_differ:
-        return difference.mean_return_se <= 2 * AFFORDABLE_NOISE * difference.start_value_se
+        return cost <= 2 * AFFORDABLE_NOISE
     # With one step to an episode, TD is doubly robust itself.
-    has_later_steps = (
-        pooled.options.stop or pooled.description.transitions > pooled.description.episodes
-    )
-    return (
-        bool(has_later_steps)
-        and difference.mean_return_se <= AFFORDABLE_NOISE * difference.start_value_se
-    )
+    has_later_steps = pooled.description.transitions > pooled.description.episodes
+    return (has_later_steps or bool(pooled.options.stop)) and cost <= AFFORDABLE_NOISE
 
 
 def _has_given_trace(estimates: CandidateEstimates) -> bool:

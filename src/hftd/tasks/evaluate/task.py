@@ -20,6 +20,7 @@ from hftd.storage.jobs import Resources
 from hftd.tasks.configuration import fit_options
 from hftd.tasks.evaluate.assembly import evaluation
 from hftd.tasks.evaluate.estimates import CandidateEstimates, estimate_candidates
+from hftd.tasks.evaluate.support import supported
 from hftd.tasks.fit.assembly import fit_result
 from hftd.tasks.fit.estimates import estimate_fit
 from hftd.tasks.log_task import LogTask, Outcome
@@ -122,6 +123,7 @@ def _coordinate(pooled: Pooled, progress: Progress) -> Outcome[Evaluation]:
         logged_theta=logged.model.theta,
         logged_root=candidates[0].sandwich.roots[None],
         hidden_scales={each.fitted.name: each.hidden_scale for each in candidates},
+        doubts={each.fitted.name: supported(each).doubt for each in candidates},
         rounding=rounding,
     )
     result = evaluation(pooled, fit, candidates, silent_sites)
