@@ -14,7 +14,7 @@ LOG = decision_log(episodes=100)
 
 
 def test_the_new_solver_fits():
-    direct = hftd.fit(LOG, **FIT, by="tag", holdout=0.2)
+    direct = hftd.fit(LOG, **FIT, by="tag", holdout=0.2, trace=0)
     new = hftd.fit(LOG, **FIT, by="tag", holdout=0.2, method="gmres")
     assert new.method == "gmres"
     assert new.coefficients == pytest.approx(direct.coefficients)
@@ -24,8 +24,8 @@ def test_the_new_solver_fits():
 
 
 def test_the_new_solver_evaluates():
-    direct = hftd.evaluate(LOG, **EVALUATION).policy_frame()
-    new = hftd.evaluate(LOG, **EVALUATION, method="gmres").policy_frame()
+    direct = hftd.evaluate(LOG, **EVALUATION, trace=0).policy_frame()
+    new = hftd.evaluate(LOG, **EVALUATION, trace=0, method="gmres").policy_frame()
     for column in ("value", "value_se", "difference", "difference_se"):
         np.testing.assert_allclose(new[column], direct[column])
 
@@ -33,7 +33,7 @@ def test_the_new_solver_evaluates():
 def test_the_new_solver_works_under_masks(tmp_path):
     pytest.importorskip("flwr")
     result = WholeStudy(tmp_path, LOG, **FIT, method="gmres").serve()
-    assert result.start_value_se == pytest.approx(hftd.fit(LOG, **FIT).start_value_se)
+    assert result.start_value_se == pytest.approx(hftd.fit(LOG, **FIT, trace=0).start_value_se)
 
 
 def test_the_new_estimate_has_the_error_of_its_closed_form():

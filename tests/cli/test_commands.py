@@ -21,45 +21,13 @@ def fields(*arguments):
 def test_the_readmes_first_command():
     line = re.search(r"^uv run hftd (.*)$", (ROOT / "README.md").read_text(), re.M)[1]
     done = command(*shlex.split(line, comments=True), cwd=ROOT)
-    assert float(re.search(r"mean start value +(\S+)", done.stdout)[1]) == pytest.approx(
-        -16.756639, rel=0.01
+    headline, *others = done.stdout.splitlines()
+    assert re.fullmatch(
+        r"On average, the .* came to -16.76 \(95% interval -17.2\d to -16.2\d\)\.", headline
     )
-    assert "hftd-wide (chosen automatically), converged" in done.stdout
-    assert "16,230 features, ridge 100" in done.stdout
-    assert len(done.stdout.splitlines()) < 120
-
-
-def test_run_and_analyze_print_their_fields():
-    settings = [
-        "--set",
-        "repeats=2",
-        "--set",
-        "training.local_steps={ low = 5, high = 55 }",
-        "--set",
-        "environment.kind=garnet",
-    ]
-    run = fields("run", *settings)
-    analysis = fields("analyze", *settings)
-    assert {"theta", "target", "error", "value_error", "curve", "updates", "seconds"} <= set(run)
-    names = (
-        "local_targets lambda dissimilarity kappa2 beta2 sigma2 limit predicted_error "
-        "statistical_limit"
-    )
-    assert all(analysis[name] is not None for name in names.split())
-    assert analysis["theorem"]["conditions_hold"] is False
-    assert run["target"] == pytest.approx(analysis["target"])
-    assert (len(run["theta"]), len(run["theta"][0])) == (2, 8)
-
-
-def test_a_plans_printed_settings_run():
-    garnet = ["--set", "environment.kind=garnet", "--set", "training.local_steps={low=2,high=10}"]
-    printed = command("plan", "--error", 0.05, "--max-local-steps", 10, *garnet).stdout
-    assert (
-        fields(
-            "run", *garnet, "--set", "repeats=200", *shlex.split(printed.split("Run it with:")[1])
-        )["error"]
-        < 0.05
-    )
+    assert "Of its 16,230 features" in done.stdout
+    assert len(others) < 30
+    assert done.stderr == ""
 
 
 def test_example_fit_and_predict(tmp_path):
@@ -96,9 +64,11 @@ def test_example_fit_and_predict(tmp_path):
         "--out",
         tmp_path / "model",
     )
-    assert {"hour=[15, inf)", "rain:overdue", "tiles(backlog,waited)[4]"} <= set(
-        fit["coefficients"]
-    )
+    assert {
+        "hour=[15, inf)",
+        "rain:overdue",
+    } <= set(fit["coefficients"])
+    assert any(name.startswith("tiles(backlog,waited)[") for name in fit["coefficients"])
     assert (
         fit["sites"][0] | {"name": "9E", "episodes": 1362, "transitions": 3842} == fit["sites"][0]
     )

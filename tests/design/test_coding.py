@@ -55,7 +55,7 @@ def test_coefficients_and_names_are_those_of_statsmodels(terms, reference):
         expected = {factors(name): value for name, value in theirs.items()}
         assert {factors(name): value for name, value in ours.items()} == pytest.approx(expected)
     assert result.base_levels == {column: str(level) for column, level in bases.items()}
-    assert f"a={bases['a']}, b={bases['b']}" in result.summary()
+    assert f"a={bases['a']}, b={bases['b']}" in result.summary(full=True)
     assert result.warnings == []
 
 

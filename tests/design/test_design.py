@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from hftd.design.building import Spread, build_design
 from hftd.design.options import DesignOptions
+from hftd.design.units import to_own_units
 from hftd.logs.columns import Labels
 
 OPTIONS = {"features": ["x", "ward"], "interactions": [["x", "ward"]], "bins": {"age": [50]}}
@@ -18,7 +19,7 @@ def design_and_columns(seed, **options):
     }
     spreads = {"x": Spread(100, 5), "age": Spread(50, 17)}
     checked = DesignOptions.checked(OPTIONS | options)
-    return build_design(checked, {"ward": {"10", "9"}}, spreads, [spreads["x"]]), columns
+    return build_design(checked, {"ward": {"10", "9"}}, spreads, [spreads["x"]], {}), columns
 
 
 @given(st.integers(0, 1000), st.booleans(), st.booleans())
@@ -31,7 +32,7 @@ def test_coefficients_in_their_own_units_give_the_models_values(seed, intercept,
     by_name |= {"age=[-inf, 50)": ~old, "age=[50, inf)": old}
     by_name |= {"x:ward=9": x * ward_9, "x:ward=10": x * ~ward_9}
     theta = np.random.default_rng(seed).normal(size=design.size)
-    coefficients = zip(design.names(), design.to_own_units() @ theta, strict=True)
+    coefficients = zip(design.names(), to_own_units(design) @ theta, strict=True)
     expected = sum(value * by_name[name] for name, value in coefficients)
     np.testing.assert_allclose(design.encode(columns, 30).matrix() @ theta, expected, atol=1e-10)
 

@@ -8,7 +8,7 @@ from wide_cases import OPTIONS, ExactFit, random_log
 import hftd
 
 LOG = random_log(0, episodes=300, censored=0.1)
-RIDGE = OPTIONS | {"gamma": 0.9, "ridge": 3}
+RIDGE = OPTIONS | {"gamma": 0.9, "ridge": 3, "trace": 0}
 
 
 def test_a_ridge_counts_as_so_many_rows_without_an_effect():
@@ -75,12 +75,12 @@ def test_auto_finds_the_ratio_of_the_noise_to_the_effects(noise, method):
 
 def test_auto_never_looks_at_the_holdout():
     spoiled = LOG.with_columns(reward=pl.col("reward") * (1 + 50 * (pl.col("episode") % 3 == 0)))
-    options = RIDGE | {"ridge": "auto", "holdout": "held"}
-    ridges = [
-        hftd.fit(log.with_columns(held=pl.col("episode") % 3 == 0), **options).ridge
+    options = RIDGE | {"ridge": "auto", "trace": "auto", "holdout": "held"}
+    clean, other = (
+        hftd.fit(log.with_columns(held=pl.col("episode") % 3 == 0), **options)
         for log in (LOG, spoiled)
-    ]
-    assert ridges[0] == ridges[1]
+    )
+    assert (clean.ridge, clean.trace) == (other.ridge, other.trace)
 
 
 def test_auto_says_when_there_are_too_few_episodes():

@@ -104,12 +104,11 @@ def test_a_site_unlike_the_others_gets_its_own_model(tmp_path):
     assert np.array_equal(hftd.predict(result, rows.drop("site"), site="west").values, personal)
 
 
-def test_censored_episodes_are_not_scored():
+def test_censored_episodes_are_scored_as_far_as_they_were_seen():
     data = small_log().with_columns(done=pl.col("done") * (pl.col("episode") < 10))
     result = hftd.fit(data, **SMALL_FIT, holdout="episode>=8")
-    assert result.holdout.groups[-1].rows == len(data.filter(pl.col("episode").is_in([8, 9])))
-    assert result.holdout.censored_episodes == 6
-    assert any("censored" in warning for warning in result.warnings)
+    assert result.holdout.groups[-1].rows == len(data.filter(pl.col("episode") >= 8)) - 6
+    assert (result.holdout.completed_episodes, result.holdout.censored_episodes) == (6, 0)
 
 
 def test_a_holdout_finds_the_odd_site_when_every_episode_is_censored():

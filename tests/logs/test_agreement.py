@@ -82,7 +82,7 @@ def test_yes_and_no_in_any_words(tmp_path, words):
     south = pl.col("flag").replace_strict(dict(zip("NY", words, strict=True)))
     result = fit(by_site(tmp_path, log, south=south), categorical=["flag"])
     assert_same(result, fit(LOG))
-    assert "One level in 'flag'" in result.summary()
+    assert "One level in 'flag'" in result.summary(full=True)
 
 
 def test_letter_case_is_overlooked_with_a_warning(tmp_path):
@@ -177,7 +177,7 @@ def test_a_forgotten_site_is_suggested():
     apart = LOG.with_columns(pl.col("episode") + 100 * pl.col("site").rank("dense"))
     clean = fit(apart.drop("site"), site=None)
     assert_same(fit(apart, site=None), clean)
-    assert "give --site 'site'" in fit(apart, site=None).summary()
+    assert "give --site 'site'" in fit(apart, site=None).summary(full=True)
     months = {"jan": apart.filter(pl.col("step") < 2), "feb": apart.filter(pl.col("step") >= 2)}
     assert "each file counts as one site" in fit(months, site=None).warnings[0]
 

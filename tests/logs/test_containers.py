@@ -227,6 +227,7 @@ def test_commas_and_colons_in_column_names(tmp_path, quote):
     path = saved(tmp_path, LOG.rename({"x": "Weight, kg", "flag": "seen:today"}).write_csv())
     weight, seen = (f"{quote}{name}{quote}" for name in ("Weight, kg", "seen:today"))
     roles = "--site site --episode episode --order step --reward reward --terminal done --gamma 0.9"
+    roles += " --method lstd"
     terms = ["--features", f"ward,{weight},{seen}", "--interactions", f"{weight}:{seen}"]
     done = CliRunner().invoke(
         app, ["fit", str(path), *roles.split(), *terms, "--out", str(tmp_path / "out")]

@@ -142,8 +142,8 @@ def test_a_fits_page_opens_with_the_answer_and_ends_with_its_source(browser, tmp
     assert "days alive per patient" in answer[0]
     assert f"{result.mean_return:,.0f}" in answer[0]
     # The trial was simulated with a better arm, a better hospital E and a worse hospital C.
-    assert re.search("arm is new.*higher.*more than chance", answer[3])
-    assert [re.findall(r"(\w+) \(by", line) for line in answer[4:]] == [["E"], ["C"]]
+    assert re.search("arm is new.*higher.*more than chance", answer[1])
+    assert [re.findall(r"(\w+) \(by", line) for line in answer[2:4]] == [["E"], ["C"]]
     figures = page.locator(".figure").all_inner_texts()
     assert len(figures) == 4
     assert all("How to read it." in figure for figure in figures)

@@ -23,7 +23,8 @@ def test_it_shows_itself_briefly_and_as_tables(result):
     assert len(repr(result)) < 120
     assert str(result) == repr(result)
     assert repr(result.summary()) == str(result.summary())
-    assert f"{result.mean_return:.6g}" in result.summary().splitlines()[3]
+    assert f"{result.mean_return:.6g}" in result.summary(full=True)
+    assert f"{result.mean_return:.2f}" in result.summary().splitlines()[0]
     assert result.coefficient_frame()["coefficient"].to_list() == [*result.coefficients.values()]
     assert result.site_frame().to_dicts() == result.to_dict()["sites"]
     assert result.group_frame().to_dicts() == result.to_dict()["groups"]

@@ -12,10 +12,10 @@ LOG = small_log()
 
 
 def test_a_small_model_is_solved_at_once_and_says_so():
-    result = hftd.fit(LOG, **SMALL_FIT)
+    result = hftd.fit(LOG, **SMALL_FIT, trace=0)
     assert (result.method, result.rounds, result.exchanges, result.gaps) == ("lstd", 1, 3, [1, 0])
     assert (result.features, result.ridge, result.terms) == (5, 0, [])
-    assert "lstd (chosen automatically), solved at once" in result.summary()
+    assert "lstd (chosen automatically), solved at once" in result.summary(full=True)
     assert result.coefficients == pytest.approx(
         hftd.fit(LOG, **SMALL_FIT, method="hftd-cv").coefficients, rel=0.01
     )
@@ -23,14 +23,14 @@ def test_a_small_model_is_solved_at_once_and_says_so():
 
 @pytest.mark.parametrize("option", [{"rounds": 7}, {"tolerance": 0.01}, {"step_size": "auto"}])
 def test_a_limit_on_training_leaves_an_exact_fit_exact(option):
-    result = hftd.fit(LOG, **SMALL_FIT, **option)
+    result = hftd.fit(LOG, **SMALL_FIT, **option, trace=0)
     assert (result.method, result.exchanges) == ("lstd", 3)
 
 
 @pytest.mark.parametrize("option", [{"step_size": 0.01}, {"local_steps": 9}])
 def test_an_option_that_shapes_local_steps_asks_for_rounds(option):
     named = hftd.fit(LOG, **SMALL_FIT, **option, method="hftd-cv", rounds=5)
-    assert hftd.fit(LOG, **SMALL_FIT, **option, rounds=5).gaps == named.gaps
+    assert hftd.fit(LOG, **SMALL_FIT, **option, rounds=5, trace=0).gaps == named.gaps
 
 
 @pytest.mark.parametrize(

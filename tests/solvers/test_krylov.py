@@ -30,7 +30,7 @@ def test_it_converges_only_within_a_thousandth_of_the_exact_values(seed):
         log = log.with_columns(done=(pl.col("step").shift(-1).fill_null(0) == 0).cast(int))
     result = hftd.fit(log, **options, method="hftd-wide")
     assert result.converged
-    assert ExactFit(log, **options).gap(result.predict(log).values) <= 1e-3
+    assert ExactFit(log, **options).gap(result.predict(log, raw=True).values) <= 1e-3
 
 
 @pytest.mark.parametrize("options", [{}, {"trace": 0.6}, {"weights": "sites"}, {"gamma": 1}])
@@ -148,7 +148,7 @@ def test_local_steps_carry_news_through_long_episodes(monkeypatch):
     log = mountain_car(sites=2, episodes=15)
     tiles = [MOUNTAIN_CAR["tiles"][0] | {"tiles": 20, "tilings": 4}]
     options = MOUNTAIN_CAR | {"tiles": tiles}
-    exact = hftd.fit(log, **options, method="lstd").predict(log).values
+    exact = hftd.fit(log, **options, method="lstd").predict(log, raw=True).values
 
     def gap(local_steps):
         effort = Effort(0, most_exchanges=25, window=48, local_steps=local_steps)
@@ -157,7 +157,7 @@ def test_local_steps_carry_news_through_long_episodes(monkeypatch):
             return effort if accuracy is Accuracy.MODEL else effort_for(accuracy, *others)
 
         monkeypatch.setattr(krylov, "effort_for", chosen)
-        values = hftd.fit(log, **options, method="hftd-wide").predict(log).values
+        values = hftd.fit(log, **options, method="hftd-wide").predict(log, raw=True).values
         return np.linalg.norm(values - exact) / np.linalg.norm(exact)
 
     assert gap(True) < 0.01
@@ -168,7 +168,10 @@ def test_values_that_nothing_determines_are_an_error():
     log, options = random_case(243)
     with pytest.raises(hftd.DivergenceError, match="leave some values undetermined"):
         hftd.fit(log, **options, method="hftd-wide")
-    assert "TD may be unstable" in hftd.fit(log, **options, method="lstd").warnings[0]
+    assert (
+        "no answer, so it is not shown or scored. TD is unstable"
+        in hftd.fit(log, **options, method="lstd").warnings[0]
+    )
     with pytest.raises(hftd.DivergenceError, match="episodes must terminate"):
         hftd.fit(
             LOG.with_columns(done=0), **WIDE | {"gamma": 1, "features": [], "interactions": []}

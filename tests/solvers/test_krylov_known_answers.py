@@ -20,7 +20,7 @@ def flights():
 
 @pytest.fixture(scope="module")
 def result():
-    return hftd.fit(config=FLIGHTS_CONFIG)
+    return hftd.fit(config=FLIGHTS_CONFIG, trace=0)
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +28,9 @@ def gap(flights):
     phi, *rest = problem(flights, OPTIONS)
     exact = phi @ solved(phi, *rest, "formed", 1e-11)
     assert exact[:3] == pytest.approx(FIRST_VALUES, abs=1e-7)
-    return lambda fit: np.linalg.norm(fit.predict(flights).values - exact) / np.linalg.norm(exact)
+    return lambda fit: (
+        np.linalg.norm(fit.predict(flights, raw=True).values - exact) / np.linalg.norm(exact)
+    )
 
 
 def test_the_default_is_within_a_thousandth_and_says_what_it_did(result, flights, gap):
@@ -49,7 +51,7 @@ def test_a_small_tolerance_gives_every_digit(flights):
 
 
 def test_four_exchanges_come_within_a_hundredth_but_do_not_claim_convergence(flights, gap):
-    result = hftd.fit(flights, config=FLIGHTS_CONFIG, rounds=4)
+    result = hftd.fit(flights, config=FLIGHTS_CONFIG, rounds=4, trace=0)
     assert (result.rounds, result.converged) == (4, False)
     assert 1e-3 < gap(result) < 1e-2
     assert "not converged after 4 rounds" in result.warnings[0]
@@ -57,7 +59,9 @@ def test_four_exchanges_come_within_a_hundredth_but_do_not_claim_convergence(fli
 
 def test_the_held_out_week(flights):
     fixed, chosen = (
-        hftd.fit(flights, config=FLIGHTS_CONFIG, holdout="day>21", ridge=ridge).holdout.groups[-1]
+        hftd.fit(
+            flights, config=FLIGHTS_CONFIG, holdout="day>21", ridge=ridge, trace=0
+        ).holdout.groups[-1]
         for ridge in (100, "auto")
     )
     assert (round(fixed.shared, 2), round(fixed.constant, 2)) == (37.57, 40.73)
@@ -66,10 +70,10 @@ def test_the_held_out_week(flights):
 
 
 def test_a_model_of_three_weeks_predicts_the_fourth_with_its_new_planes(flights):
-    model = hftd.fit(flights.filter(pl.col("day") <= 21), config=FLIGHTS_CONFIG)
+    model = hftd.fit(flights.filter(pl.col("day") <= 21), config=FLIGHTS_CONFIG, trace=0)
     later = flights.filter(pl.col("day") > 21)
     waits = later.select(pl.col("reward").cum_sum(reverse=True).over("site", "episode"))
-    predicted = model.predict(later)
+    predicted = model.predict(later, raw=True)
     assert (
         round(float(np.sqrt(np.mean((predicted.values - waits["reward"].to_numpy()) ** 2))), 2)
         == 37.57

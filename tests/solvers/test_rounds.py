@@ -148,7 +148,7 @@ def test_a_wide_fit_keeps_to_a_time_budget_with_any_number_of_steps(monkeypatch)
     sites = Watched(small_log(), method="hftd-wide", ridge=2, local_steps=10**10)
     result = sites.fit(seconds=0.002)
     assert result.converged
-    exact = hftd.fit(small_log(), **SMALL_FIT, ridge=2)
+    exact = hftd.fit(small_log(), **SMALL_FIT, ridge=2, trace=0)
     assert result.start_value == pytest.approx(exact.start_value, rel=1e-3)
 
 

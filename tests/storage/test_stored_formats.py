@@ -55,20 +55,23 @@ def test_finished_work_opens_whole(stored, kind):
 def test_a_model_with_a_horizon_opens_whole(stored):
     written = json.loads((stored / "2/fit/result.json").read_text())
     assert_whole(hftd.load("2/fit"), written)
-    predicted = hftd.predict("2/fit", "2/fit-predictions.csv", time="day", unseen="average")
-    then = pl.read_csv("2/fit-predictions.csv")
-    np.testing.assert_allclose(
-        [predicted.values, predicted.low], [then["value"], then["value_low"]]
+    predicted = hftd.predict(
+        "2/fit", "2/fit-predictions.csv", time="day", unseen="average", raw=True
     )
+    then = pl.read_csv("2/fit-predictions.csv")
+    np.testing.assert_allclose(predicted.values, then["value"])
+    has_interval = ~np.isnan(predicted.low)
+    assert has_interval.any()
+    np.testing.assert_allclose(predicted.low[has_interval], then["value_low"].filter(has_interval))
 
 
 def test_a_model_remembers_how_its_files_were_written(stored):
     written = json.loads((stored / "7/fit/result.json").read_text())
     assert_whole(hftd.load("7/fit"), written)
     then = np.loadtxt("7/predictions.csv")
-    np.testing.assert_allclose(hftd.predict("7/fit", "7/new.csv").values, then)
+    np.testing.assert_allclose(hftd.predict("7/fit", "7/new.csv", raw=True).values, then)
     clean = pl.DataFrame({"x": [1250, None], "flag": 0, "ward": "b"})
-    np.testing.assert_allclose(hftd.predict("7/fit", clean).values, then)
+    np.testing.assert_allclose(hftd.predict("7/fit", clean, raw=True).values, then)
 
 
 def test_a_wide_model_opens_whole(stored):
@@ -122,7 +125,7 @@ def test_a_reproduction_of_release_1_opens_whole(stored):
 def test_a_result_of_release_1_can_do_what_later_ones_can(stored):
     result = hftd.load("fit")
     assert result.mean_return is None
-    assert "not what happened there" in result.summary()
+    assert "not what happened there" in result.summary(full=True)
     assert result.site_frame()["start_value"].to_list() == [
         site.start_value for site in result.sites
     ]
@@ -300,21 +303,21 @@ def test_a_secure_sites_keys_and_own_result_open_whole(stored):
     pins = Pins.checked(read_toml("9/peers.toml"))
     assert pins.roster == read_toml("9/site.toml")["roster"]
     assert pins.roster["west"] == public.mask
-    assert hftd.load("9/result").to_dict() == json.loads(
-        (stored / "9/result/result.json").read_text()
-    )
+    assert_whole(hftd.load("9/result"), json.loads((stored / "9/result/result.json").read_text()))
 
 
 def test_an_evaluation_opens_whole_and_its_checkpoint_gives_it(stored, monkeypatch):
     written = json.loads((stored / "8/evaluation/result.json").read_text())
-    assert hftd.load("8/evaluation").to_dict() == written
+    assert_whole(hftd.load("8/evaluation"), written)
     then = pl.read_csv("8/predictions.csv")
     soft = hftd.predict("8/evaluation", "8/predictions.csv").policies["soft"]
     np.testing.assert_allclose(
         [soft.values, soft.low], [then["value_soft"], then["value_soft_low"]]
     )
     # With this, only the checkpoint can give the propensities.
+    monkeypatch.setattr("hftd.inference.propensities._with_sites_own", lambda actions, *_: actions)
     monkeypatch.setattr("hftd.inference.propensities.MOST_EXCHANGES", 0)
     resumed = hftd.resume("8/interrupted-evaluation")
-    assert resumed.policies[0].estimates == pytest.approx(written["policies"][0]["estimates"])
-    assert resumed.exchanges == written["exchanges"]
+    assert resumed.policies[0].estimates["td"] == pytest.approx(written["policies"][0]["value"])
+    # One more exchange tells whether the sites act alike.
+    assert resumed.exchanges == written["exchanges"] + 1

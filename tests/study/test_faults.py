@@ -100,7 +100,7 @@ def study(tmp_path, monkeypatch):
 
 
 def pooled(log=LOG):
-    return pytest.approx(hftd.fit(log, **known.SMALL_FIT).start_value, rel=1e-3)
+    return pytest.approx(hftd.fit(log, **known.SMALL_FIT, trace=0).start_value, rel=1e-3)
 
 
 def beyond_an_undisturbed_fit(result):
@@ -124,9 +124,10 @@ def test_every_method_gives_the_in_process_model(study, method):
     options = {"method": method, "rounds": 4, "personalize": True}
     deployed = findings(study(**options).fit())
     local = findings(hftd.fit(LOG, **SMALL_FIT | options))
-    # Deployed sites withhold their small calibration bins.
-    assert min(one["rows"] for one in deployed.pop("calibration")) >= 10
-    assert min(one["rows"] for one in local.pop("calibration")) < 10
+    # Deployed sites withhold their small calibration bins. A model cut short has none.
+    if method == "lstd":
+        assert min(one["rows"] for one in deployed.pop("calibration")) >= 10
+        assert min(one["rows"] for one in local.pop("calibration")) < 10
     assert deployed == local
 
 

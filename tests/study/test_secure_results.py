@@ -110,8 +110,8 @@ def test_a_fit_is_the_one_in_process(tmp_path, case):
         if options.get("personalize"):
             assert list(own.model.site_changes) == [row.name]
             rows = log.filter(site=row.name)
-            values = hftd.predict(expected, rows, site=row.name).values
-            assert hftd.predict(own, rows, site=row.name).values == about(values)
+            values = hftd.predict(expected, rows, site=row.name, raw=True).values
+            assert hftd.predict(own, rows, site=row.name, raw=True).values == about(values)
 
 
 @pytest.mark.parametrize("case", EVALUATIONS)
@@ -128,10 +128,13 @@ def test_an_evaluation_is_the_one_in_process(tmp_path, case):
         assert_the_same_row(own, *own.policies[0].sites, row)
 
 
-@pytest.mark.parametrize(("ridge", "exchanges"), [(0, 3), (1.0, 3), ("auto", 4)])
+@pytest.mark.parametrize(
+    ("ridge", "trace", "exchanges"), [(0, 0, 3), (1.0, 0, 3), ("auto", 0, 4), (0, "auto", 5)]
+)
 @pytest.mark.parametrize("secure", [False, True])
-def test_a_narrow_fit_needs_few_exchanges(tmp_path, secure, ridge, exchanges):
+def test_a_narrow_fit_needs_few_exchanges(tmp_path, secure, ridge, trace, exchanges):
     options = {"secure": secure, "by": ["flag"], "holdout": 0.3, "personalize": True}
+    options["trace"] = trace
     study = WholeStudy(tmp_path, UNLIKE, **SMALL_FIT | options, ridge=ridge)
     assert study.serve().exchanges == exchanges + secure
     asked = [own for own in study.exchanges if own.site == "west" and own.queries]

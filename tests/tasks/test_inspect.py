@@ -6,7 +6,7 @@ import shlex
 import polars as pl
 import pytest
 from click.testing import CliRunner
-from known import FLIGHTS_CONFIG
+from known import FLIGHTS_CONFIG, SMALL_FIT
 from log_files import CODED, LOG, by_site, fit, saved, with_cell
 
 import hftd
@@ -49,7 +49,7 @@ def test_the_suggested_command_runs(tmp_path):
     assert found["open_options"] == ["gamma"]
     words = shlex.split(found["command"].replace("--gamma G", "--gamma 0.9"))
     result = json.loads(run(*words[1:], "--json").stdout)
-    assert result["start_value"] == pytest.approx(fit(LOG).start_value)
+    assert result["start_value"] == pytest.approx(hftd.fit(LOG, **SMALL_FIT).start_value)
 
 
 def test_no_column_stops_it(tmp_path):
@@ -94,5 +94,5 @@ def test_a_fit_says_how_it_read_its_data(tmp_path):
         " Numbers: x, flag. Categories: ward (3 levels).",
     ]
     fit(path, out=tmp_path / "out")
-    assert "\n".join(lines) in hftd.load(tmp_path / "out").summary()
+    assert "\n".join(lines) in hftd.load(tmp_path / "out").summary(full=True)
     assert "<li>Order: by" in hftd.load(tmp_path / "out")._repr_html_()

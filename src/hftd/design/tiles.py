@@ -25,9 +25,11 @@ class TileCode(Tiles):
         """Return each row's tile in each tiling."""
         axes = [numbers[name] for name in self.columns]
         if self.quantiles is None:
-            low, high = np.array(self.low), np.array(self.high)
+            low = np.array(self.low)
+            high = np.array(self.high)
         else:
             pairs = zip(self.quantiles, axes, strict=True)
             axes = [np.searchsorted(edges, values, "right") + 0.5 for edges, values in pairs]
-            low, high = np.zeros(len(axes)), np.array([len(edges) + 1 for edges in self.quantiles])
+            low = np.zeros(len(axes))
+            high = np.array([len(edges) + 1 for edges in self.quantiles])
         return tile_columns(np.column_stack(axes), low, high, self.tiles, self.tilings)

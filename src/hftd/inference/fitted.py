@@ -120,9 +120,11 @@ def _spread(
 ) -> ValueSpread:
     """Values are measured from the intercept before they are squared, to keep their digits."""
     moments = pooled.moments
-    mean_row, count = moments.td.mean_row, moments.td.weight
+    mean_row = moments.td.mean_row
+    count = moments.td.weight
     if pooled.options.horizon:
-        mean_row, count = moments.everyone.mean_start.to_array(), moments.everyone.episodes
+        mean_row = moments.everyone.mean_start.to_array()
+        count = moments.everyone.episodes
     centred_mean = float(mean_row @ _without_intercept(pooled, theta))
     deviation = standard_deviation(centred_mean, centred_squares / count)
     return ValueSpread(value_norm, float(mean_row @ theta), deviation)

@@ -34,6 +34,10 @@ from hftd.td.linear_system import NEARLY_ZERO
 
 # The ridge that predicts best would shrink the very effects that a policy's gain rests on.
 RIDGE_FOR_POLICIES = 1.0
+# A ridge that is tuned for TD(0) may shrink away the very effects that it misses.
+RIDGE_FOR_TRACES = 10.0
+# Fewer cannot tell a model's misfit from its noise.
+FEWEST_EPISODES_FOR_A_TRACE = 10
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ class Pooled:
         setup: Its design has the redundant features marked as dropped.
         equations: Those of the logged policy, from all episodes and with the chosen ridge
             and trace.
-        first_equations: Those before a trace was chosen.
+        untraced: In an evaluation that has chosen a trace, those without it.
         census: The counts of each site that shares them. No model depends on them.
         writing: How each site writes its columns.
         warnings: About the dropped features.
@@ -54,7 +58,7 @@ class Pooled:
     solver: Solver
     setup: Setup
     equations: Equations
-    first_equations: Equations
+    untraced: Equations | None
     description: Description
     moments: MomentSums
     census: dict[str, SiteCounts]
@@ -77,11 +81,6 @@ class Pooled:
     def groups(self) -> dict[str, dict[str, SetSums]]:
         """The sums of each group, by column and level."""
         return _groups(self.moments, self.options)
-
-    @property
-    def with_first_trace(self) -> "Pooled":
-        """The same, as if no trace had been chosen."""
-        return replace(self, setup=self.first_equations.setup, equations=self.first_equations)
 
     @property
     def without_sites(self) -> "Pooled":
@@ -113,17 +112,20 @@ def pool(
     solver = kind_of_solver(coordinator)
 
     design, warnings = _without_redundancy(Equations(problem, moments.td, setup))
-    first = equations = _settled(solver, problem, moments, replace(setup, design=design))
-    if trace := _chosen_trace(solver, first, sums.to_compare):
+    setup = replace(setup, design=design)
+    untraced = None
+    if trace := _chosen_trace(solver, problem, setup, sums):
+        # Only an evaluation goes back to the equations without a trace.
+        untraced = _settled(solver, problem, moments, setup) if options.policies else None
         problem = replace(problem, trace=trace)
         moments = _with_sums_of(problem, moments, sites)
-        equations = _settled(solver, problem, moments, first.setup)
+    equations = _settled(solver, problem, moments, setup)
     return Pooled(
         sites=sites,
         solver=solver,
         setup=equations.setup,
         equations=equations,
-        first_equations=first,
+        untraced=untraced,
         description=description,
         moments=moments,
         census=census,
@@ -165,22 +167,31 @@ def _first_sums(
 def _problems_to_compare(setup: Setup, description: Description) -> dict[str, TDProblem]:
     options = setup.options
     has_later_steps = options.stop or description.transitions > description.episodes
-    if not (options.chooses_trace and has_later_steps and options.gamma):
+    can_tell = description.episodes >= FEWEST_EPISODES_FOR_A_TRACE
+    if not (options.chooses_trace and has_later_steps and options.gamma and can_tell):
         return {}
-    if setup.block is None and setup.chosen_design.size <= MOST_NARROW_FEATURES:
-        return {"returns": TDProblem(trace=1.0)}
-    return {"returns": TDProblem(trace=1.0, episodes="tuning"), "td": TDProblem(episodes="tuning")}
+    is_narrow = setup.block is None and setup.chosen_design.size <= MOST_NARROW_FEATURES
+    if not is_narrow:
+        of_td = TDProblem(episodes="tuning")
+        return {"td": of_td, "returns": replace(of_td, trace=1.0)}
+    return {"returns": TDProblem(trace=1.0, episodes="training")}
 
 
-def _chosen_trace(solver: Solver, first: Equations, sums: dict[str, TDSums]) -> float:
-    if not sums:
+def _chosen_trace(solver: Solver, problem: TDProblem, setup: Setup, sums: _FirstSums) -> float:
+    """Return the trace to move on to. It never looks at the holdout."""
+    if not (compared := sums.to_compare):
         return 0.0
-    if "td" not in sums:
-        of_returns = Equations(replace(first.problem, trace=1.0), sums["returns"], first.setup)
-        return trace_by_test(solver, first, of_returns)
-    of_td = Equations(replace(first.problem, episodes="tuning"), sums["td"], first.setup)
-    of_returns = Equations(replace(of_td.problem, trace=1.0), sums["returns"], first.setup)
-    return trace_by_validation(solver, of_td, of_returns)
+    ridge = RIDGE_FOR_TRACES if setup.options.ridge == "auto" else setup.options.ridge
+    first = _stable(Equations(replace(problem, ridge=ridge), sums.moments.td, setup))
+    if "td" in compared:
+        of_td = Equations(replace(first.problem, episodes="tuning"), compared["td"], first.setup)
+    elif training := sums.moments.training:
+        of_td = Equations(replace(first.problem, episodes="training"), training.td, first.setup)
+    else:
+        of_td = first
+    of_returns = Equations(replace(of_td.problem, trace=1.0), compared["returns"], first.setup)
+    choose = trace_by_validation if "td" in compared else trace_by_test
+    return choose(solver, of_td, of_returns)
 
 
 def _with_sums_of(problem: TDProblem, moments: MomentSums, sites: Sites) -> MomentSums:

@@ -77,7 +77,8 @@ class Distribution:
             return []
         wanted = _shares(parts) * self.sums.count
         upper = self._edges_above(_shares(parts))
-        more, fewer = self.below[upper], self.below[upper - 1]
+        more = self.below[upper]
+        fewer = self.below[upper - 1]
         takes_more = (more - wanted <= wanted - fewer) | (fewer == 0)
         counts = np.where(takes_more & (more < self.sums.count), more, fewer)
         # No value lies between the edges that have one count.

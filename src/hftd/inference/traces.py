@@ -28,7 +28,7 @@ ROUNDING = 1e-11
 def trace_by_test(solver: Solver, of_td: Equations, of_returns: Equations) -> float:
     """Return the trace for a model whose matrices are at hand."""
     systems = [of_td.system, of_returns.system]
-    if systems[1].slowest_rate < NEARLY_ZERO:
+    if min(system.slowest_rate for system in systems) < NEARLY_ZERO:
         return 0.0
     thetas = [system.solution for system in systems]
     distance = systems[0].value_norm(thetas[1] - thetas[0])
@@ -85,5 +85,5 @@ def _nearest_trace(share: float, sums: TraceSums, of_td: Equations, thetas: list
     at_td, at_returns = (sums.pulls - shrinking).T
     with np.errstate(all="ignore"):
         shares = np.nan_to_num(at_td / (at_td - at_returns))
-    shares[[0, -1]] = 0.0, 1.0
+    shares[[0, -1]] = [0.0, 1.0]
     return TRACES[int(np.argmin(abs(shares - share)))]

@@ -71,6 +71,7 @@ class Model(Result):
         flaw: Why its values are no answer, if so.
         several_rows: Whether some episode had more than one row.
         start_shift: What a first row's value gets besides, if the features cannot tell such rows.
+        start_shift_se: Its standard error.
         level_shares: How common each level of a column was.
         return_range: What no return exceeded.
         imputes: Whether a missing value is filled in, and not an error.
@@ -92,6 +93,7 @@ class Model(Result):
     flaw: str | None = None
     several_rows: bool
     start_shift: float = 0.0
+    start_shift_se: float = 0.0
     level_shares: dict[str, Array]
     return_range: ReturnRange
     imputes: bool

@@ -24,6 +24,7 @@ from hftd.types import Floats, Ints
 
 SHRINKAGES = np.geomspace(10, 1e6, 6)
 FEWEST_EPISODES = 10
+WILD_VALUES = 1e6
 HELD_OUT_MODELS = ("shared", "own", "personalized", "constant")
 
 
@@ -160,8 +161,8 @@ def _held_out_errors(rows: Rows, shared: SharedFit, shrinkage: float) -> HeldOut
     log = rows.log
     training = _system(rows, shared, "training")
     shared_values = rows.phi @ shared.training
-    own = training.solution() if training.transitions else None
-    local_values = shared_values if own is None else rows.phi @ own
+    own = _own_values(training, shared_values)
+    local_values = shared_values if own is None else own
     correction = _correction(training, shared, shared.training, shrinkage)
     personalized_values = shared_values + rows.phi @ correction
     # The mean of the two models favours neither.
@@ -177,6 +178,17 @@ def _held_out_errors(rows: Rows, shared: SharedFit, shrinkage: float) -> HeldOut
         without_own_model=int(scored.any() and own is None),
     )
     return HeldOutErrors(sums, gain / standard_error if standard_error else 0.0)
+
+
+def _own_values(system: SiteSystem, shared_values: Floats) -> Floats | None:
+    """Return the values under the model of the site's own rows, if they determine one."""
+    theta = system.solution() if system.transitions else None
+    if theta is None:
+        return None
+    values: Floats = system.rows.phi @ theta
+    scale = max(abs(shared_values).max(), abs(system.rows.log.reward).max())
+    # A solver can take a nearly singular system for solved, since its gap is relative.
+    return values if abs(values).max() <= WILD_VALUES * scale else None
 
 
 def _clustered_total(values: Floats, cluster: Ints) -> tuple[float, float]:

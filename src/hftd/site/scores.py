@@ -119,6 +119,8 @@ class ModelScores:
     def _weighted_errors(self, transitions: Transitions, values: Floats) -> Floats:
         traces = self.rows.traces(self.model.problem.trace, self._ratios)
         errors = self.rows.weight * transitions.weight * traced_errors(transitions, values, traces)
+        if (subset := self.model.problem.episodes) != "all":
+            errors *= self.rows.episodes_in(subset)[self.rows.log.episode[transitions.state]]
         return errors if self._ratios is None else errors * self._ratios[transitions.state]
 
 

@@ -8,6 +8,8 @@ from collections.abc import Callable
 
 from hftd.types import Json
 
+ALWAYS_STORED = {"version", "intercept", "standardize", "weights", "seed", "missing", "step_size"}
+
 
 def from_format_1(kind: str, fields: Json) -> Json:
     """Return the fields of a `result.json` of format 1 as those of format 2."""
@@ -21,7 +23,12 @@ def from_format_1(kind: str, fields: Json) -> Json:
 
 
 def with_former_defaults(options: Json) -> Json:
-    """Return the stored options of work on logs. Those that it lacks are as they then were."""
+    """Return the options of work on logs. Those that stored ones lack are as they then were.
+
+    Every release has stored all its options. A file that a user wrote has only some.
+    """
+    if not options.keys() >= ALWAYS_STORED:
+        return options
     former: Json = {"trace": 0.0}
     if options.get("interactions"):
         former["centre"] = False

@@ -12,6 +12,7 @@ from hftd.options.fit import FitOptions, table_of
 from hftd.settings.flag_text import comma_separated
 from hftd.settings.table import read_toml
 from hftd.solvers.choice import check_method
+from hftd.storage.migrations import with_former_defaults
 from hftd.types import Json, PathLike
 
 Read = TypeVar("Read")
@@ -25,7 +26,7 @@ def configured(config: PathLike | None) -> tuple[Json, list[Path]]:
     data = values.pop("data", [])
     folder = Path(config or ".").parent
     paths = data if isinstance(data, list) else [data]
-    return values, [folder / Path(str(path)).expanduser() for path in paths]
+    return with_former_defaults(values), [folder / Path(str(path)).expanduser() for path in paths]
 
 
 def fit_options(
@@ -44,7 +45,7 @@ def fit_options(
         # These are two ways to say one thing, so either overrides both.
         values.pop("ends", None)
         values.pop("terminal", None)
-    values |= keywords
+    values |= with_former_defaults(dict(keywords))
     if isinstance(values.get("by"), str):
         values["by"] = [values["by"]]
     for key in ("features", "categorical"):

@@ -103,7 +103,9 @@ def _of_fit(
         episodes = sandwich.with_site_means(answers.episodes)
         pair = ObservedAndExpected.under(ValueModel(TDProblem(), model.theta), episodes)
         figures = SetFigures.of(pair, sandwich).borrowing(shared.episodes, shared.mean_return_se)
-        figures = within(shifted(figures, model.start_shift, None), model.return_range)
+        figures = within(
+            shifted(figures, model.start_shift, model.start_shift_se), model.return_range
+        )
         row = site_row(answers.site, answers.counts, figures)
         if errors.inverse is None or options_of(shared).cluster:
             notes = [*notes, ROUGH_INTERVALS]

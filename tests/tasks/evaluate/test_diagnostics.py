@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from decision_logs import CANDIDATES, EVALUATION, FIT, LOGGING, decision_log, value
+from decision_logs import CANDIDATES, EVALUATION, LOGGING, decision_log, value
 from known import FLIGHTS
 
 import hftd
@@ -91,39 +91,52 @@ def test_actions_that_a_state_never_shows_leave_no_verdict(propensity):
     log = decision_log(1000, logging={"west": never_in_a})
     (new,) = evaluated(log, "always:treat", propensity=propensity).policies
     assert new.unsupported_share == pytest.approx((log["state"] == "a").mean(), abs=0.07)
-    assert new.verdict == "unclear"
+    assert (new.verdict, new.value, new.difference, new.headline) == ("unclear", None, None, None)
     assert "never show about" in new.warnings[0]
     assert "state=a" in new.warnings[0]
 
 
 def test_propensities_that_are_too_small_are_noticed():
     (new,) = evaluated(LOG.with_columns(column("chance") / 2)).policies
-    assert (new.verdict, new.objection) == ("unclear", "the probabilities do not add up")
+    assert (new.verdict, new.value) == ("unclear", None)
+    assert "its ratios average 1.9" in new.objection
 
 
-def test_poor_features_are_flagged_and_the_checks_still_hold():
-    result = evaluated(decision_log(3000), "column:best", features=["tag"], by="state")
+def test_with_poor_features_the_doubly_robust_estimate_leads():
+    log = decision_log(3000, seed=1)
+    result = evaluated(log, "column:best", features=["tag"], by="state")
     (new,) = result.policies
     truth = value(CANDIDATES["greedy"])
-    assert abs(new.value - truth) > 5 * new.value_se
-    assert abs(new.estimates["doubly_robust"] - truth) < 3.5 * new.estimates_se["doubly_robust"]
-    assert any("checks disagree" in warning for warning in new.warnings)
-    assert set(new.warnings) <= set(result.warnings)
+    assert (new.headline, new.verdict, new.estimates["td"]) == ("doubly_robust", "better", None)
+    assert abs(new.value - truth) < 3.5 * new.value_se
+    assert new.difference == pytest.approx(new.value - result.logged_value)
+    predicted = result.predict(log[:2])
+    assert np.isnan(predicted.policies["new"].values).all()
+    assert "miss part of the state" in predicted.warnings[0]
+
+    (asked,) = evaluated(log, "column:best", features=["tag"], trace=0).policies
+    assert abs(asked.estimates["td"] - truth) > 5 * asked.estimates_se["td"]
+    assert asked.headline == "doubly_robust"
 
 
-def test_a_site_where_the_action_works_in_another_way_is_named():
+def test_a_site_where_the_action_works_in_another_way_gets_its_own_estimate():
     harm = 2 * (column("action") == "treat") * (column("site") == "west")
-    log = decision_log(1500).with_columns(column("reward") - harm)
-    (new,) = evaluated(log, lambda _: {"wait": 0.2, "treat": 0.6, "refer": 0.2}).policies
-    assert any("site 'west'" in warning for warning in new.warnings)
+    log = decision_log(1500, seed=1).with_columns(column("reward") - harm)
+    (new,) = evaluated(log, lambda _: {"wait": 0.2, "treat": 0.6, "refer": 0.2}, trace=0).policies
+    west = new.sites[-1]
+    assert (west.name, west.headline) == ("west", "doubly_robust")
+    assert west.difference == pytest.approx(west.doubly_robust_difference)
+    assert west.difference < new.difference - 3 * west.difference_se
 
 
-def test_few_effective_episodes_are_flagged():
+def test_few_effective_episodes_leave_the_checks_out():
     (new,) = evaluated(decision_log(60), "always:refer").policies
-    assert any(f"only {new.effective_episodes:.3g} effective" in own for own in new.warnings)
+    assert new.effective_episodes < 20
+    assert [name for name, estimate in new.estimates.items() if estimate is not None] == ["td"]
+    assert new.doubly_robust_difference is None
 
 
-def test_unstable_td_is_flagged():
+def test_unstable_td_gives_no_estimate():
     # A feature that doubles under the candidate's action, while the other action ends it all.
     first = pl.DataFrame({"episode": range(400), "step": 0, "x": 1.0, "action": "on"})
     second = first.with_columns(step=pl.lit(1, pl.Int32), x=2.0, action=pl.lit("off"))
@@ -131,11 +144,13 @@ def test_unstable_td_is_flagged():
         action=pl.when(column("episode") < 4).then(pl.lit("on")).otherwise("action")
     )
     log = pl.concat([first, second], how="vertical_relaxed")
-    log = log.with_columns(site=pl.lit("a"), done=column("step") == 1, reward=1, chance=0.9)
-    (new,) = evaluated(
-        log, "always:on", features=["x"], intercept=False, standardize=False
-    ).policies
-    assert any("TD is unstable" in warning for warning in new.warnings)
+    log = log.with_columns(site=pl.lit("a"), done=column("step") == 1, reward=1, chance=0.505)
+    result = evaluated(
+        log, "always:on", features=["x"], intercept=False, standardize=False, method="lstd"
+    )
+    (new,) = result.policies
+    assert new.estimates["td"] is None
+    assert "TD is unstable" in result.candidate_models["new"].flaw
 
 
 def test_clipping_is_the_users_choice_and_is_reported():
@@ -145,40 +160,55 @@ def test_clipping_is_the_users_choice_and_is_reported():
     share = ((LOG["action"] == LOG["best"]) & (LOG["chance"] < 1 / 3)).mean()
     assert (plain.clipped_share, clipped.clipped_share) == (0, pytest.approx(share))
     assert clipped.effective_episodes > plain.effective_episodes
-    assert "--clip 3 has clipped" in result.summary()
+    assert "are clipped at 3" in result.summary()
 
 
-def test_sites_that_act_differently_spoil_estimated_propensities():
-    differing = evaluated(decision_log(1500), propensity=None)
-    assert any("act differently" in warning for warning in differing.warnings)
+def test_only_sites_that_act_differently_get_their_own_propensities():
+    differing = evaluated(decision_log(4000), propensity=None)
+    (new,) = differing.policies
+    assert "each site has its own" in differing.notes[0]
+    assert abs(new.value - value(CANDIDATES["soft"])) < 3 * new.value_se
     alike = decision_log(1500, logging=dict.fromkeys(LOGGING, LOGGING["east"]))
-    assert not evaluated(alike, propensity=None).warnings
+    assert "its own" not in evaluated(alike, propensity=None).notes[0]
 
 
-def test_options_of_training_are_said_to_be_left_out():
-    result = evaluated(holdout=0.3, method="fedtd")
-    assert result.logged_value == pytest.approx(hftd.fit(LOG, **FIT).start_value)
-    assert "without --holdout, --method fedtd" in result.notes[-1]
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"holdout": 0.3},
+        {"personalize": True},
+        {"method": "fedtd"},
+        {"rounds": 5},
+        {"tolerance": 0.1},
+        {"local_steps": 5},
+        {"step_size": 0.1},
+    ],
+)
+def test_an_option_that_would_be_ignored_is_refused(option):
+    with pytest.raises(hftd.InputError, match="--" + next(iter(option)).replace("_", "-")):
+        evaluated(**option)
+
+
+def test_with_a_ridge_options_of_training_are_honoured():
+    assert evaluated(ridge=1.0, tolerance=1e-4).method == "hftd-wide"
 
 
 def test_one_tiny_propensity_or_a_few_episodes_leave_no_verdict():
     (new,) = evaluated(with_cell("chance", 1e-9)).policies
-    assert (new.verdict, new.objection) == ("unclear", "a few rows decide its value")
+    assert (new.verdict, new.value) == ("unclear", None)
+    assert "decisions would decide its value" in new.objection
     assert not evaluated(with_cell("chance", 1e-9), clip=5, rule="uniform").policies[0].objection
     assert evaluated(decision_log(2)).policies[0].objection == "too few episodes are independent"
 
 
-def test_the_bias_of_many_rare_features_widens_the_interval():
-    """Coins decide the actions, so both differences are 0, and their noise cancels in the mean."""
+def test_the_bias_of_many_rare_features_gives_no_verdict():
+    """Coins decide the actions, so both differences are 0. TD alone would give about -1.4."""
     flights = pl.read_csv(FLIGHTS)
     flights = flights.with_columns(coin=np.random.default_rng(0).integers(2, size=len(flights)))
     options = {"action": "coin", "propensity": "half", "ridge": 10.0}
     options["policy"] = {"heads": "always:0", "tails": "always:1"}
     config = FLIGHTS.with_name("flights-wide.toml")
     policies = hftd.evaluate(flights.with_columns(half=0.5), config=config, **options).policies
-    bias = abs(np.mean([own.difference for own in policies]))
-    assert bias > 1
     for policy in policies:
-        assert policy.verdict == "unclear"
-        assert 0.6 * bias < policy.difference_se < 1.5 * bias
-        assert any("biases its value by about -" in warning for warning in policy.warnings)
+        assert (policy.verdict, policy.estimates["td"]) == ("unclear", None)
+        assert policy.difference is None or abs(policy.difference) < 3 * policy.difference_se

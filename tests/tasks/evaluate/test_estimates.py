@@ -32,8 +32,12 @@ WIDE["categorical"] = ["tag"]
 def assert_near_truth(result, **scope):
     for policy in result.policies:
         truth = value(CANDIDATES[policy.name], **scope)
+        assert policy.headline
         for name, estimate in policy.estimates.items():
-            assert abs(estimate - truth) < 3.5 * policy.estimates_se[name], (policy.name, name)
+            assert estimate is None or abs(estimate - truth) < 3.5 * policy.estimates_se[name], (
+                policy.name,
+                name,
+            )
 
 
 @pytest.mark.parametrize(
@@ -89,7 +93,7 @@ def test_td_and_importance_sampling_are_those_of_a_plain_loop():
         ratios += list(ratio)
         weights.append(ratio.prod())
         returns.append(0.9 ** np.arange(len(rows)) @ rows["reward"].to_numpy())
-    (soft,) = hftd.evaluate(LOG, **SOFT).policies
+    (soft,) = hftd.evaluate(LOG, **SOFT, trace=0).policies
     assert soft.value == pytest.approx(start @ np.linalg.solve(A, b) / start.sum())
     assert soft.estimates["importance_sampling"] == pytest.approx(np.average(returns, 0, weights))
     assert soft.effective_episodes == pytest.approx(sum(weights) ** 2 / np.dot(weights, weights))
@@ -117,6 +121,7 @@ def test_a_period_has_one_ratio_however_it_is_cut():
 )
 def test_the_logged_policy_gets_the_fits_value_and_no_difference(options):
     log = decision_log(100, lost=0.1)
+    options = {"trace": 0} | options
     fit = hftd.fit(log, **FIT | options)
     result = hftd.evaluate(log, **EVALUATION | options | {"policy": {"same": "probability:chance"}})
     (same,) = result.policies
@@ -143,7 +148,7 @@ def test_standard_errors_are_those_of_the_jackknife(cluster):
 @pytest.mark.parametrize("propensity", ["chance", None])
 def test_a_wide_evaluation_is_the_narrow_one(propensity, monkeypatch):
     monkeypatch.setattr("hftd.td.wide_system.BLOCK_FEATURES", 8)
-    options = SOFT | WIDE | {"propensity": propensity, "by": "state"}
+    options = SOFT | WIDE | {"propensity": propensity, "by": "state", "trace": 0}
     (wide,) = hftd.evaluate(LOG, **options, tolerance=1e-6).policies
     (narrow,) = hftd.evaluate(LOG, **options | {"method": "lstd"}).policies
     for one, other in zip([wide, *wide.groups], [narrow, *narrow.groups], strict=True):
@@ -182,15 +187,15 @@ def test_a_function_is_the_rule_that_it_computes(kind, tmp_path):
 @given(st.integers(0, 1000), st.floats(0.01, 100), st.booleans())
 def test_units_scale_every_estimate_and_one_site_is_as_good_as_three(seed, unit, censors):
     log = decision_log(30, seed, lost=0.1 * censors)
-    (plain,) = hftd.evaluate(log, **SOFT).policies
-    (scaled,) = hftd.evaluate(log.with_columns(pl.col("reward") * unit), **SOFT).policies
+    (plain,) = hftd.evaluate(log, **SOFT, trace=0).policies
+    (scaled,) = hftd.evaluate(log.with_columns(pl.col("reward") * unit), **SOFT, trace=0).policies
     assert scaled.estimates == pytest.approx(
         {k: v and v * unit for k, v in plain.estimates.items()}
     )
     assert scaled.difference_se == pytest.approx(plain.difference_se * unit)
     pooled = log.with_columns(episode=pl.format("{}{}", "site", "episode"), site=pl.lit("all"))
-    (merged,) = hftd.evaluate(pooled, **SOFT).policies
-    assert merged.difference == pytest.approx(plain.difference)
+    (merged,) = hftd.evaluate(pooled, **SOFT, trace=0).policies
+    assert merged.estimates["td"] == pytest.approx(plain.estimates["td"])
     assert merged.effective_episodes == pytest.approx(plain.effective_episodes)
 
 
@@ -214,5 +219,8 @@ def test_many_states_without_support_are_solved_exactly():
     A = np.diag(np.bincount(state, weights))
     np.add.at(A, (state, np.roll(state, -1)), -weights * goes_on)
     values = np.linalg.solve(A, np.bincount(state, weights * log["survived"].to_numpy()))
-    (untreated,) = hftd.evaluate(config=config, policy={"untreated": "always:0"}).policies
-    assert untreated.value == pytest.approx(values[state[log["step"] == 0]].mean(), abs=1e-4)
+    (untreated,) = hftd.evaluate(config=config, policy={"untreated": "always:0"}, trace=0).policies
+    assert untreated.value is None
+    assert untreated.estimates["td"] == pytest.approx(
+        values[state[log["step"] == 0]].mean(), abs=1e-4
+    )

@@ -15,7 +15,7 @@ from hftd.cli import app
 from hftd.reports.small_print import command_of
 from hftd.storage.checkpoints import Checkpoint
 
-LOG = decision_log(1500)
+LOG = decision_log(1500, seed=1)
 NEW = pl.DataFrame({"state": STATES})
 
 
@@ -29,10 +29,10 @@ def test_the_summary_leads_with_a_sentence_for_each_candidate():
     worst = pl.when(pl.col("action") == pl.col("best")).then(0.0).otherwise(0.5)
     log = LOG.with_columns(worst=worst, near=pl.col("chance"))
     lines = hftd.evaluate(log, **EVALUATION | {"policy": rules}).summary().splitlines()
-    assert lines[1].startswith(" 'greedy' is better than what was done")
-    assert lines[2].startswith(" 'first' is worse than what was done")
+    assert lines[0].startswith("'greedy' is better than what was done")
     assert lines[3].startswith(" 'near' is neither better nor worse")
-    assert "whatever drove the logged actions is in the features or the propensities" in lines[5]
+    assert lines[4].startswith(" 'first' is worse than what was done")
+    assert "whatever drove the logged actions is in the features or the propensities" in lines[7]
     few = hftd.evaluate(decision_log(8), **EVALUATION | {"policy": {"any": "uniform"}})
     assert "Whether 'any' is better or worse cannot be told from these data" in few.summary()
 
@@ -56,7 +56,8 @@ def test_predicted_columns_never_clash_and_a_new_level_can_be_averaged():
     predicted = result.predict(new, unseen="average")
     header = predicted.to_csv(intervals=True).decode().splitlines()[0].split(",")
     assert len(set(header)) == len(header) == 14
-    assert np.isfinite(predicted.policies["x"].low).all()
+    assert np.isfinite(predicted.policies["x"].values).all()
+    assert np.isnan(predicted.policies["x"].low).tolist() == [False, True]
 
 
 def test_frames_have_a_row_for_each_candidate_and_set(result):

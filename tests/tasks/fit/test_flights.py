@@ -80,7 +80,7 @@ def test_too_few_rounds_are_reported(flights):
 
 
 def test_the_held_out_table():
-    smallest, everyone = hftd.fit(config=FLIGHTS_CONFIG, holdout="day>7").holdout.groups
+    smallest, everyone = hftd.fit(config=FLIGHTS_CONFIG, holdout="day>7", trace=0).holdout.groups
     assert smallest.name == "the 4 smallest (AS, F9, HA, YV)"
     table = [
         [round(x, 1) for x in (row.shared, row.own, row.constant)] for row in (smallest, everyone)

@@ -17,14 +17,10 @@ def fitted(case, **changes):
     ("case", "words"),
     [
         (cases.features_miss_the_state, "far from the mean return.*--trace"),
-        (cases.every_return_is_1, "far from the mean return, 1\\."),
-        (cases.a_site_of_four_patients, "fewer than 10 episodes for site '4'"),
-        (cases.a_group_of_five, "fewer than 10 episodes for arm=true"),
-        (cases.a_level_of_three_rows, "fewer than 10 times.*ward=b"),
+        (cases.every_return_is_1, "far from the mean return, 1:"),
         (cases.one_cluster_holds_half, "A few large clusters"),
         (cases.lognormal_costs, "rare or extreme returns"),
         (cases.events_in_1_of_100, "rare or extreme returns"),
-        (cases.negative_lifetimes, r"outside the range of the returns \(at least 0\)"),
         (cases.informative_censoring, "are censored. All figures assume"),
     ],
 )
@@ -43,13 +39,26 @@ def test_a_trace_mends_the_misfit():
     assert result.warnings == []
 
 
-def test_more_than_ten_years_out_of_ten():
-    fitness = np.linspace(0, 1, 200)
-    data = pl.DataFrame({"fitness": fitness, "years": np.minimum(10, 2 + 14 * fitness)})
-    options = {"episode": "index", "reward": "years", "features": ["fitness"], "ends": "terminal"}
-    result = hftd.fit(data.with_row_index(), **options, gamma=1, method="lstd")
-    assert "outside the range of the returns (0 to 10)" in result.warnings[0]
-    assert "(0 to 10): 1." in result.predict(pl.DataFrame({"fitness": [0.5, 1]})).warnings[0]
+def test_a_small_set_borrows_its_variance_from_all():
+    result = fitted(cases.a_group_of_five)
+    many, five = result.groups
+    assert five.mean_return_se**2 >= 0.5 * result.mean_return_se**2 * 305 / 5
+    assert five.difference_se == pytest.approx(np.hypot(five.mean_return_se, many.mean_return_se))
+
+
+@pytest.mark.parametrize(("base", "with_errors"), [("a", ["intercept"]), ("b", [])])
+def test_a_level_of_three_rows_has_no_interval(base, with_errors):
+    result = fitted(cases.a_level_of_three_rows, reference={"ward": base})
+    assert list(result.coefficient_se) == with_errors
+    errors = result.predict(pl.DataFrame({"ward": ["a", "b"]})).standard_errors
+    assert np.isnan(errors).tolist() == [False, True]
+    assert any("fewer than 10 times" in note for note in result.notes)
+
+
+def test_a_groups_start_value_is_a_possible_one():
+    result = fitted(cases.negative_lifetimes)
+    assert result.predict(pl.DataFrame({"x": [3.75]}), raw=True).values[0] < 0
+    assert result.groups[-1].start_value == 0
 
 
 def test_a_site_without_events_gets_a_warning_and_no_excess_without_error():

@@ -36,13 +36,19 @@ def test_values_depend_on_the_time_left(first_step):
     data = data.with_columns(pl.col("year") + first_step, pay=1 + pl.col("id") % 2)
     options = {"episode": "id", "order": "year", "reward": "pay", "features": ["pay"], "gamma": 1}
     result = hftd.fit(data, **options, ends="censored", horizon=10, method="lstd")
-    rows = pl.DataFrame({"pay": [1, 2, 2, 2], "year": [0, 4, None, 10]})
+    rows = pl.DataFrame({"pay": [1, 2, 2, 2], "year": [0, 4, 0, 10]})
     written = rows.with_columns(pl.col("year") + first_step)
     assert result.predict(written).values == pytest.approx([10, 12, 20, 0])
     assert result.predict(rows.rename({"year": "t"}), time="t").values == pytest.approx(
         [10, 12, 20, 0]
     )
-    assert result.predict(rows.drop("year")).values == pytest.approx([10, 20, 20, 20])
+    assert result.predict(written, at_start=True).values == pytest.approx([10, 20, 20, 20])
+    with pytest.raises(hftd.InputError, match=r"lack the column 'year'.*--at-start"):
+        result.predict(rows.drop("year"))
+    with pytest.raises(hftd.InputError, match=r"row 2.*time is missing.*--at-start"):
+        result.predict(pl.DataFrame({"pay": 1, "year": [1, None]}))
+    with pytest.raises(hftd.InputError, match="Give one of them"):
+        result.predict(written, time="year", at_start=True)
     with pytest.raises(hftd.InputError, match="before the episode's start"):
         result.predict(pl.DataFrame({"pay": [1], "year": [-1]}))
 
@@ -50,9 +56,8 @@ def test_values_depend_on_the_time_left(first_step):
 def test_an_order_that_is_no_elapsed_time_is_not_taken_for_one():
     data = small_log(episodes=30).with_columns(step=pl.col("step") + pl.col("episode"))
     result = hftd.fit(data, **SOLVED, horizon=3)
-    predicted = result.predict(data)
-    assert np.array_equal(predicted.values, result.predict(data.drop("step")).values)
-    assert "--time" in predicted.warnings[0]
+    with pytest.raises(hftd.InputError, match=r"'step' is not that time.*--time.*--at-start"):
+        result.predict(data)
 
 
 def test_a_rate_accrues_and_a_reward_comes_at_the_stop():

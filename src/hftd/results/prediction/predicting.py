@@ -172,6 +172,7 @@ def valuation(
 
     if options.at_start:
         values += model.start_shift
+        errors = None if errors is None else np.hypot(errors, model.start_shift_se)
 
     warnings = list(_about_new_levels(new_levels, int(is_new.sum()), unseen, model))
     is_empty = is_new & (unseen == "empty")

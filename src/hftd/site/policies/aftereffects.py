@@ -30,8 +30,9 @@ TRACES = (1.0, 0.8, 0.95, 1.0)
 # Each lag under the candidate's errors, each lag of the actions under the logged, and those sums.
 TESTS = 2 * LAGS + len(TRACES)
 
-# For each test, its sum in the units of a value, and then the replicates of that sum's error.
-Aftereffects = Annotated[Floats, Shape(TESTS, 1 + REPLICATES)]
+# For each test, in the units of a value: its sum, the most that overfitting may have added to
+# that, and the replicates of its error.
+Aftereffects = Annotated[Floats, Shape(TESTS, 2 + REPLICATES)]
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class ModelErrors:
         return moves
 
     def weighted_sum(self, weights: Floats) -> Floats:
-        """Return Σ weight × TD error, and the replicates of its error."""
+        """Return Σ weight × TD error, as a row of `Aftereffects`."""
         rows = self.scores.rows
         transitions = rows.transitions
         into = np.bincount(transitions.next_state, weights * transitions.discount, rows.log.rows)
@@ -62,7 +63,7 @@ class ModelErrors:
         terms = weights * self._td_errors
         by_cluster = np.bincount(self._cluster, terms, cluster_count(rows))
         errors = by_cluster @ cluster_signs(rows) + (rows.phi.T @ by_value) @ self.replicates
-        return np.append(terms.sum() - by_value @ self.moves_by_own_cluster, errors)
+        return np.append([terms.sum(), by_value @ self.moves_by_own_cluster], errors)
 
     @cached_property
     def _td_errors(self) -> Floats:
@@ -99,6 +100,13 @@ def aftereffects(candidate: ModelErrors, logged: ModelErrors, episodes: int) -> 
     with_logged.append(earlier_sums(surprises * rows.ratios.decides[state], discounts))
     with_logged += [earlier_sums(of_actions, trace * discounts) for trace in TRACES[1:]]
     return np.array([*sums, *map(logged.weighted_sum, with_logged)])
+
+
+def without_overfitting(tests: Floats) -> Floats:
+    """Return each test's sum, as near 0 as overfitting may have moved it, and its replicates."""
+    sums, overfitting = tests[:, :2].T
+    ends = np.sort([sums, sums - overfitting], axis=0)
+    return np.column_stack([np.clip(0.0, *ends), tests[:, 2:]])
 
 
 def _passed_on(values: Floats, links: Floats) -> Floats:

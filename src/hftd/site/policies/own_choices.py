@@ -13,7 +13,8 @@ def own_coefficients(log: SiteLog, phi: Any, actions: Actions) -> Floats:
     """Return the most probable ones. They have no rows if sites act alike."""
     from scipy.optimize import minimize
 
-    pooled, variances = actions.coefficients, actions.own_variances
+    pooled = actions.coefficients
+    variances = actions.own_variances
     if pooled is None or variances is None:
         return np.zeros((0, len(actions.names)))
     shape = (len(variances), len(actions.names))

@@ -9,7 +9,7 @@ import numpy as np
 from hftd.protocol.fields import Count, NonNegative, Shape
 from hftd.protocol.parts import Part, sum_of
 from hftd.site.moments import TDSums
-from hftd.site.policies.ratios import FOLDS
+from hftd.site.policies.ratios import FOLDS, HIGHEST_LOGARITHM
 from hftd.site.problem import TDProblem
 from hftd.site.rows import Rows
 from hftd.site.site import SumOverRows
@@ -35,6 +35,7 @@ class Support(Part):
         products: Σ w over the episodes.
         product_squares: Σ w².
         peak_squares: Σ of the square of each episode's largest product so far.
+        expected_squares: What Σ w² would be on average, given how many decisions each episode has.
     """
 
     decisions: ByPropensity
@@ -46,6 +47,7 @@ class Support(Part):
     products: NonNegative
     product_squares: NonNegative
     peak_squares: NonNegative
+    expected_squares: NonNegative
 
     @classmethod
     def of(cls, rows: Rows, candidate: int) -> "Support":
@@ -56,6 +58,8 @@ class Support(Part):
         so_far = rows.ratios.products(candidate, rows.log)
         products = so_far[rows.log.lasts]
         peaks = np.maximum.reduceat(so_far, rows.log.starts)
+        growth = math.log(max(1.0, float(weights @ weights) / max(1, len(weights))))
+        lengths = np.add.reduceat(decides.astype(float), rows.log.starts)
         return cls(
             decisions=np.bincount(classes, minlength=len(OVERLAP_EDGES)).astype(float),
             ratios=np.bincount(classes, ratios, len(OVERLAP_EDGES)).astype(float),
@@ -66,6 +70,7 @@ class Support(Part):
             products=float(products.sum()),
             product_squares=float(products @ products),
             peak_squares=float(peaks @ peaks),
+            expected_squares=float(np.exp(np.minimum(growth * lengths, HIGHEST_LOGARITHM)).sum()),
         )
 
     @property

@@ -13,6 +13,7 @@ from hftd.site.rows import Rows
 from hftd.site.systems.effort import NEAR_ENOUGH, Workload, effort_for
 from hftd.site.systems.sparse_operator import SparseOperator, SparseRows
 from hftd.site.systems.system import PlainSums, SiteSystem
+from hftd.td.linear_system import NEARLY_ZERO
 from hftd.td.wide_solver import WideSolver
 from hftd.td.wide_system import WideSystem, choose_block
 from hftd.types import Floats, Ints
@@ -77,7 +78,14 @@ class ProductSystem(SiteSystem):
         return self.in_design(solver.solutions.T) if is_near and not solver.diverged else None
 
     def solution(self) -> Floats | None:
-        zeros = np.zeros(self.rows.design.size)
+        design = self.rows.design
+        block, block_A = self._block
+        is_plain = (design.kept & ~design.penalized)[self.features[block]]
+        squares = self.operator.squares[block]
+        # No ridge bounds a plain feature, such as the intercept where no episode ends.
+        if (is_plain & (squares > 0) & (block_A.diagonal() <= NEARLY_ZERO * squares)).any():
+            return None
+        zeros = np.zeros(design.size)
         model = self.corrections(zeros, np.zeros(1), zeros, Accuracy.MODEL)
         return None if model is None else model.to_array()[:, 0]
 

@@ -16,6 +16,7 @@ from hftd.inference.pooling import Pooled
 from hftd.inference.propensities import Propensities
 from hftd.inference.sandwich import Sandwich
 from hftd.protocol.sites import Answers
+from hftd.site.policies.aftereffects import without_overfitting
 from hftd.site.policies.corrections import Corrections, ModelCorrections
 from hftd.site.scores import ValueModel
 from hftd.site.setup import model_key
@@ -157,10 +158,11 @@ def estimate_candidates(
     found = []
     for candidate in models.candidates:
         key = model_key(candidate.model.policy)
+        overfitting = sums[key].bias - of_logged.bias
         ridges = pooled.equations.ridges
-        bias = (
-            sums[key].bias - of_logged.bias + candidate.shrinkage(ridges) - logged.shrinkage(ridges)
-        )
+        shrinkage = candidate.shrinkage(ridges) - logged.shrinkage(ridges)
+        # Noise in the coefficients shows as shrinkage too, so the two must not cancel.
+        bias = np.copysign(np.hypot(overfitting, shrinkage), overfitting + shrinkage)
         sandwich = replace(sandwiches[key], biases={candidate.model.policy: bias})
         variance = _hidden_variance(propensities, sums[key], of_logged)
         scale = _scale_for(variance, models.sets[EVERYONE], sandwich.roots[None])
@@ -176,7 +178,7 @@ def estimate_candidates(
                 contrast,
                 sandwich,
                 models.sets,
-                tests,
+                without_overfitting(tests),
                 scale,
                 rounding,
             )

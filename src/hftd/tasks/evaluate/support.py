@@ -20,7 +20,10 @@ SUPPORT_IN_ERRORS = 3
 FEW_EFFECTIVE_DECISIONS = 20
 # With fewer effective episodes, an estimate's own standard error is no guide.
 FEWEST_FOR_DOUBLY_ROBUST = 20
-FEWEST_FOR_IMPORTANCE_SAMPLING = 100
+FEWEST_FOR_IMPORTANCE_SAMPLING = 150
+EVEN_SHARE = 0.4
+# Heavy tails leave fewer degrees of freedom only where one or two episodes decide an estimate.
+FEWEST_DEGREES = 4
 # A standard error includes the bias, which at this share is as large as the noise.
 BIAS_IN_ERRORS = 0.7
 # A check that is so far from TD contradicts it.
@@ -137,13 +140,14 @@ def _trusted_checks(estimates: CandidateEstimates) -> list[Estimator]:
     checks: list[Estimator] = []
     # A huge weight on the way counts even if later ratios bring it down again.
     effective = min(support.effective_episodes, episodes**2 / (support.peak_squares or math.inf))
-    if is_enough(effective, episodes) and overall.difference.mean_return is not None:
+    difference = overall.difference
+    is_dominated = difference.degrees < min(FEWEST_DEGREES, (difference.clusters - 1) / 2)
+    if is_enough(effective, episodes) and difference.mean_return is not None and not is_dominated:
         checks.append("doubly_robust")
-    sampled = overall.importance_sampling
-    is_even = support.effective_episodes >= episodes / 2
-    if is_even or (
-        support.effective_episodes >= FEWEST_FOR_IMPORTANCE_SAMPLING and not sampled.lopsided
-    ):
+    # Without a model, nothing stands in for long episodes that the sample happens to lack.
+    expected = min(support.effective_episodes, episodes**2 / support.expected_squares)
+    is_even = support.effective_episodes >= EVEN_SHARE * episodes
+    if is_even or expected >= FEWEST_FOR_IMPORTANCE_SAMPLING:
         checks.append("importance_sampling")
     return checks
 

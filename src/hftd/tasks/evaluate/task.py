@@ -92,9 +92,9 @@ def _coordinate(pooled: Pooled, progress: Progress) -> Outcome[Evaluation]:
     of_logged = estimate_fit(pooled, logged, shared=None)
     fit = fit_result(of_logged)
 
-    if pooled.equations is not pooled.first_equations:
+    if untraced := pooled.untraced:
         # A trace would multiply a candidate's ratios, so the policies are compared without one.
-        pooled = pooled.with_first_trace
+        pooled = replace(pooled, setup=untraced.setup, equations=untraced)
         logged = fit_model(pooled)
     if logged.flaw:
         raise DivergenceError(logged.flaw)

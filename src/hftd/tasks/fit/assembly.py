@@ -175,6 +175,7 @@ def _model(estimates: FitEstimates) -> Model:
         flaw=estimates.logged.flaw,
         several_rows=pooled.description.transitions > pooled.description.episodes,
         start_shift=estimates.start_shift,
+        start_shift_se=estimates.start_shift_se,
         level_shares=level_shares(design, typical_row),
         return_range=estimates.return_range,
         imputes=options.missing == "impute",

@@ -101,6 +101,10 @@ class FitEstimates:
         is_shifted = start_values.may_shift(self.pooled) and self.has_misfit
         return is_shifted * (self._overall.excess or 0.0)
 
+    @property
+    def start_shift_se(self) -> float:
+        return (self._overall.excess_se or 0.0) if self.start_shift else 0.0
+
     @cached_property
     def _overall(self) -> SetFigures:
         return self._as_fitted(EVERYONE)
@@ -118,7 +122,7 @@ class FitEstimates:
         overall = self._overall
         figures = self._as_fitted(key).borrowing(overall.episodes, overall.mean_return_se)
         if self.start_shift:
-            figures = start_values.shifted(figures, self.start_shift, overall.excess_se)
+            figures = start_values.shifted(figures, self.start_shift, self.start_shift_se)
         return start_values.within(figures, self.return_range)
 
 

@@ -24,7 +24,7 @@ def shared_fit(pooled: Pooled, logged: LoggedModel) -> SharedFit | None:
     A model that is no answer is not scored.
     """
     training = pooled.moments.training
-    if logged.flaw or not (training or pooled.options.personalize):
+    if not (training or pooled.options.personalize):
         return None
     shared = SharedFit(
         problem=pooled.problem,

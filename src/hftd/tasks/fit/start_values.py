@@ -61,9 +61,9 @@ def may_shift(pooled: Pooled) -> bool:
     return is_free and bool(pooled.problem.trace or not pooled.description.censored_episodes)
 
 
-def shifted(figures: SetFigures, shift: float, shift_error: float | None) -> SetFigures:
+def shifted(figures: SetFigures, shift: float, shift_error: float) -> SetFigures:
     error = figures.start_value_se
-    error = None if error is None else math.hypot(error, shift_error or 0.0)
+    error = None if error is None else math.hypot(error, shift_error)
     return replace(figures, start_value=figures.start_value + shift, start_value_se=error)
 
 
