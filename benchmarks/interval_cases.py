@@ -44,15 +44,14 @@ def with_noise(generator, log):
     return log.with_columns(x=generator.normal(size=len(log)))
 
 
-def features_miss_the_state(generator, trace=0):
+def features_miss_the_state(generator, trace="auto"):
     """A stay costs 1 a step, and pays 8 on its fifth. The features do not show the step."""
     _, step, log = episodes_of(np.full(300, 5))
     log = log.with_columns(reward=np.where(step == 4, 8, -1) + generator.normal(size=len(step)))
     truth = 8 * 0.9**4 - sum(0.9**step for step in range(4))
     options = {**STEPS, "gamma": 0.9, "ends": "terminal", "trace": trace}
-    if trace:
-        log = log.with_columns(x=step == 0)
-    return Trial(log if trace else with_noise(generator, log), options, {"start_value": truth})
+    log = log.with_columns(x=step == 0) if trace == 1 else with_noise(generator, log)
+    return Trial(log, options, {"start_value": truth})
 
 
 def the_same_with_a_trace_and_a_flag_for_the_start(generator):

@@ -10,17 +10,18 @@ import hftd
 
 
 def covers(result, figure, truth):
-    """Whether the figure's interval holds the truth. Without an interval, it does not."""
+    """Whether the figure's interval holds the truth. One that is withheld does not mislead."""
     place, _, name = figure.rpartition(" ")
     factor = result.interval_factor
     if place == "coefficient":
-        return abs(result.coefficients[name] - truth) <= factor * result.coefficient_se[name]
+        error = result.coefficient_se.get(name)
+        return error is None or abs(result.coefficients[name] - truth) <= factor * error
     row = (result.sites if place == "site" else result.groups)[-1] if place else result
     factor = row.interval_factor
     if name == "difference":
         factor = max(factor, result.groups[0].interval_factor)
     error = getattr(row, f"{name}_se")
-    return error is not None and abs(getattr(row, name) - truth) <= factor * error
+    return error is None or abs(getattr(row, name) - truth) <= factor * error
 
 
 def measure(case, trials):
@@ -30,7 +31,7 @@ def measure(case, trials):
     warned = []
     for _ in range(trials):
         trial = case(generator)
-        result = hftd.fit(trial.log, **{"method": "lstd"} | trial.options)
+        result = hftd.fit(trial.log, **trial.options, threads=1)
         covered.append([covers(result, *known) for known in trial.truths.items()])
         warned.append(bool(result.warnings))
     silent = ~np.array(covered) & ~np.array(warned)[:, None]

@@ -1,4 +1,4 @@
-"""Evaluations against exact values: errors, intervals and warnings, and SCOPE-RL beside them."""
+"""Evaluations against exact values: errors, intervals and verdicts, and SCOPE-RL beside them."""
 
 import argparse
 import json
@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 import sepsis
 from scipy.special import expit
+from tables import print_header, print_row
 
 import hftd
 
@@ -22,28 +23,25 @@ ESTIMATES = ("td", "doubly_robust", "importance_sampling")
 EVERY_STATE = {"features": ["state"], "categorical": ["state"], "propensity": "propensity"}
 
 
-def print_row(*cells):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def print_header(*cells):
-    print()
-    print_row(*cells)
-    print_row(*["---"] * len(cells))
-
-
-def root_mean_square(errors):
-    return float(np.sqrt(np.mean(np.square(errors))))
+def error_of(values, truth):
+    """The root mean square over the trials that have a value, with their share if not all do."""
+    given = [value for value in values if value is not None]
+    if not given:
+        return "none"
+    share = f" ({len(given) / len(values):.0%})" if len(given) < len(values) else ""
+    return f"{np.sqrt(np.mean(np.square(np.subtract(given, truth)))):.4f}{share}"
 
 
 def coverage(policies, figure, truth):
-    errors = np.array([getattr(own, figure) - truth for own in policies])
-    halves = [own.interval_factor * getattr(own, f"{figure}_se") for own in policies]
-    return f"{np.mean(abs(errors) <= halves):.1%}"
+    """Among the trials that have a value."""
+    valued = [own for own in policies if own.headline]
+    errors = np.array([getattr(own, figure) - truth for own in valued])
+    halves = [own.interval_factor * getattr(own, f"{figure}_se") for own in valued]
+    return f"{np.mean(abs(errors) <= halves):.1%}" if valued else "none"
 
 
-def flagged(policies, words="disagree"):
-    return np.mean([any(words in text for text in own.warnings) for own in policies])
+def share_with(policies, field, value):
+    return f"{np.mean([getattr(own, field) == value for own in policies]):.1%}"
 
 
 def sepsis_trials(trials, strengths, **options):
@@ -60,19 +58,20 @@ def sepsis_trials(trials, strengths, **options):
 
 def on_sepsis(trials, strengths=STRENGTHS, **options):
     results = [result.policies for _, result, _ in sepsis_trials(trials, strengths, **options)]
-    figures = ("value covered", "difference covered", "disagreement flagged")
-    print_header("tilt", "true value", "effective episodes", *ESTIMATES, *figures)
+    figures = ("value covered", "difference covered", "td leads", "called better")
+    print_header("tilt", "true value", "effective episodes", "headline", *ESTIMATES, *figures)
     for strength, policies in zip(strengths, zip(*results, strict=True), strict=True):
         truth = sepsis.value(sepsis.tilted(strength))
-        errors = [[own.estimates[name] - truth for own in policies] for name in ESTIMATES]
         print_row(
             strength,
             f"{truth:.4f}",
             f"{np.median([own.effective_episodes for own in policies]):,.0f}",
-            *(f"{root_mean_square(own):.4f}" for own in errors),
+            error_of([own.value for own in policies], truth),
+            *(error_of([own.estimates[name] for own in policies], truth) for name in ESTIMATES),
             coverage(policies, "value", truth),
             coverage(policies, "difference", truth - sepsis.value(sepsis.tables().expert)),
-            f"{flagged(policies):.1%}",
+            share_with(policies, "headline", "td"),
+            share_with(policies, "verdict", "better"),
         )
 
 
@@ -81,11 +80,11 @@ def known_propensities(arguments):
 
 
 def estimated_propensities(arguments):
-    on_sepsis(arguments.trials or 100, (0, *STRENGTHS), **EVERY_STATE | {"propensity": None})
+    on_sepsis(arguments.trials or 50, (0, *STRENGTHS), **EVERY_STATE | {"propensity": None})
 
 
 def sofa_score_alone(arguments):
-    on_sepsis(arguments.trials or 200, features=["sofa"], propensity="propensity")
+    on_sepsis(arguments.trials or 100, features=["sofa"], propensity="propensity")
 
 
 def poor_features(arguments):
@@ -95,8 +94,8 @@ def poor_features(arguments):
 
     config = EXAMPLES / "repairs.toml"
     truths = {"early": exact_profit([0, 1, 1]), "never": exact_profit([0, 0, 0])}
-    logs = [repairs(seed) for seed in range(arguments.trials or 400)]
-    print_header("features", "candidate", "bias of td", "covered", "disagreement flagged")
+    logs = [repairs(seed) for seed in range(arguments.trials or 200)]
+    print_header("features", "candidate", "error", "covered", "doubly robust leads")
     for features in (["wear"], ["if_worn"], []):
         results = [hftd.evaluate(log, config=config, features=features) for log in logs]
         for name, truth in truths.items():
@@ -104,9 +103,9 @@ def poor_features(arguments):
             print_row(
                 ", ".join(features) or "none",
                 name,
-                f"{np.mean([own.value for own in policies]) - truth:.2f}",
+                error_of([own.value for own in policies], truth),
                 coverage(policies, "value", truth),
-                f"{flagged(policies):.1%}",
+                share_with(policies, "headline", "doubly_robust"),
             )
 
 
@@ -115,21 +114,16 @@ def wide_model(arguments):
     flights = pl.read_csv(EXAMPLES / "flights.csv.gz").with_columns(half=0.5)
     options = {"action": "coin", "propensity": "half", "policy": {"heads": "always:0"}}
     options["config"] = EXAMPLES / "flights-wide.toml"
-    print_header(
-        "ridge", "mean difference", "its spread", "std. error", "covered", "warned of bias"
-    )
+    print_header("ridge", "error of the difference", "covered", "a verdict")
     for ridge in (100.0, 10.0):
         policies = []
-        for trial in range(arguments.trials or 50):
+        for trial in range(arguments.trials or 30):
             coins = np.random.default_rng(trial).integers(2, size=len(flights))
             result = hftd.evaluate(flights.with_columns(coin=coins), **options, ridge=ridge)
             policies += result.policies
-        differences = [own.difference for own in policies]
-        errors = [own.difference_se for own in policies]
-        figures = (np.mean(differences), np.std(differences), np.mean(errors))
-        cells = [f"{own:.2f}" for own in figures]
-        warned = f"{flagged(policies, 'biases its value'):.0%}"
-        print_row(f"{ridge:g}", *cells, coverage(policies, "difference", 0), warned)
+        error = error_of([own.difference for own in policies], 0)
+        judged = np.mean([own.verdict != "unclear" for own in policies])
+        print_row(f"{ridge:g}", error, coverage(policies, "difference", 0), f"{judged:.0%}")
 
 
 def one_decision(arguments):
@@ -152,7 +146,7 @@ def one_decision(arguments):
     options |= {"features": ["severity"], "action": "treated", "policy": rules}
     print_header("propensities", "candidate", "value covered", "difference covered", "warned")
     for propensity in ("propensity", None):
-        logs = (patients(np.random.default_rng(k), 2000) for k in range(arguments.trials or 1000))
+        logs = (patients(np.random.default_rng(k), 2000) for k in range(arguments.trials or 500))
         results = [hftd.evaluate(log, **options, propensity=propensity).policies for log in logs]
         for (name, truth), policies in zip(truths.items(), zip(*results, strict=True), strict=True):
             print_row(
@@ -177,14 +171,14 @@ def peer(arguments):
             command = [arguments.peer, script, Path(folder) / "rows.npz"]
             printed = subprocess.run(command, capture_output=True, check=True).stdout
             ours = {"values": [own.value for own in result.policies], "seconds": seconds}
-            runs.append({"hftd td": ours, **json.loads(printed.splitlines()[-1])})
+            runs.append({"hftd": ours, **json.loads(printed.splitlines()[-1])})
     truths = np.array([sepsis.value(policy) for policy in candidates])
-    our_seconds = np.median([run["hftd td"]["seconds"] for run in runs])
+    our_seconds = np.median([run["hftd"]["seconds"] for run in runs])
     print_header("estimator", *(f"tilt {own}" for own in STRENGTHS), "seconds", "times ours")
     for name in runs[0]:
-        errors = np.array([run[name]["values"] for run in runs]) - truths
+        values = zip(*(run[name]["values"] for run in runs), strict=True)
         seconds = np.median([run[name]["seconds"] for run in runs])
-        cells = [f"{root_mean_square(own):.4f}" for own in errors.T]
+        cells = [error_of(own, truth) for own, truth in zip(values, truths, strict=True)]
         print_row(name, *cells, f"{seconds:.2f}", f"{seconds / our_seconds:.1f}")
 
 

@@ -14,7 +14,7 @@ import polars as pl
 ROOT = Path(__file__).parent.parent
 FILE = ROOT / "src/hftd/examples/sepsis.csv.gz"
 PATIENTS = 6000
-SEED = 2
+SEED = 3
 STRENGTHS = {"guided": 30, "misguided": -30}
 SIGNIFICANT_DIGITS = 4
 

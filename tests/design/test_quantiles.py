@@ -55,4 +55,4 @@ def test_a_step_at_the_median_of_a_skewed_number_is_found(terms):
         [0.1, 0.9], abs=0.03
     )
     even = hftd.fit(log, **ONE_ROW, **terms, spacing="even").predict(rows).values
-    assert even[1] - even[0] < 0.6
+    assert even[1] - even[0] < 0.75

@@ -2,6 +2,7 @@
 
 import re
 
+import polars as pl
 import pytest
 from click.testing import CliRunner
 from decision_logs import EVALUATION, decision_log

@@ -45,7 +45,7 @@ class PublishedErrors:
         logged_theta: In an evaluation, the model that the candidates are compared with.
         logged_root: Its root, from the candidates' resamples.
         hidden_scales: By candidate, the multiple of that root that estimated propensities hide.
-        doubts: By candidate, what TD may lack.
+        doubts: By candidate, a standard error for what TD may lack.
         rounding: A difference between policies below this is none.
     """
 

@@ -78,6 +78,7 @@ class Preview(Summarised):
         rules: Its settings, in sentences.
         names: By column, the levels, actions and clusters whose names would be seen.
         bounds: The lowest and the highest return, where so many episodes share it that it is seen.
+        times: The times at which so many episodes are censored that they are seen.
         queries: For each: its `name`, how many `times` it was asked, the `numbers` and `bytes` of
             its largest answer, and whether that `leaves` "openly", "masked" or "not at all".
         withheld: What would be pooled or withheld, in sentences.
@@ -100,6 +101,7 @@ class Preview(Summarised):
     rules: list[str]
     names: dict[str, list[str]]
     bounds: list[float]
+    times: list[float]
     queries: list[Json]
     withheld: list[str]
     refusal: str | None
@@ -114,6 +116,9 @@ class Preview(Summarised):
         if bounds := self.bounds:
             shared = " and ".join(f"{bound:g}" for bound in bounds)
             names.append(f"the lowest or highest return, which many episodes share: {shared}")
+        if self.times:
+            times = listing((f"{time:g}" for time in self.times), MOST_NAMES)
+            names.append(f"times at which min_episodes episodes or more are censored: {times}")
         if self.queries:
             blocks.append(Points("Names that the coordinator would see", names or ["None."]))
             blocks.append(_query_table([QueryUse(**query) for query in self.queries]))
@@ -184,6 +189,7 @@ def preview(
             "With the other sites' rows, that may not happen."
         )
     moments = sites.answers.get(Moments.name)
+    description = sites.answers.get(Describe.name)
     names = _names(sites.answers, options)
     warnings += [warning for read in sites.accounts for warning in read.warning_texts]
     if settings.secure:
@@ -194,6 +200,7 @@ def preview(
         rules=list(_rules(settings)),
         names=names,
         bounds=sorted(moments.proposed_bounds) if moments else [],
+        times=sorted(description.times.censored_at) if description else [],
         queries=list(map(asdict, sites.queries.values())),
         withheld=_withheld(sites.answers),
         refusal=refusal,

@@ -28,7 +28,8 @@ def all_tables(
     assert options.policies is not None
     about_actions = _about_actions(result, options.policies, actions)
     caption = basis(result, len(policies[0].sites), about_actions)
-    sets = [_sets(policy, column) for column in [*options.by, None] for policy in policies]
+    valued = [policy for policy in policies if policy.headline]
+    sets = [_sets(policy, column) for column in [*options.by, None] for policy in valued]
     return [
         _headline(result, policies, logged, caption),
         _checks(policies, clips=bool(options.policies.clip)),

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hftd.display.blocks import LIMIT_95
 from hftd.inference.estimate import EVERYONE
 from hftd.site.policies.aftereffects import LAGS, TRACES
 from hftd.site.resampling import REPLICATES
@@ -29,7 +30,7 @@ class MultiStep:
     Attributes:
         lags: How many earlier ratios each TD error is multiplied by.
         correction: What that adds to TD's value and to its difference.
-        doubt: The largest effect that it may lack. The standard errors include it.
+        doubt: A standard error for an effect that it may lack. The other two include it.
     """
 
     lags: int
@@ -65,9 +66,10 @@ def fewest_lags(estimates: CandidateEstimates) -> MultiStep | None:
         is_suspicious = abs(effects) > SUSPICIOUS_IN_ERRORS * errors
         # However noisy, the sum of all late effects must not reverse a clear difference.
         difference = overall.difference.start_value + added[0]
-        is_clear = abs(difference) > 2 * difference_se
+        is_clear = abs(difference) > LIMIT_95 * difference_se
         is_suspicious[-1] |= is_clear and (difference + effects[-1]) * difference <= 0
-        doubt = float(abs(effects[is_suspicious]).max(initial=0.0))
+        # The interval then reaches as far as that of the estimate with the effect added.
+        doubt = float((abs(effects) / LIMIT_95 + errors)[is_suspicious].max(initial=0.0))
         widened = (math.hypot(error, doubt) for error in (value_se, difference_se))
         return MultiStep(lags, float(added[0]), doubt, *widened)
     return None

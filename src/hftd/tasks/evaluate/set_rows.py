@@ -26,7 +26,7 @@ class SetRows:
         model: The candidate's, with TD's degrees of freedom and the range of the returns.
         headline: The estimate that leads over all episodes.
         effective_share: Its effective episodes as a share of all; 0 without a doubly robust one.
-        doubt: What TD may lack. It counts as error.
+        doubt: A standard error for what TD may lack.
         rounding: A difference below this is none.
         sets: How many sites and groups there are.
     """
