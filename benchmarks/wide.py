@@ -39,7 +39,7 @@ UNTIL_TRAINED = [
     "-c",
     "import os, sys, hftd, hftd.inference.fitted as fitted\n"
     "fitted.Resample = lambda models: os._exit(0)\n"
-    "hftd.fit(sys.argv[1], config=sys.argv[2])",
+    "hftd.fit(sys.argv[1], config=sys.argv[2], trace=0)",
 ]
 
 
@@ -186,11 +186,11 @@ def ridge(folder):
 
         def scored(training=training, test=test, **options):
             result = hftd.fit(training, **options)
-            return round(error_of(result.predict(test).values, test), 3), result.ridge
+            return round(error_of(result.predict(test, raw=True).values, test), 3), result.ridge
 
         print(name)
         print("  constant", error_of(training["wait"].mean(), test))
-        print("  narrow", scored(config=MARCH.with_name("flights.toml")))
+        print("  narrow", scored(config=MARCH.with_name("flights.toml"), trace=0))
         print("  fixed", [scored(**FLIGHTS | {"ridge": own}) for own in FIXED_RIDGES])
         print("  auto, by seed", [scored(**FLIGHTS | {"ridge": "auto"}, seed=s) for s in range(5)])
         more = {"ridge": "auto", "interactions": FLIGHTS["interactions"] + MORE_TERMS}
@@ -209,7 +209,7 @@ def speed(folder):
             "fit", "--config", FLIGHTS_CONFIG, "--holdout=0.25"
         ),
         "hftd until trained": lambda: measured(year, FLIGHTS_CONFIG, program=UNTIL_TRAINED),
-        "hftd": lambda: measured("fit", year, "--config", FLIGHTS_CONFIG),
+        "hftd": lambda: measured("fit", year, "--config", FLIGHTS_CONFIG, "--trace=0"),
     }
     for variant in ("formed", "products"):
         # The loosest tolerance that comes within 0.1%.

@@ -20,12 +20,15 @@ MARCH = EXAMPLES / "flights.csv.gz"
 FLIGHTS_CONFIG = EXAMPLES / "flights-wide.toml"
 FLIGHTS = tomllib.loads(FLIGHTS_CONFIG.read_text())
 del FLIGHTS["data"]
+# The exact values and the peer are those of TD(0).
+FLIGHTS["trace"] = 0
 
 ROLES = {"site": "site", "episode": "episode", "order": "step", "reward": "reward"}
 CAR_TILES = {"columns": ["position", "velocity"], "low": [-1.2, -0.07], "high": [0.6, 0.07]}
-MOUNTAIN_CAR = ROLES | {"gamma": 1, "ends": "terminal", "ridge": 0.1}
+MOUNTAIN_CAR = ROLES | {"gamma": 1, "ends": "terminal", "ridge": 0.1, "trace": 0}
 MOUNTAIN_CAR["tiles"] = [CAR_TILES | {"tiles": 50, "tilings": 16}]
-FLEETS = ROLES | {"gamma": 0.9, "ends": "terminal", "ridge": 10, "features": ["load", "wear"]}
+FLEETS = ROLES | {"gamma": 0.9, "ends": "terminal", "ridge": 10, "trace": 0}
+FLEETS["features"] = ["load", "wear"]
 FLEETS |= {"categorical": ["vehicle", "route", "step"], "interactions": [["route", "step"]]}
 FLEET_EPISODE = 5
 
