@@ -103,3 +103,14 @@ def test_a_site_whose_own_rows_determine_no_model_is_not_scored(method):
     assert (last.own, last.sharing, result.holdout.groups[-1].own) == (None, "unclear", None)
     assert all(site.own > 0 for site in others)
     assert last.shared > 0
+
+
+def test_a_horizon_that_no_episode_comes_near_gives_no_values():
+    log = pl.DataFrame({"id": range(2000), "x": X, "years": 5 * CHANCE, "died": X > 1})
+    options = {"episode": "id", "stop": "years", "terminal": "died", "rate": 1, "gamma": 1}
+    result = hftd.fit(log, **options, horizon=10)
+    assert result.summary().startswith(
+        "The average time per episode, up to time 10, cannot be told"
+    )
+    with pytest.raises(hftd.InputError, match="No episode is followed up to the horizon of 10"):
+        result.predict(log)

@@ -169,7 +169,7 @@ def test_values_that_nothing_determines_are_an_error():
     with pytest.raises(hftd.DivergenceError, match="leave some values undetermined"):
         hftd.fit(log, **options, method="hftd-wide")
     assert (
-        "no answer, so it is not shown or scored. TD is unstable"
+        "no answer, so it is not shown. TD is unstable"
         in hftd.fit(log, **options, method="lstd").warnings[0]
     )
     with pytest.raises(hftd.DivergenceError, match="episodes must terminate"):

@@ -53,7 +53,7 @@ class LoggedModel(FittedModel):
     """The model of what was done. Training it has sent `training_bytes`.
 
     Attributes:
-        flaw: Why it is no answer, if the solver has stopped far from one.
+        flaw: Why it is no answer, if so.
     """
 
     spread: ValueSpread
@@ -103,7 +103,23 @@ def fit_model(pooled: Pooled, progress: Progress = lambda done, total: None) -> 
     was_asked_for = {"method", *TRAINING_OPTIONS} & pooled.options.changes().keys()
     if flaw and not was_asked_for:
         raise DivergenceError(flaw)
+    flaw = flaw or _lack_of_late_data(pooled)
     return LoggedModel(model, solution, sensitivity, spread, training_bytes, flaw)
+
+
+def _lack_of_late_data(pooled: Pooled) -> str | None:
+    """Where no episode was seen the model's values are 0, though some episodes go on there."""
+    design = pooled.design
+    moments = pooled.moments
+    if design.clock is None or moments.everyone.by_step.mean_return is not None:
+        return None
+    # Under a site's min_cell, late rows count as earlier ones.
+    if moments.td.squares[design.clock.levels(design.static_size)[-1]] or moments.withheld["times"]:
+        return None
+    return (
+        f"No episode is followed up to the horizon of {design.clock.horizon:g}, so nothing shows "
+        "what comes later. Choose a shorter --horizon."
+    )
 
 
 def _spread_from_matrices(pooled: Pooled, theta: Floats) -> ValueSpread:

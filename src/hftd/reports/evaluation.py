@@ -125,8 +125,9 @@ def _half_widths(rows: Sequence[PolicyResult | PolicySetResult]) -> list[float]:
 
 def _differences(axes: Axes, policies: list[PolicyResult], measure: str) -> None:
     axes.axvline(0, color="k", linestyle=":", linewidth=1)
+    valued = [(row, policy) for row, policy in enumerate(policies) if policy.headline]
     for verdict, index in LOOKS.items():
-        if places := [row for row, policy in enumerate(policies) if policy.verdict == verdict]:
+        if places := [row for row, policy in valued if policy.verdict == verdict]:
             judged = [policies[place] for place in places]
             differences = np.array([policy.difference for policy in judged], float)
             style = {"linestyle": "", "label": verdict, **look(index, 6)}
@@ -137,7 +138,8 @@ def _differences(axes: Axes, policies: list[PolicyResult], measure: str) -> None
             axes.text(0.5, row, "no value", transform=place, **NO_VALUE)
     name_rows(axes, [policy.name for policy in policies])
     finish(axes, f"difference in\n{measure}", "")
-    legend_above(axes, 3)
+    if valued:
+        legend_above(axes, 3)
     axes.figure.supxlabel(SHORT_ASSUMPTION, fontsize=8, style="italic")
 
 

@@ -108,12 +108,6 @@ class Model(Result):
         """The multiple of a standard error that is half the width of a 95% interval."""
         return interval_factor(self.degrees_of_freedom)
 
-    @property
-    def lacks_late_data(self) -> bool:
-        """Whether no episode was seen near the horizon, so that values leave out that time."""
-        clock = self.design.clock
-        return clock is not None and clock.levels(self.design.static_size)[-1] in self.unseen
-
     def standard_errors(self, gradients: Any) -> Floats | None:
         """Return the standard error of gᵀθ, for each row g of a dense or sparse matrix."""
         if self.covariance_root is None:

@@ -55,9 +55,7 @@ def _calibration_caption(result: FitResult) -> str:
         f"dotted line, what was predicted came true on average. The {cases} are {source}."
     )
     if result.censored_rows:
-        caption += (
-            " Censored episodes are left out or completed by the model, so this check is weaker."
-        )
+        caption += " Censored episodes are completed by the model, so this check is weaker."
     return caption
 
 

@@ -29,7 +29,7 @@ def headline(result: LogResult, start_value: float, start_value_se: float | None
     if result.mean_return is not None:
         observed = with_interval(result.mean_return, result.mean_return_se, result.interval_factor)
         return f"On average, the {measure} came to {observed}."
-    if result.model.flaw or result.model.lacks_late_data:
+    if result.model.flaw:
         return f"The average {measure} cannot be told from these data."
     expected = with_interval(start_value, start_value_se, result.interval_factor)
     return (

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Unpack
 
-from hftd.errors import DivergenceError
+from hftd.errors import InputError
 from hftd.inference.candidates import fit_candidates
 from hftd.inference.fitted import episode_sets, fit_model
 from hftd.inference.pooling import Pooled
@@ -97,7 +97,7 @@ def _coordinate(pooled: Pooled, progress: Progress) -> Outcome[Evaluation]:
         pooled = replace(pooled, setup=untraced.setup, equations=untraced)
         logged = fit_model(pooled)
     if logged.flaw:
-        raise DivergenceError(logged.flaw)
+        raise InputError(logged.flaw)
 
     propensities = find_propensities(pooled.solver.coordinator, pooled.setup)
     pooled = replace(pooled, setup=propensities.setup)

@@ -67,10 +67,10 @@ def _misfit(pooled: Pooled, estimates: FitEstimates) -> Iterator[str]:
 def _censoring(pooled: Pooled, estimates: FitEstimates) -> Iterator[str]:
     description = pooled.description
     horizon = pooled.options.horizon
-    if horizon and estimates.everyone.mean_return is None:
+    if horizon and estimates.everyone.mean_return is None and not estimates.logged.flaw:
         yield (
             f"Too few episodes are followed up to the horizon of {horizon:g}, so there is no "
-            "mean return, and nothing shows what comes later. Choose a shorter --horizon."
+            "mean return. Choose a shorter --horizon."
         )
     # Where no episode ever terminates, the recording stops by design.
     censored = description.censored_episodes

@@ -61,7 +61,7 @@ def training_warnings(pooled: Pooled, logged: LoggedModel) -> Iterator[str]:
     tightening = solver.tightening(pooled.design, logged.model.theta, logged.spread.value_norm)
     yield from solver.warnings(logged.solution, tightening)
     if logged.flaw:
-        yield f"The model is no answer, so it is not shown or scored. {logged.flaw}"
+        yield f"The model is no answer, so it is not shown. {logged.flaw}"
     elif not logged.sensitivity.converged:
         yield "The model has no intervals, since their solves did not settle. Raise the --ridge."
 
