@@ -8,16 +8,16 @@ import numpy as np
 from hftd import limits
 from hftd.design.building import natural_order, reference_level
 from hftd.design.coding import (
-    stiffer_designs,
     with_near_repeats_apart,
     without_redundancy,
     without_redundant_numbers,
 )
 from hftd.design.design import Design
-from hftd.errors import DivergenceError, InputError, listing
+from hftd.errors import InputError
 from hftd.inference.agreement import agree_on_design
 from hftd.inference.ridge import choose_ridge
-from hftd.inference.traces import trace_by_test, trace_by_validation
+from hftd.inference.stability import stable
+from hftd.inference.traces import choose_trace, problems_to_compare
 from hftd.options.fit import FitOptions
 from hftd.protocol.sites import Regroup, Sites
 from hftd.site.description import Description
@@ -26,18 +26,15 @@ from hftd.site.moments import Census, Moments, MomentSums, SiteCounts, Systems, 
 from hftd.site.problem import Subset, TDProblem
 from hftd.site.setup import Setup
 from hftd.site.vocabulary import SiteWriting
-from hftd.solvers.choice import MOST_NARROW_FEATURES, choose_solver
+from hftd.solvers.choice import choose_solver
 from hftd.solvers.equations import Equations
 from hftd.solvers.solver import Coordinator, Solver
 from hftd.storage.checkpoints import Checkpoint
-from hftd.td.linear_system import NEARLY_ZERO
 
 # The ridge that predicts best would shrink the very effects that a policy's gain rests on.
 RIDGE_FOR_POLICIES = 1.0
 # A ridge that is tuned for TD(0) may shrink away the very effects that it misses.
 RIDGE_FOR_TRACES = 10.0
-# Fewer cannot tell a model's misfit from its noise.
-FEWEST_EPISODES_FOR_A_TRACE = 10
 
 
 @dataclass(frozen=True)
@@ -113,13 +110,17 @@ def pool(
 
     design, warnings = _without_redundancy(Equations(problem, moments.td, setup))
     setup = replace(setup, design=design)
+    ridge = RIDGE_FOR_TRACES if options.ridge == "auto" else options.ridge
+    first = Equations(replace(problem, ridge=ridge), moments.td, setup)
+    trace = choose_trace(solver, stable(first), sums.to_compare) if sums.to_compare else 0.0
     untraced = None
-    if trace := _chosen_trace(solver, problem, setup, sums):
+    if trace:
         # Only an evaluation goes back to the equations without a trace.
-        untraced = _settled(solver, problem, moments, setup) if options.policies else None
+        untraced = _settled(solver, first, moments) if options.policies else None
         problem = replace(problem, trace=trace)
         moments = _with_sums_of(problem, moments, sites)
-    equations = _settled(solver, problem, moments, setup)
+        first = Equations(replace(problem, ridge=ridge), moments.td, setup)
+    equations = _settled(solver, first, moments)
     return Pooled(
         sites=sites,
         solver=solver,
@@ -153,7 +154,7 @@ def _first_sums(
         with_tuning=_tunes_ridge(setup),
         by_step=description.needs_sums_by_step,
     )
-    problems = _problems_to_compare(setup, description)
+    problems = problems_to_compare(setup, description)
     answers = sites.ask(query, Census(), *[Systems(problems)] * bool(problems))
     if answers.counted != sites.members:
         raise Regroup
@@ -162,36 +163,6 @@ def _first_sums(
     if moments.training and not moments.training.td.weight:
         raise InputError(f"--holdout {options.holdout} leaves no transitions to train on.")
     return _FirstSums(moments, answers.by_site(Census), answers.total(Systems) if problems else {})
-
-
-def _problems_to_compare(setup: Setup, description: Description) -> dict[str, TDProblem]:
-    options = setup.options
-    has_later_steps = options.stop or description.transitions > description.episodes
-    can_tell = description.episodes >= FEWEST_EPISODES_FOR_A_TRACE
-    if not (options.chooses_trace and has_later_steps and options.gamma and can_tell):
-        return {}
-    is_narrow = setup.block is None and setup.chosen_design.size <= MOST_NARROW_FEATURES
-    if not is_narrow:
-        of_td = TDProblem(episodes="tuning")
-        return {"td": of_td, "returns": replace(of_td, trace=1.0)}
-    return {"returns": TDProblem(trace=1.0, episodes="training")}
-
-
-def _chosen_trace(solver: Solver, problem: TDProblem, setup: Setup, sums: _FirstSums) -> float:
-    """Return the trace to move on to. It never looks at the holdout."""
-    if not (compared := sums.to_compare):
-        return 0.0
-    ridge = RIDGE_FOR_TRACES if setup.options.ridge == "auto" else setup.options.ridge
-    first = _stable(Equations(replace(problem, ridge=ridge), sums.moments.td, setup))
-    if "td" in compared:
-        of_td = Equations(replace(first.problem, episodes="tuning"), compared["td"], first.setup)
-    elif training := sums.moments.training:
-        of_td = Equations(replace(first.problem, episodes="training"), training.td, first.setup)
-    else:
-        of_td = first
-    of_returns = Equations(replace(of_td.problem, trace=1.0), compared["returns"], first.setup)
-    choose = trace_by_validation if "td" in compared else trace_by_test
-    return choose(solver, of_td, of_returns)
 
 
 def _with_sums_of(problem: TDProblem, moments: MomentSums, sites: Sites) -> MomentSums:
@@ -214,16 +185,15 @@ def _tunes_ridge(setup: Setup) -> bool:
     return setup.options.ridge == "auto" and not is_narrow_evaluation
 
 
-def _settled(solver: Solver, problem: TDProblem, moments: MomentSums, setup: Setup) -> Equations:
-    """Return the problem's equations with their ridge, and with a design that keeps TD stable."""
-    ridge = setup.options.ridge
-    if ridge == "auto" and moments.tuning is None:
-        ridge = RIDGE_FOR_POLICIES
-    elif ridge == "auto":
-        assert moments.tuning is not None
-        tuning = Equations(replace(problem, episodes="tuning"), moments.tuning, setup)
+def _settled(solver: Solver, first: Equations, moments: MomentSums) -> Equations:
+    """Return the equations with their last ridge, and with a design that keeps TD stable."""
+    if first.setup.options.ridge != "auto":
+        return stable(first)
+    ridge = RIDGE_FOR_POLICIES
+    if moments.tuning is not None:
+        tuning = Equations(replace(first.problem, episodes="tuning"), moments.tuning, first.setup)
         ridge = choose_ridge(solver, tuning)
-    return _stable(Equations(replace(problem, ridge=ridge), moments.td, setup))
+    return stable(replace(first, problem=replace(first.problem, ridge=ridge)))
 
 
 def _with_near_repeats_apart(equations: Equations) -> Design | None:
@@ -253,33 +223,3 @@ def _check_groups(groups: dict[str, dict[str, SetSums]], options: FitOptions) ->
         limits.check_groups(column, len(levels))
         if levels:
             reference_level(column, sorted(levels, key=natural_order), options.reference)
-
-
-def _stable(equations: Equations) -> Equations:
-    """Drop powers of time, which can run wild for a rare level, until TD is stable."""
-    setup = equations.setup
-    options = setup.options
-    design = equations.design
-    for stiffer in stiffer_designs(design):
-        candidate = replace(equations, setup=replace(setup, design=stiffer))
-        system = candidate.system
-        if system.slowest_rate >= NEARLY_ZERO:
-            return candidate
-    if system.slowest_rate < -NEARLY_ZERO:
-        raise DivergenceError(
-            "TD is unstable on these data: A has an eigenvalue with real part "
-            f"{system.slowest_rate:.3g}, so no step size helps. Censored episodes end in states "
-            "unlike those they came from. Use a smaller gamma, bounded features such as bins, or "
-            "longer recordings."
-        )
-    never_ending = np.zeros(design.size, bool)
-    never_ending[setup.in_block] = system.never_ending
-    features = np.flatnonzero((never_ending & design.kept)[: design.static_size])
-    remedy = "Use a smaller gamma or " + ("fewer features." if options.horizon else "a --horizon.")
-    if len(features) and not never_ending[0]:
-        names = listing(np.array(design.names())[features])
-        remedy = f"None does with {names}. Merge such levels with others, or use a smaller gamma."
-    raise DivergenceError(
-        f"TD is unstable on these data: with gamma = {options.gamma:g}, some values are not "
-        f"determined. Without discounting, episodes must terminate. {remedy}"
-    )

@@ -5,18 +5,27 @@ If they do not, only the returns are right. So the share of the way to go is the
 squared distance that is not noise: a Hausman test, used as James and Stein would.
 """
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 import numpy as np
 
 from hftd.inference.small_samples import jackknifed
 from hftd.site.calibration import Validate
-from hftd.site.problem import Accuracy
+from hftd.site.description import Description
+from hftd.site.moments import TDSums
+from hftd.site.problem import Accuracy, TDProblem
 from hftd.site.scores import ValueModel
+from hftd.site.setup import Setup
 from hftd.site.traces import TRACES, TraceEvidence, TraceSums
+from hftd.solvers.choice import MOST_NARROW_FEATURES
 from hftd.solvers.equations import Equations
 from hftd.solvers.solver import Solve, Solver
 from hftd.td.linear_system import NEARLY_ZERO
 from hftd.types import Floats
 
+# Fewer cannot tell a model's misfit from its noise.
+FEWEST_EPISODES = 10
 # The noise counts so many times, or chance alone would often spoil TD(0)'s precision.
 NOISE_FACTOR = 1.2
 # In an evaluation a trace costs the candidates their predictions, so it takes clear evidence.
@@ -25,7 +34,33 @@ CLEAR_SHARE = 0.8
 ROUNDING = 1e-11
 
 
-def trace_by_test(solver: Solver, of_td: Equations, of_returns: Equations) -> float:
+def problems_to_compare(setup: Setup, description: Description) -> dict[str, TDProblem]:
+    """Return those whose sums the choice needs. There are none if there is nothing to choose."""
+    options = setup.options
+    has_later_steps = options.stop or description.transitions > description.episodes
+    can_tell = description.episodes >= FEWEST_EPISODES
+    if not (options.chooses_trace and has_later_steps and options.gamma and can_tell):
+        return {}
+    if setup.block is None and setup.chosen_design.size <= MOST_NARROW_FEATURES:
+        return {"returns": TDProblem(trace=1.0, episodes="training")}
+    of_td = TDProblem(episodes="tuning")
+    return {"td": of_td, "returns": replace(of_td, trace=1.0)}
+
+
+def choose_trace(solver: Solver, untraced: Equations, sums: Mapping[str, TDSums]) -> float:
+    """Return the trace, given the sums of `problems_to_compare`. It never sees the holdout."""
+    problem = untraced.problem
+    of_td = untraced
+    if "td" in sums:
+        of_td = replace(untraced, problem=replace(problem, episodes="tuning"), sums=sums["td"])
+    elif training := solver.coordinator.moments.training:
+        of_td = replace(untraced, problem=replace(problem, episodes="training"), sums=training.td)
+    of_returns = replace(of_td, problem=replace(of_td.problem, trace=1.0), sums=sums["returns"])
+    choose = _by_validation if "td" in sums else _by_test
+    return choose(solver, of_td, of_returns)
+
+
+def _by_test(solver: Solver, of_td: Equations, of_returns: Equations) -> float:
     """Return the trace for a model whose matrices are at hand."""
     systems = [of_td.system, of_returns.system]
     if min(system.slowest_rate for system in systems) < NEARLY_ZERO:
@@ -43,7 +78,7 @@ def trace_by_test(solver: Solver, of_td: Equations, of_returns: Equations) -> fl
     return _nearest_trace(1 - NOISE_FACTOR * _noise(sums) / squared_distance, sums, of_td, thetas)
 
 
-def trace_by_validation(solver: Solver, of_td: Equations, of_returns: Equations) -> float:
+def _by_validation(solver: Solver, of_td: Equations, of_returns: Equations) -> float:
     """Return the trace for a wide model, from the errors on the episodes that are set aside."""
     if not of_td.sums.weight:
         return 0.0

@@ -108,6 +108,12 @@ class Model(Result):
         """The multiple of a standard error that is half the width of a 95% interval."""
         return interval_factor(self.degrees_of_freedom)
 
+    def nearest_start_value(self, value: float) -> float:
+        """Return the nearest value that a whole episode's return can have."""
+        clock = self.design.clock
+        time_left = np.array(clock.horizon) if clock else None
+        return float(self.return_range.nearest(np.array(value), time_left))
+
     def standard_errors(self, gradients: Any) -> Floats | None:
         """Return the standard error of gᵀθ, for each row g of a dense or sparse matrix."""
         if self.covariance_root is None:

@@ -25,6 +25,7 @@ from hftd.site.problem import TDProblem
 from hftd.site.scores import ValueModel
 from hftd.site.setup import model_key
 from hftd.tasks.evaluate.estimates import Contrast, scaled
+from hftd.tasks.evaluate.multi_step import MultiStep
 from hftd.tasks.evaluate.set_rows import SetRows
 from hftd.tasks.fit.assembly import site_row, with_site_models
 from hftd.tasks.fit.holdout import site_holdout
@@ -160,5 +161,6 @@ def _candidate_row(
     has_check = policy.doubly_robust_difference is not None
     share = has_check * policy.effective_episodes / shared.episodes
     sets = site_count(shared, 1) + len(policy.groups)
-    set_rows = SetRows(model, policy.headline, share, errors.doubts[name], errors.rounding, sets)
+    only_the_doubt = MultiStep(0, 0.0, errors.doubts[name], None, None)
+    set_rows = SetRows(model, policy.headline, share, only_the_doubt, errors.rounding, sets)
     return set_rows.row(episodes.key, checks)

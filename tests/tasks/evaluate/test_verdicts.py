@@ -107,3 +107,13 @@ def test_sites_keep_their_own_propensities_in_a_secure_study(tmp_path):
     (deployed,) = WholeStudy(tmp_path, log, **trial.options).serve().policies
     assert deployed.verdict == "worse"
     assert deployed.difference == pytest.approx(local.difference, abs=1e-6)
+
+
+def test_a_gain_beyond_every_logged_return_is_not_cut_down_to_them():
+    """Each episode acts at most once, and earns 1 for it. Acting half of the time would earn 5."""
+    generator = np.random.default_rng(0)
+    action = generator.integers(100, size=(4000, 1)) == np.arange(10)
+    log = cases.as_log(generator, action, 1.0 * action, chance=0.01)
+    (policy,) = hftd.evaluate(log, **cases.KNOWN | {"policy": {"half": "uniform"}}).policies
+    assert (policy.value, policy.verdict) == (None, "unclear")
+    assert "outside the range" in policy.objection

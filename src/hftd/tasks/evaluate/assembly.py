@@ -41,7 +41,7 @@ def evaluation(
     policies = []
     models = {}
     for estimates in candidates:
-        support = supported(estimates)
+        support = supported(estimates, fit.model)
         models[estimates.fitted.name] = model = _model(fit, estimates, support)
         policies.append(_policy_result(estimates, support, model))
     warnings = [
@@ -80,35 +80,16 @@ def _policy_result(estimates: CandidateEstimates, support: Supported, model: Mod
     has_check = "doubly_robust" in support.estimators
     sets = len(pooled.sites.members) + sum(map(len, pooled.groups.values()))
     set_rows = SetRows(
-        model, support.headline, share * has_check, support.doubt, estimates.rounding, sets
+        model, support.headline, share * has_check, support.stepped, estimates.rounding, sets
     )
     rows = {key: set_rows.row(key, checks) for key, checks in estimates.sets.items()}
-    everyone = estimates.everyone
     overall = rows[EVERYONE]
-    if support.stepped and support.stepped.lags:
-        overall = set_rows.corrected(everyone, support.stepped)
     objection = support.cause
     if not objection and estimates.effective_clusters < FEW_EFFECTIVE_CLUSTERS:
         objection = "too few episodes are independent"
-
-    figures: dict[Estimator, tuple[float | None, float | None]] = {
-        "td": (everyone.doubly_robust.start_value, everyone.doubly_robust.start_value_se),
-        "doubly_robust": (
-            everyone.doubly_robust.mean_return,
-            everyone.doubly_robust.mean_return_se,
-        ),
-        "importance_sampling": (
-            everyone.importance_sampling.mean_return,
-            everyone.importance_sampling.mean_return_se,
-        ),
-    }
-    if overall.headline:
-        figures[overall.headline] = (overall.value, overall.value_se)
-    # Whoever names a trace gets TD's estimate for it, though no verdict may rest on it.
-    shown = {*support.estimators, *["td"] * (pooled.options.trace != "auto")}
-    figures = {key: pair if key in shown else (None, None) for key, pair in figures.items()}
+    figures = _estimates(estimates, support, overall)
     is_lopsided = (
-        everyone.difference.lopsided
+        estimates.everyone.difference.lopsided
         if support.headline == "doubly_robust"
         else estimates.tails.lopsided
     )
@@ -134,6 +115,24 @@ def _policy_result(estimates: CandidateEstimates, support: Supported, model: Mod
             policy_warnings(estimates, support, is_lopsided and overall.episodes >= FEW_EPISODES)
         ),
     )
+
+
+def _estimates(
+    estimates: CandidateEstimates, support: Supported, overall: PolicySetResult
+) -> dict[Estimator, tuple[float | None, float | None]]:
+    """Return each estimate of the value with its standard error, or None if it is not trusted."""
+    checked = estimates.everyone.doubly_robust
+    sampled = estimates.everyone.importance_sampling
+    figures: dict[Estimator, tuple[float | None, float | None]] = {
+        "td": (checked.start_value, checked.start_value_se),
+        "doubly_robust": (checked.mean_return, checked.mean_return_se),
+        "importance_sampling": (sampled.mean_return, sampled.mean_return_se),
+    }
+    if overall.headline:
+        figures[overall.headline] = (overall.value, overall.value_se)
+    # Whoever names a trace gets TD's estimate for it, though no verdict may rest on it.
+    shown = {*support.estimators, *["td"] * (estimates.pooled.options.trace != "auto")}
+    return {key: pair if key in shown else (None, None) for key, pair in figures.items()}
 
 
 def _model(fit: FitResult, estimates: CandidateEstimates, support: Supported) -> Model:

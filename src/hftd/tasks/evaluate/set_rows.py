@@ -1,9 +1,7 @@
 """A candidate's row for one set of episodes, from the estimate that leads there."""
 
 import math
-from dataclasses import dataclass
-
-import numpy as np
+from dataclasses import dataclass, replace
 
 from hftd.inference.comparisons import SetFigures
 from hftd.inference.estimate import EVERYONE, SetKey
@@ -19,6 +17,18 @@ CHANCE_OF_A_FALSE_ALARM_AMONG_SETS = 0.0025
 
 
 @dataclass(frozen=True)
+class _Figures:
+    """A set's figures by one estimator. `logged` is the value of what was done."""
+
+    estimator: Estimator
+    logged: float
+    value: float
+    value_se: float | None
+    difference_se: float | None
+    degrees: float
+
+
+@dataclass(frozen=True)
 class SetRows:
     """What the rows of one candidate have in common.
 
@@ -26,7 +36,7 @@ class SetRows:
         model: The candidate's, with TD's degrees of freedom and the range of the returns.
         headline: The estimate that leads over all episodes.
         effective_share: Its effective episodes as a share of all; 0 without a doubly robust one.
-        doubt: A standard error for what TD may lack.
+        stepped: The figures of `td` or `multi_step` over all episodes, if one is supported.
         rounding: A difference below this is none.
         sets: How many sites and groups there are.
     """
@@ -34,7 +44,7 @@ class SetRows:
     model: Model
     headline: Estimator | None
     effective_share: float
-    doubt: float
+    stepped: MultiStep | None
     rounding: float
     sets: int
 
@@ -44,65 +54,81 @@ class SetRows:
         has_check = difference.mean_return is not None and self.effective_share > 0
         if key != EVERYONE:
             has_check &= is_enough(self.effective_share * value.episodes, value.episodes)
-        headline = self.headline
-        if headline == "td" and has_check and key != EVERYONE and self._works_otherwise(checks):
-            headline = "doubly_robust"
-        if headline == "multi_step" or (headline == "doubly_robust" and not has_check):
-            headline = None
+        by_td = self._by_td(checks)
+        by_check = self._by_check(checks) if has_check else None
 
-        degrees = min(self.model.degrees_of_freedom, max(1.0, value.clusters - 1))
-        logged = value.start_value - difference.start_value
-        errors = (each.start_value_se for each in (value, difference))
-        figures = [
-            value.start_value,
-            *(error and math.hypot(error, self.doubt) for error in errors),
-        ]
-        if headline == "doubly_robust":
-            assert value.mean_return is not None
-            assert difference.mean_return is not None
-            degrees = min(value.degrees, difference.degrees)
-            logged = value.mean_return - difference.mean_return
-            figures = [value.mean_return, value.mean_return_se, difference.mean_return_se]
-        unbounded, value_se, difference_se = figures if headline else [None] * 3
-        possible = self.possible(unbounded)
-        logged = self.possible(logged) or 0.0
-        checked = [difference.mean_return, difference.mean_return_se] if has_check else [None] * 2
+        leading = None
+        if self.headline == "td":
+            differs = by_check and key != EVERYONE and self._works_otherwise(checks)
+            leading = by_check if differs else by_td
+        elif self.headline == "doubly_robust":
+            leading = by_check
+        elif self.stepped and key == EVERYONE:
+            leading = self._by_steps(by_td, self.stepped)
+
+        logged = self.possible((leading or by_td).logged) or 0.0
+        possible = self.possible(leading.value if leading else None)
         return PolicySetResult(
             column=key.column,
             name=key.name or "",
             episodes=value.episodes,
-            headline=headline,
+            headline=leading.estimator if leading else None,
             logged_value=logged,
             value=possible,
-            value_se=value_se,
+            value_se=leading.value_se if leading else None,
             difference=self._beyond_rounding(None if possible is None else possible - logged),
-            difference_se=self._beyond_rounding(difference_se),
-            interval_factor=interval_factor(degrees),
-            doubly_robust_difference=self._beyond_rounding(checked[0]),
-            doubly_robust_difference_se=self._beyond_rounding(checked[1]),
+            difference_se=self._beyond_rounding(leading.difference_se if leading else None),
+            interval_factor=interval_factor((leading or by_td).degrees),
+            doubly_robust_difference=self._beyond_rounding(
+                difference.mean_return if by_check else None
+            ),
+            doubly_robust_difference_se=self._beyond_rounding(
+                by_check.difference_se if by_check else None
+            ),
         )
 
-    def corrected(self, checks: Checks[SetFigures], stepped: MultiStep) -> PolicySetResult:
-        """Return the row of all episodes, with the estimate that multiplies some ratios."""
-        row = self.row(EVERYONE, checks)
-        value = self.possible(checks.doubly_robust.start_value + stepped.correction) or 0.0
-        changes = {
-            "headline": "multi_step",
-            "value": value,
-            "value_se": stepped.value_se,
-            "difference": value - row.logged_value,
-            "difference_se": stepped.difference_se,
-            "interval_factor": max(row.interval_factor, interval_factor(REPLICATES)),
-        }
-        return row.model_copy(update=changes)
-
     def possible(self, value: float | None) -> float | None:
-        """Return the nearest value that an episode's return can have."""
-        if value is None:
-            return None
-        clock = self.model.design.clock
-        time_left = np.array(clock.horizon) if clock else None
-        return float(self.model.return_range.nearest(np.array(value), time_left))
+        return None if value is None else self.model.nearest_start_value(value)
+
+    def _by_td(self, checks: Checks[SetFigures]) -> _Figures:
+        value = checks.doubly_robust
+        difference = checks.difference
+        doubt = self.stepped.doubt if self.stepped else 0.0
+        return _Figures(
+            estimator="td",
+            logged=value.start_value - difference.start_value,
+            value=value.start_value,
+            value_se=value.start_value_se and math.hypot(value.start_value_se, doubt),
+            difference_se=difference.start_value_se
+            and math.hypot(difference.start_value_se, doubt),
+            degrees=min(self.model.degrees_of_freedom, max(1.0, value.clusters - 1)),
+        )
+
+    @staticmethod
+    def _by_steps(by_td: _Figures, stepped: MultiStep) -> _Figures:
+        return replace(
+            by_td,
+            estimator="multi_step",
+            value=by_td.value + stepped.correction,
+            value_se=stepped.value_se,
+            difference_se=stepped.difference_se,
+            degrees=min(by_td.degrees, REPLICATES),
+        )
+
+    @staticmethod
+    def _by_check(checks: Checks[SetFigures]) -> _Figures:
+        value = checks.doubly_robust
+        difference = checks.difference
+        assert value.mean_return is not None
+        assert difference.mean_return is not None
+        return _Figures(
+            estimator="doubly_robust",
+            logged=value.mean_return - difference.mean_return,
+            value=value.mean_return,
+            value_se=value.mean_return_se,
+            difference_se=difference.mean_return_se,
+            degrees=min(value.degrees, difference.degrees),
+        )
 
     def _beyond_rounding(self, number: float | None) -> float | None:
         return number if number is None or abs(number) > self.rounding else 0.0

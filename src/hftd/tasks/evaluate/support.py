@@ -10,6 +10,7 @@ from hftd.errors import listing
 from hftd.inference.comparisons import SetFigures
 from hftd.inference.small_samples import interval_factor
 from hftd.results.evaluation.rows import Estimator
+from hftd.results.model import Model
 from hftd.tasks.evaluate.estimates import CandidateEstimates
 from hftd.tasks.evaluate.multi_step import SPOILING_IN_ERRORS, MultiStep, fewest_lags
 
@@ -26,6 +27,8 @@ EVEN_SHARE = 0.4
 FEWEST_DEGREES = 4
 # A standard error includes the bias, which at this share is as large as the noise.
 BIAS_IN_ERRORS = 0.7
+# Further out, either the model is wrong, or the candidate has returns unlike any in the logs.
+BEYOND_IN_ERRORS = 3
 # A check that is so far from TD contradicts it.
 GAP_IN_OWN_HALF_WIDTHS = 1.5
 # Up to this factor on the standard error, it is worth not relying on the features.
@@ -57,11 +60,12 @@ class Supported:
         return self.stepped.doubt if self.stepped else 0.0
 
 
-def supported(estimates: CandidateEstimates) -> Supported:
+def supported(estimates: CandidateEstimates, logged: Model) -> Supported:
+    """Return what is supported. The `logged` policy's model knows the range of the returns."""
     if cause := _flaw_of_ratios(estimates):
         return Supported([], None, None, cause, cause)
     checks = _trusted_checks(estimates)
-    flaw = _flaw_of_model(estimates)
+    flaw = _flaw_of_model(estimates, logged)
     stepped = None if flaw else fewest_lags(estimates)
     if stepped and not stepped.lags and not _is_contradicted(estimates, checks):
         prefers_check = "doubly_robust" in checks and _prefers_doubly_robust(estimates)
@@ -157,12 +161,16 @@ def is_enough(effective_episodes: float, episodes: int) -> bool:
     return effective_episodes >= min(FEWEST_FOR_DOUBLY_ROBUST, episodes / 3)
 
 
-def _flaw_of_model(estimates: CandidateEstimates) -> str | None:
+def _flaw_of_model(estimates: CandidateEstimates, logged: Model) -> str | None:
     fitted = estimates.fitted
     if fitted.solution.unstable:
         return "TD is unstable under its ratios"
     if estimates.pooled.solver.flaw(fitted.solution) or not fitted.sensitivity.converged:
         return "its model did not converge"
+    value = estimates.everyone.doubly_robust
+    beyond = abs(value.start_value - logged.nearest_start_value(value.start_value))
+    if beyond > max(BEYOND_IN_ERRORS * (value.start_value_se or math.inf), estimates.rounding):
+        return "its model's value lies far outside the range of the logged returns"
     error = estimates.everyone.difference.start_value_se or math.inf
     is_biased = abs(estimates.bias) > max(BIAS_IN_ERRORS * error, estimates.rounding)
     if is_biased and not _has_given_trace(estimates):

@@ -123,7 +123,7 @@ def _coordinate(pooled: Pooled, progress: Progress) -> Outcome[Evaluation]:
         logged_theta=logged.model.theta,
         logged_root=candidates[0].sandwich.roots[None],
         hidden_scales={each.fitted.name: each.hidden_scale for each in candidates},
-        doubts={each.fitted.name: supported(each).doubt for each in candidates},
+        doubts={each.fitted.name: supported(each, fit.model).doubt for each in candidates},
         rounding=rounding,
     )
     result = evaluation(pooled, fit, candidates, silent_sites)
