@@ -179,10 +179,17 @@ def _flaw_of_model(estimates: CandidateEstimates, logged: Model) -> str | None:
 
 
 def _is_contradicted(estimates: CandidateEstimates, checks: list[Estimator]) -> bool:
+    """Where a few episodes decide the check, a gap says more about them than about TD."""
     overall = estimates.everyone
-    return "doubly_robust" in checks and any(
-        disagrees(each, GAP_IN_OWN_HALF_WIDTHS * interval_factor(each.degrees), estimates.rounding)
-        for each in (overall.doubly_robust, overall.difference)
+    return (
+        "doubly_robust" in checks
+        and not overall.difference.lopsided
+        and any(
+            disagrees(
+                each, GAP_IN_OWN_HALF_WIDTHS * interval_factor(each.degrees), estimates.rounding
+            )
+            for each in (overall.doubly_robust, overall.difference)
+        )
     )
 
 
