@@ -81,8 +81,8 @@ def test_two_sites_get_the_in_process_model_and_strangers_are_refused(tmp_path, 
     assert result.coefficients == pytest.approx(expected.coefficients, rel=0, abs=1e-9)
     assert result.start_value_se == pytest.approx(expected.start_value_se, rel=1e-9)
     assert result.holdout.groups[0].to_dict() == pytest.approx(expected.holdout.groups[0].to_dict())
-    assert hftd.predict(study / "result", LOG).values == pytest.approx(
-        hftd.predict(expected, LOG).values
+    assert hftd.predict(study / "result", LOG, raw=True).values == pytest.approx(
+        hftd.predict(expected, LOG, raw=True).values
     )
     record = [
         json.loads(line) for line in (folders["north"] / "sent.jsonl").read_text().splitlines()

@@ -43,7 +43,11 @@ def test_sites_that_join_first_behind_nginx_get_the_in_process_model(tmp_path):
         assert "own results are in" in sites[0].output()
 
     expected = hftd.fit(LOG, **SMALL_FIT)
-    assert (result.deployment["secure"], result.exchanges, result.sites) == (True, 4, [])
+    assert (result.deployment["secure"], result.exchanges, result.sites) == (
+        True,
+        expected.exchanges + 1,
+        [],
+    )
     for found in (result, hftd.load(tmp_path / "west/result")):
         assert found.coefficients == pytest.approx(expected.coefficients, rel=0, abs=1e-8)
         assert found.start_value_se == pytest.approx(expected.start_value_se, rel=1e-8)
