@@ -124,6 +124,7 @@ def write_log(path: str, rows: int) -> None:
 
 def logs() -> None:
     roles = [
+        "--trace=0",
         "--site=site",
         "--episode=episode",
         "--order=step",

@@ -21,8 +21,8 @@ from real_study import (
 
 import hftd
 
-NARROW = {"config": EXAMPLE / "flights.toml"}
-WIDE = {"config": EXAMPLE / "flights-wide.toml"}
+NARROW = {"config": EXAMPLE / "flights.toml", "trace": 0}
+WIDE = {"config": EXAMPLE / "flights-wide.toml", "trace": 0}
 MOST_DIFFERENCE = 1e-8
 
 
