@@ -124,7 +124,6 @@ def write_log(path: str, rows: int) -> None:
 
 def logs() -> None:
     roles = [
-        "--trace=0",
         "--site=site",
         "--episode=episode",
         "--order=step",
