@@ -176,6 +176,11 @@ class Description(Part):
         return self.censored_episodes > 0
 
     @property
+    def has_several_rows(self) -> bool:
+        """Whether any episode has more than one transition."""
+        return self.transitions > self.episodes
+
+    @property
     def written_levels(self) -> dict[str, Names]:
         """The levels of features and groups, before the sites have agreed on their names."""
         return dict(added(self.levels, self.writing.group_levels))

@@ -11,12 +11,13 @@ from hftd.types import Floats
 
 def own_coefficients(log: SiteLog, phi: Any, actions: Actions) -> Floats:
     """Return the most probable ones. They have no rows if sites act alike."""
-    from scipy.optimize import minimize
-
     pooled = actions.coefficients
     variances = actions.own_variances
     if pooled is None or variances is None:
         return np.zeros((0, len(actions.names)))
+
+    from scipy.optimize import minimize
+
     shape = (len(variances), len(actions.names))
     features = phi[:, actions.own_features]
     squares = np.append(log.rows, (features * features).sum(axis=0))

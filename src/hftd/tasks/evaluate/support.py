@@ -203,8 +203,8 @@ def _prefers_doubly_robust(estimates: CandidateEstimates) -> bool:
     if estimates.propensities.sites_differ:
         return cost <= 2 * AFFORDABLE_NOISE
     # With one step to an episode, TD is doubly robust itself.
-    has_later_steps = pooled.description.transitions > pooled.description.episodes
-    return (has_later_steps or bool(pooled.options.stop)) and cost <= AFFORDABLE_NOISE
+    has_later_steps = pooled.description.has_several_rows or bool(pooled.options.stop)
+    return has_later_steps and cost <= AFFORDABLE_NOISE
 
 
 def _has_given_trace(estimates: CandidateEstimates) -> bool:

@@ -119,15 +119,17 @@ def _coordinate(pooled: Pooled, progress: Progress) -> Outcome[Evaluation]:
         shared = [candidate.without_sites for candidate in candidates]
         return evaluation(pooled.without_sites, shared_fit, shared, silent_sites)
 
-    published = PublishedErrors(
-        logged_theta=logged.model.theta,
-        logged_root=candidates[0].sandwich.roots[None],
-        hidden_scales={each.fitted.name: each.hidden_scale for each in candidates},
-        doubts={each.fitted.name: supported(each, fit.model).doubt for each in candidates},
-        rounding=rounding,
-    )
+    def published_errors() -> PublishedErrors:
+        return PublishedErrors(
+            logged_theta=logged.model.theta,
+            logged_root=candidates[0].sandwich.roots[None],
+            hidden_scales={each.fitted.name: each.hidden_scale for each in candidates},
+            doubts={each.fitted.name: supported(each, fit.model).doubt for each in candidates},
+            rounding=rounding,
+        )
+
     result = evaluation(pooled, fit, candidates, silent_sites)
-    return Outcome(result, shared_result, lambda: published)
+    return Outcome(result, shared_result, published_errors)
 
 
 def _turns(pooled: Pooled) -> Iterator[dict[str, int]]:

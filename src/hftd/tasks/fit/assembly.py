@@ -173,7 +173,7 @@ def _model(estimates: FitEstimates) -> Model:
         unseen=np.flatnonzero(moments.td.squares == 0).tolist(),
         rare=rare_levels(pooled),
         flaw=estimates.logged.flaw,
-        several_rows=pooled.description.transitions > pooled.description.episodes,
+        several_rows=pooled.description.has_several_rows,
         start_shift=estimates.start_shift,
         start_shift_se=estimates.start_shift_se,
         level_shares=level_shares(design, typical_row),
