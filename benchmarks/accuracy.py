@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from tables import print_header, print_row
 
 import hftd
 
@@ -73,26 +74,16 @@ def untuned_and_best(environment: dict[str, Any], **training: Any) -> tuple[str,
     return ratios["auto", "auto"].brief, f"{ratios[best].brief} at {step}"
 
 
-def row(*cells: Any) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def header(*cells: str) -> None:
-    print()
-    row(*cells)
-    row(*["---"] * len(cells))
-
-
 def limit() -> None:
-    header("local steps", *TASKS)
-    row("target", *(target for _, _, target in TASKS.values()))
+    print_header("local steps", *TASKS)
+    print_row("target", *(target for _, _, target in TASKS.values()))
     for name, regime in REGIMES.items():
-        row(name, *(times_limit(e, 400, sampling=s, **regime) for e, s, _ in TASKS.values()))
+        print_row(name, *(times_limit(e, 400, sampling=s, **regime) for e, s, _ in TASKS.values()))
 
 
 def scaffold() -> None:
     """Untuned hftd-acv against scaffold at its best."""
-    header("hftd-acv / scaffold", *TASKS)
+    print_header("hftd-acv / scaffold", *TASKS)
     for name, regime in REGIMES.items():
         cells = []
         for environment, sampling, _ in TASKS.values():
@@ -100,12 +91,12 @@ def scaffold() -> None:
             ours = times_limit(environment, TUNING_REPEATS, rounds=TUNING_ROUNDS, **training)
             _, theirs = untuned_and_best(environment, method="scaffold", **training)
             cells.append(f"{ours.brief} / {theirs}")
-        row(name, *cells)
+        print_row(name, *cells)
 
 
 def unseen() -> None:
     """Federations that played no part in choosing the automatic step's constants."""
-    header("federation", *(f"{name}, {s}" for name in REGIMES for s in SAMPLINGS))
+    print_header("federation", *(f"{name}, {s}" for name in REGIMES for s in SAMPLINGS))
     with tempfile.TemporaryDirectory() as folder:
         for seed, (gamma, rewards, features) in enumerate(
             [(0.5, 1e3, 1e-2), (0.99, 1e-3, 1e2), (0.8, 1, None)]
@@ -120,7 +111,7 @@ def unseen() -> None:
             )
             environment = {"kind": "arrays", "path": str(path), "gamma": gamma}
             title = f"γ = {gamma}, rewards × {rewards:g}, features × {features or '0.01 to 100'}"
-            row(
+            print_row(
                 title,
                 *(
                     times_limit(environment, 150, sampling=s, **r).brief
@@ -132,25 +123,25 @@ def unseen() -> None:
 
 def peers() -> None:
     regimes = {"equal": 30, "unequal": FIXED}
-    header("method", *(f"{name}, {kind}" for name in regimes for kind in ("untuned", "best")))
+    print_header("method", *(f"{name}, {kind}" for name in regimes for kind in ("untuned", "best")))
     environment = GARNET | {"heterogeneity": 1.0}
     for method in PEERS:
         pairs = [
             untuned_and_best(environment, method=method, local_steps=local_steps)
             for local_steps in regimes.values()
         ]
-        row(f"`{method}`", *itertools.chain(*pairs))
+        print_row(f"`{method}`", *itertools.chain(*pairs))
 
 
 def agents() -> None:
-    header("agents", "error", "error × agents", "times the limit")
+    print_header("agents", "error", "error × agents", "times the limit")
     counts = (2, 4, 8, 16, 32, 64, 128, 256)
     errors = []
     for count in counts:
         training = BEST | {"local_steps": DRAWN, "rounds": 2000}
         config = {"repeats": 100, "environment": GARNET | {"agents": count}, "training": training}
         errors.append(error := hftd.run(config).error)
-        row(
+        print_row(
             count,
             f"{error:.3g}",
             f"{error * count:.3g}",
@@ -165,7 +156,7 @@ def agents() -> None:
 def predictions() -> None:
     """Predicted over simulated error, with 1,000 runs each: the range over four federations."""
     steps = (0.05, 0.2, 0.5)
-    header("predicted / simulated", *(f"α = {step}" for step in steps))
+    print_header("predicted / simulated", *(f"α = {step}" for step in steps))
     cases = {
         "hftd, iid (exact)": {},
         "hftd, markov": {"sampling": "markov"},
@@ -191,7 +182,7 @@ def predictions() -> None:
 
     for name, case in cases.items():
         ratios = [[ratio(seed, case | {"step_size": step}) for seed in range(4)] for step in steps]
-        row(name, *(f"{np.nanmin(own):.2f} to {np.nanmax(own):.2f}" for own in ratios))
+        print_row(name, *(f"{np.nanmin(own):.2f} to {np.nanmax(own):.2f}" for own in ratios))
 
 
 if __name__ == "__main__":
