@@ -36,8 +36,9 @@ def evaluation_options() -> Declarations:
 def _reading_options() -> Declarations:
     from hftd.logs.options import ReadingOptions
 
-    # A table of states has no dates to be read.
-    return [(ReadingOptions, key) for key in ReadingOptions.declared() if key != "date_format"]
+    # A table of states has no order, and its levels are the model's.
+    of_logs = ("date_format", "time_zone", "day_starts", "as_written")
+    return [(ReadingOptions, key) for key in ReadingOptions.declared() if key not in of_logs]
 
 
 def _inspection_options() -> Declarations:
@@ -117,6 +118,8 @@ def predict(intervals: bool, out: Path | None, as_json: bool, **keywords: Any) -
         print_json(result.to_dict())
     elif out is None:
         sys.stdout.buffer.write(result.to_csv(intervals))
+    for sentence in result.skipped:
+        click.echo(sentence, err=True)
     warn(result.warnings)
     if intervals and result.standard_errors is None:
         warn(["This model has no intervals."])

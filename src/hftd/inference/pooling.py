@@ -14,6 +14,7 @@ from hftd.design.coding import (
 )
 from hftd.design.design import Design
 from hftd.errors import InputError
+from hftd.inference import site_spellings
 from hftd.inference.agreement import agree_on_design
 from hftd.inference.ridge import choose_ridge
 from hftd.inference.stability import stable
@@ -48,6 +49,7 @@ class Pooled:
         untraced: In an evaluation that has chosen a trace, those without it.
         census: The counts of each site that shares them. No model depends on them.
         writing: How each site writes its columns.
+        currencies: By column, the currency that its amounts name.
         warnings: About the dropped features.
     """
 
@@ -60,6 +62,7 @@ class Pooled:
     moments: MomentSums
     census: dict[str, SiteCounts]
     writing: dict[str, SiteWriting]
+    currencies: dict[str, str]
     warnings: list[str]
 
     @property
@@ -91,6 +94,7 @@ def pool(
     """Agree on the design, add up the sites' sums, and choose the solver, ridge and trace."""
     agreement = agree_on_design(sites, options, with_checksum=checkpoint.path is not None)
     description = agreement.description
+    currencies = site_spellings.currencies(agreement.writing)
     design = agreement.setup.chosen_design
     kind_of_solver = choose_solver(options, design, has_time_budget=time_budget is not None)
     setup = replace(agreement.setup, block=kind_of_solver.block(design, agreement.counts))
@@ -105,6 +109,8 @@ def pool(
         sums = _first_sums(sites, setup, problem, description)
         checkpoint = checkpoint.part("apart")
     moments, census, _ = sums
+    for levels in site_spellings.vocabularies(setup, description, agreement.writing, census):
+        levels.require_alike()
     coordinator = Coordinator(sites, options, checkpoint, time_budget, description, moments, census)
     solver = kind_of_solver(coordinator)
 
@@ -131,6 +137,7 @@ def pool(
         moments=moments,
         census=census,
         writing=agreement.writing,
+        currencies=currencies,
         warnings=warnings,
     )
 

@@ -1,6 +1,6 @@
 """How files were read: each choice that was made on the way, and each warning."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import NamedTuple
@@ -28,7 +28,10 @@ class FileAccount:
         decimal_marks: Those that its numbers were read with.
         order: What its order column holds, in words.
         missing_markers: By column, the cells other than empty ones that were read as missing.
-        warnings: What may have been misread.
+        doubtful_levels: By column, the levels that may have been meant as missing.
+        currencies: By column, the currency that its amounts name.
+        skipped: The rows that are no data, in words.
+        warnings: What the file cannot show to be right.
         hints: What the user may want to do otherwise, though no number is wrong for it.
     """
 
@@ -38,6 +41,9 @@ class FileAccount:
     decimal_marks: set[str] = field(default_factory=set)
     order: str | None = None
     missing_markers: dict[str, set[str]] = field(default_factory=dict)
+    doubtful_levels: dict[str, set[str]] = field(default_factory=dict)
+    currencies: dict[str, str] = field(default_factory=dict)
+    skipped: list[str] = field(default_factory=list)
     warnings: list[ReadingWarning] = field(default_factory=list)
     hints: list[str] = field(default_factory=list)
 
@@ -75,11 +81,14 @@ class Account:
 
     @property
     def missing_markers(self) -> dict[str, set[str]]:
-        markers: dict[str, set[str]] = {}
-        for file in self.files:
-            for column, written in file.missing_markers.items():
-                markers.setdefault(column, set()).update(written)
-        return markers
+        return _by_column(file.missing_markers for file in self.files)
+
+    @property
+    def skipped(self) -> list[str]:
+        """A sentence on the rows that are no data, if there are any."""
+        files = [file for file in self.files if file.skipped]
+        places = [f"{' and '.join(file.skipped)} of {PurePath(file.name).name}" for file in files]
+        return [f"Skipped, since they are no data: {listing(places, 3)}."] if places else []
 
     def sentences(self, order: str | None) -> list[str]:
         """Return how the files were read, in sentences for a summary.
@@ -108,10 +117,21 @@ class Account:
         return f"Order: by '{order}'{read_as}." if order else "Order: as in the files."
 
     def _about_gaps(self) -> Iterator[str]:
-        markers = self.missing_markers
-        found = [f"{quoted(sorted(written))} in '{column}'" for column, written in markers.items()]
-        if found:
-            yield f"Read as missing: {listing(found)}."
+        levels = _by_column(file.doubtful_levels for file in self.files)
+        for read_as, cells in {"missing": self.missing_markers, "a level": levels}.items():
+            found = [
+                f"{quoted(sorted(written))} in '{column}'" for column, written in cells.items()
+            ]
+            if found:
+                yield f"Read as {read_as}: {listing(found)}."
+
+
+def _by_column(of_files: Iterable[dict[str, set[str]]]) -> dict[str, set[str]]:
+    cells: dict[str, set[str]] = {}
+    for of_file in of_files:
+        for column, written in of_file.items():
+            cells.setdefault(column, set()).update(written)
+    return cells
 
 
 def quoted(cells: list[str], most: int = 4) -> str:

@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 import polars as pl
 
+from hftd.errors import InputError
 from hftd.logs import spellings
 from hftd.logs.account import Account, ReadingWarning, quoted
 from hftd.logs.cells.keys import whole_if_possible
+from hftd.logs.currencies import agreed_currencies
 from hftd.logs.policies import ACTION
 from hftd.logs.roles import KEYS, LogFormat
-from hftd.logs.sheets import comparable
-from hftd.logs.vocabularies import COMPARED_LEVELS, Vocabularies
+from hftd.logs.sheets import comparable, is_listed
+from hftd.logs.vocabularies import COMPARED_LEVELS, Vocabularies, how_to_settle
 
 
 class _Clash(NamedTuple):
@@ -24,54 +26,65 @@ class _Clash(NamedTuple):
 
 
 def with_agreed_keys(table: pl.DataFrame, log_format: LogFormat, account: Account) -> pl.DataFrame:
-    """An ID that is `1` in one file and `001` in another is one ID. Within a file they are two."""
+    """An ID that is `1` in one file and `001` in another is one ID. Within a file it is unclear."""
     for role in KEYS:
         column = getattr(log_format.episodes, role)
-        if not column or table[role].dtype != pl.String:
+        if not column or table[role].dtype != pl.String or _is_as_written(column, log_format):
             continue
         distinct = table[role].unique()
         have_value = distinct.str.contains(f"{spellings.NUMBER}|{spellings.DATE}")
         values = {key: spellings.by_value(key) for key in distinct.filter(have_value).to_list()}
         if clash := next(_clashes(table, role, values), None):
-            account.warnings.append(_kept_apart(clash, column, "IDs", account))
+            if not (role == "episode" and _would_repeat_a_position(table, values)):
+                raise _refusal(clash, column, "ID", account)
         elif spellings.twins(values):
             table = table.with_columns(
                 whole_if_possible(table[role].replace(spellings.agreed_names(values)))
             )
             account.remarks.append(f"In '{column}', IDs are compared by value: {_example(values)}.")
         if role == "episode" and _a_site_has_several_files(table, account):
-            account.warnings += _look_alike_episodes(table, column, account)
+            _refuse_look_alike_episodes(table, column, account)
     return table
+
+
+def _is_as_written(column: str, log_format: LogFormat) -> bool:
+    return is_listed(column, log_format.reading.as_written)
+
+
+def _would_repeat_a_position(table: pl.DataFrame, values: dict[str, str]) -> bool:
+    """Episodes like 1.1 and 1.10 cannot be one if both have a row at the same time."""
+    if "order" not in table.columns:
+        return False
+    positions = table.select("site", "episode", "order").unique()
+    return positions.with_columns(pl.col("episode").replace(values)).is_duplicated().any()
 
 
 def levels_kept_apart(
     table: pl.DataFrame, log_format: LogFormat, account: Account
 ) -> frozenset[str]:
-    """The columns whose levels are not compared by value, since a file tells twins apart."""
+    """Return the columns whose levels stay as written, and refuse those with unclear spellings."""
     kept_apart = set()
     compares_files = _a_site_has_several_files(table, account)
     actions = {log_format.policies.action: ACTION} if log_format.policies else {}
     for column, role in (log_format.state_roles | log_format.group_roles | actions).items():
         if table[role].dtype != pl.String:
             continue
-        meanings = spellings.meanings(table[role].drop_nulls().unique().to_list())
-        clashes = list(_clashes(table, role, meanings))
-        # A program that appends to a file may write 1.0 where it wrote 1 before.
-        real = [
-            clash
-            for clash in clashes
-            if len({level.removesuffix(".0") for level in clash.spellings}) > 1
-        ]
-        if real:
+        if _is_as_written(column, log_format):
             kept_apart.add(column)
-            account.warnings.append(_kept_apart(real[0], column, "levels", account))
-        elif clashes:
-            remedy = "count as one level. If they differ, give them other names."
-            account.warnings.append(_warn(clashes[0], column, remedy, account))
+            continue
+        meanings = spellings.meanings(table[role].drop_nulls().unique().to_list())
+        for clash in _clashes(table, role, meanings):
+            if not spellings.are_one_for_certain(clash.spellings):
+                raise _refusal(clash, column, "level", account)
         if compares_files:
-            names = {} if real else spellings.agreed_names(meanings)
+            names = spellings.agreed_names(meanings)
             account.warnings += _files_of_one_site(table, column, role, names, account)
     return frozenset(kept_apart)
+
+
+def currencies(account: Account) -> dict[str, str]:
+    """Return, by column, the one currency that the files name."""
+    return agreed_currencies({f"in {file.name}": file.currencies for file in account.files})
 
 
 def _a_site_has_several_files(table: pl.DataFrame, account: Account) -> bool:
@@ -89,9 +102,9 @@ def _files_of_one_site(
         file_names = [account.files[file].name for file in of_site["file"]]
         written = dict(zip(file_names, of_site["levels"].to_list(), strict=True))
         rows = dict(zip(file_names, of_site["rows"], strict=True))
-        for warning in Vocabularies(column, written, rows, names, "in the file").unlike_levels():
-            yield ReadingWarning(warning, column)
-            return
+        vocabularies = Vocabularies(column, written, rows, names, "in the file")
+        vocabularies.require_alike()
+        yield from (ReadingWarning(warning, column) for warning in vocabularies.warnings())
 
 
 def _clashes(table: pl.DataFrame, role: str, meanings: dict[str, str]) -> Iterator[_Clash]:
@@ -108,15 +121,12 @@ def _clashes(table: pl.DataFrame, role: str, meanings: dict[str, str]) -> Iterat
     yield from map(_Clash._make, sets.drop("meaning").iter_rows())
 
 
-def _kept_apart(clash: _Clash, column: str, what: str, account: Account) -> ReadingWarning:
-    remedy = f"count as different {what}. If they are the same, spell them alike."
-    return _warn(clash, column, remedy, account)
-
-
-def _warn(clash: _Clash, column: str, remedy: str, account: Account) -> ReadingWarning:
+def _refusal(clash: _Clash, column: str, what: str, account: Account) -> InputError:
     at_site = f", site '{clash.site}'" if clash.site else ""
-    place = f"{account.files[clash.file].name}{at_site}, column '{column}'"
-    return ReadingWarning(f"{place}: {quoted(clash.spellings)} {remedy}", column)
+    return InputError(
+        f"{account.files[clash.file].name}{at_site}, column '{column}': {quoted(clash.spellings)} "
+        f"may be one {what} or several. {how_to_settle(column, *clash.spellings[:2])}"
+    )
 
 
 def _example(values: dict[str, str]) -> str:
@@ -124,10 +134,8 @@ def _example(values: dict[str, str]) -> str:
     return f"'{first}' is '{second}'"
 
 
-def _look_alike_episodes(
-    table: pl.DataFrame, column: str, account: Account
-) -> Iterator[ReadingWarning]:
-    """Warn of episodes whose names look alike, such as P1 in one file and p001 in another."""
+def _refuse_look_alike_episodes(table: pl.DataFrame, column: str, account: Account) -> None:
+    """Refuse episodes whose names look alike, such as P1 in one file and p001 in another."""
     episodes = table.select("site", "file", pl.col("episode").cast(pl.String)).unique()
     gist = pl.col("episode").str.to_lowercase().str.replace_all(r"(^|\D)0+(\d)", "${1}${2}")
     sets = episodes.group_by("site", gist=gist).agg(pl.col("episode", "file").unique().sort())
@@ -135,22 +143,32 @@ def _look_alike_episodes(
     sets = sets.sort("site", "gist")
     for site, _, names, files in sets.head(1).iter_rows():
         file_names = " and ".join(account.files[file].name for file in files[:2])
-        yield ReadingWarning(
-            f"{file_names}, site '{site}', column '{column}': {quoted(names)} count as different "
-            "episodes. If they are the same, spell them alike.",
-            column,
+        raise InputError(
+            f"{file_names}, site '{site}', column '{column}': {quoted(names)} may be one episode "
+            f"or several. If they are one, spell them alike. If not, give --as-written {column}."
         )
 
 
-def look_alike_sites(episodes: Mapping[str, int], column: str | None) -> Iterator[ReadingWarning]:
-    """`episodes` are each site's. One with a single episode may be a slip in another's name."""
-    seen: dict[str, str] = {}
-    pairs = [(seen.setdefault(comparable(name).rstrip(".,;"), name), name) for name in episodes]
+def look_alike_sites(
+    episodes: Mapping[str, int], log_format: LogFormat
+) -> Iterator[ReadingWarning]:
+    """Refuse sites like North and north. `episodes` are each site's.
+
+    A site with a single episode whose name holds another's may be a slip, and gets a warning.
+    """
+    column = log_format.episodes.site
+    if not column or _is_as_written(column, log_format):
+        return
+    for one, other, *_ in spellings.twins(
+        {name: comparable(name).rstrip(".,;") for name in episodes}
+    ):
+        raise InputError(
+            f"In '{column}', '{one}' and '{other}' may be one site or two. "
+            f"{how_to_settle(column, one, other)}"
+        )
     larger = {comparable(name): name for name, count in episodes.items() if count > 1}
-    for name in (name for name, count in episodes.items() if count == 1 and column):
-        words = re.findall(r"\w+", comparable(name))
-        pairs += [(larger[word], name) for word in words if word in larger]
-    for twin, name in dict.fromkeys(pairs):
-        if twin != name:
-            text = f"'{twin}' and '{name}' count as two sites. If they are one, spell them alike."
-            yield ReadingWarning(text, column)
+    for name in (name for name, count in episodes.items() if count == 1):
+        for word in dict.fromkeys(re.findall(r"\w+", comparable(name))):
+            if word in larger:
+                sites = f"'{larger[word]}' and '{name}' count as two sites"
+                yield ReadingWarning(f"{sites}. If they are one, spell them alike.", column)

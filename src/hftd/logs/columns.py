@@ -53,6 +53,7 @@ Columns = dict[str, Floats | Labels]
 
 def mixed_kinds(column: str, numbers_at: str, text_at: str) -> InputError:
     return InputError(
-        f"'{column}' holds numbers at {numbers_at} but text at {text_at}. Correct it, or list the "
-        "column in --categorical."
+        f"'{column}' holds numbers at {numbers_at} but text at {text_at}. Correct it. If they are "
+        f"codes and their labels, give --recode {column}=CODE:LABEL,CODE:LABEL. If they are "
+        "different levels, list the column in --categorical."
     )

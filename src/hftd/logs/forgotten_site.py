@@ -1,10 +1,12 @@
 """Signs that a file holds several sites, though no column was named for them."""
 
 from collections.abc import Collection
+from dataclasses import dataclass, field
 
 import polars as pl
 
-from hftd.logs.sheets import Sheet, comparable
+from hftd.errors import InputError
+from hftd.logs.sheets import Sheet, comparable, is_listed
 
 _PLACES = "site clinic hospital center centre facility institution airline carrier fleet"
 USUAL_NAMES = [f"{place}{end}" for place in _PLACES.split() for end in ("", "_id", "id", " id")]
@@ -19,29 +21,43 @@ def likely_column(sheet: Sheet) -> str | None:
     return None
 
 
-def check(sheet: Sheet, table: pl.DataFrame, used: Collection[str], is_one_of_many: bool) -> None:
-    """A warning where the result may be wrong for it, and otherwise a hint.
+@dataclass
+class Search:
+    """Looks at one file after another. `used` are the columns that have a role."""
 
-    `table` is the sheet's typed table, and `used` are the columns that have a role.
-    """
-    if not (name := likely_column(sheet)):
-        return
-    advice = f"If it names the sites, give --site {name.strip()!r}."
-    cells = sheet.frame.to_series(sheet.header.index(name))
-    if "episode" in table.columns and _spans(table["episode"], cells):
-        sheet.account.warn(
-            name, f"it changes within episodes, which may be different ones. {advice}"
-        )
-    elif comparable(name) in map(comparable, used):
-        return
-    elif is_one_of_many:
-        sheet.account.warn(
-            name, f"it has several values, but each file counts as one site. {advice}"
-        )
-    else:
-        sheet.account.hints.append(f"All rows are one site, though '{name}' varies. {advice}")
+    used: Collection[str]
+    has_several_sources: bool
+    # For each source so far, its pairs of a likely site and an episode.
+    _episodes: dict[str, pl.DataFrame] = field(default_factory=dict)
 
+    def check(self, source: str, sheet: Sheet, table: pl.DataFrame) -> None:
+        """Refuse a file whose episodes would be others with that column as the site, or hint at it.
 
-def _spans(episodes: pl.Series, cells: pl.Series) -> bool:
-    pairs = pl.DataFrame({"episode": episodes, "cell": cells}).drop_nulls().unique()
-    return pairs.height > pairs["episode"].n_unique()
+        `table` is the sheet's typed table.
+        """
+        if not (name := likely_column(sheet)):
+            return
+        advice = f"If it names the sites, give --site {name.strip()!r}."
+        is_used = is_listed(name, self.used)
+        if "episode" in table.columns:
+            cells = sheet.frame.to_series(sheet.header.index(name))
+            pairs = pl.DataFrame({"episode": table["episode"], "cell": cells}).drop_nulls().unique()
+            doubt = None
+            if pairs.height > pairs["episode"].n_unique():
+                doubt = "it changes within episodes, which may be different ones"
+            elif self.has_several_sources and not is_used and self._go_on(source, pairs):
+                doubt = "its episodes may go on in another file, but each file counts as one site"
+            if doubt:
+                raise InputError(
+                    f"{sheet.name}, column '{name}': {doubt}. {advice} If not, give --site ''."
+                )
+        if not is_used:
+            counted = "Each file is" if self.has_several_sources else "All rows are"
+            sheet.account.hints.append(f"{counted} one site, though '{name}' varies. {advice}")
+
+    def _go_on(self, source: str, pairs: pl.DataFrame) -> bool:
+        """Tell whether an earlier source has one of these episodes at the same likely site."""
+        pairs = pairs.cast(pl.String)
+        others = [seen for name, seen in self._episodes.items() if name != source]
+        self._episodes[source] = pl.concat([self._episodes.get(source, pairs.clear()), pairs])
+        return bool(others) and not pairs.join(pl.concat(others), pairs.columns, "semi").is_empty()

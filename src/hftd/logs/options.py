@@ -1,11 +1,13 @@
 """The options that say how a log was written, and what its columns are."""
 
 import re
+from collections.abc import Sequence
 from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from hftd.settings.flag_text import comma_separated, toml_value
+from hftd.errors import InputError
+from hftd.settings.flag_text import assignments, comma_separated, separated, toml_value, unquoted
 from hftd.settings.table import FROM_ZERO, Option, Seed, Settings
 
 _HOLDOUT_RULE = re.compile(r"\s*(.+?)\s*(>=|<=|!=|==|=|>|<)\s*(.+?)\s*")
@@ -15,6 +17,31 @@ def _as_cells(given: object) -> object:
     if isinstance(given, list):
         return [str(cell) if type(cell) in (int, float) else cell for cell in given]
     return comma_separated(given) if isinstance(given, str) else given
+
+
+def _as_recodings(given: object) -> object:
+    """Codes may be given as numbers."""
+    if not (isinstance(given, dict) and all(isinstance(pairs, dict) for pairs in given.values())):
+        return given
+    return {
+        column: {str(old): str(new) for old, new in pairs.items()}
+        for column, pairs in given.items()
+    }
+
+
+def _recodings(texts: Sequence[str]) -> dict[str, dict[str, str]]:
+    recodings: dict[str, dict[str, str]] = {}
+    for text in texts:
+        ((column, written),) = assignments("--recode", [text]).items()
+        pairs = [list(map(unquoted, separated(pair, ":"))) for pair in separated(written, ",")]
+        if not pairs or any(len(pair) != 2 for pair in pairs):
+            raise InputError(f"--recode takes COL=OLD:NEW,OLD:NEW, but got '{text}'.")
+        recodings.setdefault(column, {}).update(dict(pairs))
+    return recodings
+
+
+def _columns(purpose: str) -> Option:
+    return Option(purpose, "a list of column names", "A,B", comma_separated)
 
 
 class ReadingOptions(Settings):
@@ -27,9 +54,28 @@ class ReadingOptions(Settings):
     date_format: Annotated[
         str | None,
         Option(
-            "How dates are written, like %d/%m/%Y, if the file cannot tell.",
+            "How dates are written, like %d/%m/%Y, if the file cannot tell. With '', numbers are "
+            "never dates.",
             "a pattern such as '%d/%m/%Y'",
             "PATTERN",
+        ),
+    ] = None
+    time_zone: Annotated[
+        str | None,
+        Field(pattern=r"^(UTC|\w+(/[\w+-]+)+)$"),
+        Option(
+            "The zone of the times that name none. UTC says that the clocks never changed.",
+            "UTC, or a name such as 'Europe/Berlin'",
+            "ZONE",
+        ),
+    ] = None
+    day_starts: Annotated[
+        str | None,
+        Field(pattern=r"^([01]?\d|2[0-3]):[0-5]\d$"),
+        Option(
+            "Where times of day begin in the order: 00:00, or 12:00 for nights.",
+            "a time such as '12:00'",
+            "HH:MM",
         ),
     ] = None
     sheet: Annotated[
@@ -60,6 +106,40 @@ class ReadingOptions(Settings):
             metavar="UNIT",
         ),
     ] = None
+    codes: Annotated[
+        list[str] | None,
+        BeforeValidator(_as_cells),
+        _columns("Labelled variables of Stata, SPSS or SAS whose codes are meant."),
+    ] = None
+    recode: Annotated[
+        dict[str, dict[str, str]] | None,
+        BeforeValidator(_as_recodings),
+        Option(
+            "Read some of a column's cells as others, like sex=1:male,2:female.",
+            "a table from columns to tables from old cells to new ones",
+            "COL=OLD:NEW,OLD:NEW",
+            _recodings,
+            repeated=True,
+        ),
+    ] = None
+    as_written: Annotated[
+        list[str] | None,
+        BeforeValidator(_as_cells),
+        _columns("Columns whose levels or IDs differ wherever they are spelled differently."),
+    ] = None
+    short_rows: Annotated[
+        Literal["pad"] | None,
+        Option("With pad, a row that has too few cells lacks its last ones.", metavar="pad"),
+    ] = None
+    totals: Annotated[
+        Literal["skip", "keep"] | None,
+        Option("Whether to skip or keep rows that may be totals.", metavar="skip|keep"),
+    ] = None
+
+    @property
+    def settled_columns(self) -> list[str]:
+        """The columns that these options say how to read."""
+        return [*(self.codes or ()), *(self.recode or ()), *(self.as_written or ())]
 
 
 class HoldoutRule(NamedTuple):
@@ -83,7 +163,9 @@ class EpisodeOptions(Settings):
     """Which column plays which role, and how rows make episodes."""
 
     reward: Annotated[str | None, _column("The reward for leaving a row's state.")] = None
-    site: Annotated[str | None, _column("Names a row's site. Without it, each file is one.")] = None
+    site: Annotated[
+        str | None, _column("Names a row's site. Without it, or with '', each file is one.")
+    ] = None
     episode: Annotated[str | None, _column("Tells a site's episodes apart.")] = None
     order: Annotated[
         str | None, _column("A number, date or time. Without it, the file's order.")

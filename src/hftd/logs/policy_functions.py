@@ -10,6 +10,7 @@ import polars as pl
 from hftd.errors import InputError, suggestion
 from hftd.logs import spellings
 from hftd.logs.cells import labels, numbers
+from hftd.logs.cells.value_labels import Variable
 from hftd.logs.policies import PolicyFunction
 from hftd.logs.sheets import Sheet, comparable
 
@@ -20,17 +21,37 @@ WHAT_TO_RETURN = "It must return an action for each row, or a dict from actions 
 def as_frame(sheet: Sheet, named: Collection[str]) -> pl.DataFrame:
     """Return all of a file's columns, spelled as the options have `named` them, if they have.
 
-    One of text holds numbers if every cell is one.
+    One of text holds numbers if every cell is one. A labelled variable means its labels.
     """
     spelled = {comparable(name): name for name in named}
     columns = {}
     for header, cells in zip(sheet.header, sheet.frame.iter_columns(), strict=True):
         name = spelled.get(comparable(header), header.strip())
+        # A column that cannot be read may not be needed.
+        with suppress(InputError):
+            cells = _meant(sheet, header)
         columns[name] = cells.str.strip_chars() if cells.dtype == pl.String else cells
-        if cells.dtype == pl.String:
-            with suppress(InputError):
-                columns[name] = numbers.numbers(sheet, header)
     return pl.DataFrame(columns)
+
+
+def _meant(sheet: Sheet, name: str) -> pl.Series:
+    cells = sheet.column(name)
+    if variable := Variable.of(sheet, name):
+        cells = variable.as_names()
+    if cells.dtype == pl.String or cells.dtype.is_float():
+        with suppress(InputError):
+            return numbers.numbers(sheet.meaning(name, cells), name)
+        if variable and not variable.is_category():
+            return numbers.numbers(sheet, name)
+    return cells
+
+
+def its_rows(frame: Any, sheet: Sheet) -> Any:
+    """Return a user's data frame without the rows that its sheet has skipped."""
+    if not sheet.account.skipped:
+        return frame
+    kept = sheet.rows.to_numpy() - 1
+    return frame.iloc[kept] if hasattr(frame, "iloc") else frame.lazy().collect()[kept]
 
 
 def applied(name: str, function: PolicyFunction, frame: Any, logged: pl.Series) -> pl.Series:

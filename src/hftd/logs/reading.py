@@ -10,14 +10,16 @@ import polars as pl
 from hftd import limits
 from hftd.errors import InputError
 from hftd.logs.account import Account
-from hftd.logs.agreement import levels_kept_apart, look_alike_sites, with_agreed_keys
+from hftd.logs.agreement import currencies, levels_kept_apart, look_alike_sites, with_agreed_keys
 from hftd.logs.cells.dates import Positions
 from hftd.logs.cells.labels import as_labels
+from hftd.logs.certain_order import OrderCheck, rival_role
 from hftd.logs.columns import MISSING_LEVEL, mixed_kinds
 from hftd.logs.episodes import site_log
 from hftd.logs.identifiers import check_identifiers
 from hftd.logs.roles import LogFormat, TypedFile, typed_files
-from hftd.logs.sequence import sequence_warnings
+from hftd.logs.rows import RowTable
+from hftd.logs.sequence import Steps, sequence_warnings
 from hftd.logs.site_log import SiteLog, Writing
 from hftd.logs.sources import Source, no_rows
 from hftd.types import Ints
@@ -41,7 +43,11 @@ def site_logs(files: Iterable[TypedFile], log_format: LogFormat, account: Accoun
     The `account` is filled in.
     """
     table = _sorted_table(files, log_format, account)
-    writing = Writing(account.decimal_marks, levels_kept_apart(table, log_format, account))
+    writing = Writing(
+        decimal_marks=account.decimal_marks,
+        kept_apart=levels_kept_apart(table, log_format, account),
+        currencies=currencies(account),
+    )
     account.warnings += check_identifiers(table, log_format)
     logs = []
     start = 0
@@ -54,9 +60,7 @@ def site_logs(files: Iterable[TypedFile], log_format: LogFormat, account: Accoun
         logs.append(replace(log, writing=writing))
         start += rows
     logs.sort(key=lambda log: log.name)
-    account.warnings += look_alike_sites(
-        {log.name: log.episodes for log in logs}, log_format.episodes.site
-    )
+    account.warnings += look_alike_sites({log.name: log.episodes for log in logs}, log_format)
     return logs
 
 
@@ -74,8 +78,12 @@ def _sorted_table(
     for column in table.columns:
         # One column at a time, so that the table is never in memory twice.
         table = table.with_columns(table[column].gather(order).rechunk())
-    account.warnings += sequence_warnings(table, log_format.episodes, orders, account)
-    return table
+    options = log_format.episodes
+    steps = Steps(RowTable(table, account), bool(options.episode))
+    if options.order:
+        OrderCheck(steps, orders, options.order, log_format.reading).require_certain()
+    account.warnings += sequence_warnings(steps, options)
+    return table.drop({rival_role(way) for order in orders.values() for way in order.rivals})
 
 
 def _one_table(
@@ -89,7 +97,7 @@ def _one_table(
         number = len(account.files)
         account.files.append(file.sheet.account)
         if file.order:
-            orders[number] = file.order._replace(values=file.order.values.clear())
+            orders[number] = file.order.without_rows()
         if file.table.is_empty():
             nothing_read = nothing_read or no_rows(file.sheet)
             # An export by parts leaves empty ones, which have a header.
@@ -104,7 +112,7 @@ def _one_table(
         kinds = {table[role].dtype: account.files[number].name for number, table in tables.items()}
         if pl.String in kinds and pl.Float64 in kinds:
             raise mixed_kinds(column, kinds[pl.Float64()], kinds[pl.String()])
-    table = pl.concat(tables.values(), how="vertical_relaxed")
+    table = pl.concat(tables.values(), how="diagonal_relaxed")
     if log_format.episodes.missing == "impute":
         roles = [*log_format.state_roles.values(), *log_format.group_roles.values()]
         levels = [role for role in roles if table[role].dtype == pl.String]

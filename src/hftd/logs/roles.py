@@ -1,22 +1,25 @@
 """One file's cells as typed columns, each under the name of its role."""
 
-import operator
 from collections.abc import Callable, Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass, field
+from functools import partial
 
 import polars as pl
 
 from hftd.errors import InputError
 from hftd.logs import forgotten_site
-from hftd.logs.cells import keys, labels, numbers, times
+from hftd.logs.cells import keys, labels, missing, numbers, times
 from hftd.logs.cells.dates import Positions
 from hftd.logs.cells.text import first, stripped
+from hftd.logs.certain_order import rival_role
 from hftd.logs.columns import Kind
 from hftd.logs.decisions import typed_decisions
-from hftd.logs.options import EpisodeOptions, HoldoutRule, ReadingOptions
+from hftd.logs.holdout_rule import held_out
+from hftd.logs.options import EpisodeOptions, ReadingOptions
 from hftd.logs.policies import PolicyFunction, PolicyOptions
-from hftd.logs.policy_functions import as_frame
-from hftd.logs.sheets import Sheet, Wanted
+from hftd.logs.policy_functions import as_frame, its_rows
+from hftd.logs.sheets import Sheet, Wanted, find_column
 from hftd.logs.sources import Source, is_path, read_sheets
 
 KEYS = ("site", "episode", "cluster")
@@ -31,14 +34,15 @@ STATE_READERS: dict[Kind, Reader] = {
 ROLE_READERS: dict[str, Reader] = {
     "reward": numbers.measurements,
     **dict.fromkeys(KEYS, keys.keys),
-    "terminal": numbers.flags,
-    "truncated": numbers.flags,
+    "terminal": partial(numbers.flags, means_ended=True),
+    "truncated": partial(numbers.flags, means_ended=False),
     "duration": numbers.lengths_of_time,
-    "start": numbers.lengths_of_time,
-    "stop": numbers.lengths_of_time,
+    "start": times.period_times,
+    "stop": times.period_times,
     "rate_column": numbers.measurements,
 }
-COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
+# These belong to one row. In a cell that spans several, they may be each row's or their sum.
+OF_ONE_ROW = ("reward", "duration")
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,8 @@ class LogFormat:
 
     If the model `shrinks_levels`, a column in which nearly every level is rare does less harm.
     If a file is `one_site` for certain, as in a study, no other column is looked at for a site.
-    An evaluation has `policies`, of which some may be `functions`.
+    An evaluation has `policies`, of which some may be `functions`. If nothing is `discounted`, the
+    unit of a step's duration may not matter.
     """
 
     episodes: EpisodeOptions
@@ -57,6 +62,7 @@ class LogFormat:
     one_site: bool = False
     policies: PolicyOptions | None = None
     functions: Mapping[str, PolicyFunction] = field(default_factory=dict)
+    discounted: bool = True
 
     @property
     def columns(self) -> list[str]:
@@ -103,8 +109,11 @@ class TypedFile:
 
 def typed_files(sources: Mapping[str, Source], log_format: LogFormat) -> Iterator[TypedFile]:
     """Yield the typed files. Without a site column, a source's name is that of its site."""
-    seeks_site = not (log_format.episodes.site or log_format.one_site)
-    optional = forgotten_site.USUAL_NAMES if seeks_site else ()
+    seeks_site = log_format.episodes.site is None and not log_format.one_site
+    site_search = forgotten_site.Search(log_format.columns, len(sources) > 1)
+    # A site of a study has only some of the columns that the options may name.
+    settled = [] if log_format.one_site else log_format.reading.settled_columns
+    optional = [*settled, *(forgotten_site.USUAL_NAMES if seeks_site else ())]
     for name, source in sources.items():
         # A policy's function may use any column. It gets a data frame as the user gave it.
         frame = None if is_path(source) else source
@@ -117,9 +126,11 @@ def typed_files(sources: Mapping[str, Source], log_format: LogFormat) -> Iterato
             if not sheet.frame.height:
                 yield TypedFile(sheet, pl.DataFrame())
                 continue
+            for column in settled:
+                find_column(sheet.name, sheet.header, column)
             file = typed_file(name, sheet, log_format, frame)
             if seeks_site:
-                forgotten_site.check(sheet, file.table, log_format.columns, len(sources) > 1)
+                site_search.check(name, sheet, file.table)
             yield file
             del file, sheet  # Its cells need not stay in memory while the next is read.
 
@@ -134,22 +145,40 @@ def typed_file(name: str, sheet: Sheet, log_format: LogFormat, frame: Source = N
     columns = {"row": sheet.rows}
     for role, reader in ROLE_READERS.items():
         if column := getattr(options, role):
-            columns[role] = reader(sheet, column)
-    order = times.positions(sheet, options.order) if options.order else None
+            columns[role] = reader(_for_role(sheet, role, log_format), column)
+    order = times.order(sheet, options.order) if options.order else None
     if order:
         columns["order"] = order.values
+        columns |= {rival_role(way): rival.values for way, rival in order.rivals.items()}
         sheet.account.order = order.description
     for role in NEVER_MISSING:
         if role in columns and columns[role].has_nulls():
             raise _missing_role(sheet, role, getattr(options, role), columns[role])
     if options.holdout_rule:
         columns["held"] = held_out(sheet, options.holdout_rule)
-    if log_format.functions and frame is None:
-        frame = as_frame(sheet, log_format.columns)
+    if log_format.functions:
+        frame = as_frame(sheet, log_format.columns) if frame is None else its_rows(frame, sheet)
     if log_format.policies:
         columns |= typed_decisions(sheet, log_format.policies, log_format.functions, frame)
     table = pl.DataFrame(columns | _states_and_groups(sheet, log_format))
+    if options.missing == "drop-episodes":
+        missing.require_certain_levels(sheet)
     return TypedFile(sheet, table if options.site else table.with_columns(site=pl.lit(name)), order)
+
+
+def _for_role(sheet: Sheet, role: str, log_format: LogFormat) -> Sheet:
+    """Return the sheet as a role is to be read from it."""
+    options = log_format.episodes
+    if role in OF_ONE_ROW and sheet.is_merged(column := getattr(options, role)):
+        raise InputError(
+            f"{sheet.name}, column '{column}' has cells that are merged over rows. Each may be the "
+            f"{role} of every such row, or of all together. Give each row a cell of its own."
+        )
+    counts_time = log_format.discounted or options.horizon or options.rate is not None
+    if role == "duration" and not (counts_time or sheet.reading.time_unit):
+        sheet = copy(sheet)
+        sheet.reading = sheet.reading.model_copy(update={"time_unit": "seconds"})
+    return sheet
 
 
 def _states_and_groups(sheet: Sheet, log_format: LogFormat) -> dict[str, pl.Series]:
@@ -175,39 +204,3 @@ def _missing_role(sheet: Sheet, role: str, column: str, values: pl.Series) -> In
         f"{sheet.place(at, column)}: the value is missing, and every row needs its {role}."
         + (f" If '{cell}' is a name, give --missing-values ''." if is_name else "")
     )
-
-
-def held_out(sheet: Sheet, rule: HoldoutRule) -> pl.Series:
-    if not rule.comparison:
-        return numbers.flags(sheet, rule.column)
-    if rule.comparison not in COMPARISONS:
-        listed = [part.strip() for part in rule.value.split(",")]
-        among = labels.among(labels.labels(sheet, rule.column), listed)
-        return ~among if rule.comparison == "!=" else among
-    values, bound = _values_and_bound(sheet, rule)
-    held: pl.Series = COMPARISONS[rule.comparison](values, bound)
-    return held
-
-
-def _values_and_bound(sheet: Sheet, rule: HoldoutRule) -> tuple[pl.Series, float]:
-    """Return the values and the rule's bound on one scale."""
-    bounds = times.possible_positions(rule.value, sheet.reading.date_format)
-    if not bounds:
-        raise InputError(
-            f"In --holdout, '{rule.value}' is neither a number nor a date like 2024-03-31."
-        )
-    positions = times.positions(sheet, rule.column)
-    if positions.scale == "durations" and "numbers" in bounds:
-        return numbers.lengths_of_time(sheet, rule.column), bounds["numbers"]
-    if positions.scale not in bounds:
-        raise InputError(
-            f"In --holdout, '{rule.value}' cannot be compared with '{rule.column}', which holds "
-            f"{positions.scale} in {sheet.name}. Write it like them, or give --date-format."
-        )
-    if not positions.certain:
-        sheet.account.warn(
-            rule.column,
-            f"for --holdout it is read as {positions.description}, but another reading fits too. "
-            "Give --date-format, to be sure.",
-        )
-    return positions.values, bounds[positions.scale]

@@ -1,17 +1,17 @@
-"""Whether a column's order can be trusted: across files, and against the files' own order.
+"""The order that a column gives to rows, beside the one that they have in their files.
 
 Warnings go into reports, which travel, so they name a row and not its episode.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from hftd.errors import InputError
-from hftd.logs.account import Account, ReadingWarning
-from hftd.logs.cells.dates import CLOCK, DAY, Positions
+from hftd.logs.account import ReadingWarning
 from hftd.logs.options import EpisodeOptions
 from hftd.logs.rows import RowTable
 from hftd.types import Bools, Ints
@@ -23,95 +23,85 @@ BEYOND_CHANCE = 3.0
 _SAMPLED_ROWS = 200_000
 
 
-def sequence_warnings(
-    table: pl.DataFrame, options: EpisodeOptions, orders: Mapping[int, Positions], account: Account
-) -> Iterator[ReadingWarning]:
-    """`table` is sorted. `orders` says how each file's order column was read."""
-    if options.stop and not options.order:
-        return
-    rows = RowTable(table, account)
-    goes_on = ~rows.changes("site")
-    if options.episode:
-        goes_on &= ~rows.changes("episode")
-    in_one_file = goes_on & ~rows.changes("file")
-    if not options.order:
-        yield from _episodes_in_pieces(rows, in_one_file, options)
-        return
-    jumps = table["row"].cast(pl.Int32).diff().fill_null(0).to_numpy()
-    yield from _across_files(rows, goes_on & ~in_one_file, orders, options.order)
-    is_clock = any(order.scale == CLOCK for order in orders.values())
-    if is_clock and (warning := _past_midnight(rows, in_one_file, jumps, options.order)):
-        yield warning
-    elif (odd := _against_its_file(rows, goes_on, in_one_file, jumps)) is not None:
-        of_sites = "" if options.site else ", a forgotten --site,"
+@dataclass(frozen=True)
+class Steps:
+    """The step to each of the sorted `rows` from the one before it."""
+
+    rows: RowTable
+    has_episodes: bool
+
+    @cached_property
+    def goes_on(self) -> Bools:
+        """Whether it stays in one episode."""
+        goes_on = ~self.rows.changes("site")
+        return goes_on & ~self.rows.changes("episode") if self.has_episodes else goes_on
+
+    @cached_property
+    def episode(self) -> Ints:
+        return np.cumsum(~self.goes_on, dtype=np.int64)
+
+    @cached_property
+    def in_one_file(self) -> Bools:
+        return self.goes_on & ~self.rows.changes("file")
+
+    @property
+    def across_files(self) -> Bools:
+        return self.goes_on & ~self.in_one_file
+
+    @cached_property
+    def back(self) -> Bools:
+        """Whether it leads to an earlier row of its file."""
+        jumps = self.rows.table["row"].cast(pl.Int32).diff().fill_null(0).to_numpy()
+        return self.in_one_file & (jumps < 0)
+
+    @property
+    def forward(self) -> Bools:
+        return self.in_one_file & ~self.back
+
+    @property
+    def run_one_way(self) -> bool:
+        """Whether the files have the rows in order, or all with the newest first."""
+        return not (self.back.any() and self.forward.any())
+
+    @property
+    def are_rotations(self) -> bool:
+        """Whether each episode is in order in its file, but for beginning in the middle."""
+        firsts = np.flatnonzero(~self.goes_on)
+        lasts = np.append(firsts[1:], len(self.goes_on)) - 1
+        row = self.rows.table["row"].to_numpy()
+        turns = np.add.reduceat(self.back, firsts, dtype=np.int64)
+        return bool(((turns == 0) | ((turns == 1) & (row[lasts] < row[firsts]))).all())
+
+    @cached_property
+    def against_their_file(self) -> Bools:
+        """The rows that the order moves, in a file that is otherwise in sequence either way."""
+        nothing = np.zeros(len(self.goes_on), bool)
+        if self.run_one_way:
+            return nothing
+        files = self.rows.table["file"].to_numpy()
+        steps = np.bincount(files, self.in_one_file)
+        moved = np.bincount(files, self.back)
+        by_file = np.split(np.argsort(files, kind="stable"), np.cumsum(np.bincount(files)))
+        for file in np.flatnonzero((moved > 0) & (moved < steps)):
+            sample = by_file[file][:_SAMPLED_ROWS]
+            excess = _excess_of_forward_steps(self.episode[sample], self.rows.table["row"][sample])
+            if excess:
+                return np.asarray((self.back if excess > 0 else self.forward) & (files == file))
+        return nothing
+
+
+def sequence_warnings(steps: Steps, options: EpisodeOptions) -> Iterator[ReadingWarning]:
+    """Warn of rows that stand elsewhere in their file than the options put them."""
+    if not (options.order or options.stop):
+        yield from _episodes_in_pieces(steps.rows, steps.in_one_file, options)
+    elif options.order and steps.against_their_file.any():
+        of_sites = "" if options.site else " or a forgotten --site"
         yield ReadingWarning(
-            f"{rows.file_and_row(odd)}: the rows are mostly in sequence, but "
-            f"'{options.order}' puts this one elsewhere. If the file's order is right, look for a "
-            f"clock change{of_sites} or dates that need --date-format, or leave out --order. If "
-            "not, sort the file.",
+            f"{steps.rows.file_and_row(steps.against_their_file)}: the rows are mostly in "
+            f"sequence, but '{options.order}' puts this one elsewhere. If the file's order is "
+            f"right, look for a slip{of_sites}, or leave out --order. If not, sort the file.",
             options.order,
         )
-
-
-def _across_files(
-    rows: RowTable, crosses: Bools, orders: Mapping[int, Positions], column: str
-) -> Iterator[ReadingWarning]:
-    """Require an episode that goes on in another file to count time alike in both."""
-    files = rows.table["file"].to_numpy()
-    at = np.flatnonzero(crosses)
-    pairs = np.unique(np.sort([files[at - 1], files[at]], axis=0), axis=1).T.tolist()
-    warnings = []
-    for pair in pairs:
-        one, other = (orders[file] for file in pair)
-        name, other_name = (rows.account.files[file].name for file in pair)
-        both = (
-            f"Episodes go on from {name} in {other_name}, and '{column}' is read as "
-            f"{one.description} in the one and as {other.description} in the other."
-        )
-        if one.scale != other.scale:
-            raise InputError(f"{both} Write it alike, or give --date-format.")
-        if one.zoned != other.zoned:
-            warnings.append(f"{both} Times without a time zone are taken for UTC. Give all one.")
-        elif not (one.certain and other.certain):
-            warnings.append(f"{both} Another reading fits too. Give --date-format, to be sure.")
-    yield from (ReadingWarning(text, column) for text in warnings[:1])
-
-
-def _past_midnight(
-    rows: RowTable, in_one_file: Bools, jumps: Ints, column: str
-) -> ReadingWarning | None:
-    """A gap of over half a day, which the file's own order does not bear out."""
-    gaps = rows.table["order"].diff().fill_null(0).to_numpy()
-    wraps = in_one_file & (gaps > DAY // 2) & (jumps < 0)
-    if not wraps.any():
-        return None
-    return ReadingWarning(
-        f"{rows.file_and_row(wraps)}: '{column}' has times without dates, and this row's "
-        "episode seems to pass midnight, which puts it out of order. Add the dates, or leave out "
-        "--order.",
-        column,
-    )
-
-
-def _against_its_file(
-    rows: RowTable, goes_on: Bools, in_one_file: Bools, jumps: Ints
-) -> Bools | None:
-    """The rows that the order moves, in a file that is otherwise in sequence either way round."""
-    files = rows.table["file"].to_numpy()
-    back = in_one_file & (jumps < 0)
-    if not back.any():
-        return None
-    forward = in_one_file & ~back
-    steps = np.bincount(files, in_one_file)
-    moved = np.bincount(files, back)
-    episode = np.cumsum(~goes_on, dtype=np.int64)
-    by_file = np.split(np.argsort(files, kind="stable"), np.cumsum(np.bincount(files)))
-    for file in np.flatnonzero((moved > 0) & (moved < steps)):
-        sample = by_file[file][:_SAMPLED_ROWS]
-        excess = _excess_of_forward_steps(episode[sample], rows.table["row"][sample])
-        if excess:
-            return np.asarray((back if excess > 0 else forward) & (files == file))
-    return None
 
 
 def _excess_of_forward_steps(episode: Ints, row: pl.Series) -> float:
@@ -136,7 +126,7 @@ def _episodes_in_pieces(
     rows: RowTable, in_one_file: Bools, options: EpisodeOptions
 ) -> Iterator[ReadingWarning]:
     """Warn of episodes in pieces, which without an order is the only sign of two sites' in one."""
-    if options.site or not options.episode:
+    if options.site is not None or not options.episode:
         return
     # Empty rows are jumped over too, so the rows are numbered anew.
     written = rows.table.select(pl.struct("file", "row").rank("ordinal")).to_series().to_numpy()

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Self
@@ -10,7 +11,8 @@ from typing import Self
 import polars as pl
 
 from hftd import limits
-from hftd.errors import InputError, suggestion
+from hftd.errors import InputError, listing, suggestion
+from hftd.logs import recoding
 from hftd.logs.account import FileAccount
 from hftd.logs.options import ReadingOptions
 
@@ -31,17 +33,23 @@ def comparable(name: Hashable) -> str:
     return " ".join(text.casefold().split())
 
 
+def is_listed(name: str, columns: Collection[str] | None) -> bool:
+    """Tell whether an option names this column."""
+    return comparable(name) in map(comparable, columns or ())
+
+
 @dataclass(frozen=True)
 class Wanted:
     """The columns to read: all `names`, and any of the `optional` ones.
 
     A table that is read `whole` keeps its other columns too, and its empty rows where its format
-    stores them, so that predictions line up with it.
+    stores them. If a result `lines_up` with it, a data frame keeps its totals and the like too.
     """
 
     names: Sequence[str] = ()
     optional: Sequence[str] = ()
     whole: bool = False
+    lines_up: bool = False
 
     def includes(self, name: Hashable) -> bool:
         """Tell whether it is asked for by name."""
@@ -73,7 +81,11 @@ class Sheet:
         delimiter: That of a text file.
         assumed_encoding: Whether text was taken for Windows-1252, which nearly any bytes are.
         categories: The columns that the file declares to be categories, by their written names.
-            Each has the labels of its codes, if those have any.
+        value_labels: By written name, the labels that a variable's codes have.
+        lost_labels: By written name, the SAS format whose labels are in no catalog at hand.
+        merged: The positions of the columns in which one cell spans several rows.
+        declared_totals: The rows that the file declares to be totals.
+        short_rows: The `row` of each that has too few `cells`, and their number.
         reading: What the user has said about the file.
         earlier_marks: The decimal marks of the files that a model was fitted on.
         number_columns: Those whose cells may show the file's decimal mark.
@@ -88,7 +100,12 @@ class Sheet:
     rows: pl.Series
     delimiter: str | None = None
     assumed_encoding: bool = False
-    categories: Mapping[str, Mapping[float, str]] = field(default_factory=dict)
+    categories: Collection[str] = ()
+    value_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    lost_labels: Mapping[str, str] = field(default_factory=dict)
+    merged: Collection[int] = ()
+    declared_totals: Sequence[int] = ()
+    short_rows: pl.DataFrame | None = None
     reading: ReadingOptions = field(default_factory=ReadingOptions)
     earlier_marks: Sequence[str] = ()
     number_columns: Sequence[str] = ()
@@ -96,6 +113,7 @@ class Sheet:
     site: str | None = None
     episode: str | None = None
     _positions: dict[str, int] = field(default_factory=dict, init=False)
+    _meant: dict[int, pl.Series] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(
@@ -113,22 +131,61 @@ class Sheet:
         if rows.any():
             self.frame = self.frame.filter(~rows)
             self.rows = self.rows.filter(~rows)
+            self._meant = {}
+
+    def skip(self, rows: pl.Series, what: str) -> None:
+        """Drop rows that are no data, and say so in the account. `what` is what they hold."""
+        if skipped := self.rows.filter(rows).cast(pl.String).to_list():
+            self.account.skipped.append(
+                f"{what} in row{'s' * (len(skipped) > 1)} {listing(skipped)}"
+            )
+            self.drop(rows)
 
     def column(self, name: str) -> pl.Series:
-        return self.frame.to_series(self._position(name))
+        """Return the cells, recoded. Those of a labelled variable are its codes."""
+        position = self._position(name)
+        cells = self.frame.to_series(position)
+        if position not in self._meant and self._new_names(name) and not self.labels_of(name):
+            self._meant[position] = recoding.recoded(cells, self._new_names(name))
+        return self._meant.get(position, cells)
+
+    def meaning(self, name: str, cells: pl.Series) -> Self:
+        """Return the sheet with these cells in place of a labelled variable."""
+        sheet = copy(self)
+        sheet._meant = self._meant | {self._position(name): cells}
+        return sheet
+
+    def _new_names(self, name: str) -> Mapping[str, str]:
+        recodings = (self.reading.recode or {}).items()
+        return next((names for column, names in recodings if is_listed(name, [column])), {})
 
     def _position(self, name: str) -> int:
         if name not in self._positions:
             self._positions[name] = find_column(self.name, self.header, name)
         return self._positions[name]
 
-    def value_labels(self, name: str) -> Mapping[float, str] | None:
-        """Return the labels of a column that the file declares a category, or else None."""
-        return self.categories.get(self.header[self._position(name)])
+    def labels_of(self, name: str) -> Mapping[str, str]:
+        """Return a variable's labels by their codes, unless the codes are meant."""
+        position = self._position(name)
+        if position in self._meant or is_listed(name, self.reading.codes):
+            return {}
+        written = self.header[position]
+        if written in self.lost_labels and not self._new_names(name):
+            raise InputError(
+                f"{self.name}, column '{name}' has the format {self.lost_labels[written]}, whose "
+                "labels are in a catalog. Put formats.sas7bcat beside the file, or name the labels "
+                f"in --recode. If the codes are meant, give --codes {name}."
+            )
+        labels = self.value_labels.get(written)
+        return recoding.relabelled(labels, self._new_names(name)) if labels else {}
 
     def declares_category(self, name: str) -> bool:
-        is_typed = self.column(name).dtype in (pl.Categorical, pl.Enum)
-        return is_typed or self.value_labels(name) is not None
+        position = self._position(name)
+        is_typed = self.frame.dtypes[position] in (pl.Categorical, pl.Enum)
+        return is_typed or self.header[position] in self.categories
+
+    def is_merged(self, name: str) -> bool:
+        return self._position(name) in self.merged
 
     def has_column(self, name: str) -> bool:
         return comparable(name) in map(comparable, self.header)
@@ -152,11 +209,11 @@ def empty_rows(frame: pl.DataFrame) -> pl.Series:
     for column in frame.iter_columns():
         if not blank.any():
             break
-        blank &= _empty(column)
+        blank &= empty_cells(column)
     return blank
 
 
-def _empty(column: pl.Series) -> pl.Series:
+def empty_cells(column: pl.Series) -> pl.Series:
     if column.dtype == pl.String:
         return (column.str.strip_chars() == "").fill_null(True)
     return column.is_nan().fill_null(True) if column.dtype.is_float() else column.is_null()

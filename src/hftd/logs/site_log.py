@@ -18,11 +18,13 @@ class Writing:
     Attributes:
         decimal_marks: Those that its numbers were read with.
         kept_apart: The columns in which one file has two levels that would count as one.
+        currencies: By column, the currency that its amounts name.
         uncertain_columns: The columns with a warning that only the site's operator has seen.
     """
 
     decimal_marks: frozenset[str] = frozenset()
     kept_apart: frozenset[str] = frozenset()
+    currencies: dict[str, str] = field(default_factory=dict)
     uncertain_columns: frozenset[str] = frozenset()
 
 

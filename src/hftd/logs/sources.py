@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,9 @@ from hftd.logs.formats import columnar, json_rows, minari_source, statistical, u
 from hftd.logs.formats.columnar import Partition, parts_of
 from hftd.logs.formats.delimited import read_delimited
 from hftd.logs.formats.frames import read_frame
+from hftd.logs.margins.descriptions import skip_descriptions
+from hftd.logs.margins.short_rows import check_short_rows
+from hftd.logs.margins.totals import skip_totals
 from hftd.logs.options import ReadingOptions
 from hftd.logs.sheets import MissingColumnError, Sheet, Wanted
 from hftd.text.decoding import FALLBACK_ENCODING, decode, read_bytes
@@ -61,13 +65,34 @@ def named_sources(data: Data) -> dict[str, Source]:
     return named
 
 
-def read_sheets(source: Source, wanted: Wanted, reading: ReadingOptions) -> Iterator[Sheet]:
-    """Read one sheet, or one for each part of a folder. Those with rows have the wanted columns."""
+def read_sheets(
+    source: Source,
+    wanted: Wanted,
+    reading: ReadingOptions,
+    report: Callable[[InputError], None] | None = None,
+) -> Iterator[Sheet]:
+    """Read one sheet, or one for each part of a folder. Those with rows have the wanted columns.
+
+    Rows that may not be what they seem are refused, unless there is a way to `report` them.
+    """
     for sheet in _sheets(source, wanted, reading):
         sheet.reading = reading
-        sheet.account.rows = sheet.frame.height
         if sheet.frame.height:
             _require_columns(sheet, wanted)
+        # A frame keeps all its rows for predictions, which must line up with it.
+        if sheet.frame.height and (is_path(source) or not wanted.lines_up):
+            for settle in (
+                skip_descriptions,
+                skip_totals,
+                partial(check_short_rows, wanted=wanted),
+            ):
+                try:
+                    settle(sheet)
+                except InputError as error:
+                    if report is None:
+                        raise
+                    report(error)
+        sheet.account.rows = sheet.frame.height
         yield sheet
 
 
@@ -81,7 +106,10 @@ def read_sheet(source: Source, wanted: Wanted, reading: ReadingOptions) -> Sheet
     except pl.exceptions.PolarsError as error:
         raise InputError(f"The parts of {source} differ in their columns' types.") from error
     whole = Sheet.of(str(source), "parts", frame.columns, frame)
-    return replace(whole, categories=first.categories, delimiter=first.delimiter, reading=reading)
+    whole.account.skipped = [rows for part in (first, *others) for rows in part.account.skipped]
+    whole.categories = first.categories
+    whole.value_labels = first.value_labels
+    return replace(whole, delimiter=first.delimiter, reading=reading)
 
 
 def _named_frame(sheet: Sheet) -> pl.DataFrame:
@@ -156,7 +184,7 @@ def _read_binary(
 
         return read_workbook(name, data, wanted, reading.sheet)
     if program := statistical.program_of(data):
-        return statistical.read_statistical(name, data, program, wanted, reading.encoding)
+        return statistical.read_statistical(Path(name), data, program, wanted, reading.encoding)
     for signature, what in _OTHER_FORMATS.items():
         if re.match(signature, data):
             raise InputError(f"{name} is {what}. Save the table as CSV or Parquet.")

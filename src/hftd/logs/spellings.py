@@ -102,10 +102,20 @@ def level_names(levels: Mapping[str, Iterable[str]], kept_apart: Collection[str]
     return {column: dict(sorted(renamed.items())) for column, renamed in names.items() if renamed}
 
 
-def differ_in_words(spellings: Collection[str]) -> bool:
-    """Whether twins are alike only without regard to letter case, which may matter: mM and MM."""
-    values = {by_value(level) for level in spellings}
-    return len(values) > 1 and not is_yes_or_no(value.casefold() for value in values)
+def are_one_for_certain(twins: Collection[str]) -> bool:
+    """Tell whether twins are one even side by side, as 250.0 and 250.00, or mM and MM, may not be.
+
+    A program that appends to a file may write 1.0 for 1, and people type Mild, mild or MILD.
+    """
+    words = {" ".join(level.removesuffix(".0").split()) for level in twins}
+    folded = {word.casefold() for word in words}
+    if is_yes_or_no(folded) and len({word[0] for word in folded}) == 1:
+        return True
+    typed = (
+        word in (word.lower(), word.upper(), word.title(), word.capitalize()) for word in words
+    )
+    is_word = len(folded) == 1 and re.search(r"[^\W\d_]{3}", min(folded))
+    return len(words) == 1 or bool(is_word and all(typed))
 
 
 def known_spellings(levels: Iterable[str], known: Collection[str]) -> dict[str, str]:

@@ -1,17 +1,20 @@
 """A table of states to predict for: rows without episodes, in columns of known kinds."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
 from hftd.errors import InputError, suggestion
+from hftd.logs.account import quoted
 from hftd.logs.cells import labels, numbers
 from hftd.logs.cells.text import first
-from hftd.logs.columns import MISSING_LEVEL, UNSEEN_LEVEL, Columns, Labels
+from hftd.logs.columns import MISSING_LEVEL, RARE_LEVEL, UNSEEN_LEVEL, Columns, Labels
+from hftd.logs.currencies import agreed_currencies
 from hftd.logs.options import ReadingOptions
 from hftd.logs.sheets import Sheet, Wanted
 from hftd.logs.sources import Source, read_sheet
+from hftd.logs.vocabularies import are_codes_and_labels
 from hftd.types import Floats
 
 
@@ -29,6 +32,7 @@ class StateFormat:
         time_required: Whether the table must have that column.
         site_names: The sites that the model knows.
         decimal_marks: Those of the files that it was fitted on.
+        currencies: Likewise, by column.
     """
 
     numbers: Sequence[str]
@@ -40,6 +44,7 @@ class StateFormat:
     time_required: bool
     site_names: Collection[str] = ()
     decimal_marks: Sequence[str] = ()
+    currencies: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -60,9 +65,8 @@ class States:
 def read_states(source: Source, reading: ReadingOptions, wanted: StateFormat) -> States:
     others = [wanted.site, wanted.time if wanted.time_required else None]
     names = [*wanted.numbers, *wanted.levels, *filter(None, others)]
-    sheet = read_sheet(
-        source, Wanted(names, list(filter(None, [wanted.time])), whole=True), reading
-    )
+    optional = list(filter(None, [wanted.time]))
+    sheet = read_sheet(source, Wanted(names, optional, whole=True, lines_up=True), reading)
     time = wanted.time if wanted.time and sheet.has_column(wanted.time) else None
     sheet.number_columns = [*wanted.numbers, *filter(None, [time])]
     sheet.earlier_marks = wanted.decimal_marks
@@ -72,6 +76,9 @@ def read_states(source: Source, reading: ReadingOptions, wanted: StateFormat) ->
         if not wanted.gaps_allowed:
             _require_values(sheet, name, values)
         columns[name] = labels.as_column(values)
+    agreed_currencies(
+        {"in the fit": wanted.currencies, f"in {sheet.name}": sheet.account.currencies}
+    )
     unseen: dict[str, list[str]] = {}
     for name in wanted.levels:
         columns[name], new_levels = _known_labels(sheet, name, wanted)
@@ -88,11 +95,12 @@ def read_states(source: Source, reading: ReadingOptions, wanted: StateFormat) ->
 def _known_labels(sheet: Sheet, name: str, wanted: StateFormat) -> tuple[Labels, list[str]]:
     """Return the labels as the model knows them, and the levels that it does not know."""
     known = wanted.levels[name]
-    values = labels.as_known(sheet, name, labels.labels(sheet, name, known), known)
+    values = labels.as_known(labels.labels(sheet, name, known), known)
     if wanted.gaps_allowed:
         values = values.fill_null(MISSING_LEVEL)
     _require_values(sheet, name, values)
     unknown = ~values.is_in(known)
+    _require_one_coding(sheet, name, values, known)
     if unknown.any() and not wanted.unseen_allowed:
         at = first(unknown)
         raise InputError(
@@ -103,8 +111,20 @@ def _known_labels(sheet: Sheet, name: str, wanted: StateFormat) -> tuple[Labels,
     return labels.as_labels(values.set(unknown, UNSEEN_LEVEL)), new_levels
 
 
+def _require_one_coding(sheet: Sheet, name: str, values: pl.Series, known: list[str]) -> None:
+    """Refuse codes for a model of labels, or the reverse, which would all pass as new levels."""
+    written, fitted = (
+        sorted({*levels} - {MISSING_LEVEL, RARE_LEVEL}) for levels in (values.unique(), known)
+    )
+    if len(written) > 1 and fitted and are_codes_and_labels(written, fitted):
+        raise InputError(
+            f"{sheet.name}, column '{name}' has {quoted(written)}, but the fit had "
+            f"{quoted(fitted)}. Say which is which, with --recode {name}=OLD:NEW,OLD:NEW."
+        )
+
+
 def _sites(sheet: Sheet, name: str, known: Collection[str]) -> Labels:
-    sites = labels.as_known(sheet, name, labels.labels(sheet, name, known), known)
+    sites = labels.as_known(labels.labels(sheet, name, known), known)
     _require_values(sheet, name, sites)
     return labels.as_labels(sites)
 

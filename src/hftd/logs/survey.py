@@ -8,6 +8,7 @@ import polars as pl
 from hftd.errors import InputError
 from hftd.logs.cells import durations, keys, labels, numbers, times
 from hftd.logs.cells.text import stripped
+from hftd.logs.cells.value_labels import Variable
 from hftd.logs.sheets import Sheet
 
 Holds = Literal["numbers", "flags", "levels", "times", "durations", "nothing", "unreadable"]
@@ -27,6 +28,7 @@ class Surveyed(NamedTuple):
         shown: Its values for people to read.
         problem: Why a fit could not use it as it is.
         has_codes: Whether its numbers are written like codes, as 007 is.
+        is_labelled: Whether it has value labels.
     """
 
     holds: Holds
@@ -35,6 +37,7 @@ class Surveyed(NamedTuple):
     shown: pl.Series
     problem: str | None = None
     has_codes: bool = False
+    is_labelled: bool = False
 
 
 def named_columns(sheet: Sheet) -> list[str]:
@@ -60,10 +63,11 @@ def _as_key(sheet: Sheet, name: str) -> Surveyed:
 
 def _by_its_cells(sheet: Sheet, name: str) -> Surveyed:
     column = sheet.column(name)
+    if variable := Variable.of(sheet, name):
+        return _labelled(variable)
     if column.dtype == pl.Duration or durations.are_written_out(column, for_certain=True):
         values = numbers.lengths_of_time(sheet, name)
-        unit = sheet.reading.time_unit or "seconds"
-        return Surveyed("durations", f"durations in {unit}", values, values)
+        return Surveyed("durations", f"durations in {sheet.reading.time_unit}", values, values)
     sample = stripped(sheet, name).drop_nulls().head(_SAMPLE)
     if column.dtype.is_temporal() or 2 * sample.str.contains(_LIKE_A_TIME).sum() > len(sample):
         positions = times.positions(sheet, name)
@@ -79,4 +83,14 @@ def _by_its_cells(sheet: Sheet, name: str) -> Surveyed:
         codes = labels.labels(sheet, name)
         return Surveyed("numbers", "numbers, like codes", values, codes, has_codes=True)
     is_whole = (values == values.round()).all()
-    return Surveyed("numbers", "whole numbers" if is_whole else "numbers", values, values)
+    description = "whole numbers" if is_whole else "numbers"
+    if currency := sheet.account.currencies.get(name):
+        description = f"amounts in {currency}"
+    return Surveyed("numbers", description, values, values)
+
+
+def _labelled(variable: Variable) -> Surveyed:
+    """What it holds depends on its role, so its labels are shown with their codes."""
+    values = labels.numbers_or_labels(variable.sheet, variable.name)
+    holds: Holds = "levels" if values.dtype == pl.String else "numbers"
+    return Surveyed(holds, f"labelled: {variable.coding}", values, values, is_labelled=True)

@@ -2,15 +2,16 @@
 
 import itertools
 import re
+import shlex
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from hftd.errors import listing
+from hftd.errors import InputError, listing
 from hftd.logs import spellings
 from hftd.logs.account import quoted
-from hftd.logs.columns import MISSING_LEVEL
+from hftd.logs.columns import MISSING_LEVEL, RARE_LEVEL
 
 # Of a site's levels, the first so many are looked at.
 COMPARED_LEVELS = 200
@@ -21,7 +22,6 @@ ROWS_PER_LEVEL = 5
 # Where more sites have levels of their own, as with doctors, that is no slip.
 MOST_VOCABULARIES = 3
 _MOST_COMPARED = 50
-_REMEDY = "They count as different levels. If they mean the same, spell them alike."
 
 Levels = frozenset[str]
 
@@ -35,7 +35,7 @@ class Vocabularies:
         written: By site, its levels as they are written there, or the first so many.
         rows: By site, how many rows it has.
         names: The agreed name of each level that goes by another.
-        place: What the sites are called in a warning, if they are files.
+        place: What the sites are called in a message, if they are files.
     """
 
     column: str
@@ -48,33 +48,52 @@ class Vocabularies:
     def _sites_by_levels(self) -> dict[Levels, list[str]]:
         sites: dict[Levels, list[str]] = {}
         for site, levels in self.written.items():
-            agreed = frozenset(self.names.get(level, level) for level in levels) - {MISSING_LEVEL}
-            sites.setdefault(agreed, []).append(site)
+            agreed = frozenset(self.names.get(level, level) for level in levels)
+            sites.setdefault(agreed - {MISSING_LEVEL, RARE_LEVEL}, []).append(site)
         return sites
 
+    def require_alike(self) -> None:
+        """Refuse levels that look like other spellings of each other."""
+        if pair := self._codes_and_labels() or self._look_alikes() or self._recoded():
+            raise InputError(f"{self._describe(pair)} {self._how_to_settle(pair)}")
+
     def warnings(self) -> Iterator[str]:
-        yield from self._joined_words()
-        yield from self.unlike_levels()
+        """Warn of wholly different words, which only a reader can tell to mean the same."""
+        if len(self._fullest) <= MOST_VOCABULARIES:
+            for one, other in itertools.combinations(self._fullest, 2):
+                if self._can_be_judged(one, other) and _mostly_apart(one, other):
+                    yield (
+                        f"{self._describe((one - other, other - one))} They count as different "
+                        "levels. If they mean the same, spell them alike, or give --recode."
+                    )
+                    return
 
-    def unlike_levels(self) -> Iterator[str]:
-        if pair := self._codes_and_labels() or self._look_alikes() or self._own_vocabularies():
-            one, other = (f"{quoted(sorted(level))} {self._sites_with(level)}" for level in pair)
-            yield f"'{self.column}' has {one}, but {other}. {_REMEDY}"
+    def _describe(self, pair: tuple[Levels, Levels]) -> str:
+        one, other = (f"{quoted(sorted(levels))} {self._sites_with(levels)}" for levels in pair)
+        return f"'{self.column}' has {one}, but {other}."
 
-    def _joined_words(self) -> Iterator[str]:
-        pairs = sorted(pair for pair in self.names.items() if spellings.differ_in_words(pair))
-        if pairs:
-            one, other = (f"'{level}' {self._sites_writing(level)}" for level in pairs[0])
-            more = f", and likewise {len(pairs) - 1:,} more" if len(pairs) > 1 else ""
-            yield (
-                f"In '{self.column}', {one} and {other} count as one level{more}. If they differ, "
-                "give them other names. If not, spell them alike."
+    def _how_to_settle(self, pair: tuple[Levels, Levels]) -> str:
+        one, other = pair
+        if all(map(spellings.is_number, one | other)):
+            return (
+                "If they are counted from 0 and from 1, give --recode at one site, or correct its "
+                f"file. If each code means the same everywhere, give --as-written {self.column}."
             )
+        example = (min(one), min(other)) if len(one | other) == 2 else ("OLD", "NEW,OLD:NEW")
+        return how_to_settle(self.column, *example)
+
+    @cached_property
+    def _fullest(self) -> list[Levels]:
+        """The sets of levels that are not part of another site's."""
+        everyone = list(self._sites_by_levels)
+        if len(everyone) > _MOST_COMPARED:
+            return []
+        return [levels for levels in everyone if not any(levels < other for other in everyone)]
 
     def _codes_and_labels(self) -> tuple[Levels, Levels] | None:
         everyone = [levels for levels in self._sites_by_levels if levels]
-        codes = [levels for levels in everyone if all(map(spellings.is_number, levels))]
-        labels = [levels for levels in everyone if not any(map(spellings.is_number, levels))]
+        codes = [levels for levels in everyone if _are_codes(levels)]
+        labels = [levels for levels in everyone if _are_labels(levels)]
         for pair in itertools.product(codes[:_MOST_COMPARED], labels[:_MOST_COMPARED]):
             # A site with both shows that they are one vocabulary, like 1, 2 and "3 or more".
             is_mixed = any(level & pair[0] and level & pair[1] for level in everyone)
@@ -83,50 +102,72 @@ class Vocabularies:
         return None
 
     def _look_alikes(self) -> tuple[Levels, Levels] | None:
-        """Yield pairs such as Zürich and Zurich, that no site tells apart."""
+        """Return a pair such as Zürich and Zurich."""
         levels = frozenset().union(*self._sites_by_levels)
+        # Among very many levels, such as towns, some are bound to look alike.
+        is_long_list = len(levels) >= COMPARED_LEVELS
         for one, other, *_ in spellings.twins({level: _gist(level) for level in levels}):
-            if not any({one, other} <= levels for levels in self._sites_by_levels):
+            if not (is_long_list and any({one, other} <= of for of in self._sites_by_levels)):
                 return frozenset([one]), frozenset([other])
         return None
 
-    def _own_vocabularies(self) -> tuple[Levels, Levels] | None:
+    def _recoded(self) -> tuple[Levels, Levels] | None:
         """What two sites have in place of each other's levels, like M and F for male and female."""
-        if len(self._sites_by_levels) > _MOST_COMPARED:
-            return None
-        everyone = list(self._sites_by_levels)
-        fullest = [level for level in everyone if not any(level < other for other in everyone)]
-        for one, other in itertools.combinations(fullest, 2):
+        for one, other in itertools.combinations(self._fullest, 2):
             ours = one - other
             others = other - one
-            is_judged = self._can_be_judged(one) and self._can_be_judged(other)
-            # Two levels do not both abbreviate another site's by chance.
-            if _abbreviates(ours, others) and (is_judged or min(len(ours), len(others)) > 1):
+            # Two levels do not both stand in for another site's by chance.
+            are_several = min(len(ours), len(others)) > 1
+            is_judged = self._can_be_judged(one, other)
+            if _abbreviates(ours, others) and (is_judged or are_several):
                 return ours, others
-            are_apart = len(fullest) <= MOST_VOCABULARIES and _mostly_apart(one, other)
-            if is_judged and (are_apart or _shifted(one, other)):
+            if are_several and are_codes_and_labels(ours, others):
+                return ours, others
+            if is_judged and _shifted(one, other):
                 return ours, others
         return None
 
-    def _can_be_judged(self, levels: Levels) -> bool:
-        rows = sum(self.rows[site] for site in self._sites_by_levels[levels])
-        return len(levels) <= FEW_LEVELS and rows >= ROWS_PER_LEVEL * len(levels)
+    def _can_be_judged(self, *vocabularies: Levels) -> bool:
+        def has_rows_enough(levels: Levels) -> bool:
+            rows = sum(self.rows[site] for site in self._sites_by_levels[levels])
+            return len(levels) <= FEW_LEVELS and rows >= ROWS_PER_LEVEL * len(levels)
+
+        return all(map(has_rows_enough, vocabularies))
 
     def _sites_with(self, levels: Levels) -> str:
         having = (sites for theirs, sites in self._sites_by_levels.items() if levels <= theirs)
         return self._site_names(sorted(itertools.chain.from_iterable(having)))
-
-    def _sites_writing(self, level: str) -> str:
-        return self._site_names([site for site, levels in self.written.items() if level in levels])
 
     def _site_names(self, sites: list[str]) -> str:
         names = listing((f"'{site}'" for site in sites), 3)
         return f"{self.place}{'s' * (len(sites) > 1)} {names}" if sites else "elsewhere"
 
 
+def how_to_settle(column: str, old: str, new: str) -> str:
+    """Return the options that say whether two spellings mean the same."""
+    return (
+        f"If they mean the same, give --recode {shlex.quote(f'{column}={old}:{new}')}. If they "
+        f"differ, give --as-written {shlex.quote(column)}."
+    )
+
+
+def are_codes_and_labels(one: Collection[str], other: Collection[str]) -> bool:
+    """Tell whether one set of levels has nothing but numbers, and the other none."""
+    pairs = itertools.permutations([one, other])
+    return any(_are_codes(codes) and _are_labels(labels) for codes, labels in pairs)
+
+
+def _are_codes(levels: Collection[str]) -> bool:
+    return all(map(spellings.is_number, levels))
+
+
+def _are_labels(levels: Collection[str]) -> bool:
+    return not any(map(spellings.is_number, levels))
+
+
 def _gist(level: str) -> str:
     """Return a level without accents, and without what parts words."""
-    letters = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", level.casefold()))
+    letters = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", level.casefold()))
     return re.sub(r"(?<=[^\W\d_])[\s_.-]+(?=[^\W\d_]|$)(?<!-$)", "", letters)
 
 

@@ -48,10 +48,17 @@ class FitKeywords(TypedDict, total=False):
     episode_label: str | None
     decimal: str | None
     date_format: str | None
+    time_zone: str | None
+    day_starts: str | None
     sheet: str | None
     encoding: str | None
     missing_values: Sequence[str] | None
     time_unit: str | None
+    codes: Sequence[str] | None
+    recode: Mapping[str, Mapping[str, str]] | None
+    as_written: Sequence[str] | None
+    short_rows: str | None
+    totals: str | None
 
 
 class EvaluationKeywords(FitKeywords, total=False):

@@ -123,4 +123,4 @@ def closing(result: LogResult) -> Iterator[Block]:
     """Yield the notes, and how the data were read."""
     yield from result.notes
     if reading := result.reading:
-        yield Points("How the data were read", [*reading.files, *reading.columns])
+        yield Points("How the data were read", [*reading.files, *reading.skipped, *reading.columns])

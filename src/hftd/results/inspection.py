@@ -18,12 +18,14 @@ class InspectedFile(Result):
     Attributes:
         name: Its path.
         read_as: Its format, encoding, decimal mark and the like.
-        rows: Those that are not empty.
+        rows: Those that hold data.
+        skipped: The others that are not empty, such as totals, in words.
     """
 
     name: str
     read_as: str
     rows: int
+    skipped: list[str]
 
 
 class ColumnAtSite(Result):
@@ -117,7 +119,10 @@ class Inspection(Summarised):
 
 
 def file_table(files: list[InspectedFile]) -> Table:
-    rows = [(file.name, file.read_as, file.rows) for file in files[:MOST_FILES]]
+    rows = [
+        (file.name, "; skipped ".join([file.read_as, *file.skipped]), file.rows)
+        for file in files[:MOST_FILES]
+    ]
     return Table("Files", ("file", "read as", "rows"), rows, _more(len(files), MOST_FILES), (0, 1))
 
 

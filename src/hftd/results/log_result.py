@@ -24,10 +24,12 @@ class Reading(Result):
     Attributes:
         files: Their formats, the order of their rows, and what counted as missing.
         columns: Which features are numbers and which categories, and the spellings of one level.
+        skipped: The rows that are no data, such as totals.
     """
 
     files: list[str]
     columns: list[str]
+    skipped: list[str] = []
 
 
 class Deployment(Result):
@@ -92,7 +94,8 @@ class LogResult(Summarised):
 
     def _brief(self) -> list[Block]:
         headline, *others = self._answer().points
-        return [headline, Points("What stands out", others), MORE]
+        skipped = self.reading.skipped if self.reading else []
+        return [headline, Points("What stands out", others), *skipped, MORE]
 
     def _blocks(self) -> list[Block]:
         return [self._answer(), *self._tables()]

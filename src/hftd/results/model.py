@@ -80,6 +80,9 @@ class Model(Result):
         decimal_marks: Those of the files that it was fitted on.
         missing_values: The fit's option, which predictions follow.
         time_unit: Likewise.
+        codes: Likewise.
+        recode: Likewise.
+        currencies: By column, the currency that the fit's files named.
     """
 
     format: Literal[5] = 5
@@ -102,6 +105,9 @@ class Model(Result):
     decimal_marks: list[str]
     missing_values: list[str] | None
     time_unit: str | None
+    codes: list[str] | None = None
+    recode: dict[str, dict[str, str]] | None = None
+    currencies: dict[str, str] = {}
 
     @property
     def interval_factor(self) -> float:

@@ -56,16 +56,18 @@ class WritingSums(Part):
 
 @dataclass(frozen=True)
 class SiteWriting(Part):
-    """What the warnings need in order to name a site. The model does not depend on it.
+    """What the checks of spellings need in order to name a site.
 
     Attributes:
         levels: Its first `COMPARED_LEVELS` of each column.
         numeric: The columns in which it has numbers.
+        currencies: By column, the currency that its amounts name, if any.
         uncertain_columns: The columns with a warning that only its operator has seen.
     """
 
     levels: dict[str, Names]
     numeric: Names
+    currencies: dict[str, Names]
     uncertain_columns: Names
 
 
@@ -87,4 +89,5 @@ class Vocabulary(SumOverRows[SiteWriting]):
         if policies := rows.options.policies:
             written[policies.action] = sorted(written_actions(log).get(ACTION, ()))
         levels = {column: frozenset(names[:COMPARED_LEVELS]) for column, names in written.items()}
-        return SiteWriting(levels, frozenset(numeric), log.writing.uncertain_columns)
+        currencies = {column: frozenset([sign]) for column, sign in log.writing.currencies.items()}
+        return SiteWriting(levels, frozenset(numeric), currencies, log.writing.uncertain_columns)

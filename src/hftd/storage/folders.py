@@ -19,6 +19,7 @@ from pydantic import TypeAdapter, ValidationError
 from hftd.errors import DivergenceError, InputError, StorageError, TooCostlyError
 from hftd.storage.checkpoints import Checkpoint
 from hftd.storage.files import (
+    LOCK,
     PARTIAL,
     digest,
     json_bytes,
@@ -159,6 +160,14 @@ def damaged(path: Path) -> StorageError:
 
 
 def require_new(path: Path) -> None:
+    """Refuse a folder that another process is working in, or that holds anything."""
+    if (path / LOCK).exists():
+        with locked(path):
+            pass
+    _require_no_results(path)
+
+
+def _require_no_results(path: Path) -> None:
     if (path / MANIFEST).is_file():
         raise InputError(
             f"{path} already holds results. Choose another folder, or finish an interrupted "
@@ -175,7 +184,7 @@ def new_folder(path: Path, kind: str, job: Json) -> Iterator[Folder]:
     try:
         with locked(path):
             # Another process may have come and gone since the first look.
-            require_new(path)
+            _require_no_results(path)
             folder = Folder(path, kind, job)
             folder.write_manifest()
             try:

@@ -96,7 +96,9 @@ def _settings(place: Path, data: PathLike | None, key: PathLike | None) -> SiteS
     settings = SiteSettings.read(place, data)
     host_and_port(settings.coordinator)
     private = Path(key).resolve() if key else place / settings.key
-    require_rows(read_sheets(Path(str(settings.data)), Wanted(settings.columns), settings))
+    # The study's own options may settle a doubtful row, so none is refused yet.
+    wanted = Wanted(settings.columns)
+    require_rows(read_sheets(Path(str(settings.data)), wanted, settings, lambda doubt: None))
     read_bytes(place / "ca.crt")
     check_private_key(str(private), read_bytes(private))
     for path in filter(Path.exists, (private, path_beside(private))):

@@ -28,7 +28,7 @@ from hftd.tasks.log_task import log_format, with_account
 from hftd.types import Json, PathLike, Progress
 
 if TYPE_CHECKING:
-    from hftd.logs.writing import WrittenRows
+    from hftd.logs.site_shares import SiteShare
 
 SECONDS_PER_SITE = 60.0
 # With more at work, a task may take longer to start than the 30 s that Flower allows.
@@ -101,12 +101,12 @@ def rehearse(
 
 def _rows_by_site(
     data: Any, options: FitOptions
-) -> tuple[FitOptions, dict[str, "WrittenRows"], Account]:
+) -> tuple[FitOptions, dict[str, "SiteShare"], Account]:
     """Return the options with whole column names, the rows, and how the files were read."""
     from hftd.logs.reading import site_logs
     from hftd.logs.roles import typed_files
+    from hftd.logs.site_shares import shares
     from hftd.logs.sources import named_sources
-    from hftd.logs.writing import rows_by_site
     from hftd.tasks.configuration import with_whole_names
 
     sources = named_sources(data)
@@ -116,18 +116,13 @@ def _rows_by_site(
     # Here, a mistake in the data can be shown in full. A site would keep the details to itself.
     account = Account()
     logs = site_logs(files, log_format(options), account)
-    return options, rows_by_site(files, log_format(options), [log.name for log in logs]), account
+    return options, shares(files, log_format(options), [log.name for log in logs]), account
 
 
-def _give_rows(rows: "WrittenRows", folder: Path) -> None:
+def _give_rows(rows: "SiteShare", folder: Path) -> None:
     """Give a site a folder with its own rows, and settings that allow everything."""
-    (folder / "log").mkdir()
-    for number, part in enumerate(rows.parts):
-        part.write_parquet(folder / "log" / f"{number:06}.parquet")
-    settings: Json = {"data": "log", "min_episodes": 1, "cluster_sums": True}
-    if len(rows.decimal_marks) == 1:
-        (settings["decimal"],) = rows.decimal_marks
-    _amend(folder / SITE_FILE, settings)
+    reading = rows.write(folder / "log")
+    _amend(folder / SITE_FILE, reading | {"data": "log", "min_episodes": 1, "cluster_sums": True})
 
 
 def _amend(path: Path, changes: Json) -> None:

@@ -102,7 +102,7 @@ class Responder:
     def _tell_reading(self, options: FitOptions, account: Account) -> None:
         warnings = [f"Warning: {text}" for text in account.warning_texts]
         sentences = account.sentences(options.order or options.stop)
-        self.state.post_notice("\n".join([*sentences, *warnings]))
+        self.state.post_notice("\n".join([*sentences, *account.skipped, *warnings]))
 
     def _rows_key(self, setup_key: str) -> str:
         data = Path(self.settings.data or "")

@@ -71,6 +71,7 @@ def _read_log(settings: SiteSettings, options: FitOptions, take_account: TakeAcc
         shrinks_levels=bool(options.ridge),
         one_site=True,
         policies=options.policies,
+        discounted=options.gamma != 1,
     )
     (log,), account = read_logs({settings.name: settings.data}, log_format)
     take_account(account)

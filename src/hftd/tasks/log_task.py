@@ -151,6 +151,7 @@ def log_format(options: FitOptions, functions: Functions | None = None) -> LogFo
         shrinks_levels=bool(options.ridge),
         policies=options.policies,
         functions=functions or {},
+        discounted=options.gamma != 1,
     )
 
 
@@ -162,6 +163,6 @@ def with_account(result: Kind, account: Account) -> Kind:
     others = [text for text in result.warnings if not text.startswith(AT_A_SITE)]
     changes = {
         "warnings": account.warning_texts + others,
-        "reading": Reading(files=files, columns=result.reading.columns),
+        "reading": Reading(files=files, columns=result.reading.columns, skipped=account.skipped),
     }
     return result.model_copy(update=changes)

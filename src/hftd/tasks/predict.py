@@ -1,6 +1,6 @@
 """`predict`: the value of each row of a table, under a fitted model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from hftd.errors import InputError
@@ -30,6 +30,10 @@ def predict(
     encoding: str | None = None,
     missing_values: Sequence[str] | None = None,
     time_unit: str | None = None,
+    codes: Sequence[str] | None = None,
+    recode: Mapping[str, Mapping[str, str]] | None = None,
+    short_rows: str | None = None,
+    totals: str | None = None,
 ) -> Prediction:
     """Give each row of a table its value under a fitted model.
 
@@ -53,6 +57,10 @@ def predict(
         encoding: The encoding of a text file that is not UTF-8, UTF-16 or Windows-1252.
         missing_values: The cells that mean "missing", if they are not the fit's.
         time_unit: What durations are counted in, if the fit did not say.
+        codes: The labelled variables whose codes are meant, if they are not the fit's.
+        recode: By column, the cells to read as others, if they are not the fit's.
+        short_rows: "pad", if a row that has too few cells lacks its last ones.
+        totals: Whether to "skip" or "keep" a file's rows that may be totals.
 
     Returns:
         The values, with standard errors and intervals unless they are personalised. An evaluation
@@ -77,6 +85,10 @@ def predict(
         "encoding": encoding,
         "missing_values": missing_values,
         "time_unit": time_unit,
+        "codes": codes,
+        "recode": recode,
+        "short_rows": short_rows,
+        "totals": totals,
     }
     options = RowOptions(unseen, time, personalized, site, at_start, raw)
     return predicted(*_models(model), data, options, reading)

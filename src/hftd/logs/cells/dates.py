@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 import polars as pl
@@ -35,6 +36,20 @@ _WAYS = {
 Scale = Literal["numbers", "dates", "times of day", "durations"]
 
 
+class Rival(NamedTuple):
+    """Another reading that every cell of a column fits.
+
+    Attributes:
+        values: One for each row.
+        scale: What they count.
+        doubt: What is unclear, and the option that settles it.
+    """
+
+    values: pl.Series
+    scale: Scale
+    doubt: str
+
+
 class Positions(NamedTuple):
     """Numbers that sort as a column's values do. All but plain numbers are microseconds.
 
@@ -43,14 +58,21 @@ class Positions(NamedTuple):
         scale: What they count.
         description: How the cells were read, in words.
         zoned: Whether dates were turned into UTC.
-        certain: Whether no other reading gives other values in the same order.
+        rivals: The other readings, by name. They matter only where they change an answer.
     """
 
     values: pl.Series
     scale: Scale
     description: str
     zoned: bool = False
-    certain: bool = True
+    rivals: Mapping[str, Rival] = {}
+
+    def without_rows(self) -> "Positions":
+        """Return how the column was read, without its values."""
+        rivals = {
+            way: rival._replace(values=rival.values.clear()) for way, rival in self.rivals.items()
+        }
+        return self._replace(values=self.values.clear(), rivals=rivals)
 
 
 def scale_of(way: str, date_format: str | None) -> Scale:

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from hftd.errors import InputError
 from hftd.logs.cells import missing
 from hftd.logs.cells.text import faulty_cell, stripped
 from hftd.logs.sheets import Sheet
@@ -43,9 +44,8 @@ def from_text(sheet: Sheet, name: str) -> pl.Series:
 def in_unit(sheet: Sheet, name: str, column: pl.Series) -> pl.Series:
     """A column of the type `Duration` as numbers."""
     if sheet.reading.time_unit is None:
-        sheet.account.warn(
-            name,
-            "its durations are counted in seconds, so gamma, a rate and a horizon are per second. "
-            "Say which unit you mean, as with --time-unit days.",
+        raise InputError(
+            f"{sheet.name}, column '{name}' holds durations. Say in which unit to count them, as "
+            "with --time-unit days."
         )
-    return column.dt.total_seconds(fractional=True) / SECONDS[sheet.reading.time_unit or "seconds"]
+    return column.dt.total_seconds(fractional=True) / SECONDS[sheet.reading.time_unit]

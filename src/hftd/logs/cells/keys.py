@@ -1,11 +1,15 @@
 """The IDs of sites, episodes and clusters. Two that were rounded alike would count as one."""
 
+import numpy as np
 import polars as pl
 
+from hftd.errors import InputError
 from hftd.logs import spellings
 from hftd.logs.cells import labels, missing
 from hftd.logs.cells.text import faulty_cell, respelled, unstripped
-from hftd.logs.sheets import Sheet
+from hftd.logs.cells.value_labels import Variable
+from hftd.logs.sheets import Sheet, is_listed
+from hftd.types import Floats
 
 _SPREADSHEET_DIGITS = 15
 # Up to here, a float holds every whole number. A double may have been through a spreadsheet.
@@ -22,11 +26,13 @@ _TOO_LONG_TO_BE_SHORTER = 5
 
 def keys(sheet: Sheet, name: str) -> pl.Series:
     """Labels, as whole numbers where they all are: those sort fast, and in their natural order."""
+    if variable := Variable.of(sheet, name):
+        sheet = sheet.meaning(name, variable.as_ids())
     column = sheet.column(name)
     if column.dtype.is_float():
-        _warn_of_rounded_floats(sheet, name, column)
-    elif not sheet.value_labels(name) and (whole := _whole(sheet, name)) is not None:
-        _warn_of_lost_digits(sheet, name, whole)
+        _check_floats(sheet, name, column)
+    elif (whole := _whole(sheet, name)) is not None:
+        _check_lost_digits(sheet, name, whole)
         return whole
     text = labels.written(sheet, name)
     distinct = text.drop_nulls().unique()
@@ -56,24 +62,34 @@ def _whole(sheet: Sheet, name: str) -> pl.Series | None:
     return whole if whole.dtype == pl.Int64 else None
 
 
-def _warn_of_rounded_floats(sheet: Sheet, name: str, column: pl.Series) -> None:
-    if (column.cast(pl.Float64).fill_nan(None).abs() >= _EXACT_UP_TO[column.dtype]).any():
-        _warn(sheet, name, "are stored as floating-point numbers, and too long for that")
+def _check_floats(sheet: Sheet, name: str, column: pl.Series) -> None:
+    long = column.filter(column.cast(pl.Float64).fill_nan(None).abs() >= _EXACT_UP_TO[column.dtype])
+    if len(long):
+        ids = long.abs().unique().sort().to_numpy()
+        gaps = np.diff(ids) / np.spacing(ids[:-1])
+        _suspect(sheet, name, "are stored as floating-point numbers, and too long for that", gaps)
 
 
-def _warn_of_lost_digits(sheet: Sheet, name: str, whole: pl.Series) -> None:
+def _check_lost_digits(sheet: Sheet, name: str, whole: pl.Series) -> None:
     """A spreadsheet keeps fifteen digits of a number, and writes zeros for the rest."""
-    long = whole.filter(whole >= 10**_SPREADSHEET_DIGITS).unique().cast(pl.String)
+    long = whole.filter(whole >= 10**_SPREADSHEET_DIGITS).unique().sort().cast(pl.String)
     if len(long) > 1 and long.str.contains(rf"^\d{{{_SPREADSHEET_DIGITS}}}0+$").all():
-        _warn(sheet, name, f"all end in zeros after their {_SPREADSHEET_DIGITS}th digit")
+        gaps = np.diff(long.str.head(_SPREADSHEET_DIGITS).cast(pl.Int64).to_numpy())
+        sign = f"all end in zeros after their {_SPREADSHEET_DIGITS}th digit"
+        _suspect(sheet, name, sign, np.abs(gaps))
 
 
-def _warn(sheet: Sheet, name: str, sign: str) -> None:
-    sheet.account.warn(
-        name,
+def _suspect(sheet: Sheet, name: str, sign: str, gaps: Floats) -> None:
+    """Refuse IDs that are as close as rounding leaves them. `gaps` are in its steps."""
+    if is_listed(name, sheet.reading.as_written):
+        return
+    text = (
         f"the IDs {sign}. If they were rounded, different ones count as one. Export them again "
-        "from their source, as text.",
+        "from their source, as text."
     )
+    if not len(gaps) or gaps.min() <= 1:
+        raise InputError(f"{sheet.name}, column '{name}': {text} If not, give --as-written {name}.")
+    sheet.account.warn(name, text)
 
 
 def _refuse_rounded_text(sheet: Sheet, name: str, cells: pl.Series) -> None:

@@ -6,11 +6,13 @@ import numpy as np
 import polars as pl
 
 from hftd import limits
-from hftd.logs import spellings
+from hftd.errors import InputError
+from hftd.logs import recoding, spellings
 from hftd.logs.account import quoted
 from hftd.logs.cells import durations, marks, missing
-from hftd.logs.cells.numbers import WORDS, lengths_of_time, not_a_number, parsed
+from hftd.logs.cells.numbers import lengths_of_time, not_a_number, parsed
 from hftd.logs.cells.text import faulty_cell, respelled, unstripped
+from hftd.logs.cells.value_labels import Variable
 from hftd.logs.columns import Labels
 from hftd.logs.sheets import Sheet
 from hftd.types import Floats
@@ -19,8 +21,8 @@ from hftd.types import Floats
 _INVISIBLE = r"[\x00\u200b\ufeff]|\x1b\[[0-9;]*m"
 # Western words have few accents in a row. Cyrillic, Greek and Chinese read as such have many,
 # and UTF-8 read as such has pairs like Ã©.
-_GARBLED = r"[^\x00-\x7f]{4}|Ã[^\x00-\x7f]|^[^\x00-\x7f]{2,}$"
-_WITH_UNIT = r"^[+-]?[$€£¥][+-]?[\d.,]+$|^[+-]?[\d.,]+[%$€£¥]$"
+_GARBLED = r"[^\x00-\x7f\p{Sc}]{4}|Ã[^\x00-\x7f]|^[^\x00-\x7f\p{Sc}]{2,}$"
+_PERCENTAGE = r"^[+-]?[\d.,]+%$"
 
 
 def labels(sheet: Sheet, name: str, known: Collection[str] = ()) -> pl.Series:
@@ -41,16 +43,16 @@ def with_plain_booleans(levels: pl.Series) -> pl.Series:
 
 
 def written(sheet: Sheet, name: str) -> pl.Series:
-    """A code gets its label, if it has one. A float has no spelling, and gets its shortest."""
+    """Return the cells as text. A code gets its label, if it has one."""
+    if variable := Variable.of(sheet, name):
+        return _with_listed_codes_missing(sheet, name, variable.as_names())
     column = sheet.column(name)
-    if value_labels := sheet.value_labels(name):
-        codes = pl.Series(list(value_labels), dtype=pl.Float64, strict=False)
-        return column.cast(pl.Float64).replace_strict(codes, list(value_labels.values()))
-    if not column.dtype.is_float():
-        return unstripped(sheet, name)
-    distinct = column.fill_nan(None).drop_nulls().unique()
-    shortest = distinct.cast(pl.String).str.strip_suffix(".0")
-    return column.replace_strict(distinct, shortest, default=None, return_dtype=pl.String)
+    return recoding.spelled(column) if column.dtype.is_float() else unstripped(sheet, name)
+
+
+def _with_listed_codes_missing(sheet: Sheet, name: str, names: pl.Series) -> pl.Series:
+    codes = recoding.spelled(sheet.column(name))
+    return names.set(codes.is_in(missing.listed(sheet, numbers=True)).fill_null(False), None)
 
 
 def tidied(sheet: Sheet, name: str, distinct: pl.Series) -> pl.Series:
@@ -61,10 +63,9 @@ def tidied(sheet: Sheet, name: str, distinct: pl.Series) -> pl.Series:
         raise faulty_cell(sheet, name, too_long, fault)
     tidy = distinct.str.replace_all(_INVISIBLE, "").str.strip_chars().str.normalize("NFC")
     if sheet.assumed_encoding and len(garbled := tidy.filter(tidy.str.contains(_GARBLED))):
-        sheet.account.warn(
-            name,
-            f"text like {quoted([min(garbled)])} was read as Windows-1252, and looks garbled. "
-            "Name the file's --encoding, such as cp1251.",
+        raise InputError(
+            f"{sheet.name}, column '{name}': as Windows-1252, text like {quoted([min(garbled)])} "
+            "looks garbled. Name the file's --encoding, such as cp1251, or cp1252 if it is right."
         )
     has_commas = tidy.str.contains(r"^-?\d+,\d+$").any()
     has_groups = tidy.str.contains(r"^[1-9]\d{0,2}(\.\d{3})+$").any()
@@ -86,14 +87,9 @@ def _with_points(levels: pl.Series) -> pl.Series:
     return levels.str.replace(r"^(-?\d+),(\d+)$", "${1}.${2}")
 
 
-def as_known(sheet: Sheet, name: str, values: pl.Series, known: Collection[str]) -> pl.Series:
+def as_known(values: pl.Series, known: Collection[str]) -> pl.Series:
     """Spell each label as the known level that it means, if there is one."""
     found = spellings.known_spellings(values.drop_nulls().unique(), known)
-    if uncertain := sorted(pair for pair in found.items() if spellings.differ_in_words(pair)):
-        level, meant = uncertain[0]
-        sheet.account.warn(
-            name, f"'{level}' is taken to be '{meant}'. If they differ, give it another name."
-        )
     return values.replace(found) if found else values
 
 
@@ -120,32 +116,34 @@ def as_labels(values: pl.Series) -> Labels:
 
 def numbers_or_labels(sheet: Sheet, name: str) -> pl.Series:
     """It is a category if it is declared one or is text, and never because of a few bad cells."""
+    if variable := Variable.of(sheet, name):
+        return labels(sheet, name) if variable.is_category() else lengths_of_time(sheet, name)
     if sheet.declares_category(name):
         return labels(sheet, name)
-    are_durations = durations.are_written_out(sheet.column(name), for_certain=True)
-    if are_durations and sheet.reading.time_unit:
+    if durations.are_written_out(sheet.column(name), for_certain=True):
+        if sheet.reading.time_unit is None:
+            raise InputError(
+                f"{sheet.name}, column '{name}' holds durations. Say in which unit to count them, "
+                "as with --time-unit days, or list it in --categorical."
+            )
         return lengths_of_time(sheet, name)
     values, unreadable = parsed(sheet, name)
     if not unreadable.any():
         return missing.without_codes(sheet, name, values)
-    count = values.count()
     words = unstripped(sheet, name).filter(unreadable).unique().str.strip_chars()
-    if words.str.replace_all(r"\s", "").str.contains(_WITH_UNIT).all():
+    if words.str.replace_all(r"\s", "").str.contains(_PERCENTAGE).all():
         remedy = "Remove the symbols, or list it in --categorical."
         raise not_a_number(sheet, name, unreadable, remedy)
-    if count and (count >= unreadable.sum() or words.n_unique() < 2):
+    if _may_be_numbers(values.drop_nulls(), int(unreadable.sum()), words.n_unique()):
         remedy = "Correct it, or list the column in --categorical."
         raise not_a_number(sheet, name, unreadable, remedy)
 
     # What would be missing among numbers, such as "None", may be a level.
     sheet.account.missing_markers.pop(name, None)
-    signs = {
-        "it mixes text and numbers": count > 0,
-        "it holds durations, which a --time-unit would make numbers": are_durations,
-        "it is mostly yes and no": words.str.to_lowercase().unique().is_in(list(WORDS)).sum() >= 2,
-    }
-    for sign in (sign for sign, holds in signs.items() if holds):
-        sheet.account.warn(
-            name, f"it is read as a category, but {sign}. If it is one, list it in --categorical."
-        )
+    sheet.account.currencies.pop(name, None)
     return labels(sheet, name)
+
+
+def _may_be_numbers(values: pl.Series, other_cells: int, words: int) -> bool:
+    """Tell whether numbers fill half of a column's cells, or are a third of its distinct ones."""
+    return len(values) >= other_cells or 2 * values.n_unique() >= words

@@ -3,6 +3,7 @@
 import polars as pl
 
 from hftd.errors import InputError
+from hftd.logs.cells import money
 from hftd.logs.cells.text import faulty_cell, unstripped
 from hftd.logs.sheets import Sheet
 
@@ -22,13 +23,30 @@ _SAMPLE = 1000
 _TOO_MANY_FOR_CHANCE = 10
 
 
+class AmbiguousMarkError(InputError):
+    """A column's numbers can be read with either decimal mark."""
+
+
 def tidied(text: pl.Series) -> pl.Series:
-    """Stripped, in lower case, with a plain minus, and without spaces between groups of digits."""
+    """In lower case, with a plain minus first, and without spaces or a currency."""
     text = text.str.strip_chars().str.to_lowercase().str.replace_all("−", "-", literal=True)
+    text = money.as_plain_numbers(text)
     # Neighbouring groups share a digit, so one pass joins only every other one.
     for _ in range(2):
         text = text.str.replace_all(r"(\d)[\s'’](\d{3})\b", "${1}${2}")
     return text
+
+
+def read_with(cells: pl.Series, mark: str) -> pl.Series:
+    """Read tidied numbers. What is no number with this decimal mark becomes null."""
+    cells = cells.set(~cells.str.contains(WRITTEN_WITH[mark]).fill_null(True), None)
+    digits = cells.str.replace_all(OTHER_MARK[mark], "", literal=True)
+    return digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+
+
+def are_amounts(text: pl.Series) -> pl.Series:
+    """Tell whether each cell is a number, with either decimal mark."""
+    return tidied(text).str.contains("|".join(WRITTEN_WITH.values())).fill_null(False)
 
 
 def decimal_mark(sheet: Sheet, name: str) -> str | None:
@@ -43,29 +61,20 @@ def decimal_mark(sheet: Sheet, name: str) -> str | None:
 
 
 def _presumed_mark(sheet: Sheet, name: str, unclear: pl.Series) -> str:
-    """Choose the mark where each has three digits after it, as in the `unclear` cells."""
+    """Return the mark that the file settles, though the `unclear` cells fit either."""
     written = "," if unclear.str.contains(",").any() else "."
     proven = mark_of_file(sheet)
     signs = {proven} if proven else _signs(sheet)
-    # Without any sign, a point is taken for the decimal mark.
-    presumed, *others = signs or {"."}
-    marks_thousands = presumed != written
-    if others or (marks_thousands and not (proven or sheet.earlier_marks)):
-        raise _ambiguous(sheet, name, written)
-
-    if marks_thousands:
+    if signs == {written}:
+        is_settled = not _looks_grouped(sheet, name, unclear)
+    elif signs == {OTHER_MARK[written]} and (proven or sheet.earlier_marks):
         # Another column's decimal commas alone are weak grounds to read every 5.709 as 5709.
-        is_borne_out = written == "," or "," in _signs(sheet) or _has_small_numbers(sheet, name)
+        is_settled = written == "," or "," in _signs(sheet) or _has_small_numbers(sheet, name)
     else:
-        is_borne_out = bool(signs) and not _looks_grouped(sheet, name, unclear)
-    if not is_borne_out:
-        taken, other = ("thousands", "decimals") if marks_thousands else ("decimals", "thousands")
-        sheet.account.warn(
-            name,
-            f"'{written}' always has three digits after it, and is taken to mark {taken}. If it "
-            f"marks {other}, give --decimal '{OTHER_MARK[presumed]}'. If not, give '{presumed}'.",
-        )
-    return presumed
+        is_settled = False
+    if not is_settled:
+        raise _ambiguous(sheet, name, written)
+    return min(signs)
 
 
 def _signs(sheet: Sheet) -> set[str]:
@@ -117,7 +126,7 @@ def _looks_grouped(sheet: Sheet, name: str, unclear: pl.Series) -> bool:
 
 def _has_small_numbers(sheet: Sheet, name: str) -> bool:
     """Whole ones, which would need no thousands mark."""
-    return unstripped(sheet, name).str.contains(r"^\s*[+-]?[1-9]\d{0,2}\s*$").any()
+    return tidied(unstripped(sheet, name).unique()).str.contains(r"^[+-]?[1-9]\d{0,2}$").any()
 
 
 def _ambiguous(sheet: Sheet, name: str, written: str) -> InputError:
@@ -125,6 +134,6 @@ def _ambiguous(sheet: Sheet, name: str, written: str) -> InputError:
     unclear = text.str.contains(written, literal=True) & text.str.contains(WRITTEN_WITH[written])
     fault = (
         f"is ambiguous, since the {'comma' if written == ',' else 'point'} may mark decimals or "
-        "thousands. Give --decimal , or --decimal ."
+        "thousands. Give --decimal ',' or --decimal '.', for the mark that decimals have."
     )
-    return faulty_cell(sheet, name, unclear, fault)
+    return AmbiguousMarkError(str(faulty_cell(sheet, name, unclear, fault)))

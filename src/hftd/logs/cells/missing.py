@@ -5,6 +5,7 @@ from string import ascii_letters
 
 import polars as pl
 
+from hftd.errors import InputError
 from hftd.logs.account import quoted
 from hftd.logs.sheets import Sheet
 
@@ -41,7 +42,7 @@ def among_levels(sheet: Sheet, name: str, levels: pl.Series, known: Collection[s
     markers = [level for level in levels.filter(is_marker) if level not in known]
     levels = _without(sheet, name, levels, levels.is_in(markers))
     if sheet.reading.missing_values is None and not known:
-        _warn_of_what_stays(sheet, name, levels.drop_nulls())
+        _note_what_stays(sheet, name, levels.drop_nulls())
     return levels
 
 
@@ -87,15 +88,21 @@ def _usual_markers(levels: pl.Series) -> pl.Series:
     return is_marker
 
 
-def _warn_of_what_stays(sheet: Sheet, name: str, levels: pl.Series) -> None:
+def _note_what_stays(sheet: Sheet, name: str, levels: pl.Series) -> None:
     # "None" is a common grade of pain or of damage, and uncertain only among codes.
     are_codes = levels.cast(pl.Float64, strict=False).null_count() == 1 < len(levels)
     uncertain = [*MARKERS, "N/A", "n/a", *(["None", "none", "-", "?"] if are_codes else [])]
-    if found := sorted(levels.filter(levels.is_in(uncertain))):
-        sheet.account.warn(
-            name,
-            f"{quoted(found)} counts as a level, not as missing. If it means missing, list it in "
-            "--missing-values; if not, give --missing-values ''.",
+    if found := set(levels.filter(levels.is_in(uncertain))):
+        sheet.account.doubtful_levels[name] = found
+
+
+def require_certain_levels(sheet: Sheet) -> None:
+    """Refuse a level that may mean "missing", for a fit that would drop its episodes if it did."""
+    for name, levels in sheet.account.doubtful_levels.items():
+        raise InputError(
+            f"{sheet.name}, column '{name}': {quoted(sorted(levels))} may be a level or mean "
+            "missing. If it means missing, list it in --missing-values; if not, give "
+            "--missing-values ''."
         )
 
 

@@ -5,42 +5,70 @@ import re
 
 import polars as pl
 
-from hftd.logs.account import quoted
-from hftd.logs.cells import dates, durations, missing
-from hftd.logs.cells.dates import Positions
-from hftd.logs.cells.numbers import numbers
-from hftd.logs.cells.text import stripped, unstripped
+from hftd.errors import InputError
+from hftd.logs.cells import dates, durations, marks, missing, value_labels, zones
+from hftd.logs.cells.dates import Positions, Rival
+from hftd.logs.cells.numbers import lengths_of_time, numbers
+from hftd.logs.cells.text import faulty_cell, stripped, unstripped
 from hftd.logs.cells.written_times import WrittenTimes
+from hftd.logs.options import ReadingOptions
 from hftd.logs.sheets import Sheet
 
 _SAMPLE = 1000
 _LIKE_A_NUMBER = r"^[+\-−]?(\d*[.,]?\d+([eE][+-]?\d+)?|\d{1,3}([.,\s'’]\d{3})+([.,]\d+)?)$"
 # By their number of digits: the dates that do not sort as numbers do.
 _YEAR_LAST = {8: ("%m%d%Y", "%d%m%Y"), 6: ("%m%d%y", "%d%m%y")}
-# So many numbers do not all spell a date by chance.
-_FEWEST_TO_JUDGE = 3
+_YEAR_FIRST = "%Y%m%d"
+_NOT_DATES = "If they are plain numbers, give --date-format ''."
 # A spreadsheet stores a time of day as one on its day zero.
 _DAY_ZERO = datetime.date(1899, 12, 31)
 
 
+def order(sheet: Sheet, name: str) -> Positions:
+    """Return the positions of a column that only has to put rows in order."""
+    found = positions(value_labels.for_order(sheet, name), name)
+    if found.scale != dates.CLOCK or not sheet.reading.day_starts:
+        return found
+    start = dates.readings(pl.Series([sheet.reading.day_starts]), None)[dates.CLOCK][0]
+    return found._replace(values=(found.values - start) % dates.DAY)
+
+
 def positions(sheet: Sheet, name: str) -> Positions:
-    column = sheet.column(name)
+    """Return a column as numbers that can be compared. A labelled one is read as its codes."""
+    sheet = sheet.meaning(name, column := sheet.column(name))
     if durations.are_written_out(column, for_certain=True):
         column = durations.from_text(sheet, name)
     if column.dtype.is_temporal():
-        return _from_temporal(column)
+        return _from_temporal(sheet, name, column)
     if not _holds_numbers(sheet, name):
-        return WrittenTimes(sheet, name, _text(sheet, name)).positions()
+        text = _text(sheet, name)
+        if text.head(_SAMPLE).str.starts_with(f"{_DAY_ZERO} ").any():
+            text = text.str.strip_prefix(f"{_DAY_ZERO} ")
+        return WrittenTimes(sheet, name, text).positions()
     if (digits := _digits_of_dates(sheet, name)) is not None:
         return WrittenTimes(sheet, name, digits).positions()
-    values = _exact_numbers(sheet, name)
-    _warn_of_dates_as_numbers(sheet, name, values)
-    return Positions(values, "numbers", "numbers")
+    try:
+        values = _exact_numbers(sheet, name)
+    except marks.AmbiguousMarkError:
+        return _with_either_mark(sheet, name)
+    return Positions(values, "numbers", "numbers", rivals=_as_dates(sheet, values, False))
 
 
-def possible_positions(value: str, date_format: str | None) -> dict[dates.Scale, float]:
-    """What one number, ISO date or time is on each scale. A `date_format` may apply to it too."""
+def period_times(sheet: Sheet, name: str) -> pl.Series:
+    """Return when periods start or stop. Dates like 20240131 would be the wrong distance apart."""
+    values = lengths_of_time(sheet, name)
+    if _as_dates(sheet, values, True):
+        raise InputError(
+            f"{sheet.name}, column '{name}': numbers like {values.drop_nulls()[0]:.0f} may be "
+            f"dates. If they are, turn them into days since each episode's start. {_NOT_DATES}"
+        )
+    return values
+
+
+def possible_positions(value: str, reading: ReadingOptions) -> dict[dates.Scale, float]:
+    """What one number, ISO date or time is on each scale. The date format may apply to it too."""
     cell = pl.Series([value])
+    date_format = reading.date_format
     readings = dates.readings(cell, None)
     if date_format:
         readings |= dates.readings(cell, date_format)
@@ -48,6 +76,10 @@ def possible_positions(value: str, date_format: str | None) -> dict[dates.Scale,
     found = {
         dates.scale_of(way, date_format): readings[way][0] for way in ways if readings[way].count()
     }
+    if "dates" in found and reading.time_zone and not zones.has_offset(cell).any():
+        if (moment := zones.localised(pl.Series([found["dates"]]), reading.time_zone)[0]) is None:
+            raise InputError(f"'{value}' {zones.NO_MOMENT}")
+        found["dates"] = moment
     if (number := cell.cast(pl.Float64, strict=False)).count():
         found["numbers"] = number[0]
     return found
@@ -57,15 +89,29 @@ def _text(sheet: Sheet, name: str) -> pl.Series:
     return missing.among_numbers(sheet, name, stripped(sheet, name))
 
 
-def _from_temporal(column: pl.Series) -> Positions:
+def _from_temporal(sheet: Sheet, name: str, column: pl.Series) -> Positions:
     if column.dtype == pl.Duration:
         return Positions(column.dt.total_microseconds(), "durations", "durations")
     if column.dtype == pl.Datetime and (column.dt.date() == _DAY_ZERO).all():
         column = column.dt.time()
     if column.dtype == pl.Time:
         return Positions(column.to_physical() // 1000, "times of day", dates.CLOCK)
+    moments = column.dt.epoch("us")
     zoned = getattr(column.dtype, "time_zone", None) is not None
-    return Positions(column.dt.epoch("us"), "dates", "dates", zoned)
+    if zoned or not sheet.reading.time_zone:
+        return Positions(moments, "dates", "dates", zoned)
+    in_utc = zones.localised(moments, sheet.reading.time_zone)
+    if in_utc.null_count() > moments.null_count():
+        raise faulty_cell(sheet, name, in_utc.is_null() & moments.is_not_null(), zones.NO_MOMENT)
+    return Positions(in_utc, "dates", "dates", True)
+
+
+def _with_either_mark(sheet: Sheet, name: str) -> Positions:
+    text = marks.tidied(_text(sheet, name))
+    with_point, with_comma = (marks.read_with(text, mark) for mark in ".,")
+    doubt = "its numbers have a mark for decimals or for thousands. Give --decimal ',' or '.'."
+    rivals = {"decimal commas": Rival(with_comma, "numbers", doubt)}
+    return Positions(with_point, "numbers", "numbers", rivals=rivals)
 
 
 def _holds_numbers(sheet: Sheet, name: str) -> bool:
@@ -92,7 +138,7 @@ def _exact_numbers(sheet: Sheet, name: str) -> pl.Series:
 def _digits_of_dates(sheet: Sheet, name: str) -> pl.Series | None:
     """Numbers as the dates that they stand for, if the date format is meant for them."""
     date_format = sheet.reading.date_format
-    if date_format is None:
+    if not date_format:
         return None
     text = _text(sheet, name)
     if re.fullmatch(r"(%[YymdHMSj])+", date_format):
@@ -104,23 +150,28 @@ def _digits_of_dates(sheet: Sheet, name: str) -> pl.Series | None:
     return text if 2 * fitting >= len(sample) else None
 
 
-def _warn_of_dates_as_numbers(sheet: Sheet, name: str, values: pl.Series) -> None:
-    """Dates like 12312023 and 01012024 are out of order as numbers."""
-    if not values.head(_SAMPLE).is_between(10_100, 31_129_999).all():
-        return
+def _as_dates(sheet: Sheet, values: pl.Series, as_amounts: bool) -> dict[str, Rival]:
+    """Return the readings of numbers as dates, such as 12312023, that would be in another order.
+
+    Taken `as_amounts`, any date of eight digits is misread, and six are too few to tell.
+    """
+    sample = values.head(_SAMPLE)
+    may_be_dates = sample.is_between(10_100, 31_129_999).all() and sample.count()
+    if sheet.reading.date_format == "" or not may_be_dates:
+        return {}
     distinct = values.drop_nulls().unique().sort()
-    if len(distinct) < _FEWEST_TO_JUDGE:
-        return
-    width = 8 if distinct[-1] >= 10**6 else 6
+    width = 8 if as_amounts or distinct[-1] >= 10**6 else 6
     digits = distinct.cast(pl.String).str.strip_suffix(".0").str.zfill(width)
-    if width == 8 and not digits.str.contains(r"(19|20)\d\d$").all():
-        return
-    for pattern in _YEAR_LAST[width]:
-        read = dates.readings(digits, pattern)[dates.GIVEN]
-        if not read.has_nulls() and not read.is_sorted():
-            sheet.account.warn(
-                name,
-                f"it is sorted as numbers, but {quoted(digits.head(2).to_list())} look like dates. "
-                f"If they are, give --date-format, such as '{pattern}'.",
+    rivals = {}
+    for pattern in [*_YEAR_LAST[width], *[_YEAR_FIRST] * as_amounts]:
+        year = r"^(19|20)\d{6}$" if pattern == _YEAR_FIRST else r"^\d{4}(19|20)\d\d$|^\d{6}$"
+        if not digits.str.contains(year).all():
+            continue
+        if not (moments := dates.readings(digits, pattern)[dates.GIVEN]).has_nulls():
+            doubt = (
+                f"numbers like {digits[0]} may be dates. If they are, give --date-format, such as "
+                f"'{pattern}'. {_NOT_DATES}"
             )
-            return
+            by_row = values.replace_strict(distinct, moments, default=None)
+            rivals[pattern] = Rival(by_row, "dates", doubt)
+    return rivals

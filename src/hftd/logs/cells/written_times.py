@@ -1,6 +1,5 @@
-"""A column of dates or times in text: the one reading that fits it, or a message."""
+"""A column of dates or times in text: the reading that fits it, and any rivals that do too."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,24 +7,14 @@ import polars as pl
 
 from hftd.errors import InputError
 from hftd.logs.account import quoted
-from hftd.logs.cells import dates
-from hftd.logs.cells.dates import Positions
+from hftd.logs.cells import dates, zones
+from hftd.logs.cells.dates import Positions, Rival
 from hftd.logs.cells.text import faulty_cell
 from hftd.logs.sheets import Sheet
 
 _HALF_A_CENTURY = 50 * 365 * dates.DAY
-_EVERYWHERE: dict[str, float] = {"UTC": 0, "GMT": 0}
-# Hours east of Greenwich. CST or BST is another zone elsewhere, so a column must keep to a region.
-_REGIONS: tuple[dict[str, float], ...] = (
-    {"WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "MEZ": 1, "MESZ": 2, "EET": 2, "EEST": 3},
-    {"NST": -3.5, "NDT": -2.5, "AST": -4, "ADT": -3, "EST": -5, "EDT": -4, "CST": -6, "CDT": -5}
-    | {"MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "AKST": -9, "AKDT": -8, "HST": -10},
-    {"AWST": 8, "ACST": 9.5, "ACDT": 10.5, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13},
-)
-_NAME = r"[A-Z][a-z]+(?:/[A-Za-z_-]+)+|[A-Z]{3,4}"
-_AFTER_CLOCK = rf"(:\d\d(?:\.\d+)?(?: ?[AP]M)?) ?\[?({_NAME})\]?( |$)"
-_NAME_AFTER_OFFSET = rf"([+-]\d\d:?\d\d) ?[\[(]?({_NAME})[\])]?$"
-_OFFSET = r":\d\d(\.\d+)? ?([+-]\d\d|Z$)"
+# Days that are taken for years give at least so many, and twice as many as there really are.
+_IMPLAUSIBLE_YEARS = 4
 
 
 @dataclass(frozen=True)
@@ -41,23 +30,30 @@ class WrittenTimes:
         return self.text.drop_nulls().unique(maintain_order=True)
 
     def positions(self) -> Positions:
-        given = self.sheet.reading.date_format
+        given = self.sheet.reading.date_format or None
         local = self._distinct
         zone_names = local.clear(len(local))
         if given is None or "%Z" in given:
-            zone_names = names_in(local)
-            local = without_names(local)
-        readings = self._complete(dates.readings(local, given and format_without_name(given)))
-        way, certain = self._likeliest(readings)
-        moments = self._in_utc(readings[way], zone_names) if zone_names.count() else readings[way]
-
-        has_zone = zone_names.is_not_null() | has_offset(local)
-        if has_zone.any() and not has_zone.all():
-            self._warn("only some times have a zone. The others are taken for UTC. Give all one.")
-        self._warn_of_century(moments)
-        description = f"{way}, with time zones" if has_zone.any() else way
+            zone_names = zones.names_in(local)
+            local = zones.without_names(local)
+        readings = self._complete(dates.readings(local, given and zones.format_without_name(given)))
+        way, moments = next(iter(readings.items()))
         scale = dates.scale_of(way, given)
-        return Positions(self._by_row(moments), scale, description, has_zone.any(), certain)
+        others = self._other_dates(readings) | self._other_century(moments)
+
+        has_zone = zone_names.is_not_null() | zones.has_offset(local)
+        if self.sheet.reading.time_zone and scale == "dates":
+            zone_names = zone_names.set(~has_zone, self.sheet.reading.time_zone)
+            has_zone = has_zone | True
+        elif has_zone.any() and not has_zone.all():
+            others |= self._other_zones(moments, has_zone)
+        rivals = {
+            name: Rival(self._by_row(self._in_utc(values, zone_names)), scale, doubt)
+            for name, (values, doubt) in others.items()
+        }
+        description = f"{way}, with time zones" if has_zone.any() else way
+        values = self._by_row(self._in_utc(moments, zone_names))
+        return Positions(values, scale, description, has_zone.any(), rivals)
 
     def _complete(self, readings: dict[str, pl.Series]) -> dict[str, pl.Series]:
         """Return the readings that every cell fits."""
@@ -72,118 +68,92 @@ class WrittenTimes:
             "--date-format.",
         )
 
-    def _likeliest(self, readings: dict[str, pl.Series]) -> tuple[str, bool]:
-        """Return the likeliest reading, and whether its values are certain or only their order."""
-        way, *rivals = readings
-        values = readings[way]
-        rivals = [rival for rival in rivals if not readings[rival].equals(values)]
-        reordering = [rival for rival in rivals if not readings[rival].rank().equals(values.rank())]
-        if not reordering:
-            return way, not rivals
-        if reordering[0] != dates.SHORT_YEAR_FIRST:
-            raise self._faulty(
-                values != readings[reordering[0]],
-                "is an ambiguous date, since the day or the month may come first. Give "
-                "--date-format, such as '%d/%m/%Y' or '%m/%d/%Y'.",
-            )
-        return self._by_sequence(way, values, readings[dates.SHORT_YEAR_FIRST])
+    def _other_dates(self, readings: dict[str, pl.Series]) -> dict[str, tuple[pl.Series, str]]:
+        (_, moments), *others = readings.items()
+        rivals = {}
+        for way, values in others:
+            if values.equals(moments):
+                continue
+            unclear = f"in dates like '{self._distinct.filter(values != moments)[0]}'"
+            if way != dates.SHORT_YEAR_FIRST:
+                doubt = "the day or the month may come first", "'%d/%m/%Y' or '%m/%d/%Y'"
+            elif not self._has_the_year_last(moments, values):
+                doubt = "the year may come first or last", "'%y-%m-%d' or '%d-%m-%y'"
+            else:
+                continue
+            rivals[way] = values, f"{unclear}, {doubt[0]}. Give --date-format, such as {doubt[1]}."
+        return rivals
 
-    def _by_sequence(
-        self, way: str, year_last: pl.Series, year_first: pl.Series
-    ) -> tuple[str, bool]:
-        """Nearly any date like 23-11-30 fits both ways, so only the rows' sequence can tell."""
-        first_fits = self._is_in_sequence(year_first)
-        if self._is_in_sequence(year_last):
-            return way, not first_fits
-        # A file that is sorted as text would be in sequence too, so this stays in doubt.
-        self._warn(
-            f"in dates like '{self._distinct[0]}', the year is taken to come "
-            f"{'first' if first_fits else 'last'}. Give --date-format, such as '%y-%m-%d' or "
-            "'%d/%m/%y', to be sure."
+    def _has_the_year_last(self, year_last: pl.Series, year_first: pl.Series) -> bool:
+        """Nearly any date like 30-11-23 fits both ways, so only the file as a whole can tell.
+
+        It can never tell that the year comes first: rows that are sorted as text look like that.
+        """
+        years, other_years = (
+            moments.cast(pl.Datetime("us")).dt.year().n_unique()
+            for moments in (year_last, year_first)
         )
-        return dates.SHORT_YEAR_FIRST if first_fits else way, True
+        if other_years < max(_IMPLAUSIBLE_YEARS, 2 * years):
+            return False
+        return self._is_in_sequence(year_last) and not self._is_in_sequence(year_first)
 
     def _is_in_sequence(self, moments: pl.Series) -> bool:
-        """Tell whether time never goes back within an episode, as the file has its rows."""
+        """Tell whether time runs one way within all episodes, as the file has their rows."""
         names = filter(None, [self.sheet.site, self.sheet.episode])
         keys = {f"key {index}": self.sheet.column(name) for index, name in enumerate(names)}
         table = pl.DataFrame({"moment": self._by_row(moments), **keys})
         steps = pl.col("moment").diff().over(list(keys)) if keys else pl.col("moment").diff()
-        return not table.select((steps < 0).any()).item()
+        return not table.select((steps < 0).any() & (steps > 0).any()).item()
+
+    def _other_century(self, moments: pl.Series) -> dict[str, tuple[pl.Series, str]]:
+        """Years of two digits lie from 1970 to 2069, which puts 69 far after 70."""
+        given = self.sheet.reading.date_format
+        if not ("%y" in given if given else self._distinct.str.contains(dates.SHORT_YEAR).any()):
+            return {}
+        ordered = moments.sort()
+        after_the_gap = ordered.filter(ordered.diff() > _HALF_A_CENTURY)
+        if after_the_gap.is_empty():
+            return {}
+        is_late = moments >= after_the_gap[0]
+        earlier = moments.cast(pl.Datetime("us")).dt.offset_by("-100y").dt.epoch("us")
+        doubt = (
+            f"'{self._distinct.filter(is_late)[0]}' may be of this century or the last. Write the "
+            "years in full. If the rows are in sequence, leave out --order."
+        )
+        return {"the last century": (earlier.zip_with(is_late, moments), doubt)}
+
+    def _other_zones(
+        self, moments: pl.Series, has_zone: pl.Series
+    ) -> dict[str, tuple[pl.Series, str]]:
+        doubt = (
+            f"'{self._distinct.filter(~has_zone)[0]}' has no time zone, but other times have. "
+            "Give --time-zone, such as UTC or Europe/Berlin."
+        )
+        shifts = {"far east": -zones.MOST_AHEAD, "far west": zones.MOST_BEHIND}
+        return {
+            name: (moments.zip_with(has_zone, moments + shift), doubt)
+            for name, shift in shifts.items()
+        }
 
     def _in_utc(self, local: pl.Series, zone_names: pl.Series) -> pl.Series:
-        if unknown := unknown_names(zone_names):
+        if not zone_names.count():
+            return local
+        if unknown := zones.unknown_names(zone_names):
             if zone_names.n_unique() == 1:
                 return local  # Whatever its offset is, it does not change the order.
             raise self._faulty(
                 zone_names.is_in(unknown),
-                f"has a time zone, {quoted(unknown)}, whose offset cannot be told. Write the times "
-                "in UTC, or with offsets like +01:00.",
+                f"has a time zone, {quoted(unknown)}, whose offset cannot be told. "
+                f"{zones.WRITE_OFFSETS}",
             )
-        moments = in_utc(local, zone_names)
+        moments = zones.in_utc(local, zone_names)
         if moments.has_nulls():
-            raise self._faulty(
-                moments.is_null(),
-                "is not one moment: its time zone is unknown, or the clocks changed then. Write "
-                "the times in UTC, or with offsets like +01:00.",
-            )
+            raise self._faulty(moments.is_null(), zones.NO_MOMENT)
         return moments
-
-    def _warn_of_century(self, moments: pl.Series) -> None:
-        has_short_years = self._distinct.str.contains(dates.SHORT_YEAR).any()
-        if has_short_years and (moments.sort().diff() > _HALF_A_CENTURY).any():
-            self._warn(
-                "years of two digits are taken to lie between 1970 and 2069, which puts these "
-                "dates far apart. Write the years in full."
-            )
 
     def _by_row(self, values: pl.Series) -> pl.Series:
         return self.text.replace_strict(self._distinct, values, default=None, return_dtype=pl.Int64)
 
-    def _warn(self, text: str) -> None:
-        self.sheet.account.warn(self.name, text)
-
     def _faulty(self, distinct: pl.Series, fault: str) -> InputError:
         cells = self._distinct.filter(distinct).implode()
         return faulty_cell(self.sheet, self.name, self.text.is_in(cells), fault)
-
-
-def names_in(text: pl.Series) -> pl.Series:
-    """Each cell's zone, or null. One that also has an offset needs none."""
-    names = text.str.extract(_AFTER_CLOCK, 2)
-    return names.set(has_offset(text), None)
-
-
-def has_offset(text: pl.Series) -> pl.Series:
-    return text.str.contains(_OFFSET)
-
-
-def without_names(text: pl.Series) -> pl.Series:
-    return text.str.replace(_NAME_AFTER_OFFSET, "${1}").str.replace(_AFTER_CLOCK, "${1}${3}")
-
-
-def format_without_name(date_format: str) -> str:
-    return re.sub(r" ?\[?%Z\]?", "", date_format)
-
-
-def unknown_names(names: pl.Series) -> list[str]:
-    """The abbreviations whose offsets cannot be told."""
-    short = {name for name in names.drop_nulls().unique() if "/" not in name}
-    outside = [sorted(short - {*_EVERYWHERE, *region}) for region in _REGIONS]
-    return min(outside, key=len)
-
-
-def in_utc(local: pl.Series, names: pl.Series) -> pl.Series:
-    """Microseconds. A time that a clock change makes ambiguous or skips becomes null."""
-    hours = {name: zone for region in (_EVERYWHERE, *_REGIONS) for name, zone in region.items()}
-    offsets = {name: round(offset * 3600e6) for name, offset in hours.items()}
-    moments = local - names.replace_strict(offsets, default=0, return_dtype=pl.Int64)
-    for zone in names.filter(names.str.contains("/")).unique():
-        try:
-            zoned = local.cast(pl.Datetime("us")).dt.replace_time_zone(
-                zone, ambiguous="null", non_existent="null"
-            )
-        except pl.exceptions.PolarsError:
-            zoned = local.clear(len(local)).cast(pl.Datetime("us"))
-        moments = zoned.dt.epoch("us").zip_with(names.eq_missing(zone), moments)
-    return moments

@@ -1,5 +1,6 @@
 """Parquet and Arrow files, and Spark's folders of them. Only wanted columns are read."""
 
+import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,6 +17,8 @@ from hftd.logs.sheets import Sheet, Wanted, empty_rows
 PARQUET = b"PAR1"
 ARROW = b"ARROW1"
 ARROW_STREAM = b"\xff\xff\xff\xff"
+# Under this key of a Parquet file's metadata, a rehearsal hands its sites their value labels.
+VALUE_LABELS = "hftd value labels"
 # Columns that a file's path gives it, each with one value.
 Partition = Mapping[str, str | None]
 
@@ -47,8 +50,12 @@ class _PandasNotes(BaseModel, defer_build=True):
 
 def read_parquet(name: str, source: Path | bytes, wanted: Wanted, partition: Partition) -> Sheet:
     table = pl.scan_parquet(source, glob=False, hive_partitioning=False)
-    notes = pl.read_parquet_metadata(source).get("pandas", "{}")
-    return _sheet(name, "Parquet", table, _pandas_notes(notes), wanted, partition)
+    notes = pl.read_parquet_metadata(source)
+    of_pandas = _pandas_notes(notes.get("pandas", "{}"))
+    sheet = _sheet(name, "Parquet", table, of_pandas, wanted, partition)
+    if VALUE_LABELS in notes:
+        sheet.value_labels = json.loads(notes[VALUE_LABELS])
+    return sheet
 
 
 def read_arrow(name: str, data: bytes, wanted: Wanted, partition: Partition) -> Sheet:
@@ -88,7 +95,7 @@ def _sheet(
     declared = [
         column.field_name for column in notes.columns if column.pandas_type == "categorical"
     ]
-    sheet.categories = {column: {} for column in declared if column}
+    sheet.categories = list(filter(None, declared))
     if not wanted.whole and empty_rows(frame.select(pl.exclude(list(implied)))).any():
         # A row is empty only if the unread columns are too.
         sheet.drop(empty_rows(stored.collect()))

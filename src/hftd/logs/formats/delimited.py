@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from hftd import limits
 from hftd.errors import InputError
+from hftd.logs.formats.quotes import count_lines, has_stray_quotes, in_standard_quotes
 from hftd.logs.sheets import (
     HEADER_SEARCH_ROWS,
     Sheet,
@@ -69,7 +71,7 @@ def read_delimited(name: str, text: str, wanted: Wanted) -> Sheet:
 
     # Rows may end in more delimiters than the header, as long as those cells are empty.
     spare = 1 + max(_surplus_empty_cells(line, header) for line in lines[header.start :])
-    frame, with_stray_quotes = _cells(name, body, header, width + spare)
+    frame, data, with_stray_quotes = _cells(name, body, header, width + spare)
     surplus = [column.str.contains(r"\S").any() for column in frame[:, width:]]
     quoted_header = lines[header.start].startswith('"')
     # Unquoted decimal commas also give rows a cell more than the header.
@@ -85,8 +87,9 @@ def read_delimited(name: str, text: str, wanted: Wanted) -> Sheet:
     if header.start:
         sheet.account.style.append(f"header in row {header.start + 1}")
     if has_row_names:
-        _note_row_names(sheet, quoted_header)
+        _note_row_names(sheet, frame.to_series(0), quoted_header)
     if width > 1:
+        sheet.short_rows = _short_rows(sheet, data, has_row_names, not with_stray_quotes)
         sheet.drop(empty_rows(sheet.frame))
     if with_stray_quotes:
         _require_no_quotes(sheet, wanted)
@@ -157,41 +160,45 @@ def _surplus_empty_cells(line: str, header: _TextHeader) -> int:
     return max(0, min(trailing, line.count(header.delimiter) + 1 - len(header.names)))
 
 
-def _cells(name: str, body: str, header: _TextHeader, columns: int) -> tuple[pl.DataFrame, bool]:
-    """Return the cells, and whether quotes were taken as characters, lest they swallow rows."""
+def _cells(
+    name: str, body: str, header: _TextHeader, columns: int
+) -> tuple[pl.DataFrame, bytes, bool]:
+    """Return the cells, the text that they are from, and whether its quotes are characters."""
     delimiter = header.delimiter
-    frame = _split_by_polars(_in_standard_quotes(body, delimiter), delimiter, columns)
+    numbered = (delimiter.join(map(str, range(columns))) + "\n").encode()
+    data = numbered + in_standard_quotes(body, delimiter).encode()
+    frame = _split_by_polars(data, delimiter)
     are_stray = has_stray_quotes(body, delimiter, range(len(header.names), columns + 1), frame)
     if are_stray:
-        frame = _split_by_polars(body, delimiter, columns, quote=None)
+        data = numbered + body.encode()
+        frame = _split_by_polars(data, delimiter, quote=None)
     if frame is None:
         raise _irregular_row(name, body, header)
-    return frame, are_stray
+    return frame, data, are_stray
 
 
-def _in_standard_quotes(body: str, delimiter: str) -> str:
-    """Polars refuses cells like `5" pipe` and ` "a, b"`, so Python's reader rewrites such text."""
-    ends = re.escape(delimiter) + r"\n"
-    standard = rf'(?:[^"]*+(?<![^{ends}])(?:"[^"]*+")++(?![^{ends}]))*+[^"]*+'
-    if '"' not in body or re.fullmatch(standard, body):
-        return body
-    rewritten = io.StringIO()
-    writer = csv.writer(rewritten, delimiter=delimiter, lineterminator="\n")
-    lines = io.StringIO(body.removesuffix("\n") + "\nend\n")
-    writer.writerows(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
-    # A quote that never closes swallows the line that was added.
-    text = rewritten.getvalue()
-    return text.removesuffix("end\n") if text.endswith("\nend\n") else body
-
-
-def _split_by_polars(
-    body: str, delimiter: str, columns: int, quote: str | None = '"'
-) -> pl.DataFrame | None:
-    data = (delimiter.join(map(str, range(columns))) + "\n" + body).encode()
+def _split_by_polars(data: bytes, delimiter: str, quote: str | None = '"') -> pl.DataFrame | None:
     try:
         return pl.read_csv(data, separator=delimiter, quote_char=quote, infer_schema=False)
     except pl.exceptions.PolarsError:
         return None
+
+
+def _short_rows(
+    sheet: Sheet, data: bytes, has_row_names: bool, has_quoting: bool
+) -> pl.DataFrame | None:
+    """Count the cells of rows that may lack some, since Polars fills them up without a word."""
+    width = max(position for position, title in enumerate(sheet.header, 1) if title)
+    if not sheet.frame.to_series(width - 1).has_nulls():
+        return None
+    assert sheet.delimiter is not None
+    characters = np.frombuffer(data, np.uint8)
+    is_mark = (characters == ord(sheet.delimiter)) | (characters == ord("\n"))
+    if has_quoting and b'"' in data:
+        is_mark &= ~np.logical_xor.accumulate(characters == ord('"'))
+    ends = np.flatnonzero(np.append(characters.compress(is_mark) == ord("\n"), True))
+    cells = np.diff(ends)[: sheet.frame.height] - has_row_names
+    return pl.DataFrame({"row": sheet.rows, "cells": cells}).filter(pl.col("cells") < width)
 
 
 def _has_row_names(frame: pl.DataFrame, quoted_header: bool) -> bool:
@@ -202,14 +209,15 @@ def _has_row_names(frame: pl.DataFrame, quoted_header: bool) -> bool:
     return (quoted_header or are_numbers) and names.is_unique().all() and frame.height > 1
 
 
-def _note_row_names(sheet: Sheet, quoted_header: bool) -> None:
-    sheet.account.style.append("row names")
-    if not quoted_header:
-        sheet.account.warn(
-            None,
-            "the rows have one cell more than the header, so their first is taken for a row name, "
-            "as R writes it. If it is the last heading that is missing, add it.",
+def _note_row_names(sheet: Sheet, names: pl.Series, quoted_header: bool) -> None:
+    """Without R's quotes, only its numbering from 1 tells row names from a column of IDs."""
+    numbers = names.drop_nulls().cast(pl.Int64, strict=False)
+    if not (quoted_header or numbers.equals(pl.int_range(1, len(numbers) + 1, eager=True))):
+        raise InputError(
+            f"{sheet.name} has rows with one cell more than the header. Their first may be a row "
+            "name, as R writes it, or the last heading may be missing. Add the missing heading."
         )
+    sheet.account.style.append("row names")
 
 
 def _require_no_quotes(sheet: Sheet, wanted: Wanted) -> None:
@@ -255,34 +263,3 @@ def _too_many_cells(name: str, row: int, cells: int, header: _TextHeader) -> Inp
         f"{name}, row {row} has {cells} cells, but the header has {len(header.names)}. "
         f"Put quotes around cells that hold a '{header.delimiter}'."
     )
-
-
-def has_stray_quotes(body: str, delimiter: str, widths: range, cells: pl.DataFrame | None) -> bool:
-    """Whether quotes, such as ditto marks, have joined cells or rows that stand by themselves.
-
-    `cells` are those that Polars found, if any, and `widths` are those that a row may have.
-    """
-    if '"' not in body:
-        return False
-    if cells is not None and delimiter == "\t":
-        with_tabs = [column.filter(column.str.contains("\t", literal=True)) for column in cells]
-        if any(column.str.contains("\n", literal=True).any() for column in with_tabs):
-            return True
-        if not any(map(len, with_tabs)):
-            return False
-    elif cells is not None and cells.height >= count_lines(body):
-        return False
-    return _every_line_is_a_row(body, delimiter, widths)
-
-
-def count_lines(body: str) -> int:
-    return body.count("\n") + (not body.endswith("\n"))
-
-
-def _every_line_is_a_row(body: str, delimiter: str, widths: range) -> bool:
-    lines = pl.Series([body]).str.split("\n").explode()
-    lines = lines.filter(lines.str.contains(r"\S"))
-    if delimiter != "\t":
-        lines = lines.str.replace_all(r'"[^"]*"', "")
-    cells = lines.str.count_matches(delimiter, literal=True) + 1
-    return widths.start > 1 and cells.n_unique() == 1 and cells[0] in widths

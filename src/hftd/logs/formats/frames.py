@@ -32,11 +32,9 @@ def _from_pandas(frame: Any, wanted: Wanted) -> Sheet:
     columns = {position: frame.iloc[:, position] for position in wanted.positions(NAME, header)}
     cells = pl.DataFrame({str(position): _series(column) for position, column in columns.items()})
     sheet = Sheet.of(NAME, "pandas", [header[position] for position in columns], cells)
-    sheet.categories = {
-        header[position]: {}
-        for position, column in columns.items()
-        if column.dtype.name == "category"
-    }
+    sheet.categories = [
+        header[position] for position, column in columns.items() if column.dtype.name == "category"
+    ]
     return sheet
 
 

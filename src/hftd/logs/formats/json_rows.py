@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from hftd.errors import InputError
-from hftd.logs.formats.delimited import count_lines
+from hftd.logs.formats.quotes import count_lines
 from hftd.logs.sheets import Sheet, Wanted, check_filled, empty_rows
 from hftd.text import nesting
 

@@ -56,7 +56,7 @@ def read_minari(name: str, data: Path) -> Sheet:
         raise InputError(f"{name} holds no episodes.")
     frame = pl.concat(frames, how="vertical_relaxed")
     sheet = Sheet.of(name, "Minari", frame.columns, frame)
-    sheet.categories = {part.name: {} for part in parts + actions if part.is_discrete}
+    sheet.categories = [part.name for part in parts + actions if part.is_discrete]
     return sheet
 
 

@@ -1,19 +1,15 @@
 """Excel and OpenDocument workbooks."""
 
-import subprocess
-import sys
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import fastexcel
 import polars as pl
 
-from hftd import limits
 from hftd.errors import InputError, listing, suggestion
-from hftd.logs.sheets import HEADER_SEARCH_ROWS, Sheet, Wanted, empty_rows, header_score
+from hftd.logs.formats.workbook_layout import Layout, layouts
+from hftd.logs.sheets import Sheet, Wanted, empty_rows, header_score
 
-TRIAL = Path(__file__).with_name("workbook_trial.py")
 # As text, such a number could be one with a thousands mark.
 _THREE_DECIMALS = r"^(-?[1-9]\d{0,2}\.\d{3})$"
 
@@ -26,47 +22,29 @@ class _Header(NamedTuple):
 
 
 def read_workbook(name: str, data: bytes, wanted: Wanted, title: str | None) -> Sheet:
-    _require_fitting(name, data, title)
+    sheets = layouts(name, data, title)
     try:
         book = fastexcel.read_excel(data)
         if title is not None and title not in book.sheet_names:
             raise InputError(
                 f"{name} has no sheet '{title}'. {suggestion(title, book.sheet_names)}"
             )
-        header = _likeliest_header(name, book, [title] if title else book.sheet_names, wanted)
+        header = _likeliest_header(name, sheets, wanted)
         if header is None:
+            book.load_sheet(title or 0)  # If the sheet is damaged, this says how.
             return Sheet.of(name, "workbook", [], pl.DataFrame())
-        return _Body(name, book, header).sheet(wanted)
+        return _Body(name, book, header, sheets[header.title]).sheet(wanted)
     except fastexcel.FastExcelError as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"{name} cannot be read as a spreadsheet: {reason}") from error
 
 
-def _require_fitting(name: str, data: bytes, title: str | None) -> None:
-    allowed = limits.WORKBOOK_BYTES + limits.WORKBOOK_RATIO * len(data)
-    command = [sys.executable, "-P", str(TRIAL), str(allowed), *filter(None, [title])]
-    trial = subprocess.run(command, input=data, capture_output=True, check=False)
-    if trial.returncode:
-        begun = trial.stdout.decode().splitlines()
-        what = f"In {name}, the sheet '{begun[-1]}'" if begun else name
-        raise InputError(
-            f"{what} is too large: its cells would take more than the limit of "
-            f"{allowed // 10**6:,} MB. Is there a stray cell far from the table? Ctrl+End finds "
-            "it. Delete it, choose another --sheet, or save the table as CSV."
-        )
-
-
-def _likeliest_header(
-    name: str, book: Any, titles: Sequence[str], wanted: Wanted
-) -> _Header | None:
-    headers = []
-    for title in titles:
-        top = book.load_sheet(
-            title, header_row=None, skip_rows=0, n_rows=HEADER_SEARCH_ROWS, dtypes="string"
-        )
-        for row, cells in enumerate(top.to_polars().rows() if top.width else []):
-            names = [cell or "" for cell in cells]
-            headers.append(_Header(header_score(names, wanted.names), title, row, names))
+def _likeliest_header(name: str, sheets: Mapping[str, Layout], wanted: Wanted) -> _Header | None:
+    headers = [
+        _Header(header_score(names, wanted.names), title, row, names)
+        for title, layout in sheets.items()
+        for row, names in layout.possible_headers()
+    ]
     best = max(headers, key=lambda header: header.score, default=None)
     hits = best.score[0] if best else 0
     rivals = list(dict.fromkeys(row.title for row in headers if row.score[0] == hits > 0))
@@ -84,20 +62,28 @@ class _Body(NamedTuple):
     name: str
     book: Any
     header: _Header
+    layout: Layout
 
     def sheet(self, wanted: Wanted) -> Sheet:
         names = self.header.names
         columns = self._typed(wanted)
         self._restore_numbers(columns, wanted.positions(self.name, names))
+        # A merged cell does not make a row of one that is empty otherwise.
+        is_empty = empty_rows(pl.DataFrame(list(columns.values())))
+        unmerged = self.layout.unmerged(columns, self.header.row + 1)
         frame = pl.DataFrame(
-            {str(position): column for position, column in sorted(columns.items())}
+            {str(position): column for position, column in sorted((columns | unmerged).items())}
         )
         style = f"workbook, sheet '{self.header.title}'"
         sheet = Sheet.of(self.name, style, names, frame, self.header.row + 2)
+        sheet.merged = set(unmerged)
         if self.header.row:
             sheet.account.style.append(f"header in row {self.header.row + 1}")
+        if unmerged:
+            sheet.account.style.append("merged cells")
         if len(names) > 1:
-            sheet.drop(empty_rows(sheet.frame))
+            sheet.drop(is_empty)
+        sheet.declared_totals = [row + 1 for row in self.layout.totals]
         return sheet
 
     def _typed(self, wanted: Wanted) -> dict[int, pl.Series]:
@@ -105,8 +91,18 @@ class _Body(NamedTuple):
         try:
             return self._columns(everything)
         except fastexcel.UnsupportedColumnTypeCombinationError:
-            used = [place for place in everything if wanted.includes(self.header.names[place])]
-            return self._columns(everything, "string") | self._columns(used)
+            used = wanted.positions(self.name, self.header.names)
+            return self._columns(everything, "string") | {at: self._column(at) for at in used}
+
+    def _column(self, position: int) -> pl.Series:
+        """Durations among other cells, such as a description, become text with their unit."""
+        try:
+            return self._columns([position])[position]
+        except fastexcel.UnsupportedColumnTypeCombinationError:
+            text = self._columns([position], "string")[position]
+            durations = self._columns([position], "duration")[position]
+            seconds = durations.dt.total_seconds(fractional=True).cast(pl.String)
+            return (seconds + " seconds").fill_null(text).alias(text.name)
 
     def _restore_numbers(self, columns: dict[int, pl.Series], positions: list[int]) -> None:
         """Restore the digits of numbers among text, which the library cuts to nine decimals."""

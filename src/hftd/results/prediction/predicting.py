@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from hftd.errors import InputError, listing, suggestion
+from hftd.logs.account import Account
 from hftd.logs.columns import UNSEEN_LEVEL, Labels
 from hftd.logs.options import ReadingOptions
 from hftd.logs.sources import Source
@@ -49,7 +50,7 @@ def predicted(
     reading: Mapping[str, Any],
 ) -> Prediction:
     """Return the rows' values under the logged policy's `model`, and under each candidate's."""
-    of_the_fit = {"missing_values": model.missing_values, "time_unit": model.time_unit}
+    of_the_fit = model.model_dump(include={"missing_values", "time_unit", "codes", "recode"})
     given = {key: value for key, value in reading.items() if value is not None}
     how = ReadingOptions.checked(of_the_fit | given)
     wanted = _state_format(model, options)
@@ -85,6 +86,7 @@ def predicted(
         **dict(finished(logged, model)),
         policies=policies or None,
         warnings=warnings,
+        skipped=Account([states.sheet.account]).skipped,
         sheet=states.sheet,
     )
 
@@ -112,6 +114,7 @@ def _state_format(model: Model, options: RowOptions) -> StateFormat:
         time_required=options.time is not None,
         site_names=list(model.site_changes),
         decimal_marks=model.decimal_marks,
+        currencies=model.currencies,
     )
 
 
@@ -170,9 +173,9 @@ def valuation(
     else:
         errors = model.standard_errors(phi)
 
-    if options.at_start:
-        values += model.start_shift
-        errors = None if errors is None else np.hypot(errors, model.start_shift_se)
+    is_first = time == 0 if model.design.clock else options.at_start
+    values += is_first * model.start_shift
+    errors = None if errors is None else np.hypot(errors, is_first * model.start_shift_se)
 
     warnings = list(_about_new_levels(new_levels, int(is_new.sum()), unseen, model))
     is_empty = is_new & (unseen == "empty")

@@ -39,6 +39,7 @@ class Prediction(Result):
         high: Their upper ends.
         policies: For an evaluation, each candidate's values. Those above are the logged policy's.
         warnings: What may make these figures mislead.
+        skipped: A sentence on the file's rows that are no data, such as totals, and get no value.
         sheet: The table as it was read, for `to_csv`. It is not part of `to_dict()`.
 
     Examples:
@@ -55,6 +56,7 @@ class Prediction(Result):
     high: Array | None = None
     policies: dict[str, PolicyValues] | None = if_recorded()
     warnings: list[str]
+    skipped: list[str] = []
     sheet: InstanceOf[Sheet] = Field(exclude=True, repr=False)
 
     def to_csv(self, intervals: bool = False) -> bytes:

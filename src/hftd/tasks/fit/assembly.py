@@ -184,6 +184,9 @@ def _model(estimates: FitEstimates) -> Model:
         decimal_marks=pooled.description.writing.decimal_marks,
         missing_values=options.missing_values,
         time_unit=options.time_unit,
+        codes=options.codes,
+        recode=options.recode,
+        currencies=pooled.currencies,
     )
 
 

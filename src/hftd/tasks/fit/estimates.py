@@ -99,6 +99,7 @@ class FitEstimates:
     def start_shift(self) -> float:
         """What is added to every start value."""
         is_shifted = start_values.may_shift(self.pooled) and self.has_misfit
+        is_shifted |= start_values.is_kaplan_meier(self.pooled) and not self.logged.flaw
         return is_shifted * (self._overall.excess or 0.0)
 
     @property

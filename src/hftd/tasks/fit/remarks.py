@@ -10,14 +10,13 @@ from hftd.errors import listing
 from hftd.inference.comparisons import FEW_EPISODES
 from hftd.inference.fitted import LoggedModel
 from hftd.inference.pooling import Pooled
+from hftd.inference.site_spellings import vocabularies
 from hftd.logs import spellings
 from hftd.logs.spellings import LevelNames
-from hftd.logs.vocabularies import Vocabularies
 from hftd.protocol.fields import Names
 from hftd.results.fit.rows import HoldoutResult
 from hftd.results.model import Model
 from hftd.site.small_cells import account
-from hftd.site.vocabulary import SiteWriting
 from hftd.tasks.fit.estimates import FitEstimates
 from hftd.tasks.log_task import AT_A_SITE
 
@@ -25,13 +24,7 @@ from hftd.tasks.log_task import AT_A_SITE
 def data_warnings(pooled: Pooled) -> Iterator[str]:
     description = pooled.description
     options = pooled.options
-    # A site that keeps its counts to itself is taken to be of the mean size.
-    rows = dict.fromkeys(pooled.writing, description.transitions // max(1, len(pooled.writing)))
-    rows |= {name: counts.transitions for name, counts in pooled.census.items()}
-    names = dict(pooled.setup.level_names)
-    if options.policies:
-        names[options.policies.action] = pooled.setup.agreed_actions.spelled
-    yield from spelling_warnings(pooled.writing, rows, names)
+    yield from _spelling_warnings(pooled)
     if description.empty_sites:
         empty = listing(sorted(description.empty_sites), 20)
         yield f"These sites have no transitions, and take no part in training: {empty}."
@@ -107,7 +100,7 @@ def notes(estimates: FitEstimates, model: Model) -> Iterator[str]:
 
 
 def _about_model(model: Model) -> Iterator[str]:
-    if shift := model.start_shift:
+    if (shift := model.start_shift) and not model.design.clock:
         yield (
             "The features cannot tell an episode's first row from later ones, so every start value "
             f"is moved by {shift:+.4g}, to the level of what happened. Add the step as a feature. "
@@ -137,12 +130,10 @@ def _missing_mean_returns(estimates: FitEstimates) -> Iterator[str]:
         )
 
 
-def spelling_warnings(
-    by_site: Mapping[str, SiteWriting], rows: Mapping[str, int], names: LevelNames
-) -> Iterator[str]:
-    for column in dict.fromkeys(column for site in by_site.values() for column in site.levels):
-        written = {name: site.levels.get(column, frozenset()) for name, site in by_site.items()}
-        yield from Vocabularies(column, written, rows, names.get(column, {})).warnings()
+def _spelling_warnings(pooled: Pooled) -> Iterator[str]:
+    by_site = pooled.writing
+    for levels in vocabularies(pooled.setup, pooled.description, by_site, pooled.census):
+        yield from levels.warnings()
     misread = [
         f"column '{column}' at site '{site}'" if column else f"site '{site}'"
         for site, writing in by_site.items()

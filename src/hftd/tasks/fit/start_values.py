@@ -61,6 +61,14 @@ def may_shift(pooled: Pooled) -> bool:
     return is_free and bool(pooled.problem.trace or not pooled.description.censored_episodes)
 
 
+def is_kaplan_meier(pooled: Pooled) -> bool:
+    """Tell whether the model has nothing but its clock, and so is the mean return on a grid."""
+    options = pooled.options
+    has_only_a_clock = options.stop and options.horizon and not options.feature_columns
+    is_censored = pooled.description.censored_episodes > 0
+    return bool(has_only_a_clock and is_censored and options.weights != "sites")
+
+
 def shifted(figures: SetFigures, shift: float, shift_error: float) -> SetFigures:
     error = figures.start_value_se
     error = None if error is None else math.hypot(error, shift_error)

@@ -27,6 +27,10 @@ class Column:
         return any(found.has_codes for _, found in self.pieces)
 
     @property
+    def is_labelled(self) -> bool:
+        return any(found.is_labelled for _, found in self.pieces)
+
+    @property
     def problem(self) -> str | None:
         return next((found.problem for _, found in self.pieces if found.problem), None)
 

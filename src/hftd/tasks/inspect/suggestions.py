@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
 
 from hftd.errors import InputError, listing
 from hftd.logs.account import Account
@@ -37,7 +38,7 @@ MAY_HOLD: dict[str, set[Holds]] = {
 NAMED_LIKE_A_CODE = r"(?i)(^|[\W_])(code|type|class|category|group|zip|icd\d*)$"
 # A category with more levels needs a ridge, or is an ID.
 MOST_LEVELS = 50
-ROLES = ("site", "episode", "order", "terminal", "truncated")
+ROLES = ("site", "episode", "order", "reward", "terminal", "truncated")
 
 
 def named_for(role: str, names: Collection[str]) -> list[str]:
@@ -56,7 +57,11 @@ def suggested(columns: Mapping[str, Column], given: Json) -> Json:
         candidates = named_for(role, free)
         if role == "order":
             candidates += [name for name in free if columns[name].holds == {"times"}]
-        fitting = [name for name in candidates if columns[name].holds <= {*allowed, "unreadable"}]
+        fitting = [
+            name
+            for name in candidates
+            if columns[name].is_labelled or columns[name].holds <= {*allowed, "unreadable"}
+        ]
         if fitting and role not in options:
             options[role] = fitting[0]
     others = [column for name, column in columns.items() if name not in options.values()]
@@ -84,18 +89,18 @@ def _has_codes(column: Column) -> bool:
 def open_options(options: Json, warnings: Sequence[str]) -> list[str]:
     """Return the options that any fit needs, and those on reading that a warning asks for."""
     needed = ["reward", "gamma", *([] if "terminal" in options else ["ends"])]
-    needed += [
-        key
-        for key in ReadingOptions.declared()
-        if any(FitOptions.flag(key) in warning for warning in warnings)
-    ]
-    return [key for key in needed if key not in options]
+    keys = {FitOptions.flag(key): key for key in ReadingOptions.declared()}
+    # A warning may name several options, of which one is enough.
+    named = (re.search("|".join(keys), warning) for warning in warnings)
+    needed += [keys[flag[0]] for flag in named if flag]
+    return [key for key in dict.fromkeys(needed) if key not in options]
 
 
 def command(paths: Sequence[str], options: Json, open_keys: Sequence[str]) -> str:
     words = ["hftd", "fit", *paths]
     for key, value in options.items():
-        words += [FitOptions.flag(key), joined(value, ",") if isinstance(value, list) else value]
+        for text in _as_typed(value):
+            words += [FitOptions.flag(key), text]
     placeholders = (
         f"{FitOptions.flag(key)} {FitOptions.declared()[key].metavar or key.upper()}"
         for key in open_keys
@@ -103,8 +108,21 @@ def command(paths: Sequence[str], options: Json, open_keys: Sequence[str]) -> st
     return " ".join([shlex.join(words), *placeholders])
 
 
+def _as_typed(value: Any) -> list[str]:
+    """Return the text after each of an option's flags."""
+    if not isinstance(value, dict):
+        return [joined(value, ",") if isinstance(value, list) else value]
+    return [
+        f"{column}={','.join(joined(pair, ':') for pair in names.items())}"
+        for column, names in value.items()
+    ]
+
+
 def warnings(
-    sheets: Sequence[tuple[str, Sheet]], columns: Mapping[str, Column], options: Json
+    sheets: Sequence[tuple[str, Sheet]],
+    columns: Mapping[str, Column],
+    options: Json,
+    reading: ReadingOptions,
 ) -> Iterator[str]:
     """`sheets` come with the names of their sources, and `options` are the suggested ones."""
     filled = [(source, sheet) for source, sheet in sheets if sheet.frame.height]
@@ -118,10 +136,9 @@ def warnings(
         if "levels" in columns[name].holds or name in options.get("categorical", [])
     ]
     roles = {role: options[role] for role in ROLES if role in options}
-    # Any reward will do, since only the roles and the levels are looked at.
     episodes = EpisodeOptions.model_construct(**roles, ends="terminal", missing="impute")
     states: dict[str, Kind] = dict.fromkeys(categories, "labels")
-    log_format = LogFormat(episodes, states, ReadingOptions(), shrinks_levels=True)
+    log_format = LogFormat(episodes, states, reading, shrinks_levels=True)
     account = Account()
     try:
         files = (typed_file(source, sheet, log_format) for source, sheet in filled)
@@ -133,7 +150,15 @@ def warnings(
     yield from account.warning_texts
     rows = {log.name: log.rows for log in logs}
     for name in categories if logs else ():
+        if name in logs[0].writing.kept_apart:
+            continue
         written = {log.name: getattr(log.columns[name], "levels", []) for log in logs}
         everywhere = {level for levels in written.values() for level in levels}
-        names = level_names({name: everywhere}, logs[0].writing.kept_apart)
-        yield from Vocabularies(name, written, rows, names.get(name, {})).warnings()
+        names = level_names({name: everywhere}, ())
+        vocabularies = Vocabularies(name, written, rows, names.get(name, {}))
+        try:
+            vocabularies.require_alike()
+        except InputError as error:
+            yield str(error)
+        else:
+            yield from vocabularies.warnings()

@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from hftd import limits
+from hftd.errors import InputError
 from hftd.logs import forgotten_site, survey
 from hftd.logs.account import Account
 from hftd.logs.options import ReadingOptions
@@ -39,7 +40,7 @@ def inspect(
         site: The column that names a row's site. Without it, one that is named like that.
         episode: The column that tells episodes apart. Likewise.
         order: The column that puts rows in order. Likewise.
-        **reading: `decimal`, `date_format`, `sheet`, `encoding`, `missing_values` or `time_unit`.
+        **reading: The options of a fit that say how files are written, such as `decimal`.
 
     Returns:
         The files and the columns, with levels and ranges by site; a command to start from; and
@@ -67,24 +68,28 @@ def inspect(
     sources = named_sources(paths if data is None else data)
 
     wanted = Wanted(list(roles.values()), whole=True)
+    doubts: list[InputError] = []
     sheets = [
         (name, sheet)
         for name, source in sources.items()
-        for sheet in read_sheets(source, wanted, how)
+        for sheet in read_sheets(source, wanted, how, doubts.append)
     ]
     filled = require_rows(sheet for _, sheet in sheets)
     roles = _likely_keys(filled) | roles
     columns = _columns(sheets, roles)
     in_all = {name: column for name, column in columns.items() if len(column.pieces) == len(filled)}
     options = suggestions.suggested(in_all, roles | how.changes())
-    warnings = list(dict.fromkeys(suggestions.warnings(sheets, columns, options)))
+    found = suggestions.warnings(sheets, columns, options, how)
+    warnings = list(dict.fromkeys([*map(str, doubts), *found]))
     open_options = suggestions.open_options(options, warnings)
     account = Account([sheet.account for _, sheet in sheets])
     markers = account.missing_markers
     shown_paths = [str(source) if is_path(source) else "DATA" for source in sources.values()]
     return Inspection(
         files=[
-            InspectedFile(name=file.name, read_as=file.description, rows=file.rows)
+            InspectedFile(
+                name=file.name, read_as=file.description, rows=file.rows, skipped=file.skipped
+            )
             for file in account.files
         ],
         columns=[column.result(markers.get(name, set())) for name, column in columns.items()],

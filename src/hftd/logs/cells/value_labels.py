@@ -1,0 +1,201 @@
+"""Labelled variables of Stata, SPSS and SAS mean their labels, in whatever role they are read.
+
+A variable is turned into plain cells here, which are then read like those of any file. Its codes
+stand only where the labels bear them out. Where both could be meant, it is refused.
+"""
+
+import itertools
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+
+from hftd.errors import InputError, listing
+from hftd.logs import recoding, spellings
+from hftd.logs.cells import durations, label_words, marks, missing
+from hftd.logs.sheets import Sheet
+
+# Surveys give such codes to answers that are no amounts.
+_SPECIAL_CODE = r"-\d+|9*[6-9]|77+|88+"
+_LIKE_A_TIME = r"^\d{1,4}[-./:]\d\d?\b|^\d\d?[ -]?[A-Za-z]{3,9}[ -]?\d\d"
+
+
+def for_numbers(sheet: Sheet, name: str) -> Sheet:
+    """Return the sheet, with a labelled column as the amounts that it means."""
+    variable = Variable.of(sheet, name)
+    return sheet.meaning(name, variable.as_numbers()) if variable else sheet
+
+
+def for_flags(sheet: Sheet, name: str, means_ended: bool | None) -> Sheet:
+    """Likewise for a flag. `means_ended` says what it flags, if it is about an episode's end."""
+    variable = Variable.of(sheet, name)
+    return sheet.meaning(name, variable.as_flags(means_ended)) if variable else sheet
+
+
+def for_order(sheet: Sheet, name: str) -> Sheet:
+    """Likewise for a column that only has to put rows in order."""
+    variable = Variable.of(sheet, name)
+    return sheet.meaning(name, variable.as_order()) if variable else sheet
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A column with value labels.
+
+    Attributes:
+        labels: By code, those that occur.
+        unlabelled: The codes that occur without one.
+    """
+
+    sheet: Sheet
+    name: str
+    labels: dict[str, str]
+    unlabelled: list[str]
+
+    @classmethod
+    def of(cls, sheet: Sheet, name: str) -> "Variable | None":
+        """Return None if no cell of the column has a label."""
+        if not (declared := sheet.labels_of(name)):
+            return None
+        cells = recoding.spelled(sheet.column(name).unique().sort()).drop_nulls()
+        codes = list(filter(None, map(recoding.code_of, cells)))
+        labels = {code: declared[code] for code in codes if code in declared}
+        unlabelled = [code for code in codes if code not in declared]
+        return cls(sheet, name, labels, unlabelled) if labels else None
+
+    @property
+    def coding(self) -> str:
+        """Its first codes with their labels, for people to read."""
+        return listing((f"{code} = '{label[:40]}'" for code, label in self.labels.items()), 4)
+
+    def is_category(self) -> bool:
+        """A scale with labels at its ends, or an age with one for "unknown", is a number."""
+        if not (self.unlabelled and self.sheet.column(self.name).dtype.is_numeric()):
+            return True
+        if len(self._answers) > len(self.unlabelled) and not self._repeat_their_codes():
+            raise self._unclear("a number", "If it is a category, list it in --categorical.")
+        return False
+
+    def as_names(self) -> pl.Series:
+        return recoding.renamed(self.sheet.column(self.name), self.labels)
+
+    def as_ids(self) -> pl.Series:
+        names = [*self.labels.values(), *self.unlabelled]
+        if len(set(names)) < len(names):
+            raise self._unclear("an ID", "Some codes share a label, and would count as one.")
+        return self.as_names()
+
+    def as_numbers(self) -> pl.Series:
+        if self._repeat_their_codes():
+            return self._read_as({})
+        if all(label_words.yes_or_no(label) is not None for label in self._answers.values()):
+            return self.as_flags(None) if not self.unlabelled else self._as_scale()
+        if not self.unlabelled and self._are_amounts():
+            return self._read_as(self._answers)
+        return self._as_scale()
+
+    def as_flags(self, means_ended: bool | None) -> pl.Series:
+        answers = {code: label_words.yes_or_no(label) for code, label in self._answers.items()}
+        if None not in answers.values() and not self.unlabelled:
+            return self._read_as({code: str(int(bool(flag))) for code, flag in answers.items()})
+        for code, label in self._answers.items():
+            ended = label_words.has_ended(label)
+            if answers[code] is None and None not in (ended, means_ended):
+                answers[code] = ended == means_ended
+        said = {code: str(int(flag)) for code, flag in answers.items() if flag is not None}
+        if {*answers, *self.unlabelled} <= {"0", "1"}:
+            if (said or not answers) and all(code == flag for code, flag in said.items()):
+                return self._read_as({})
+        elif len(said) == len(answers) and not self.unlabelled:
+            return self._read_as(said)
+        raise self._unclear("a flag", self._how_to_recode("1 or 0"))
+
+    def as_order(self) -> pl.Series:
+        are_times = pl.Series(self._answers.values(), dtype=pl.String).str.contains(_LIKE_A_TIME)
+        if self._repeat_their_codes():
+            return self._read_as({})
+        if not self.unlabelled and (are_times.all() or self._are_amounts()):
+            return self._read_as(self._answers)
+        # Stata's `encode` numbers its labels by the alphabet: Week 1, Week 10, Week 2.
+        counts: dict[str, list[float]] = {}
+        for label in self._answers.values():
+            if (number := label_words.number_in(label)) is not None:
+                counts.setdefault(label_words.without_numbers(label), []).append(number)
+        if any(numbers != sorted(numbers) for numbers in counts.values()):
+            raise self._unclear("an order", self._how_to_recode("a number"))
+        return self._read_as({})
+
+    @cached_property
+    def _answers(self) -> dict[str, str]:
+        """The labels of the codes that do not mean a missing value."""
+        listed = missing.listed(self.sheet, numbers=True)
+        labels = {code: label_words.without_code(code, text) for code, text in self.labels.items()}
+        return {
+            code: label
+            for code, label in labels.items()
+            if not (label_words.says_missing(label) or code in listed or label in listed)
+        }
+
+    def _read_as(self, cells: dict[str, str]) -> pl.Series:
+        """Return the column with these cells for their codes, and with its gaps."""
+        gaps = dict.fromkeys(self.labels.keys() - self._answers.keys())
+        if gaps:
+            markers = self.sheet.account.missing_markers.setdefault(self.name, set())
+            markers.update(self.labels[code] for code in gaps)
+        read = recoding.renamed if cells else recoding.recoded
+        return read(self.sheet.column(self.name), cells | gaps)
+
+    def _repeat_their_codes(self) -> bool:
+        return all(itertools.starmap(_repeats_its_code, self._answers.items()))
+
+    def _are_amounts(self) -> bool:
+        labels = pl.Series(self._answers.values(), dtype=pl.String)
+        return marks.are_amounts(labels).all() or durations.are_written_out(labels, True)
+
+    def _as_scale(self) -> pl.Series:
+        """Return the codes, if the labels only describe an indicator, or some points of a scale."""
+        words = {
+            code: label
+            for code, label in self._answers.items()
+            if not _repeats_its_code(code, label)
+        }
+        has_other_numbers = any(re.search(r"\d", label) for label in words.values())
+        if self.unlabelled:
+            is_scale = all(map(self._is_on_the_scale, words))
+        else:
+            is_scale = self._answers.keys() <= {"0", "1"}
+        is_inverted = any(
+            label_words.yes_or_no(label) == (code == "0")
+            for code, label in words.items()
+            if code in ("0", "1")
+        )
+        if has_other_numbers or is_inverted or not is_scale:
+            gaps = " List those that mean a missing value in --missing-values."
+            raise self._unclear("a number", self._how_to_recode("a number") + gaps)
+        return self._read_as({})
+
+    def _is_on_the_scale(self, code: str) -> bool:
+        if not all(map(spellings.is_number, [code, *self.unlabelled])):
+            return False
+        low, high = float(self.unlabelled[0]), float(self.unlabelled[-1])
+        if float(code) < 0 <= low:
+            return False
+        reach = 1 if re.fullmatch(_SPECIAL_CODE, code) else max(1, high - low)
+        return float(code) == 0 or low - reach <= float(code) <= high + reach
+
+    def _how_to_recode(self, wanted: str) -> str:
+        label = next(iter(self._answers.values()), "LABEL")
+        return f"If the labels are, give each {wanted}, as in --recode '{self.name}={label}:1'."
+
+    def _unclear(self, role: str, remedy: str) -> InputError:
+        return InputError(
+            f"{self.sheet.name}, column '{self.name}' has the labels {self.coding}, so as {role} "
+            f"it can be read in two ways. If the codes are meant, give --codes {self.name}. "
+            + remedy
+        )
+
+
+def _repeats_its_code(code: str, label: str) -> bool:
+    """Tell whether a label is like `3 months` for the code 3."""
+    return spellings.is_number(code) and label_words.number_in(label) == float(code)

@@ -1,0 +1,1 @@
+"""Rows that are not what they seem: descriptions under the header, totals, and short rows."""
