@@ -2,6 +2,7 @@
 
 import datetime
 
+import pandas as pd
 import polars as pl
 import pytest
 from known import SMALL_FIT, small_log
@@ -55,3 +56,14 @@ def assert_same(result, clean, warning=None):
         assert warning in new_warnings(result, clean)
     else:
         assert len(result.warnings) == len(clean.warnings), result.warnings
+
+
+def refusal(data, **options):
+    """The message with which a fit is refused."""
+    with pytest.raises(hftd.InputError) as refused:
+        fit(data, **options)
+    return str(refused.value)
+
+
+def pandas(log=LOG):
+    return pd.DataFrame(log.to_dict(as_series=False))

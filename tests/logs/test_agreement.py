@@ -6,7 +6,8 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from log_files import CODED, LOG, assert_same, by_site, fit, new_warnings, saved, with_cell
+from known import SMALL_FIT
+from log_files import CODED, LOG, assert_same, by_site, fit, new_warnings, refusal, saved, with_cell
 
 import hftd
 from hftd.logs.spellings import by_value
@@ -64,8 +65,8 @@ def test_a_date_is_the_same_id_as_its_midnight():
 
 def test_a_sites_own_files_are_compared_too():
     late = CODED.filter(pl.col("step") >= 2)
-    result = fit({"jan": LOG.filter(pl.col("step") < 2), "feb": late}, **AS_CATEGORY)
-    assert all(word in result.warnings[0] for word in ("'ward' has '0'", "'jan'", "'feb'"))
+    message = refusal({"jan": LOG.filter(pl.col("step") < 2), "feb": late}, **AS_CATEGORY)
+    assert all(word in message for word in ("'ward' has '0'", "'jan'", "'feb'"))
 
 
 def test_codes_keep_their_zeros_if_all_sites_write_them():
@@ -85,48 +86,52 @@ def test_yes_and_no_in_any_words(tmp_path, words):
     assert "One level in 'flag'" in result.summary(full=True)
 
 
-def test_letter_case_is_overlooked_with_a_warning(tmp_path):
+def test_letter_case_is_overlooked(tmp_path):
     result = fit(by_site(tmp_path, south=WARD.str.to_uppercase()))
-    assert_same(
-        result, fit(LOG), "'b' at sites 'north', 'west' and 'B' at site 'south' count as one"
-    )
-    assert "'b' is taken to be 'B'" in result.predict(LOG).warnings[0]
+    assert_same(result, fit(LOG))
+    assert "One level in 'ward': 'B' = 'b'" in result.summary(full=True)
+    assert result.predict(LOG).values == pytest.approx(fit(LOG).predict(LOG).values)
+    typed = LOG.with_columns(LOG["ward"].scatter((LOG["ward"] == "café").arg_true()[0], "Café"))
+    assert_same(fit(typed), fit(LOG))
 
 
 @pytest.mark.parametrize(
     "codes", [("250.0", "250.00", "401.9"), ("1", "01", "2"), ("mM", "MM", "x")]
 )
-def test_codes_that_one_file_tells_apart_stay_apart_everywhere(tmp_path, codes):
+def test_codes_that_look_alike_in_one_file_need_an_option(tmp_path, codes):
     # The south has only one of the two, which must not be taken for the other.
     log = CODED.filter((pl.col("site") != "south") | (WARD != 0) | (pl.col("done") == 1))
     log = log.with_columns(ward=pl.when(site="south", ward=0).then(1).otherwise(WARD))
-    result = fit(by_site(tmp_path, log.with_columns(named(*codes))), **AS_CATEGORY)
-    assert_same(result, fit(log, **AS_CATEGORY), "count as different levels")
+    files = by_site(tmp_path, log.with_columns(named(*codes)))
+    assert "may be one level or several" in refusal(files, **AS_CATEGORY)
+    result = fit(files, **AS_CATEGORY, as_written=["ward"])
+    assert_same(result, fit(log, **AS_CATEGORY))
     assert sorted(result.model.design.levels["ward"]) == sorted(codes)
 
 
 def test_a_float_appended_to_whole_numbers_is_the_same_level(tmp_path):
     path = saved(tmp_path, with_cell("ward", f"{CODED['ward'][4]}.0", CODED))
-    assert_same(fit(path, **AS_CATEGORY), fit(CODED, **AS_CATEGORY), "count as one level")
+    assert_same(fit(path, **AS_CATEGORY), fit(CODED, **AS_CATEGORY))
 
 
 def test_episodes_that_one_file_tells_apart_stay_apart():
     log = LOG.with_columns(episode=pl.format("1.{}", pl.col("episode") + 1))
-    assert_same(fit(log), fit(LOG), "'1.1', '1.10' count as different IDs")
+    assert_same(fit(log), fit(LOG))
+    assert "'1.1', '1.10' may be one ID or several" in refusal(log, order=None)
+    assert_same(fit(log, order=None, as_written=["episode"]), fit(LOG))
 
 
 def test_episodes_that_nearly_match_across_files_are_named(tmp_path):
     early = LOG.filter(pl.col("step") < 2).with_columns(episode=pl.format("P{}", "episode"))
     late = LOG.filter(pl.col("step") >= 2).with_columns(episode=pl.format("p0{}", "episode"))
-    result = fit({"jan": early, "feb": late})
-    assert "column 'episode': 'P0', 'p00' count as different episodes" in result.warnings[0]
+    assert "'P0', 'p00' may be one episode or several" in refusal({"jan": early, "feb": late})
 
 
 @pytest.mark.parametrize(
     ("usual", "south"),
     [
         (("0", "1", "2"), ("mild", "moderate", "severe")),
-        (("mild", "moderate", "severe"), ("leicht", "mittel", "schwer")),
+        (("mild", "severe", "unknown"), ("1", "2", "unknown")),
         (("male", "female", "unknown"), ("M", "F", "unknown")),
         (("mild", "moderate", "severe"), ("mild", "mod.", "severe")),
         (("smoker", "non-smoker", "ex"), ("smoker", "nonsmoker", "ex")),
@@ -134,11 +139,48 @@ def test_episodes_that_nearly_match_across_files_are_named(tmp_path):
         (("0", "1", "2"), ("1", "2", "3")),
     ],
 )
-def test_what_may_be_the_same_gets_a_warning_with_the_column_and_the_sites(tmp_path, usual, south):
+def test_what_may_be_the_same_is_refused_with_the_column_and_the_sites(tmp_path, usual, south):
     changes = {"north": named(*usual), "south": named(*south), "west": named(*usual)}
-    warning = fit(by_site(tmp_path, CODED, **changes), **AS_CATEGORY).warnings[0]
-    assert warning.startswith("'ward' has ")
-    assert all(f"'{site}'" in warning for site in changes)
+    files = by_site(tmp_path, CODED, **changes)
+    message = refusal(files, **AS_CATEGORY)
+    assert message.startswith("'ward' has ")
+    assert all(f"'{site}'" in message for site in changes)
+    assert "--as-written ward" in message
+    levels = fit(files, **AS_CATEGORY, as_written=["ward"]).model.design.levels["ward"]
+    assert set(levels) == {*usual, *south}
+    if "--recode at one site" not in message:
+        recode = {"ward": dict(zip(south, usual, strict=True))}
+        assert_same(fit(files, recode=recode, **AS_CATEGORY), fit(CODED, **AS_CATEGORY))
+
+
+def test_wholly_different_words_are_different_levels_with_a_warning(tmp_path):
+    english, german = named("mild", "moderate", "severe"), named("leicht", "mittel", "schwer")
+    result = fit(by_site(tmp_path, CODED, north=english, south=german, west=english))
+    assert "They count as different levels" in result.warnings[0]
+
+
+def test_an_action_that_is_coded_in_a_workbook_and_labelled_in_json(tmp_path):
+    log = LOG.with_columns(act=pl.col("flag").replace_strict({0: "wait", 1: "treat"}), p=0.5)
+    log.filter(pl.col("site") != "south").write_ndjson(tmp_path / "a.jsonl")
+    log.filter(site="south").with_columns(act=pl.col("flag") + 1).write_excel(tmp_path / "b.xlsx")
+    files = [tmp_path / "a.jsonl", tmp_path / "b.xlsx"]
+    options = SMALL_FIT | {"features": ["x"], "action": "act", "propensity": "p"}
+    options |= {"policy": {"treat": "always:treat"}}
+    with pytest.raises(hftd.InputError, match=r"'act' has '1', '2' at site 'south'.*--recode act="):
+        hftd.evaluate(files, **options)
+    result = hftd.evaluate(files, **options, recode={"act": {1: "wait", 2: "treat"}})
+    assert result.policies[0].estimates == pytest.approx(
+        hftd.evaluate(log, **options).policies[0].estimates
+    )
+
+
+def test_predictions_follow_the_recoding_and_refuse_other_codes():
+    recode = {"ward": {0: "b", 1: "c", 2: "café"}}
+    expected = fit(LOG, ridge=1).predict(LOG).values
+    assert fit(CODED, recode=recode, ridge=1).predict(CODED).values == pytest.approx(expected)
+    with pytest.raises(hftd.InputError, match=r"has '0', '1', '2', but the fit had.*--recode"):
+        fit(LOG, ridge=1).predict(CODED)
+    assert "has no column 'wards'" in refusal(CODED, recode={"wards": {0: "b"}})
 
 
 @pytest.mark.parametrize(
@@ -169,7 +211,7 @@ def test_a_number_keeps_its_value_in_any_spelling(number, before, after):
 
 
 def test_a_forgotten_site_is_suggested():
-    with pytest.raises(hftd.InputError, match=r"(?s)is repeated.*give --site 'site'"):
+    with pytest.raises(hftd.InputError, match=r"changes within episodes.*give --site 'site'"):
         fit(LOG, site=None)
     with pytest.raises(hftd.InputError, match="name their column in --site"):
         fit(LOG.rename({"site": "land"}), site=None)
@@ -179,7 +221,13 @@ def test_a_forgotten_site_is_suggested():
     assert_same(fit(apart, site=None), clean)
     assert "give --site 'site'" in fit(apart, site=None).summary(full=True)
     months = {"jan": apart.filter(pl.col("step") < 2), "feb": apart.filter(pl.col("step") >= 2)}
-    assert "each file counts as one site" in fit(months, site=None).warnings[0]
+    assert "each file counts as one site" in refusal(months, site=None)
+    assert len(fit(months, site="").sites) == 2
+    halves = {str(half): apart.filter(pl.col("episode") % 2 == half) for half in (0, 1)}
+    assert fit(halves, site=None).start_value == pytest.approx(clean.start_value)
+    moving = apart.with_columns(site=pl.col("step") % 2)
+    assert "give --site ''" in refusal(moving, site=None)
+    assert_same(fit(moving, site=""), clean)
 
     glued = {"site": None, "order": None, "terminal": None, "ends": "terminal"}
     assert "--site" in new_warnings(fit(LOG.rename({"site": "land"}), **glued), clean)

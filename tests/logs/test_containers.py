@@ -15,16 +15,12 @@ import polars as pl
 import pyreadstat
 import pytest
 from click.testing import CliRunner
-from log_files import CODED, CSV, LOG, assert_same, by_site, fit, fitted, saved
+from log_files import CODED, CSV, LOG, assert_same, by_site, fit, fitted, pandas, refusal, saved
 
 import hftd
 from hftd.cli import app
 
 CLEAN = fit(LOG)
-
-
-def pandas(log=LOG):
-    return pd.DataFrame(log.to_dict(as_series=False))
 
 
 def zipped(**members):
@@ -109,9 +105,10 @@ def test_each_container_gives_the_clean_result_in_a_fit_and_a_prediction(
     assert capfd.readouterr().err == ""
 
 
-def test_row_names_without_quotes_get_a_warning(tmp_path):
-    path = saved(tmp_path, as_r_writes("\t").replace('"', ""))
-    assert_same(fit(path), CLEAN, "taken for a row name")
+def test_row_names_without_quotes_must_count_the_rows(tmp_path):
+    text = as_r_writes("\t").replace('"', "")
+    assert_same(fit(saved(tmp_path, text)), CLEAN)
+    assert "Add the missing heading" in refusal(saved(tmp_path, text.replace("\n1\t", "\n999\t")))
 
 
 @pytest.mark.parametrize(
@@ -134,9 +131,9 @@ def test_what_cannot_be_read_names_the_cause(tmp_path, content, message):
         fit(saved(tmp_path, content))
 
 
-def test_cyrillic_that_was_taken_for_western_text_gets_a_warning(tmp_path):
+def test_cyrillic_that_was_taken_for_western_text_is_refused(tmp_path):
     path = saved(tmp_path, CSV.replace("café", "кафе").encode("cp1251"))
-    assert_same(fit(path), CLEAN, "Name the file's --encoding")
+    assert "Name the file's --encoding" in refusal(path)
     assert_same(fit(path, encoding="cp1251"), CLEAN)
 
 

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from known import ROLES, small_log
-from log_files import CSV, LOG, START, fitted, saved, with_cell
+from log_files import CSV, LOG, START, fitted, refusal, saved, with_cell
 
 import hftd
 from hftd.logs.formats.delimited import read_delimited
@@ -195,8 +195,9 @@ THOUSANDS = LOG.with_columns(
         (b"PAR1 and no more", "damaged or cut short"),
         (b"PK\x03\x04 and no more", "damaged or cut short"),
         (LOG.write_ndjson() + '{"site": ', "is not valid JSON"),
+        ("// A log\n" + LOG.write_ndjson(), "other text above its JSON"),
     ],
-    ids=range(20),
+    ids=range(21),
 )
 def test_unclear_files_name_the_cause(tmp_path, content, message):
     with pytest.raises(hftd.InputError, match=message):
@@ -220,10 +221,13 @@ def test_an_id_is_caught(values, message):
         fitted(small_log(episodes=40).with_columns(patient_id=values), features=["x", "patient_id"])
 
 
-@pytest.mark.parametrize("slip", ["North", "<b>north</b>"])
-def test_sites_that_look_alike_are_named(tmp_path, slip):
-    warning = fitted(saved(tmp_path, with_cell("site", slip)))[-1][0]
-    assert all(words in warning for words in (f"'{slip}'", "'north'", "count as two sites"))
+def test_sites_that_look_alike_are_named(tmp_path):
+    path = saved(tmp_path, with_cell("site", "North"))
+    assert "'North' and 'north' may be one site or two" in refusal(path)
+    assert fitted(path, recode={"site": {"North": "north"}}) == fitted(LOG)
+    assert len(fitted(path, as_written=["site"])[2]) == 4
+    warning = fitted(saved(tmp_path, with_cell("site", "<b>north</b>")))[-1][0]
+    assert "'north' and '<b>north</b>' count as two sites" in warning
 
 
 def test_limits_refuse_at_once():

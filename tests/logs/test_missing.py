@@ -3,7 +3,7 @@
 import pandas as pd
 import polars as pl
 import pytest
-from log_files import CODED, LOG, assert_same, by_site, fit, saved, with_cell
+from log_files import CODED, LOG, assert_same, by_site, fit, refusal, saved, with_cell
 
 import hftd
 
@@ -60,7 +60,9 @@ def test_levels_that_only_look_missing():
     clean = fit(LOG)
     assert_same(fit(LOG.with_columns(pl.col("ward").replace({"b": "None", "c": "Na"}))), clean)
     countries = LOG.with_columns(pl.col("ward").replace({"b": "NA", "c": "ZA", "café": "BW"}))
-    assert_same(fit(countries), clean, "'NA' counts as a level")
+    assert_same(fit(countries), clean)
+    assert "Read as a level: 'NA' in 'ward'." in fit(countries).reading.files
+    assert "'NA' may be a level or mean missing" in refusal(countries, **DROPPING)
     assert_same(fit(countries, missing_values=[]), clean)
     with pytest.raises(hftd.InputError, match="the value is missing"):
         fit(countries, missing_values=["NA"])

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 import xlsxwriter
-from log_files import CODED, LOG, assert_same, fit, saved
+from log_files import CODED, LOG, assert_same, fit, refusal, saved
 
 import hftd
 
@@ -45,9 +45,10 @@ def test_a_mark_that_may_be_either_needs_other_cells_or_the_option(
 
 
 @pytest.mark.parametrize(("mark", "separator"), [(".", "\t"), (".", ","), (",", ";")])
-def test_decimals_that_look_like_thousands_get_a_warning(tmp_path, mark, separator):
+def test_decimals_that_look_like_thousands_are_refused(tmp_path, mark, separator):
     path = saved(tmp_path, grouped(mark).write_csv(separator=separator))
-    assert "If it marks thousands, give --decimal" in fit(path).warnings[0]
+    assert "Give --decimal" in refusal(path)
+    assert_same(fit(path, decimal="." if mark == "," else ","), fit(LARGE))
 
 
 def test_three_fixed_decimals_are_ordinary_where_anything_bears_them_out(tmp_path):
@@ -55,7 +56,16 @@ def test_three_fixed_decimals_are_ordinary_where_anything_bears_them_out(tmp_pat
     assert_same(fit(saved(tmp_path, log.write_csv(float_precision=3))), fit(log))
     tabs = {"separator": "\t", "float_precision": 3}
     assert_same(fit(saved(tmp_path, log.with_columns(share=0.5).write_csv(**tabs))), fit(log))
-    assert_same(fit(saved(tmp_path, log.write_csv(**tabs))), fit(log), "If it marks thousands")
+    assert "Give --decimal" in refusal(saved(tmp_path, log.write_csv(**tabs)))
+
+
+def test_an_order_needs_no_decimal_mark_if_both_sort_alike(tmp_path):
+    def written(pattern, first):
+        steps = pl.Series([pattern.format(first + step) for step in LOG["step"]])
+        return saved(tmp_path, LARGE.with_columns(step=steps).write_csv())
+
+    assert_same(fit(written("{:,}", 1000)), fit(LARGE))
+    assert "Give --decimal" in refusal(written("{:,}", 998))
 
 
 def test_an_unused_column_may_bear_out_the_delimiter(tmp_path):
@@ -118,20 +128,19 @@ def test_ids_that_were_saved_rounded_are_refused(tmp_path, pattern):
 
 
 @pytest.mark.parametrize(
-    "episode",
+    "rounded",
     [
-        (pl.col("episode") * 64 + 2**57).cast(pl.Float64),
-        (pl.col("episode") * 4 + 2**25).cast(pl.Float32),
-        pl.col("episode") * 100 + 39 * 10**15,
+        lambda ids: (ids * 32 + 2**57).cast(pl.Float64),
+        lambda ids: (ids * 4 + 2**25).cast(pl.Float32),
+        lambda ids: ids * 100 + 39 * 10**15,
     ],
 )
-def test_ids_that_may_have_been_rounded_get_a_warning(episode):
-    assert_same(fit(LOG.with_columns(episode=episode)), fit(LOG), "If they were rounded")
-
-
-def test_an_error_names_the_rounding_behind_it():
-    with pytest.raises(hftd.InputError, match=r"(?s)is repeated.*If they were rounded"):
-        fit(LOG.with_columns((pl.col("episode") + 2**60).cast(pl.Float64)))
+def test_ids_as_close_as_rounding_leaves_them_are_refused(rounded):
+    close = LOG.with_columns(episode=rounded(pl.col("episode")))
+    assert "If they were rounded" in refusal(close)
+    assert_same(fit(close, as_written=["episode"]), fit(LOG))
+    far_apart = LOG.with_columns(episode=rounded(pl.col("episode") * 1000))
+    assert_same(fit(far_apart), fit(LOG), "If they were rounded")
 
 
 def test_the_exponents_of_r_and_numpy_are_no_rounding(tmp_path):

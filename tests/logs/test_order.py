@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from log_files import LOG, assert_same, fit, new_warnings, saved
+from log_files import LOG, assert_same, fit, refusal, saved
 
 import hftd
 from hftd.logs.reading import sorting_order
@@ -41,11 +41,39 @@ def shuffled(log):
 def test_years_of_two_digits():
     assert_same(fit(written(moments(), "%d/%m/%y")), CLEAN)
     year_first = written(moments(), "%y-%m-%d")
-    assert_same(fit(year_first), CLEAN, "the year is taken to come first")
-    assert "taken to come last" in fit(shuffled(year_first), **ENDS).warnings[0]
+    for log in (year_first, shuffled(year_first), shuffled(written(moments(), "%d/%m/%y"))):
+        assert "the year may come first or last. Give --date-format" in refusal(log, **ENDS)
     assert_same(fit(shuffled(year_first), date_format="%y-%m-%d"), CLEAN)
     sixties = shuffled(written(moments(datetime.datetime(1969, 11, 30)), "%d-%b-%y"))
-    assert "between 1970 and 2069" in fit(sixties, **ENDS).warnings[0]
+    assert "of this century or the last" in refusal(sixties, **ENDS)
+
+
+@pytest.mark.parametrize("pattern", ["%y-%m-%d", "%d/%m/%Y", "%m%d%Y", "%d%m%y"])
+def test_dates_whose_readings_sort_each_episode_alike_are_just_read(pattern):
+    # Each episode lies within a month of its own, so only the episodes' own order is in doubt.
+    days = zip(LOG["episode"], LOG["step"], strict=True)
+    times = [datetime.datetime(2020 + each % 3, 1 + each % 12, 1 + step) for each, step in days]
+    assert_same(fit(shuffled(written(times, pattern))), CLEAN)
+
+
+def test_dates_that_each_file_sorts_alike_may_not_across_files(tmp_path):
+    times = moments(datetime.datetime(2023, 12, 30), days=1)
+    log = written(times, "%m%d%Y").with_columns(pl.col("step").cast(int))
+    log.filter(LOG["step"] < 2).write_ipc(tmp_path / "december")
+    log.filter(LOG["step"] >= 2).write_ipc(tmp_path / "january")
+    files = [tmp_path / "december", tmp_path / "january"]
+    assert "may be dates" in refusal(files, **ENDS)
+    assert_same(fit(files, date_format="%m%d%Y"), CLEAN)
+
+
+def test_dates_as_numbers_in_a_holdout_and_as_the_stop_of_a_period():
+    log = LOG.with_columns(day=pl.col("episode") % 2 * -11_289_999 + 12_302_023)
+    assert "the --holdout is unclear" in refusal(log, holdout="day>2000000")
+    plain = fit(log, holdout="day>2000000", date_format="")
+    assert plain.holdout == fit(log, holdout="day<2024-01-01", date_format="%m%d%Y").holdout
+    periods = pl.DataFrame({"left": [20240131, 20240201, 20240315], "done": 1})
+    with pytest.raises(hftd.InputError, match="numbers like 20240131 may be dates"):
+        hftd.fit(periods, stop="left", terminal="done", rate=1, gamma=1)
 
 
 @pytest.mark.parametrize("pattern", ["%m%d%Y", "%d%m%Y", "%d%m%y"])
@@ -55,7 +83,7 @@ def test_dates_stored_as_numbers(pattern, stored_as):
         pl.col("step").cast(int).cast(stored_as)
     )
     assert_same(fit(log, date_format=pattern), CLEAN)
-    assert "look like dates" in fit(log, **ENDS).warnings[0]
+    assert "may be dates. If they are, give --date-format" in refusal(log, **ENDS)
 
 
 def test_a_date_format_leaves_a_counter_alone():
@@ -64,7 +92,7 @@ def test_a_date_format_leaves_a_counter_alone():
     assert result.holdout == fit(LOG, holdout="episode>7").holdout
     with pytest.raises(hftd.InputError, match="cannot be compared with 'episode', which holds num"):
         fit(log, holdout="episode>2024-01-08")
-    assert "another reading fits too" in fit(log, holdout="day>2024-01-08").warnings[0]
+    assert "the --holdout is unclear" in refusal(log, holdout="day>2024-01-08")
 
 
 @pytest.mark.parametrize("pattern", ["%d%b%Y", "%d%b%Y:%H:%M:%S", "%Y%m%d"])
@@ -94,20 +122,60 @@ def test_zones_that_cannot_be_told():
     assert_same(fit(shuffled(written(moments(), f"%F %T {zone}"))), CLEAN)
 
 
-def test_a_clock_change_without_zones_contradicts_the_file():
-    zone = "Europe/Berlin"
-    log = written(moments(AUTUMN[zone], zone, minutes=25), "%F %T")
-    assert "'step' puts this one elsewhere" in fit(log, **ENDS).warnings[0]
-    with pytest.raises(hftd.InputError, match=r"(?s)has rows after it.*clock change"):
-        fit(log)
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "America/Chicago"])
+@pytest.mark.parametrize("minutes", [25, 60])
+def test_a_clock_change_without_zones_is_refused(zone, minutes):
+    log = written(moments(AUTUMN[zone], zone, minutes=minutes), "%F %T")
+    for data in (log, shuffled(log), log.with_columns(pl.col("step").str.to_datetime())):
+        assert "the clocks went back in this hour" in refusal(data, **ENDS)
+    assert "the clocks changed then" in refusal(log, time_zone=zone)
+    assert_same(fit(log, order=None), CLEAN)
 
 
-@pytest.mark.parametrize("arranged", [lambda log: log, shuffled])
+def test_the_same_hour_in_utc_is_read_if_the_file_or_the_option_bears_it_out():
+    log = written(moments(AUTUMN["Europe/Berlin"], minutes=25), "%F %T")
+    assert_same(fit(log), CLEAN)
+    assert_same(fit(log.reverse()), CLEAN)
+    assert_same(fit(shuffled(log), time_zone="UTC"), CLEAN)
+
+
+def test_times_of_which_only_some_have_a_zone():
+    def mixed(**each):
+        log = written(moments(**each), "%F %T")
+        return log.with_columns(pl.col("step") + pl.Series(["", "+09:00"] * len(LOG))[: len(LOG)])
+
+    assert_same(fit(mixed(days=2)), CLEAN)
+    assert "Give --time-zone" in refusal(mixed(hours=1))
+    assert_same(fit(mixed(hours=1), time_zone="Asia/Tokyo"), CLEAN)
+
+
+@pytest.mark.parametrize(
+    "arranged", [lambda log: log, shuffled, lambda log: log.sort("site", "episode", "step")]
+)
 def test_times_of_day_that_pass_midnight(arranged):
     times = moments(datetime.datetime(2024, 1, 1, 22, 30), hours=1)
     typed = LOG.with_columns(step=pl.Series(times).dt.time())
     for log in (written(times, "%H:%M"), written(times, "%I:%M %p"), typed):
-        assert "seems to pass midnight" in fit(arranged(log), **ENDS).warnings[0]
+        assert "may pass midnight" in refusal(arranged(log), **ENDS)
+        assert_same(fit(arranged(log), day_starts="12:00"), CLEAN)
+
+
+def test_a_night_with_no_long_gap_is_refused_and_a_day_is_read():
+    night = pl.DataFrame({"at": ["20:00", "04:00", "12:00"], "episode": 1, "reward": [1, 0, 0]})
+    options = {
+        "episode": "episode",
+        "order": "at",
+        "reward": "reward",
+        "gamma": 0.5,
+        "horizon": 3,
+        **ENDS,
+    }
+    with pytest.raises(hftd.InputError, match="may pass midnight"):
+        hftd.fit(night, **options)
+    assert hftd.fit(night, **options, day_starts="18:00").mean_return == 1
+    assert hftd.fit(night, **options, day_starts="00:00").mean_return == 0.25
+    day = written(moments(datetime.datetime(2024, 1, 1, 8), minutes=45), "%H:%M")
+    assert_same(fit(shuffled(day)), CLEAN)
 
 
 @pytest.mark.parametrize("newest_first", [False, True])
@@ -146,10 +214,14 @@ def test_files_that_count_time_differently():
 
     dates = LOG.with_columns(step=pl.Series(moments()))
     assert_same(fit(split(written(moments(), "%d.%m.%Y"), dates)), CLEAN)
-    with pytest.raises(hftd.InputError, match=r"as dates in the one and as numbers in the other"):
+    with pytest.raises(hftd.InputError, match=r"as numbers in the one and as dates in the other"):
         fit(split(dates, written(moments(), "%Y%m%d")))
     zoned = dates.with_columns(pl.col("step").dt.replace_time_zone("Asia/Tokyo"))
-    assert_same(fit(split(dates, zoned)), CLEAN, "without a time zone are taken for UTC")
+    assert_same(fit(split(dates, zoned)), CLEAN)
+    hourly = LOG.with_columns(step=pl.Series(moments(hours=1)))
+    zoned = hourly.with_columns(pl.col("step").dt.replace_time_zone("Asia/Tokyo"))
+    assert "Give --time-zone" in refusal(split(hourly, zoned))
+    assert_same(fit(split(hourly, zoned), time_zone="Asia/Tokyo"), CLEAN)
     elapsed = [
         LOG.with_columns(step=pl.duration(days="step", time_unit=unit)) for unit in ("ns", "ms")
     ]
@@ -171,16 +243,14 @@ def test_durations_are_counted_in_the_given_unit(tmp_path, kind):
     elif kind == "CSV of R":
         saved(tmp_path, DAYS.with_columns(days=pl.format("{} days", "days")).write_csv(), "log")
     assert_same(fit(data, duration="days", time_unit="days"), fit(DAYS, duration="days"))
-    if kind.startswith("CSV"):
-        with pytest.raises(hftd.InputError, match="--time-unit"):
-            fit(data, duration="days")
-    else:
-        assert "counted in seconds" in new_warnings(fit(data, duration="days"), CLEAN)
+    assert "--time-unit" in refusal(data, duration="days")
+    # Undiscounted, no unit changes a value.
+    assert_same(fit(data, duration="days", gamma=1), fit(DAYS, duration="days", gamma=1))
 
 
 def test_durations_in_text_as_a_feature():
     written = DAYS.with_columns(days=pl.format("{} days", "days"))
-    assert "a --time-unit would make numbers" in fit(written, features=["days"]).warnings[0]
+    assert "--time-unit days, or list it in --categorical" in refusal(written, features=["days"])
     result = fit(written, features=["days"], time_unit="days")
     assert result.coefficients == fit(DAYS, features=["days"]).coefficients
     assert list(result.predict(written).values) == list(result.predict(DAYS).values)
@@ -189,6 +259,8 @@ def test_durations_in_text_as_a_feature():
 def test_predictions_count_durations_as_the_fit_did():
     result = fit(SPANS, features=["days"], time_unit="days")
     assert list(result.predict(SPANS).values) == list(result.predict(DAYS).values)
+    with pytest.raises(hftd.InputError, match="--time-unit"):
+        fit(DAYS, features=["days"]).predict(SPANS)
 
 
 KEYS = {

@@ -67,7 +67,7 @@ class OrderCheck:
         for (before, after), steps in crossings.group_by("from", "to", maintain_order=True):
             one, other = self.orders[before], self.orders[after]
             names = [self.steps.rows.account.files[file].name for file in (before, after)]
-            both = f"Episodes go on from {names[0]} in {names[1]}, and '{self.column}'"
+            both = f"Episodes have rows in {names[0]} and in {names[1]}, and '{self.column}'"
             read_as = (
                 f"is read as {one.description} in the one and as {other.description} in the other"
             )

@@ -82,7 +82,8 @@ def _sorted_table(
     steps = Steps(RowTable(table, account), bool(options.episode))
     if options.order:
         OrderCheck(steps, orders, options.order, log_format.reading).require_certain()
-    account.warnings += sequence_warnings(steps, options)
+    if not log_format.reading.day_starts:
+        account.warnings += sequence_warnings(steps, options)
     return table.drop({rival_role(way) for order in orders.values() for way in order.rivals})
 
 

@@ -15,6 +15,7 @@ _SPACINGS = 2.0 ** (np.arange(512) % 256 - _EXPONENT_BIAS - _FRACTION_BITS)
 # By sign and exponent: ten to the most decimals that single precision tells apart there.
 _SCALES = 10.0 ** np.clip(np.floor(-np.log10(_SPACINGS)), 0, _MOST_DECIMALS)
 _SAMPLE = 1000
+_LONGEST_TYPED = 14
 # So many numbers at a time stay in the processor's cache.
 _AT_ONCE = 2**14
 
@@ -34,8 +35,12 @@ def as_doubles(column: pl.Series) -> pl.Series:
 def _were_single(doubles: pl.Series) -> bool:
     """Tell whether a program has widened them, as one does that has doubles alone."""
     sample = doubles.gather(np.arange(0, len(doubles), len(doubles) // _SAMPLE + 1))
-    has_fractions = (sample != sample.floor()).any()
-    return has_fractions and _fit_in_single(sample) and _fit_in_single(doubles)
+    if not _fit_in_single(sample):
+        return False
+    # Numbers like 0.5 fit too, and are what was typed.
+    fractions = sample.filter(sample != sample.floor())
+    are_long = fractions.cast(pl.String).str.len_bytes() > _LONGEST_TYPED
+    return are_long.any() and _fit_in_single(doubles)
 
 
 def _fit_in_single(doubles: pl.Series) -> bool:

@@ -132,7 +132,9 @@ def _require_columns(sheet: Sheet, wanted: Wanted) -> None:
     try:
         wanted.positions(sheet.name, sheet.header)
     except MissingColumnError as error:
-        if sheet.assumed_encoding and not "".join(sheet.header).isascii():
+        if sheet.header[0].startswith('{"'):
+            error.args = (f"{sheet.name} has other text above its JSON. Remove that.",)
+        elif sheet.assumed_encoding and not "".join(sheet.header).isascii():
             error.args = (f"{error} If the names look garbled, give --encoding.",)
         raise
 

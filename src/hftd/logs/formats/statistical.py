@@ -104,13 +104,18 @@ def _durations(stored: pl.DataFrame, program: StatisticalFormat) -> list[pl.Seri
 def _own_formats(frame: pl.DataFrame, notes: Any) -> dict[str, str]:
     """Return, by column, the formats that a user of SAS has defined. They hold its labels."""
     formats = {
-        column: re.sub(r"[\d.]+$", "", notes.original_variable_types.get(column) or "").upper()
+        column: _format_name(notes.original_variable_types.get(column) or "")
         for column in frame.columns
         if not frame[column].dtype.is_temporal()
     }
     return {
         column: form for column, form in formats.items() if not re.fullmatch(_SAS_FORMATS, form)
     }
+
+
+def _format_name(written: str) -> str:
+    """Return it without its width and decimals."""
+    return re.sub(r"[\d.]+$", "", written).upper()
 
 
 def _catalog(path: Path, encoding: str | None) -> dict[str, Any]:
@@ -121,5 +126,5 @@ def _catalog(path: Path, encoding: str | None) -> dict[str, Any]:
     for stem in ("formats", path.name.partition(".")[0]):
         if (catalog := path.with_name(f"{stem}.sas7bcat")).is_file():
             _, notes = pyreadstat.read_sas7bcat(catalog, encoding=encoding, output_format="dict")
-            formats |= {form.upper(): labels for form, labels in notes.value_labels.items()}
+            formats |= {_format_name(form): labels for form, labels in notes.value_labels.items()}
     return formats

@@ -75,5 +75,7 @@ def layouts(name: str, data: bytes, title: str | None) -> dict[str, Layout]:
             f"{allowed // 10**6:,} MB. Is there a stray cell far from the table? Ctrl+End finds "
             "it. Delete it, choose another --sheet, or save the table as CSV."
         )
+    if lines and "damage" in lines[-1]:
+        raise InputError(f"{name} cannot be read as a spreadsheet: {lines[-1]['damage']}")
     described = zip(lines[::2], lines[1::2], strict=True)
-    return {sheet: Layout(**layout) for sheet, layout in described if layout}
+    return {sheet: Layout(**layout) for sheet, layout in described}

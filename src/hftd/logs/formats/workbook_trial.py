@@ -2,7 +2,7 @@
 
 The library holds a sheet as one block, from its first cell to its last, and aborts the process if
 that cannot be had. So another process tries first. For each sheet it prints two lines of JSON: its
-name before it is loaded, and then its layout.
+name before it is loaded, and then its layout. If the file is damaged, the last line says how.
 """
 
 import io
@@ -10,7 +10,6 @@ import json
 import sys
 import zipfile
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 from xml.etree import ElementTree
 
@@ -33,16 +32,12 @@ def describe(data: bytes, top_rows: int, titles: list[str]) -> None:
     archive = zipfile.ZipFile(io.BytesIO(data)) if zipfile.is_zipfile(io.BytesIO(data)) else None
     with_totals = _tables_with_totals(archive) if archive else []
     book = CalamineWorkbook.from_filelike(io.BytesIO(data), load_tables=bool(with_totals))
-    for title in titles or book.sheet_names:
+    for title in (title for title in book.sheet_names if not titles or title in titles):
         print(json.dumps(title), flush=True)
-        layout = None
-        # A chart has no cells.
-        with suppress(CalamineError):
-            layout = _layout(book, title, top_rows, archive)
-            tables = map(book.get_table_by_name, with_totals)
-            ends = [table.end for table in tables if table.sheet == title]
-            layout["totals"] = [end[0] + 1 for end in ends if end]
-        print(json.dumps(layout), flush=True)
+        layout = _layout(book, title, top_rows, archive)
+        tables = map(book.get_table_by_name, with_totals)
+        totals = [table.end[0] + 1 for table in tables if table.sheet == title and table.end]
+        print(json.dumps(layout | {"totals": totals}), flush=True)
 
 
 def _layout(
@@ -102,6 +97,9 @@ def _open_document_spans(content: bytes, title: str) -> Iterator[Span]:
 
 if __name__ == "__main__":
     limit_memory(int(sys.argv[1]))
-    # The real reading explains such an error.
-    with suppress(CalamineError, zipfile.BadZipFile, ElementTree.ParseError):
+    try:
         describe(sys.stdin.buffer.read(), int(sys.argv[2]), sys.argv[3:])
+    except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError) as error:
+        if "limit exceeded" in str(error):
+            raise
+        print(json.dumps({"damage": str(error)}))

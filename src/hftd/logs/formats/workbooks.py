@@ -31,7 +31,6 @@ def read_workbook(name: str, data: bytes, wanted: Wanted, title: str | None) -> 
             )
         header = _likeliest_header(name, sheets, wanted)
         if header is None:
-            book.load_sheet(title or 0)  # If the sheet is damaged, this says how.
             return Sheet.of(name, "workbook", [], pl.DataFrame())
         return _Body(name, book, header, sheets[header.title]).sheet(wanted)
     except fastexcel.FastExcelError as error:
