@@ -1,7 +1,11 @@
-"""Reading ten million rows and refusing hostile files, each in a process of its own."""
+"""Reading clean files and refusing hostile ones, each in a process of its own.
+
+With `against REVISION`, clean files are read by turns with this checkout and with that revision.
+"""
 
 import gzip
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -19,19 +23,33 @@ ROLES = {"site": "site", "episode": "episode", "order": "step", "reward": "rewar
 FEATURES = ["x0", "x1", "x2", "x3", "ward"]
 OPTIONS = {**ROLES, "features": FEATURES, "gamma": 0.9, "ends": "terminal"}
 FORMS = ["Parquet", "CSV", "CSV, shuffled", "CSV with decimal commas", "CSV as R writes it"]
+# The rows of each form in a comparison, which takes many turns.
+COMPARED = dict.fromkeys([*FORMS, "CSV with empty last cells", "Parquet of floats"], 2_000_000)
+COMPARED |= {"Stata with labels": 500_000, "Excel": 100_000}
+COMPARED_TURNS = 7
 
 
-def write_log(path: Path, form: str) -> None:
+def write_log(path: Path, form: str, rows: int) -> None:
     import numpy as np
     import polars as pl
 
     generator = np.random.default_rng(0)
-    episode, step = np.divmod(np.arange(ROWS), 10)
-    numbers = {name: generator.normal(size=ROWS).round(4) for name in [*FEATURES[:-1], "reward"]}
+    episode, step = np.divmod(np.arange(rows), 10)
+    numbers = {name: generator.normal(size=rows).round(4) for name in [*FEATURES[:-1], "reward"]}
     log = pl.DataFrame({"site": episode % 100, "episode": episode, "step": step, **numbers})
     log = log.with_columns(ward=pl.format("ward {}", pl.col("episode") % 7))
     if form == "Parquet":
         log.write_parquet(path)
+    elif form == "Parquet of floats":
+        log.cast({pl.Float64: pl.Float32}).write_parquet(path)
+    elif form == "Excel":
+        log.write_excel(path.with_suffix(".xlsx"))
+        path.with_suffix(".xlsx").replace(path)
+    elif form == "Stata with labels":
+        wards = log.with_columns(pl.col("ward").cast(pl.Categorical))
+        wards.to_pandas().to_stata(path, write_index=False)
+    elif form == "CSV with empty last cells":
+        log.with_columns(note=pl.when(step=0).then(pl.lit("first"))).write_csv(path)
     elif form == "CSV with decimal commas":
         log.write_csv(path, separator=";", decimal_comma=True)
     elif form == "CSV as R writes it":
@@ -51,17 +69,37 @@ def read(path: str) -> None:
     how = log_format(FitOptions.checked(OPTIONS))
     began = time.perf_counter()
     logs, _ = read_logs({"log": path}, how)
-    assert sum(len(log.reward) for log in logs) == ROWS
-    print(json.dumps({"seconds": time.perf_counter() - began}))
+    seconds = time.perf_counter() - began
+    print(json.dumps({"seconds": seconds, "rows": sum(len(log.reward) for log in logs)}))
 
 
 def speed(folder: Path) -> None:
     program = [sys.executable, __file__]
     for form in FORMS:
-        subprocess.run([*program, "write", folder / "log", form], check=True)
+        subprocess.run([*program, "write", folder / "log", form, str(ROWS)], check=True)
         runs = [measured("read", folder / "log", "--json", program=program) for _ in range(TURNS)]
+        assert all(fields["rows"] == ROWS for fields, _, _ in runs)
         seconds, memory = min((fields["seconds"], memory) for fields, _, memory in runs)
         print(f"{form}: {seconds:.1f} s, {memory:,.0f} MB", flush=True)
+
+
+def against(revision: str, folder: Path) -> None:
+    archive = subprocess.check_output(["git", "archive", revision, "src"], cwd=ROOT)
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    program = [sys.executable, __file__]
+
+    def seconds(checkout: Path, rows: int) -> float:
+        source = os.environ | {"PYTHONPATH": str(checkout / "src")}
+        line = [*program, "read", folder / "log", "--json"]
+        fields = json.loads(subprocess.check_output(line, env=source))
+        assert fields["rows"] == rows
+        return fields["seconds"]
+
+    for form, rows in COMPARED.items():
+        subprocess.run([*program, "write", folder / "log", form, str(rows)], check=True)
+        turns = [(seconds(ROOT, rows), seconds(folder, rows)) for _ in range(COMPARED_TURNS)]
+        now, then = map(min, zip(*turns, strict=True))
+        print(f"{form}: {now:.2f} s, {now / then:.2f} times that of {revision}", flush=True)
 
 
 def write_hostile(folder: Path) -> None:
@@ -111,8 +149,11 @@ def refusals(folder: Path) -> None:
 
 if __name__ == "__main__":
     match sys.argv[1:]:
-        case ["write", path, form]:
-            write_log(Path(path), form)
+        case ["write", path, form, rows]:
+            write_log(Path(path), form, int(rows))
+        case ["against", revision]:
+            with tempfile.TemporaryDirectory() as scratch:
+                against(revision, Path(scratch))
         case ["read", path, _]:
             read(path)
         case ["hostile", path]:

@@ -1,5 +1,7 @@
 """Tables as spreadsheets leave them: merged cells, units, totals, amounts and short rows."""
 
+import shlex
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -291,17 +293,9 @@ def test_rows_without_their_empty_notes_are_read(tmp_path, note):
 
 def test_the_flags_that_settle_a_file(tmp_path):
     rows = [["customer", "sales", "n"], ["a", "low", 1], ["b", "a:b"], ["Total", 5, 7]]
-    fitting = [
-        "--episode",
-        "customer",
-        "--reward",
-        "sales",
-        "--ends",
-        "terminal",
-        "--gamma",
-        "1",
-        "--out",
-    ]
+    fitting = shlex.split(
+        "--episode customer --reward sales --ends terminal --gamma 1 --horizon 1 --out"
+    )
     settling = ["--recode", "sales=low:1", "--recode", 'sales="a:b":3', "--short-rows", "pad"]
     arguments = [
         saved(tmp_path, as_csv(rows)),

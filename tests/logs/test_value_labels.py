@@ -42,6 +42,7 @@ def coded(column, codes, log=LOG):
         ((0, 1), ("Censored", "Event")),
         ((0, 1), ("In hospital", "Discharged")),
         ((2, 1), ("Alive", "Dead")),
+        ((0, 1), ("No response", "Response")),
     ],
 )
 def test_a_flag_means_its_labels(labelled, codes, labels):
@@ -85,6 +86,15 @@ def test_labels_that_agree_with_their_codes_need_no_word(labelled):
     assert_same(
         fit(labelled(LOG, done={0: "Alive", 1: "Dead"}), reward="done"), fit(LOG, reward="done")
     )
+
+
+@pytest.mark.parametrize("labels", [{0: "Dead", 1: "Alive"}, {0: "Yes"}, {0: "Refused", 1: "Took"}])
+def test_a_flag_as_a_reward_is_never_inverted_or_half_missing(labelled, labels):
+    path = labelled(LOG, flag=labels)
+    assert "--codes flag" in refusal(path, reward="flag", features=["x"], missing="drop-episodes")
+    options = {"reward": "flag", "features": ["x"]}
+    inverted = labelled(coded("flag", (1, 0)), flag={0: "Yes", 1: "No"})
+    assert_same(fit(inverted, **options), fit(LOG, **options))
 
 
 def test_times_mean_their_labels(labelled):

@@ -141,6 +141,9 @@ def test_a_second_command_leaves_a_busy_folder_alone(tmp_path):
         done = command("run", "--out", tmp_path / "busy")
         assert "Another process" in done.stderr
         assert not (tmp_path / "busy/manifest.json").exists()
+        (tmp_path / "busy/manifest.json").write_text("{}")
+        with pytest.raises(hftd.StorageError, match="Another process"):
+            hftd.run(out=tmp_path / "busy")
 
 
 def test_of_two_commands_that_find_a_folder_free_the_later_is_refused(tmp_path, monkeypatch):

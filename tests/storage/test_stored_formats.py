@@ -241,6 +241,7 @@ def test_a_checkpoint_is_not_used_once_levels_are_joined_that_it_kept_apart(stor
     with monkeypatch.context() as earlier, pytest.raises(KeyboardInterrupt):
         earlier.setattr(Checkpoint, "due", True)
         earlier.setattr("hftd.logs.spellings.level_names", lambda *_: {})
+        earlier.setattr("hftd.logs.vocabularies.Vocabularies.require_alike", lambda _: None)
         hftd.fit("log.csv", config="fit/config.toml", out="old", progress=interrupt_after(2))
     with pytest.raises(hftd.StorageError, match="have changed since the checkpoint"):
         hftd.resume("old")

@@ -358,17 +358,29 @@ def test_sites_that_never_meet_agree_on_their_levels(study, tmp_path):
 
 def test_levels_that_may_be_the_same_are_named_with_their_sites(study):
     coded = at_west(LOG, ward=pl.col("ward").rank("dense"))
-    warning = study(log=coded, method="lstd", categorical=["ward"]).fit().warnings[0]
-    assert warning.startswith("'ward' has '1', '2', '3' at site 'west', but 'b', 'c', 'café' at")
+    options = {"method": "lstd", "categorical": ["ward"]}
+    with pytest.raises(hftd.InputError, match="'ward' has '1', '2', '3' at site 'west', but 'b'"):
+        study(log=coded, **options).fit()
+    own = {"recode": {"ward": {"1": "b", "2": "c", "3": "café"}}}
+    result = study(log=coded, west=own, **options).fit()
+    assert result.coefficients == pytest.approx(hftd.fit(LOG, **SMALL_FIT | options).coefficients)
+
+
+def test_sites_in_two_currencies_are_refused(study):
+    sign = pl.when(site="west").then(pl.lit("€")).otherwise(pl.lit("$"))
+    with pytest.raises(hftd.InputError, match="but in € at site 'west'"):
+        study(log=LOG.with_columns(reward=pl.format("{}{}", sign, "reward")), method="lstd").fit()
 
 
 def test_a_sites_doubt_reaches_the_result_without_its_cells(study, tmp_path):
-    result = study(log=at_west(LOG, episode=pl.format("71.{}", "episode")), method="lstd").fit()
-    assert "may have been misread: column 'episode' at site 'west'" in result.warnings[0]
+    late = pl.when(episode=0, step=0).then(1).when(episode=0, step=1).then(0).otherwise("step")
+    options = {"method": "lstd", "terminal": None, "ends": "terminal"}
+    result = study(log=at_west(LOG, step=late), **options).fit()
+    assert "may have been misread: column 'step' at site 'west'" in result.warnings[0]
     notice = (tmp_path / "west/state/notice.txt").read_text()
     assert "log.csv: CSV, UTF-8" in notice
-    assert "'71.1', '71.10'" in notice
-    assert '"71.1' not in (tmp_path / "west/sent.jsonl").read_text()
+    assert "log.csv, row 2: the rows are mostly in sequence" in notice
+    assert "row 2" not in (tmp_path / "west/sent.jsonl").read_text()
 
 
 def test_a_rare_group_is_not_named_to_agree_on_it(study, tmp_path):

@@ -206,11 +206,12 @@ def test_a_preview_shows_what_a_study_then_sends_and_writes_nothing(tmp_path):
     }
 
 
-def test_a_preview_shows_the_warnings_about_the_file(tmp_path):
-    log = LOG.with_columns(pl.col("illness").replace(RARE, "ILLNESS 1"))
+def test_a_preview_says_what_was_skipped(tmp_path):
+    totals = pl.DataFrame({"site": "west", "illness": "Total"})
+    log = pl.concat([LOG, totals], how="diagonal")
     preview = hftd.study.preview(WholeStudy(tmp_path, log, min_cell=5, **FIT).folders["west"])
-    assert "ILLNESS 1" not in preview.names["illness"]
-    assert any("ILLNESS 1" in warning for warning in preview.warnings)
+    assert "Total" not in preview.names["illness"]
+    assert any("Skipped, since they are no data" in warning for warning in preview.warnings)
 
 
 def test_a_preview_says_why_the_site_would_refuse(tmp_path):

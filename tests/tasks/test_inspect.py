@@ -61,7 +61,8 @@ def test_no_column_stops_it(tmp_path):
     )
     found = hftd.inspect(log.select(pl.exclude("x", "reward")))
     problems = {own.name: own.problem for own in found.columns if own.problem}
-    assert problems.keys() == {"step", "price", "tags"}
+    assert problems.keys() == {"price", "tags"}
+    assert found.column("step").read_as == ["dates, day first; or dates, month first"]
     assert {"decimal", "date_format"} < set(found.open_options)
     assert found.column("nothing").read_as == ["empty"]
     assert "unreadable" in repr(found)

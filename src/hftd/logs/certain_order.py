@@ -65,7 +65,8 @@ class OrderCheck:
         files = self._table["file"].to_numpy()
         crossings = pl.DataFrame({"from": files[later - 1], "to": files[later], "at": later})
         for (before, after), steps in crossings.group_by("from", "to", maintain_order=True):
-            one, other = self.orders[before], self.orders[after]
+            one = self.orders[before]
+            other = self.orders[after]
             names = [self.steps.rows.account.files[file].name for file in (before, after)]
             both = f"Episodes have rows in {names[0]} and in {names[1]}, and '{self.column}'"
             read_as = (

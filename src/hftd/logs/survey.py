@@ -72,7 +72,8 @@ def _by_its_cells(sheet: Sheet, name: str) -> Surveyed:
     if column.dtype.is_temporal() or 2 * sample.str.contains(_LIKE_A_TIME).sum() > len(sample):
         positions = times.positions(sheet, name)
         if positions.scale != "numbers":
-            return Surveyed("times", positions.description, positions.values, stripped(sheet, name))
+            ways = [positions.description, *(way for way in positions.rivals if "dates" in way)]
+            return Surveyed("times", "; or ".join(ways), positions.values, stripped(sheet, name))
     values = labels.numbers_or_labels(sheet, name)
     if values.dtype == pl.String:
         description = "declared category" if sheet.declares_category(name) else "category"

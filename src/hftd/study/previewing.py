@@ -191,7 +191,7 @@ def preview(
     moments = sites.answers.get(Moments.name)
     description = sites.answers.get(Describe.name)
     names = _names(sites.answers, options)
-    warnings += [warning for read in sites.accounts for warning in read.warning_texts]
+    warnings += [text for read in sites.accounts for text in [*read.skipped, *read.warning_texts]]
     if settings.secure:
         warnings += _telltale_columns(names)
     return Preview(

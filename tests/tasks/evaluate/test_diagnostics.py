@@ -67,14 +67,14 @@ def test_spellings_of_an_action_are_one_action():
     shouted = pl.when(site="west").then(column("action").str.to_uppercase()).otherwise("action")
     result = evaluated(LOG.with_columns(action=shouted), "always:Treat")
     assert len(result.actions) == 3
-    assert any("count as one level" in warning for warning in result.warnings)
+    assert "One level in 'action'" in result.summary(full=True)
     assert result.policies[0].value == evaluated(rule="always:treat").policies[0].value
 
 
 def test_a_site_with_its_own_codes_for_the_actions_is_named():
     coded = pl.when(site="west").then(column("action").str.head(1)).otherwise("action")
-    warnings = evaluated(LOG.with_columns(action=coded)).warnings
-    assert any("'action'" in warning and "'west'" in warning for warning in warnings)
+    with pytest.raises(hftd.InputError, match=r"'action' has .* at site 'west'.*--recode"):
+        evaluated(LOG.with_columns(action=coded))
 
 
 def test_a_policy_under_which_nothing_ends_is_an_error():

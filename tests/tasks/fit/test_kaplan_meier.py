@@ -56,6 +56,16 @@ def test_it_is_kaplan_and_meiers_at_all_sites_and_at_each(seed, unit):
         assert site.mean_return == pytest.approx(own, rel=1e-9)
 
 
+@pytest.mark.parametrize("method", ["auto", "lstd"])
+def test_a_model_without_features_starts_at_it(method):
+    time, died = early_exits(np.random.default_rng(0), 400)
+    log = as_log(time, died)
+    result = hftd.fit(log, **SURVIVAL, horizon=1000, method=method)
+    mean, _ = restricted_mean(time, died, 1000)
+    assert result.start_value == pytest.approx(mean, rel=1e-9)
+    assert result.predict(log).values == pytest.approx(mean, rel=1e-9)
+
+
 @pytest.mark.parametrize("trace", [0, 1])
 def test_early_deaths_and_early_censoring_leave_the_model_right_too(trace):
     time, died = early_exits(np.random.default_rng(0))

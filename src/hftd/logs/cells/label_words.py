@@ -32,12 +32,18 @@ def yes_or_no(label: str) -> bool | None:
     return True if _is(_YES, answer) else False if _is(_NO, answer) else None
 
 
-def has_ended(label: str) -> bool | None:
-    """Return whether the label says that an episode has ended, if it is one of the usual ones."""
-    negation, word = re.findall(r"(?is)^(not? |non-?(?!e$))?(?:still )?(.*)", label)[0]
-    if _is(_ENDED, word) or _is(_GOES_ON, word):
-        return _is(_ENDED, word) != bool(negation)
-    return None
+def as_flag(label: str, means_ended: bool | None) -> bool | None:
+    """Return whether a label raises a flag, if it is one of the usual ones.
+
+    `means_ended` says whether the flag is for episodes that ended, or for those that did not.
+    """
+    if (answer := yes_or_no(label)) is not None:
+        return answer
+    negation, word = re.findall(r"(?is)^(not? |non-)?(?:still )?(.*)", label)[0]
+    if means_ended is not None and (_is(_ENDED, word) or _is(_GOES_ON, word)):
+        has_ended = _is(_ENDED, word) != bool(negation)
+        return has_ended == means_ended
+    return False if negation else None
 
 
 def says_missing(label: str) -> bool:

@@ -89,27 +89,20 @@ class Variable:
     def as_numbers(self) -> pl.Series:
         if self._repeat_their_codes():
             return self._read_as({})
-        if all(label_words.yes_or_no(label) is not None for label in self._answers.values()):
-            return self.as_flags(None) if not self.unlabelled else self._as_scale()
         if not self.unlabelled and self._are_amounts():
             return self._read_as(self._answers)
-        return self._as_scale()
+        # As a number, a flag counts events.
+        if (flags := self._flags(means_ended=True)) is not None:
+            return self._read_as(flags)
+        if self.unlabelled and all(itertools.starmap(self._is_on_the_scale, self._answers.items())):
+            return self._read_as({})
+        gaps = " List those that mean a missing value in --missing-values."
+        raise self._unclear("a number", self._how_to_recode("a number") + gaps)
 
     def as_flags(self, means_ended: bool | None) -> pl.Series:
-        answers = {code: label_words.yes_or_no(label) for code, label in self._answers.items()}
-        if None not in answers.values() and not self.unlabelled:
-            return self._read_as({code: str(int(bool(flag))) for code, flag in answers.items()})
-        for code, label in self._answers.items():
-            ended = label_words.has_ended(label)
-            if answers[code] is None and None not in (ended, means_ended):
-                answers[code] = ended == means_ended
-        said = {code: str(int(flag)) for code, flag in answers.items() if flag is not None}
-        if {*answers, *self.unlabelled} <= {"0", "1"}:
-            if (said or not answers) and all(code == flag for code, flag in said.items()):
-                return self._read_as({})
-        elif len(said) == len(answers) and not self.unlabelled:
-            return self._read_as(said)
-        raise self._unclear("a flag", self._how_to_recode("1 or 0"))
+        if (flags := self._flags(means_ended)) is None:
+            raise self._unclear("a flag", self._how_to_recode("1 or 0"))
+        return self._read_as(flags)
 
     def as_order(self) -> pl.Series:
         are_times = pl.Series(self._answers.values(), dtype=pl.String).str.contains(_LIKE_A_TIME)
@@ -131,11 +124,12 @@ class Variable:
         """The labels of the codes that do not mean a missing value."""
         listed = missing.listed(self.sheet, numbers=True)
         labels = {code: label_words.without_code(code, text) for code, text in self.labels.items()}
-        return {
-            code: label
-            for code, label in labels.items()
-            if not (label_words.says_missing(label) or code in listed or label in listed)
+        gaps = {code for code, label in labels.items() if code in listed or label in listed}
+        # Beside 1 for "Accepted", 0 for "Refused" is an answer.
+        gaps |= {
+            code for code in labels.keys() - {"0", "1"} if label_words.says_missing(labels[code])
         }
+        return {code: label for code, label in labels.items() if code not in gaps}
 
     def _read_as(self, cells: dict[str, str]) -> pl.Series:
         """Return the column with these cells for their codes, and with its gaps."""
@@ -153,33 +147,31 @@ class Variable:
         labels = pl.Series(self._answers.values(), dtype=pl.String)
         return marks.are_amounts(labels).all() or durations.are_written_out(labels, True)
 
-    def _as_scale(self) -> pl.Series:
-        """Return the codes, if the labels only describe an indicator, or some points of a scale."""
-        words = {
-            code: label
+    def _flags(self, means_ended: bool | None) -> dict[str, str] | None:
+        """Return 1 or 0 for each code that is not that already, or None if it is unclear."""
+        said = {
+            code: str(int(flag))
             for code, label in self._answers.items()
-            if not _repeats_its_code(code, label)
+            if (flag := label_words.as_flag(label, means_ended)) is not None
         }
-        has_other_numbers = any(re.search(r"\d", label) for label in words.values())
-        if self.unlabelled:
-            is_scale = all(map(self._is_on_the_scale, words))
-        else:
-            is_scale = self._answers.keys() <= {"0", "1"}
-        is_inverted = any(
-            label_words.yes_or_no(label) == (code == "0")
-            for code, label in words.items()
-            if code in ("0", "1")
-        )
-        if has_other_numbers or is_inverted or not is_scale:
-            gaps = " List those that mean a missing value in --missing-values."
-            raise self._unclear("a number", self._how_to_recode("a number") + gaps)
-        return self._read_as({})
+        are_all_said = len(said) == len(self._answers) and not self.unlabelled
+        if are_all_said and None not in map(label_words.yes_or_no, self._answers.values()):
+            return said
+        if {*self._answers, *self.unlabelled} <= {"0", "1"}:
+            is_borne_out = said or not self._answers
+            return {} if is_borne_out and all(code == said[code] for code in said) else None
+        return said if are_all_said and len(set(said.values())) == len(said) else None
 
-    def _is_on_the_scale(self, code: str) -> bool:
-        if not all(map(spellings.is_number, [code, *self.unlabelled])):
+    def _is_on_the_scale(self, code: str, label: str) -> bool:
+        """Tell whether a label only describes a point of a scale, as "No pain" does."""
+        if _repeats_its_code(code, label):
+            return True
+        is_a_word = not (re.search(r"\d", label) or label_words.says_missing(label))
+        if not (is_a_word and all(map(spellings.is_number, [code, *self.unlabelled]))):
             return False
-        low, high = float(self.unlabelled[0]), float(self.unlabelled[-1])
-        if float(code) < 0 <= low:
+        low = min(map(float, self.unlabelled))
+        high = max(map(float, self.unlabelled))
+        if float(code) < 0 <= low or {code, *self.unlabelled} == {"0", "1"}:
             return False
         reach = 1 if re.fullmatch(_SPECIAL_CODE, code) else max(1, high - low)
         return float(code) == 0 or low - reach <= float(code) <= high + reach

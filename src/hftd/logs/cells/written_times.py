@@ -15,6 +15,12 @@ from hftd.logs.sheets import Sheet
 _HALF_A_CENTURY = 50 * 365 * dates.DAY
 # Days that are taken for years give at least so many, and twice as many as there really are.
 _IMPLAUSIBLE_YEARS = 4
+_DAY_OR_MONTH = (
+    "the day or the month may come first. Give --date-format, such as '%d/%m/%Y' or '%m/%d/%Y'."
+)
+_YEAR_FIRST_OR_LAST = (
+    "the year may come first or last. Give --date-format, such as '%y-%m-%d' or '%d-%m-%y'."
+)
 
 
 @dataclass(frozen=True)
@@ -76,12 +82,9 @@ class WrittenTimes:
                 continue
             unclear = f"in dates like '{self._distinct.filter(values != moments)[0]}'"
             if way != dates.SHORT_YEAR_FIRST:
-                doubt = "the day or the month may come first", "'%d/%m/%Y' or '%m/%d/%Y'"
+                rivals[way] = values, f"{unclear}, {_DAY_OR_MONTH}"
             elif not self._has_the_year_last(moments, values):
-                doubt = "the year may come first or last", "'%y-%m-%d' or '%d-%m-%y'"
-            else:
-                continue
-            rivals[way] = values, f"{unclear}, {doubt[0]}. Give --date-format, such as {doubt[1]}."
+                rivals[way] = values, f"{unclear}, {_YEAR_FIRST_OR_LAST}"
         return rivals
 
     def _has_the_year_last(self, year_last: pl.Series, year_first: pl.Series) -> bool:

@@ -4,7 +4,9 @@ import polars as pl
 
 from hftd.logs.cells import marks, missing
 
-NOTHING, FIGURE, WORDS = "nothing", "figure", "words"
+NOTHING = "nothing"
+FIGURE = "figure"
+WORDS = "words"
 _TIME = r"^\d{1,4}[-./]\d\d?[-./]\d|^\d+:\d\d|^\d\d?[ -]?[A-Za-z]{3,9}[ -]?\d\d|^[\d.]+ seconds$"
 _PLACEHOLDERS = ["", *missing.MARKERS, *missing.BY_HAND, "N/A"]
 
