@@ -174,6 +174,12 @@ def test_a_night_with_no_long_gap_is_refused_and_a_day_is_read():
         hftd.fit(night, **options)
     assert hftd.fit(night, **options, day_starts="18:00").mean_return == 1
     assert hftd.fit(night, **options, day_starts="00:00").mean_return == 0.25
+    as_numbers = night.with_columns(at=pl.Series([2230, 2330, 30]))
+    with pytest.raises(hftd.InputError, match="may be times of day that pass midnight"):
+        hftd.fit(as_numbers, **options)
+    assert hftd.fit(as_numbers, **options, date_format="%H%M", day_starts="12:00").mean_return == 1
+    with pytest.raises(hftd.InputError, match="or a change of the clocks"):
+        hftd.fit(night.with_columns(at=pl.Series(["02:30", "02:10", "03:00"])), **options)
     day = written(moments(datetime.datetime(2024, 1, 1, 8), minutes=45), "%H:%M")
     assert_same(fit(shuffled(day)), CLEAN)
 

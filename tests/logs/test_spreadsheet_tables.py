@@ -129,6 +129,7 @@ TOTAL = round(SALES["sales"].sum(), 2)
         [["Total sales", TOTAL], ["Average", round(TOTAL / 6, 2)]],
         [["All", TOTAL]],
         [[None, TOTAL]],
+        [["Total", TOTAL], ["Source: the shop", None]],
     ],
 )
 def test_a_row_of_totals_is_no_customer(written, below):
@@ -185,8 +186,9 @@ def test_a_policys_function_gets_the_frame_without_its_totals():
     assert found.policies == hftd.evaluate(log, **options).policies
 
 
-def test_a_total_that_does_not_add_up_needs_the_option(written):
-    path = written([SALES.columns, *SALES.rows(), ["Total", 12]])
+@pytest.mark.parametrize("last", [["Total", 12], ["Razem", TOTAL]])
+def test_a_row_with_only_one_sign_of_totals_needs_the_option(written, last):
+    path = written([SALES.columns, *SALES.rows(), last])
     with pytest.raises(hftd.InputError, match=r"may be a row of totals, or of data.*--totals"):
         hftd.fit(path, episode="customer", **ONE_STEP)
     for choice, episodes in {"skip": 6, "keep": 7}.items():
@@ -288,7 +290,8 @@ def test_rows_without_their_empty_notes_are_read(tmp_path, note):
     rows = BODY.splitlines()
     rows[3] += f",{note}"
     assert_same(fit(saved(tmp_path, "\n".join([f"{HEADER},note", *rows]))), CLEAN)
-    assert_same(fit(saved(tmp_path, f"{HEADER},\n{BODY}")), CLEAN)
+    for heading in ("", "comment"):
+        assert_same(fit(saved(tmp_path, f"{HEADER},{heading}\n{BODY}")), CLEAN)
 
 
 def test_the_flags_that_settle_a_file(tmp_path):

@@ -3,11 +3,20 @@
 from collections.abc import Iterator, Mapping
 
 from hftd.logs.currencies import agreed_currencies
+from hftd.logs.spellings import LevelNames
 from hftd.logs.vocabularies import Vocabularies
 from hftd.site.description import Description
 from hftd.site.moments import SiteCounts
 from hftd.site.setup import Setup
 from hftd.site.vocabulary import SiteWriting
+
+
+def agreed_names(setup: Setup) -> LevelNames:
+    """Return, by column, the name of each level or action that goes by another."""
+    names = dict(setup.level_names)
+    if policies := setup.options.policies:
+        names[policies.action] = setup.agreed_actions.spelled
+    return names
 
 
 def vocabularies(
@@ -20,9 +29,7 @@ def vocabularies(
     # A site that keeps its counts to itself is taken to be of the mean size.
     rows = dict.fromkeys(writing, description.transitions // max(1, len(writing)))
     rows |= {name: counts.transitions for name, counts in census.items()}
-    names = dict(setup.level_names)
-    if policies := setup.options.policies:
-        names[policies.action] = setup.agreed_actions.spelled
+    names = agreed_names(setup)
     for column in dict.fromkeys(column for site in writing.values() for column in site.levels):
         if column not in description.writing.kept_apart and column != setup.options.site:
             written = {name: site.levels.get(column, frozenset()) for name, site in writing.items()}

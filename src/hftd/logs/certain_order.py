@@ -20,6 +20,7 @@ from hftd.types import Bools, Ints
 
 # Even where the file agrees, so long a gap between two times of day is likelier a night.
 _LONGEST_DAY = 18 * zones.HOUR
+_CLOCKS_CHANGE_BEFORE = 4 * zones.HOUR
 
 
 def rival_role(way: str) -> str:
@@ -41,6 +42,8 @@ class OrderCheck:
         self._across_files()
         if not self.reading.day_starts:
             self._past_midnight()
+        if self.reading.date_format is None:
+            self._past_midnight_as_numbers()
         self._changed_clocks()
 
     @cached_property
@@ -99,12 +102,32 @@ class OrderCheck:
         is_odd |= steps.against_their_file
         if steps.are_rotations:
             is_odd |= steps.back
+        if steps.forward.any():
+            is_early = (self._table["order"] < _CLOCKS_CHANGE_BEFORE).to_numpy()
+            is_odd |= steps.back & is_early & (self._gaps < zones.HOUR)
         if (is_odd := is_odd & self._table["file"].is_in(clocks).to_numpy()).any():
             raise self._refusal(
                 is_odd,
-                "it has times without dates, and this row's episode may pass midnight. If the rows "
-                "are in sequence, leave out --order. Otherwise give --day-starts: 12:00 for "
-                "nights, or 00:00 if no episode passes midnight.",
+                "it has times without dates, and this row's episode may pass midnight or a change "
+                "of the clocks. If the rows are in sequence, leave out --order. Otherwise give "
+                "--day-starts: 12:00 for nights, or 00:00 if no episode passes midnight.",
+            )
+
+    def _past_midnight_as_numbers(self) -> None:
+        """Times like 2330 and 30 may be written without their colon."""
+        are_numbers = all(order.scale == "numbers" for order in self.orders.values())
+        if not (are_numbers and self.steps.back.any()):
+            return
+        times = self._table["order"]
+        if times.dtype == pl.Int128 or not (
+            times.is_between(0, 2400).all() and (times % 100 < 60).all()
+        ):
+            return
+        if (is_odd := self.steps.back & (self._gaps > 1200)).any():
+            raise self._refusal(
+                is_odd,
+                "its numbers may be times of day that pass midnight. If so, give --date-format "
+                "%H%M and --day-starts 12:00. If they are plain numbers, give --date-format ''.",
             )
 
     def _changed_clocks(self) -> None:

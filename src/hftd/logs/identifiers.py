@@ -22,7 +22,7 @@ def check_identifiers(table: pl.DataFrame, log_format: LogFormat) -> Iterator[Re
     for column, role in log_format.state_roles.items():
         values = table[role].drop_nulls()
         is_text = values.dtype == pl.String
-        if values.dtype == pl.Null or not (is_text or (values == values.round()).all()):
+        if values.dtype == pl.Null or not (is_text or _are_whole(values)):
             continue
         distinct = values.n_unique()
         if is_text:
@@ -42,6 +42,11 @@ def check_identifiers(table: pl.DataFrame, log_format: LogFormat) -> Iterator[Re
             raise InputError(f"{message} Leave it out of the features.")
         if may_recur or values.max() - values.min() < 2 * distinct:  # type: ignore[operator]
             yield ReadingWarning(f"{message} If it is one, leave it out of the features.", column)
+
+
+def _are_whole(values: pl.Series) -> bool:
+    """Most columns show in their first rows that they are not."""
+    return all((part == part.round()).all() for part in (values.head(FEWEST_TO_JUDGE), values))
 
 
 def _first_rows(table: pl.DataFrame, log_format: LogFormat) -> pl.DataFrame:

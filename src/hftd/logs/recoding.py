@@ -24,11 +24,13 @@ def code_of(cell: object) -> str:
 
 def renamed(cells: pl.Series, names: Mapping[str, str | None]) -> pl.Series:
     """Return the cells as text, with those that have one of the `names` under it."""
-    text = spelled(cells)
     by_code = {code_of(old): new for old, new in names.items()}
-    codes = {cell: code_of(cell) for cell in text.drop_nulls().unique()}
-    changes = {cell: by_code[code] for cell, code in codes.items() if code in by_code}
-    return text.replace(changes) if changes else text
+    cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
+    distinct = cells.drop_nulls().unique()
+    new = pl.Series(
+        [by_code.get(code_of(cell), cell) for cell in spelled(distinct)], dtype=pl.String
+    )
+    return cells.replace_strict(distinct, new, default=None, return_dtype=pl.String)
 
 
 def recoded(cells: pl.Series, names: Mapping[str, str | None]) -> pl.Series:

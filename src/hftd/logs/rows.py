@@ -22,7 +22,9 @@ class RowTable:
         return self.table[role].fill_null(False).to_numpy()
 
     def changes(self, role: str) -> Bools:
-        return (self.table[role] != self.table[role].shift()).fill_null(True).to_numpy()
+        """Tell whether each row's value, which is never missing, is not that of the row before."""
+        values = self.table[role]
+        return np.append(True, (values[1:] != values[:-1]).to_numpy())[: len(values)]
 
     def file_and_row(self, flags: Bools) -> str:
         """Return where the first flagged row is."""

@@ -15,7 +15,7 @@ from hftd.logs.formats import columnar, json_rows, minari_source, statistical, u
 from hftd.logs.formats.columnar import Partition, parts_of
 from hftd.logs.formats.delimited import read_delimited
 from hftd.logs.formats.frames import read_frame
-from hftd.logs.margins.descriptions import skip_descriptions
+from hftd.logs.margins.descriptions import skip_descriptions, skip_notes
 from hftd.logs.margins.short_rows import check_short_rows
 from hftd.logs.margins.totals import skip_totals
 from hftd.logs.options import ReadingOptions
@@ -81,19 +81,22 @@ def read_sheets(
             _require_columns(sheet, wanted)
         # A frame keeps all its rows for predictions, which must line up with it.
         if sheet.frame.height and (is_path(source) or not wanted.lines_up):
-            for settle in (
-                skip_descriptions,
-                skip_totals,
-                partial(check_short_rows, wanted=wanted),
-            ):
-                try:
-                    settle(sheet)
-                except InputError as error:
-                    if report is None:
-                        raise
-                    report(error)
+            _settle_margins(sheet, wanted, report)
         sheet.account.rows = sheet.frame.height
         yield sheet
+
+
+def _settle_margins(
+    sheet: Sheet, wanted: Wanted, report: Callable[[InputError], None] | None
+) -> None:
+    steps = (skip_descriptions, skip_totals, skip_notes, partial(check_short_rows, wanted=wanted))
+    for settle in steps:
+        try:
+            settle(sheet)
+        except InputError as error:
+            if report is None:
+                raise
+            report(error)
 
 
 def read_sheet(source: Source, wanted: Wanted, reading: ReadingOptions) -> Sheet:

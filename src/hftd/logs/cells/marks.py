@@ -20,6 +20,7 @@ WRITTEN_WITH = {
 _USUAL_WITH = {",": ".", ";": ","}
 # The typographer's minus, and the wide characters of East Asian keyboards.
 _OTHER_GLYPHS = dict(zip("−－．，０１２３４５６７８９", "--.,0123456789", strict=True))
+_PLAIN = r"^-?[0-9.,]*$"
 _SAMPLE = 1000
 # So many numbers in their shortest form do not all have three decimals by chance.
 _TOO_MANY_FOR_CHANCE = 10
@@ -31,6 +32,8 @@ class AmbiguousMarkError(InputError):
 
 def tidied(text: pl.Series) -> pl.Series:
     """In lower case, with a plain minus first, and without spaces or a currency."""
+    if text.str.contains(_PLAIN).all():
+        return text
     text = text.str.strip_chars().str.to_lowercase().str.replace_many(_OTHER_GLYPHS)
     text = money.as_plain_numbers(text)
     # Neighbouring groups share a digit, so one pass joins only every other one.

@@ -170,7 +170,7 @@ def _as_dates(sheet: Sheet, values: pl.Series, as_amounts: bool) -> dict[str, Ri
         if not (moments := dates.readings(digits, pattern)[dates.GIVEN]).has_nulls():
             doubt = (
                 f"numbers like {digits[0]} may be dates. If they are, give --date-format, such as "
-                f"'{pattern}'. {_NOT_DATES}"
+                f"'{pattern}' or '{_YEAR_FIRST if width == 8 else '%y%m%d'}'. {_NOT_DATES}"
             )
             by_row = values.replace_strict(distinct, moments, default=None)
             rivals[pattern] = Rival(by_row, "dates", doubt)

@@ -21,6 +21,7 @@ from hftd.logs.sheets import (
     empty_rows,
     header_score,
 )
+from hftd.types import Ints
 
 STYLES = {
     ",": "CSV",
@@ -30,6 +31,8 @@ STYLES = {
     " ": "text with spaces",
 }
 HEADER_SEARCH_CHARACTERS = 2_000_000
+# So many stay in the processor's cache.
+_BYTES_AT_ONCE = 2**17
 
 
 class _TextHeader(NamedTuple):
@@ -192,13 +195,24 @@ def _short_rows(
     if not sheet.frame.to_series(width - 1).has_nulls():
         return None
     assert sheet.delimiter is not None
-    characters = np.frombuffer(data, np.uint8)
-    is_mark = (characters == ord(sheet.delimiter)) | (characters == ord("\n"))
-    if has_quoting and b'"' in data:
-        is_mark &= ~np.logical_xor.accumulate(characters == ord('"'))
-    ends = np.flatnonzero(np.append(characters.compress(is_mark) == ord("\n"), True))
-    cells = np.diff(ends)[: sheet.frame.height] - has_row_names
+    counts = _cells_per_row(data, sheet.delimiter, has_quoting)
+    cells = counts[: sheet.frame.height] - has_row_names
     return pl.DataFrame({"row": sheet.rows, "cells": cells}).filter(pl.col("cells") < width)
+
+
+def _cells_per_row(data: bytes, delimiter: str, has_quoting: bool) -> Ints:
+    """Return their number in each row after the first."""
+    is_line_end = []
+    in_quotes = False
+    for start in range(0, len(data), _BYTES_AT_ONCE):
+        characters = np.frombuffer(data, np.uint8)[start : start + _BYTES_AT_ONCE]
+        ends_a_cell = (characters == ord(delimiter)) | (characters == ord("\n"))
+        if has_quoting and ((is_quote := characters == ord('"')).any() or in_quotes):
+            is_quoted = np.logical_xor.accumulate(is_quote) ^ in_quotes
+            ends_a_cell &= ~is_quoted
+            in_quotes = is_quoted[-1]
+        is_line_end.append(characters.compress(ends_a_cell) == ord("\n"))
+    return np.diff(np.flatnonzero(np.concatenate([*is_line_end, [True]])))
 
 
 def _has_row_names(frame: pl.DataFrame, quoted_header: bool) -> bool:

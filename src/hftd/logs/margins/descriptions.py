@@ -1,11 +1,20 @@
-"""Rows of descriptions or units under the header, as survey tools and data loggers write them."""
+"""Rows of words around a table: descriptions or units under its header, and notes below it."""
 
 import polars as pl
 
-from hftd.logs.margins.shapes import FIGURE, NOTHING, WORDS, is_text, shapes
+from hftd.logs.margins.shapes import (
+    FIGURE,
+    NOTHING,
+    WORDS,
+    is_text,
+    shapes,
+    shapes_in_row,
+    without_digits,
+)
 from hftd.logs.sheets import Sheet
 
 MOST_ROWS = 3
+_MOST_NOTES = 10
 _SAMPLE = 200
 # One word among numbers may be a slip in a row of data.
 _SIGNS_NEEDED = 2
@@ -24,14 +33,12 @@ def skip_descriptions(sheet: Sheet) -> None:
 
 def _describes(rows: pl.DataFrame) -> bool:
     """Tell whether the first row describes the others."""
-    columns = []
-    for cells in rows:
-        if shapes(cells.head(1))[0] == FIGURE:
-            return False
-        columns.append((cells, shapes(cells)))
+    if FIGURE in shapes_in_row(rows, 0):
+        return False
     words_above_figures = []
     signs = 0
-    for cells, shape in columns:
+    for cells in rows:
+        shape = shapes(cells)
         below = shape[1:]
         if shape[0] == NOTHING:
             signs += not (below == NOTHING).any()
@@ -54,17 +61,33 @@ def _describes(rows: pl.DataFrame) -> bool:
 
 def _is_like_the_ids_below(cells: pl.Series) -> bool:
     """Tell whether the first cell differs from a later one in its digits alone."""
-    patterns = cells.cast(pl.String).str.replace_all(r"\d+", "0")
+    patterns = without_digits(cells)
     return patterns[0] in patterns.slice(MOST_ROWS)
 
 
 def _stands_out(cells: pl.Series) -> bool:
-    """Tell whether the other cells are levels that recur, or IDs with digits."""
+    """Tell whether the other cells are levels that recur, IDs with digits, or of fewer words."""
     below = cells.slice(MOST_ROWS).drop_nulls().cast(pl.String)
-    return len(below) > 0 and (below.is_duplicated().all() or below.str.contains(r"\d").all())
+    are_shorter = (below.str.count_matches(" ") < cells[0].count(" ")).all()
+    is_unlike = below.is_duplicated().all() or below.str.contains(r"\d").all() or are_shorter
+    return len(below) > 0 and is_unlike
 
 
 def _is_a_row_of_dashes(rows: pl.DataFrame) -> bool:
     """A dash is the unit of what has none, and dashes underline a header."""
     first = [str(cells[0] or "").strip() if is_text(cells) else "" for cells in rows]
     return rows.width > 1 and any(first) and not any(cell.strip("-") for cell in first)
+
+
+def skip_notes(sheet: Sheet) -> None:
+    """Skip last rows that have one cell of words each, and are set off by a row that is no data."""
+    height = sheet.frame.height
+    has_rows_left_out = height and sheet.rows[-1] - sheet.rows[0] >= height
+    if sheet.frame.width == 1 or not has_rows_left_out:
+        return
+    for row in range(height - 1, max(0, height - 1 - _MOST_NOTES), -1):
+        if [shape for shape in shapes_in_row(sheet.frame, row) if shape != NOTHING] != [WORDS]:
+            return
+        if sheet.rows[row] - sheet.rows[row - 1] > 1:
+            sheet.skip(sheet.rows >= sheet.rows[row], "notes")
+            return

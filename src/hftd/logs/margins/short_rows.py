@@ -1,5 +1,7 @@
 """Rows with too few cells. A writer may drop the empty last ones, but a slip shifts the rest."""
 
+import re
+
 import polars as pl
 
 from hftd.errors import InputError
@@ -7,6 +9,7 @@ from hftd.logs.margins.shapes import NOTHING, WORDS, shapes
 from hftd.logs.sheets import Sheet, Wanted, find_column
 
 _SAMPLE = 10_000
+_FOR_NOTES = r"(?i)note|comment|remark"
 
 
 def check_short_rows(sheet: Sheet, wanted: Wanted) -> None:
@@ -24,6 +27,9 @@ def check_short_rows(sheet: Sheet, wanted: Wanted) -> None:
         used = [find_column(sheet.name, sheet.header, name) for name in wanted.names]
         last_used = max(used, default=len(sheet.header))
         whole_rows = sheet.frame.filter(counts.is_null()).head(_SAMPLE)
+        if whole_rows.is_empty() and re.search(_FOR_NOTES, sheet.header[-1]):
+            # No row has a note, but its heading says that it would be words.
+            whole_rows = sheet.frame.head(1).with_columns(pl.last().fill_null("a note"))
         for count in counts.drop_nulls().unique(maintain_order=True):
             is_short = (counts == count).fill_null(False)
             in_place = _in_place(sheet.frame.filter(is_short), count, last_used, whole_rows)

@@ -7,7 +7,15 @@ import polars as pl
 
 from hftd.errors import InputError
 from hftd.logs.cells import marks
-from hftd.logs.margins.shapes import FIGURE, WORDS, is_text, shapes
+from hftd.logs.margins.shapes import (
+    FIGURE,
+    NOTHING,
+    WORDS,
+    is_text,
+    shapes,
+    shapes_in_row,
+    without_digits,
+)
 from hftd.logs.sheets import Sheet, empty_cells
 from hftd.types import Bools, Floats, Ints
 
@@ -91,15 +99,14 @@ def _judged(frame: pl.DataFrame, labels: pl.Series) -> Found | None:
 
 
 def _bare_totals(frame: pl.DataFrame) -> Found | None:
-    """Return the last row, if it has nothing but the sums of the others."""
-    last = []
-    for cells in frame:
-        last.append(shapes(cells.tail(1))[0])
-        if last[-1] == WORDS:
-            return None
+    """Return the last row, if all its figures are the sums of the others, whatever its label."""
+    last = shapes_in_row(frame, frame.height - 1)
+    recent = frame.tail(_SAMPLE)
+    words = recent[:, [shape == WORDS for shape in last]]
+    if any(without_digits(cells).is_duplicated()[-1] for cells in words):
+        return None
     rows = np.array([frame.height - 1])
     figures = frame[:, [shape == FIGURE for shape in last]]
-    recent = frame.tail(_SAMPLE)
     has_gaps = _has_gaps(recent, np.array([recent.height - 1]))[0]
     if not (has_gaps or any(map(_ends_far_above, figures.tail(_SAMPLE)))):
         return None
@@ -109,13 +116,14 @@ def _bare_totals(frame: pl.DataFrame) -> Found | None:
         if not fits[0] and _amounts(cells.tail(1), ".").item() != 0:
             return None
         columns_adding_up += adds_up[0]
-    is_certain = bool(has_gaps or columns_adding_up > 1)
+    is_certain = bool((has_gaps and last[0] == NOTHING) or columns_adding_up > 1)
     return (rows.tolist(), [is_certain]) if columns_adding_up else None
 
 
 def _ends_far_above(cells: pl.Series) -> bool:
     sizes = [np.nan_to_num(np.abs(amounts)) for amounts in _readings(cells)]
-    return any(size[-1] > 1.5 * size[:-1].max() for size in sizes)
+    # A counter ends above all its other values too, but not far above most.
+    return any(size[-1] > max(size[:-1].max(), 1.5 * np.median(size)) for size in sizes)
 
 
 def _has_gaps(frame: pl.DataFrame, rows: Ints) -> Bools:

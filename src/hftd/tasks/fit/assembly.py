@@ -46,8 +46,7 @@ def fit_result(estimates: FitEstimates) -> FitResult:
     holdout = None
     if Holdout.name in answers.totals:
         holdout = holdout_result(answers.total(Holdout), site_models, pooled.census)
-    level_names = pooled.setup.level_names
-    columns = remarks.column_sentences(pooled.design, description.written_levels, level_names)
+    columns = remarks.column_sentences(pooled)
 
     return FitResult(
         start_value=everyone.start_value,

@@ -1,19 +1,17 @@
 """A fit's warnings, about what may mislead, and its notes, about what always holds."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from hftd.design.design import Design
 from hftd.design.units import measured_from_means
 from hftd.errors import listing
 from hftd.inference.comparisons import FEW_EPISODES
 from hftd.inference.fitted import LoggedModel
 from hftd.inference.pooling import Pooled
-from hftd.inference.site_spellings import vocabularies
+from hftd.inference.site_spellings import agreed_names, vocabularies
 from hftd.logs import spellings
-from hftd.logs.spellings import LevelNames
-from hftd.protocol.fields import Names
+from hftd.logs.policies import ACTION
 from hftd.results.fit.rows import HoldoutResult
 from hftd.results.model import Model
 from hftd.site.small_cells import account
@@ -143,10 +141,12 @@ def _spelling_warnings(pooled: Pooled) -> Iterator[str]:
         yield f"{AT_A_SITE}: {listing(misread)}. Its operator was shown why. Ask them."
 
 
-def column_sentences(
-    design: Design, written: Mapping[str, Names], names: LevelNames
-) -> Iterator[str]:
+def column_sentences(pooled: Pooled) -> Iterator[str]:
     """Yield which columns are numbers and which categories, and the levels that were joined."""
+    design = pooled.design
+    written = dict(pooled.description.written_levels)
+    if policies := pooled.options.policies:
+        written[policies.action] = pooled.description.actions.get(ACTION, frozenset())
     categories = [
         f"{column} ({len(levels):,} level{'s' * (len(levels) != 1)})"
         for column, levels in design.levels.items()
@@ -156,7 +156,7 @@ def column_sentences(
         f"{kind}: {listing(columns, 12)}." for kind, columns in kinds.items() if columns
     ]:
         yield " ".join(sentences)
-    for column, renamed in names.items():
+    for column, renamed in agreed_names(pooled.setup).items():
         twins = spellings.twins({level: renamed.get(level, level) for level in written[column]})
         if joined := [" = ".join(f"'{level}'" for level in same) for same in twins]:
             yield f"One level in '{column}': {listing(joined, 3)}."
