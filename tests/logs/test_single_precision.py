@@ -86,3 +86,8 @@ def test_a_tie_between_two_files_is_a_repeated_position():
     again = log.filter(step=0.1).cast({"step": pl.Float32})
     with pytest.raises(hftd.InputError, match="is repeated"):
         fit([log, again])
+
+
+def test_inspect_shows_the_decimals():
+    x = hftd.inspect(TENTHS.cast({"x": pl.Float32})).column("x")
+    assert (x.read_as, x.sites[0].high) == (["numbers, in single precision"], 0.9)

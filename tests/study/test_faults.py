@@ -366,6 +366,14 @@ def test_levels_that_may_be_the_same_are_named_with_their_sites(study):
     assert result.coefficients == pytest.approx(hftd.fit(LOG, **SMALL_FIT | options).coefficients)
 
 
+def test_only_a_sites_own_settings_recode_its_cells(study, tmp_path):
+    vast = {"reward": {str(LOG["reward"][0]): "1e12"}}
+    with pytest.raises(hftd.HftdError, match="only they may change a cell"):
+        study(method="lstd", recode=vast).fit()
+    folders = hftd.study.init(tmp_path / "new", ["north"], **SMALL_FIT, recode=vast)
+    assert SiteSettings.read(folders["north"], "log.csv").recode == vast
+
+
 def test_sites_in_two_currencies_are_refused(study):
     sign = pl.when(site="west").then(pl.lit("€")).otherwise(pl.lit("$"))
     with pytest.raises(hftd.InputError, match="but in € at site 'west'"):

@@ -87,6 +87,8 @@ def _by_its_cells(sheet: Sheet, name: str) -> Surveyed:
     description = "whole numbers" if is_whole else "numbers"
     if currency := sheet.account.currencies.get(name):
         description = f"amounts in {currency}"
+    elif column.dtype == pl.Float32:
+        description += ", in single precision"
     return Surveyed("numbers", description, values, values)
 
 

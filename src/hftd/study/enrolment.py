@@ -31,6 +31,7 @@ _SITE_HEADER = b"""\
 # This site's own settings. The coordinator cannot change them; read them before you join.
 # columns: all that may be read.  min_episodes: below this, the site refuses to answer.
 # cluster_sums: whether sums per value of a --cluster column may leave the site.
+# recode: the cells that are read as others. The study's own list does not count here.
 # min_cell: levels, bins and the like with fewer episodes are pooled or withheld.
 # secure: sums leave only under masks.  share_results: our own row leaves even then.
 # roster: the sites that we mask with.  fewer_sites: we also mask with only some of them.
@@ -102,6 +103,7 @@ def init(
     draft = {
         "coordinator": address or f"{LOOPBACK}:{port}",
         "columns": fit.site_file_columns,
+        "recode": fit.recode,
         "min_cell": min_cell,
         "secure": secure,
         "roster": {name: keys.mask for name, keys in public.items()} if secure else {},

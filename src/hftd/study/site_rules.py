@@ -32,6 +32,9 @@ def permitted_site(
             raise Refusal(f"its settings do not allow the column '{column}' to be read")
     if options.cluster and not settings.cluster_sums:
         raise Refusal("its settings do not allow sums by cluster")
+    # One value that is recoded as a vast number would show its row in every sum.
+    if options.recode and settings.recode is None:
+        raise Refusal("its settings have no 'recode', and only they may change a cell")
     read_log = partial(_checked_log, settings, options, secure, take_account)
     return Site(
         [Rows(settings.name, read_log, settings.min_episodes, settings.min_cell, row_cache)]
