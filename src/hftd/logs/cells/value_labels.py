@@ -58,7 +58,12 @@ class Variable:
         """Return None if no cell of the column has a label."""
         if not (declared := sheet.labels_of(name)):
             return None
-        cells = recoding.spelled(sheet.column(name).unique().sort()).drop_nulls()
+        column = sheet.column(name)
+        # Many a measurement has labels only for gaps, and none of those.
+        numbers = pl.Series(list(declared)).cast(column.dtype, strict=False).drop_nulls()
+        if column.dtype.is_float() and not column.is_in(numbers.implode()).any():
+            return None
+        cells = recoding.spelled(column.unique().sort()).drop_nulls()
         codes = list(filter(None, map(recoding.code_of, cells)))
         labels = {code: declared[code] for code in codes if code in declared}
         unlabelled = [code for code in codes if code not in declared]
