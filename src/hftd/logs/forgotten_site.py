@@ -27,8 +27,8 @@ class Search:
 
     used: Collection[str]
     has_several_sources: bool
-    # For each source so far, its pairs of a likely site and an episode.
-    _episodes: dict[str, pl.DataFrame] = field(default_factory=dict)
+    # Where each pair of an episode and a likely site was first seen.
+    _first_source: dict[tuple[str, ...], str] = field(default_factory=dict)
 
     def check(self, source: str, sheet: Sheet, table: pl.DataFrame) -> None:
         """Refuse a file whose episodes would be others with that column as the site, or hint at it.
@@ -57,7 +57,5 @@ class Search:
 
     def _go_on(self, source: str, pairs: pl.DataFrame) -> bool:
         """Tell whether an earlier source has one of these episodes at the same likely site."""
-        pairs = pairs.cast(pl.String)
-        others = [seen for name, seen in self._episodes.items() if name != source]
-        self._episodes[source] = pl.concat([self._episodes.get(source, pairs.clear()), pairs])
-        return bool(others) and not pairs.join(pl.concat(others), pairs.columns, "semi").is_empty()
+        rows = pairs.cast(pl.String).iter_rows()
+        return any(self._first_source.setdefault(pair, source) != source for pair in rows)

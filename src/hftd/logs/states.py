@@ -100,7 +100,8 @@ def _known_labels(sheet: Sheet, name: str, wanted: StateFormat) -> tuple[Labels,
         values = values.fill_null(MISSING_LEVEL)
     _require_values(sheet, name, values)
     unknown = ~values.is_in(known)
-    _require_one_coding(sheet, name, values, known)
+    if unknown.any():
+        _require_one_coding(sheet, name, values, known)
     if unknown.any() and not wanted.unseen_allowed:
         at = first(unknown)
         raise InputError(

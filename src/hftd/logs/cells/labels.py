@@ -51,8 +51,10 @@ def written(sheet: Sheet, name: str) -> pl.Series:
 
 
 def _with_listed_codes_missing(sheet: Sheet, name: str, names: pl.Series) -> pl.Series:
+    if not (listed := missing.listed(sheet, numbers=True)):
+        return names
     codes = recoding.spelled(sheet.column(name))
-    return names.set(codes.is_in(missing.listed(sheet, numbers=True)).fill_null(False), None)
+    return names.set(codes.is_in(listed).fill_null(False), None)
 
 
 def tidied(sheet: Sheet, name: str, distinct: pl.Series) -> pl.Series:

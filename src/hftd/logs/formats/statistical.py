@@ -59,11 +59,13 @@ def read_statistical(
         limits.check(f"rows in {name}", notes.number_rows or 0, len(data), "It is damaged.")
         header = [notes.column_names[at] for at in wanted.positions(name, notes.column_names)]
         frame, _ = read(usecols=header, output_format="polars")
-        if clocks := [column for column in header if frame[column].dtype == pl.Time]:
+        clocks = [column for column in header if frame[column].dtype == pl.Time]
+        # Stata's times of day are moments, of which the format hides the date.
+        if clocks and program.name != "Stata":
             seconds, _ = read(
                 usecols=clocks, disable_datetime_conversion=True, output_format="polars"
             )
-            frame = frame.with_columns(_durations(seconds, program))
+            frame = frame.with_columns(_durations(seconds))
         own_formats = _own_formats(frame, notes) if program.name.startswith("SAS") else {}
         catalog = _catalog(path, encoding) if own_formats else {}
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
@@ -93,10 +95,8 @@ def read_statistical(
     return sheet
 
 
-def _durations(stored: pl.DataFrame, program: StatisticalFormat) -> list[pl.Series]:
+def _durations(stored: pl.DataFrame) -> list[pl.Series]:
     """Return the times that do not fit in a day, which the reader wraps around the clock."""
-    if program.name == "Stata":
-        return []  # Its times of day are moments, of which the format hides the date.
     spans = [seconds for seconds in stored if not seconds.is_between(0, _DAY, "left").all()]
     return [(seconds * 1e6).round().cast(pl.Int64).cast(pl.Duration("us")) for seconds in spans]
 

@@ -91,17 +91,23 @@ class _Body(NamedTuple):
             return self._columns(everything)
         except fastexcel.UnsupportedColumnTypeCombinationError:
             used = wanted.positions(self.name, self.header.names)
-            return self._columns(everything, "string") | {at: self._column(at) for at in used}
+            return self._columns(everything, "string") | self._typed_or_mixed(used)
 
-    def _column(self, position: int) -> pl.Series:
-        """Durations among other cells, such as a description, become text with their unit."""
+    def _typed_or_mixed(self, positions: list[int]) -> dict[int, pl.Series]:
+        """Each attempt parses the whole sheet, so a column without one type is found by halves."""
         try:
-            return self._columns([position])[position]
+            return self._columns(positions)
         except fastexcel.UnsupportedColumnTypeCombinationError:
-            text = self._columns([position], "string")[position]
-            durations = self._columns([position], "duration")[position]
-            seconds = durations.dt.total_seconds(fractional=True).cast(pl.String)
-            return (seconds + " seconds").fill_null(text).alias(text.name)
+            if not (half := len(positions) // 2):
+                return {positions[0]: self._mixed(positions[0])}
+            return self._typed_or_mixed(positions[:half]) | self._typed_or_mixed(positions[half:])
+
+    def _mixed(self, position: int) -> pl.Series:
+        """Durations among other cells, such as a description, become text with their unit."""
+        text = self._columns([position], "string")[position]
+        durations = self._columns([position], "duration")[position]
+        seconds = durations.dt.total_seconds(fractional=True).cast(pl.String)
+        return (seconds + " seconds").fill_null(text).alias(text.name)
 
     def _restore_numbers(self, columns: dict[int, pl.Series], positions: list[int]) -> None:
         """Restore the digits of numbers among text, which the library cuts to nine decimals."""
