@@ -11,7 +11,7 @@ from hftd.logs.reading import read_logs
 from hftd.logs.roles import typed_files
 from hftd.logs.site_shares import shares
 from hftd.options.fit import FitOptions
-from hftd.tasks.log_task import log_format
+from hftd.options.log_format import log_format
 
 SITE = pl.col("site")
 

@@ -9,7 +9,7 @@ import click
 import hftd
 from hftd.cli import flags
 from hftd.cli.flags import PATH, CommandWithOptions, Declarations
-from hftd.cli.output import print_json, show, warn, working
+from hftd.cli.output import print_json, say, show, warn, working
 
 data = click.argument(
     "data",
@@ -119,7 +119,7 @@ def predict(intervals: bool, out: Path | None, as_json: bool, **keywords: Any) -
     elif out is None:
         sys.stdout.buffer.write(result.to_csv(intervals))
     for sentence in result.skipped:
-        click.echo(sentence, err=True)
+        say(sentence)
     warn(result.warnings)
     if intervals and result.standard_errors is None:
         warn(["This model has no intervals."])

@@ -97,8 +97,7 @@ class OrderCheck:
         if not (clocks := [file for file, order in self.orders.items() if order.scale == CLOCK]):
             return
         steps = self.steps
-        is_borne_out = steps.in_one_file & ~steps.back
-        is_odd = steps.goes_on & (self._gaps > np.where(is_borne_out, _LONGEST_DAY, DAY // 2))
+        is_odd = steps.goes_on & (self._gaps > np.where(steps.forward, _LONGEST_DAY, DAY // 2))
         is_odd |= steps.against_their_file
         if steps.are_rotations:
             is_odd |= steps.back
@@ -144,9 +143,10 @@ class OrderCheck:
         if steps.run_one_way and not is_tied.any():
             return
         later = np.flatnonzero(close & self._table["file"].is_in(local).to_numpy())
-        times = self._table["order"]
-        is_repeated = zones.in_a_repeated_hour(times.gather(later))
-        is_repeated &= times.gather(later) // zones.HOUR == times.gather(later - 1) // zones.HOUR
+        hour, hour_before = (
+            self._table["order"].gather(at) // zones.HOUR for at in (later, later - 1)
+        )
+        is_repeated = (hour == hour_before) & zones.came_twice(hour)
         is_odd = np.zeros(len(close), bool)
         is_odd[later[is_repeated.to_numpy()]] = True
         against = steps.back if 2 * steps.back.sum() <= steps.in_one_file.sum() else steps.forward

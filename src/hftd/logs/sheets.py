@@ -203,6 +203,10 @@ class Sheet:
         return f"{self.name}, row {self.rows[index]}{at_site}, column '{column}'"
 
 
+def is_text(cells: pl.Series) -> bool:
+    return cells.dtype in (pl.String, pl.Categorical, pl.Enum)
+
+
 def empty_rows(frame: pl.DataFrame) -> pl.Series:
     """Tell whether each row is empty throughout."""
     blank = pl.repeat(True, frame.height, eager=True)

@@ -17,7 +17,7 @@ class Writing:
 
     Attributes:
         decimal_marks: Those that its numbers were read with.
-        kept_apart: The columns in which one file has two levels that would count as one.
+        kept_apart: The columns whose levels are taken as they are written.
         currencies: By column, the currency that its amounts name.
         uncertain_columns: The columns with a warning that only the site's operator has seen.
     """

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -112,7 +111,9 @@ def read_sheet(source: Source, wanted: Wanted, reading: ReadingOptions) -> Sheet
     whole.account.skipped = [rows for part in (first, *others) for rows in part.account.skipped]
     whole.categories = first.categories
     whole.value_labels = first.value_labels
-    return replace(whole, delimiter=first.delimiter, reading=reading)
+    whole.delimiter = first.delimiter
+    whole.reading = reading
+    return whole
 
 
 def _named_frame(sheet: Sheet) -> pl.DataFrame:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from hftd.logs.sheets import Sheet
+from hftd.logs.sheets import Sheet, is_text
 from hftd.text.escaping import FORMULA_START, PLAIN_NUMBER, csv_bytes
 from hftd.types import Floats
 
@@ -21,7 +21,7 @@ def csv_with_columns(sheet: Sheet, added: Mapping[str, Floats]) -> bytes:
 def _inert(column: pl.Series) -> pl.Series:
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object, pl.Duration):
         column = pl.Series([_as_text(cell) for cell in column.to_list()], dtype=pl.String)
-    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+    if not is_text(column):
         return column
     text = column.cast(pl.String)
     is_formula = text.str.contains(FORMULA_START) & ~text.str.contains(PLAIN_NUMBER)

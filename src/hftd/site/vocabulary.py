@@ -27,7 +27,7 @@ class WritingSums(Part):
 
     Attributes:
         group_levels: The names that occur in each column of groups.
-        kept_apart: The columns in which a file has two levels that would count as one.
+        kept_apart: The columns whose levels are taken as they are written.
         decimal_points: How many sites read numbers with a point.
         decimal_commas: How many read some with a comma.
     """

@@ -14,6 +14,7 @@ from hftd.errors import HftdError
 from hftd.logs.account import Account
 from hftd.options.fit import FitOptions
 from hftd.options.keywords import EvaluationKeywords
+from hftd.options.log_format import log_format
 from hftd.runtime.threads import available_threads
 from hftd.settings.table import read_toml, toml_bytes
 from hftd.storage.files import write_atomically
@@ -24,7 +25,7 @@ from hftd.study.serving import POLL_SECONDS, serve
 from hftd.study.settings import SITE_FILE, STUDY_FILE
 from hftd.study.site_state import SiteState
 from hftd.tasks.configuration import fit_options
-from hftd.tasks.log_task import log_format, with_account
+from hftd.tasks.log_task import with_account
 from hftd.types import Json, PathLike, Progress
 
 if TYPE_CHECKING:

@@ -64,19 +64,16 @@ def _checked_log(
 
 def _read_log(settings: SiteSettings, options: FitOptions, take_account: TakeAccount) -> SiteLog:
     from hftd.logs.reading import read_logs
-    from hftd.logs.roles import LogFormat
+    from hftd.options.log_format import log_format
 
     of_this_site = settings.model_dump(include=set(ReadingOptions.model_fields), exclude_none=True)
-    log_format = LogFormat(
+    at_this_site = replace(
+        log_format(options),
         episodes=options.without_site_column(),
-        states=options.state_columns,
         reading=options.model_copy(update=of_this_site),
-        shrinks_levels=bool(options.ridge),
         one_site=True,
-        policies=options.policies,
-        discounted=options.gamma != 1,
     )
-    (log,), account = read_logs({settings.name: settings.data}, log_format)
+    (log,), account = read_logs({settings.name: settings.data}, at_this_site)
     take_account(account)
     # The warnings may quote a cell, so only their columns leave the site.
     uncertain_columns = frozenset(warning.column or "" for warning in account.all_warnings)

@@ -14,9 +14,9 @@ from hftd.inference.sandwich import PublishedErrors
 from hftd.logs.account import Account
 from hftd.logs.policies import PolicyFunction
 from hftd.logs.reading import read_logs
-from hftd.logs.roles import LogFormat
 from hftd.logs.sources import Source, is_path
 from hftd.options.fit import FitOptions
+from hftd.options.log_format import log_format
 from hftd.protocol.local_sites import LocalSites
 from hftd.protocol.sites import Sites
 from hftd.results.log_result import LogResult, Reading, files_of, options_of, stored_fields
@@ -141,18 +141,6 @@ class LogTask(Generic[Kind]):
         if options.policies and (names := options.policies.function_names):
             raise StorageError(f"The policy '{names[0]}' is a Python function, {again}")
         return self._in_process(job["data"], options, {}, job, resources)
-
-
-def log_format(options: FitOptions, functions: Functions | None = None) -> LogFormat:
-    return LogFormat(
-        episodes=options,
-        states=options.state_columns,
-        reading=options,
-        shrinks_levels=bool(options.ridge),
-        policies=options.policies,
-        functions=functions or {},
-        discounted=options.gamma != 1,
-    )
 
 
 def with_account(result: Kind, account: Account) -> Kind:

@@ -11,7 +11,6 @@ from hftd.logs.cells.value_labels import Variable
 from hftd.logs.sheets import Sheet, is_listed
 from hftd.types import Floats
 
-_POWERS_OF_TEN = 10 ** np.arange(1, 19)
 _SPREADSHEET_DIGITS = 15
 # Up to here, a float holds every whole number. A double may have been through a spreadsheet.
 _EXACT_UP_TO: dict[object, int] = {
@@ -49,17 +48,8 @@ def keys(sheet: Sheet, name: str) -> pl.Series:
 
 
 def whole_if_possible(text: pl.Series) -> pl.Series:
-    """Return the cells as whole numbers, if none has a character more than that takes."""
     whole = text.cast(pl.Int64, strict=False)
-    if whole.null_count() > text.null_count():
-        return text
-    values = whole.drop_nulls().to_numpy()
-    digits = 1 + np.searchsorted(_POWERS_OF_TEN, np.abs(values), "right")
-    return (
-        whole
-        if (digits + (values < 0)).sum() == text.str.len_bytes().cast(pl.Int64).sum()
-        else text
-    )
+    return whole if whole.cast(pl.String).equals(text) else text
 
 
 def _whole(sheet: Sheet, name: str) -> pl.Series | None:

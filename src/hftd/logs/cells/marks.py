@@ -5,7 +5,7 @@ import polars as pl
 from hftd.errors import InputError
 from hftd.logs.cells import money
 from hftd.logs.cells.text import faulty_cell, unstripped
-from hftd.logs.sheets import Sheet
+from hftd.logs.sheets import Sheet, is_text
 
 OTHER_MARK = {".": ",", ",": "."}
 # D stands for the decimal mark, and G for the mark between groups of digits.
@@ -105,7 +105,7 @@ def _borne_out_by_any_column(sheet: Sheet) -> set[str]:
 
 def _telling_cells(sheet: Sheet, name: str) -> pl.Series:
     """The first cells that have a mark, if they prove which it is, or else all that have one."""
-    if sheet.column(name).dtype not in (pl.String, pl.Categorical, pl.Enum):
+    if not is_text(sheet.column(name)):
         return pl.Series(dtype=pl.String)
     text = unstripped(sheet, name)
     sample = _marked(text.head(_SAMPLE))

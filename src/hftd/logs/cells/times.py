@@ -34,8 +34,8 @@ def order(sheet: Sheet, name: str) -> Positions:
 
 
 def positions(sheet: Sheet, name: str) -> Positions:
-    """Return a column as numbers that can be compared. A labelled one is read as its codes."""
-    sheet = sheet.meaning(name, column := sheet.column(name))
+    """Return a column as numbers that can be compared."""
+    column = sheet.column(name)
     if durations.are_written_out(column, for_certain=True):
         column = durations.from_text(sheet, name)
     if column.dtype.is_temporal():

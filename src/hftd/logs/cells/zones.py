@@ -61,7 +61,7 @@ def unknown_names(names: pl.Series) -> list[str]:
 def in_utc(local: pl.Series, names: pl.Series) -> pl.Series:
     """Microseconds. A time that a clock change makes ambiguous or skips becomes null."""
     hours = {name: zone for region in (_EVERYWHERE, *_REGIONS) for name, zone in region.items()}
-    offsets = {name: round(offset * 3600e6) for name, offset in hours.items()}
+    offsets = {name: round(offset * HOUR) for name, offset in hours.items()}
     moments = local - names.replace_strict(offsets, default=0, return_dtype=pl.Int64)
     for zone in names.filter(names.str.contains("/")).unique():
         moments = localised(local, zone).zip_with(names.eq_missing(zone), moments)
@@ -79,13 +79,13 @@ def localised(local: pl.Series, zone: str) -> pl.Series:
     return zoned.dt.epoch("us")
 
 
-def in_a_repeated_hour(local: pl.Series) -> pl.Series:
-    """Tell which times came twice somewhere, since the clocks went back."""
-    hours = (local // HOUR * HOUR).unique()
-    times = hours.cast(pl.Datetime("us"))
-    is_repeated = pl.repeat(False, len(hours), eager=True)
+def came_twice(hours: pl.Series) -> pl.Series:
+    """Tell which local hours, counted from 1970, came twice somewhere as the clocks went back."""
+    distinct = hours.unique()
+    times = (distinct * HOUR).cast(pl.Datetime("us"))
+    is_repeated = pl.repeat(False, len(distinct), eager=True)
     for zone in _CHANGING_CLOCKS:
         once = times.dt.replace_time_zone(zone, ambiguous="null", non_existent="null")
         ever = times.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
         is_repeated |= once.is_null() & ever.is_not_null()
-    return (local // HOUR * HOUR).is_in(hours.filter(is_repeated).implode())
+    return hours.is_in(distinct.filter(is_repeated).implode())

@@ -2,16 +2,8 @@
 
 import polars as pl
 
-from hftd.logs.margins.shapes import (
-    FIGURE,
-    NOTHING,
-    WORDS,
-    is_text,
-    shapes,
-    shapes_in_row,
-    without_digits,
-)
-from hftd.logs.sheets import Sheet
+from hftd.logs.margins.shapes import FIGURE, NOTHING, WORDS, shapes, shapes_in_row, without_digits
+from hftd.logs.sheets import Sheet, is_text
 
 MOST_ROWS = 3
 _MOST_NOTES = 10

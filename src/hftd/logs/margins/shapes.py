@@ -3,17 +3,13 @@
 import polars as pl
 
 from hftd.logs.cells import marks, missing
-from hftd.logs.sheets import empty_cells
+from hftd.logs.sheets import empty_cells, is_text
 
 NOTHING = "nothing"
 FIGURE = "figure"
 WORDS = "words"
 _TIME = r"^\d{1,4}[-./]\d\d?[-./]\d|^\d+:\d\d|^\d\d?[ -]?[A-Za-z]{3,9}[ -]?\d\d|^[\d.]+ seconds$"
 _PLACEHOLDERS = ["", *missing.MARKERS, *missing.BY_HAND, "N/A"]
-
-
-def is_text(cells: pl.Series) -> bool:
-    return cells.dtype in (pl.String, pl.Categorical, pl.Enum)
 
 
 def shapes(cells: pl.Series) -> pl.Series:

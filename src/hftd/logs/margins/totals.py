@@ -7,16 +7,8 @@ import polars as pl
 
 from hftd.errors import InputError
 from hftd.logs.cells import marks
-from hftd.logs.margins.shapes import (
-    FIGURE,
-    NOTHING,
-    WORDS,
-    is_text,
-    shapes,
-    shapes_in_row,
-    without_digits,
-)
-from hftd.logs.sheets import Sheet, empty_cells
+from hftd.logs.margins.shapes import FIGURE, NOTHING, WORDS, shapes, shapes_in_row, without_digits
+from hftd.logs.sheets import Sheet, empty_cells, is_text
 from hftd.types import Bools, Floats, Ints
 
 _TOTAL = (
