@@ -4,11 +4,14 @@ import json
 from dataclasses import dataclass
 
 import hftd
+from hftd.protocol.masks import fingerprint
 from hftd.settings.table import read_toml, toml_bytes
 from hftd.storage.folders import Folder
 from hftd.study.coordination import Handover, coordinate_study
+from hftd.study.plans import note_as_previewed
 from hftd.study.remote_sites import Delivery
 from hftd.study.responder import Responder
+from hftd.study.rosters import Roster
 from hftd.study.serving import study_job
 from hftd.study.settings import SiteSettings, StudySettings
 from hftd.study.site_state import SiteState
@@ -42,22 +45,32 @@ def travelled(message):
 
 
 class WholeStudy:
-    """`on_the_way` gets each `Exchange`, and returns whether its reply is lost."""
+    """Its sites allow everything. `on_the_way` gets each `Exchange`, and may lose its reply."""
 
-    def __init__(self, place, log, own_keys=False, at_sites=None, **options):
+    ALLOWED = dict.fromkeys(["cluster_sums", "own_levels", "show_size"], True)
+    DRAFTED = {"min_cell": 1, "min_episodes": 1}  # noqa: RUF012
+
+    def __init__(self, place, log, at_sites=None, **options):
         self.place = place
         self.exchanges = []
         self.on_the_way = lambda exchange: False
         self.offline = set()
-        rows = {name: own for (name,), own in log.partition_by("site", as_dict=True).items()}
-        keys = {name: hftd.study.keygen(place / name) for name in rows if own_keys}
-        options = {"secure": True, "min_cell": 1, "wait": 0.5} | options
-        self.folders = hftd.study.init(place / "study", list(rows), public_keys=keys, **options)
+        by_site = log.partition_by(options.get("site", "site"), as_dict=True)
+        rows = {str(name): own for (name,), own in by_site.items()}
+        options = self.DRAFTED | {"wait": 0.5} | options
+        self.folders = hftd.study.init(place / "study", list(rows), **options)
+        for folder in self.folders.values():
+            hftd.study.keygen(folder)
+        hftd.study.enrol(place / "study")
+        study = StudySettings.read(place / "study")
+        own = self.ALLOWED | {"data": "log.parquet", "secure": study.secure} | (at_sites or {})
         for name, folder in self.folders.items():
             rows[name].write_parquet(folder / "log.parquet")
-            own = {"data": "log.parquet", "min_episodes": 1, "cluster_sums": True}
-            own |= {"key": str(place / name / "site.key")} if own_keys else {}
-            self.set(name, **own | (at_sites or {}))
+            note_as_previewed(folder, fit_options(folder / "fit.toml", {})[0])
+            self.set(name, **own)
+            if study.secure:
+                roster = Roster(folder, SiteSettings.read(folder, None))
+                roster.confirm(fingerprint(roster.keys))
 
     def set(self, site, **changes):
         """Changes its `site.toml`, and joins anew."""
@@ -103,3 +116,14 @@ class WholeStudy:
 
     def notices(self, site):
         return " ".join(SiteState(self.folders[site]).take_notices())
+
+    def asked(self):
+        """The queries of each exchange, without the last message."""
+        first = min(self.folders)
+        return [own.queries for own in self.exchanges if own.site == first and own.queries]
+
+
+class DefaultStudy(WholeStudy):
+    """Its sites have the settings that `init` drafts."""
+
+    ALLOWED = DRAFTED = {}  # noqa: RUF012

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -154,33 +154,18 @@ class Design(Result):
                 names[index] = f"{name} ({seen[name]})"
         return names
 
-    def encode(
-        self,
-        columns: Columns,
-        rows: int,
-        time: Floats | None = None,
-        slots: Iterable[Ints] | None = None,
-    ) -> Features:
-        """Dense or sparse, whichever is faster. Without a `time`, rows are at their start.
-
-        `slots` may stand in for the columns' own `positions`.
-        """
+    def encode(self, columns: Columns, rows: int, time: Floats | None = None) -> Features:
+        """Dense or sparse, whichever is faster. Without a `time`, rows are at their start."""
         if self.size == self._static_slots and not (self.clock or self.has_ridge):
             return Features.dense(self._values(self.numbers(columns), rows))
-        features = self.encode_sparse(columns, rows, time, slots)
+        features = self.encode_sparse(columns, rows, time)
         return features if self.sparse else Features.dense(features.to_array())
 
-    def encode_sparse(
-        self,
-        columns: Columns,
-        rows: int,
-        time: Floats | None = None,
-        slots: Iterable[Ints] | None = None,
-    ) -> Features:
+    def encode_sparse(self, columns: Columns, rows: int, time: Floats | None = None) -> Features:
         """Encode the rows with each section's non-zeros in its slots."""
         values = self._values(self.numbers(columns), rows)
         places = np.empty(values.shape[::-1], np.int32)
-        for slot, positions in enumerate(slots or self.positions(columns, rows)):
+        for slot, positions in enumerate(self.positions(columns, rows)):
             places[slot], is_feature = self._features_at(positions)
             if not is_feature.all():
                 values[~is_feature, slot] = 0.0

@@ -1,16 +1,16 @@
 """The first exchanges of a fit, in which the sites agree on the features, their names and time."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from hftd import limits
 from hftd.design.building import build_design, wanted_quantiles, with_occurring
 from hftd.design.design import Design
 from hftd.errors import InputError
 from hftd.inference.quantiles import Distribution, find_quantiles
 from hftd.inference.timing import clock_for, cuts_for, end_time_distribution, grid_for
+from hftd.inference.withheld import Withheld
 from hftd.logs import spellings
 from hftd.logs.columns import mixed_kinds
 from hftd.options.fit import FitOptions
@@ -35,32 +35,86 @@ class Agreement:
     Attributes:
         writing: How each site writes its columns.
         counts: How many rows have each feature, if the sites were asked for that.
+        withheld: What a study's small cells have changed.
     """
 
     setup: Setup
     description: Description
     writing: dict[str, SiteWriting]
     counts: Floats | None
+    withheld: Withheld = field(default_factory=Withheld)
 
 
 def agree_on_design(sites: Sites, options: FitOptions, with_checksum: bool) -> Agreement:
-    """Find the design from the sites' columns. The sites that answer become the members."""
-    sites.gather()
+    """Find the design from the columns of sites that withhold nothing."""
     sites.announce(Setup(options))
-    answers = sites.ask(Describe(with_checksum, with_extents=sites.secure), Vocabulary())
-    sites.members = answers.counted
+    answers = sites.ask(Describe(with_checksum), Vocabulary())
     description = answers.total(Describe)
     writing = answers.by_site(Vocabulary)
-    _require_transitions(description)
-    _check_kinds_of_columns(options, description, writing)
-    distributions = _distributions(options, description)
-    find_quantiles(sites, distributions)
-    setup = _setup(options, description, distributions, len(sites.members))
-    if with_checksum and any(map(_joins_levels, setup.level_names.values())):
-        # A checkpoint from before such levels were joined may be one of another model.
-        description = replace(description, checksum=description.checksum + 1)
-    design, counts = _with_occurring_features(sites, setup)
+    check_columns(options, description, writing)
+    kept_apart = description.writing.kept_apart
+    names = spellings.level_names(description.written_levels, kept_apart)
+    levels = {
+        column: {names.get(column, {}).get(level, level) for level in written}
+        for column, written in description.levels.items()
+    }
+    policies = options.policies
+    actions = Actions.of(policies, description.actions, kept_apart) if policies else None
+    named = Setup(options, level_names=names, actions=actions)
+    setup = Outline.found(sites, options, description).setup(levels, named)
+    design, counts = with_occurring_features(sites, setup)
     return Agreement(replace(setup, design=design), description, writing, counts)
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What the numbers are like. With the levels, that makes a design.
+
+    Attributes:
+        distributions: Those whose quantiles are needed, by column.
+        edges: By column, those that are left of its bins' once small ones are merged.
+        knots: Likewise for the clock.
+    """
+
+    description: Description
+    distributions: Mapping[str, Distribution]
+    sites: int
+    edges: Mapping[str, list[float]] = field(default_factory=dict)
+    knots: list[float] | None = None
+
+    @classmethod
+    def found(cls, sites: Sites, options: FitOptions, description: Description) -> "Outline":
+        """Ask the sites for the quantiles that the options call for."""
+        distributions = _distributions(options, description)
+        find_quantiles(sites, distributions)
+        return cls(description, distributions, len(sites.members))
+
+    def coarser(self, edges: Mapping[str, list[float]], knots: list[float] | None) -> "Outline":
+        return replace(self, edges={**self.edges, **edges}, knots=knots or self.knots)
+
+    def setup(self, levels: Mapping[str, Collection[str]], named: Setup) -> Setup:
+        """Return the `named` setup with a design, and with where time is cut."""
+        options = named.options
+        description = self.description
+        spreads = {column: sums.spread for column, sums in description.numbers.items()}
+        positions = map(str, range(len(options.interactions)))
+        products = [description.products.get(place, NumberSums()).spread for place in positions]
+        quantiles = {
+            (column, parts): self.distributions[column].between_parts(parts)
+            for column, parts in wanted_quantiles(options)
+        }
+        ends = self.distributions.get(END_TIMES)
+        grid = grid_for(options, description.times, description.episodes, ends)
+        clock = clock_for(options, description.times, grid)
+        if clock and self.knots:
+            clock = clock.model_copy(update={"knots": self.knots})
+        merged = options.model_copy(update={"bins": {**options.bins, **self.edges}})
+        design = build_design(merged, levels, spreads, products, quantiles, clock)
+        setup = replace(named, design=design, grid=grid)
+        if ends is None:
+            return setup
+        in_study = named.coarsening is not None
+        return replace(setup, cuts=cuts_for(description, ends, self.sites, in_study))
 
 
 def _distributions(options: FitOptions, description: Description) -> dict[str, Distribution]:
@@ -78,48 +132,7 @@ def _distributions(options: FitOptions, description: Description) -> dict[str, D
     return distributions
 
 
-def _setup(
-    options: FitOptions,
-    description: Description,
-    distributions: Mapping[str, Distribution],
-    sites: int,
-) -> Setup:
-    names = spellings.level_names(description.written_levels, description.writing.kept_apart)
-
-    def agreed(column: str, written: Iterable[str]) -> set[str]:
-        spelled = names.get(column, {})
-        return {spelled.get(level, level) for level in written}
-
-    levels = {column: agreed(column, written) for column, written in description.levels.items()}
-    spreads = {column: sums.spread for column, sums in description.numbers.items()}
-    positions = map(str, range(len(options.interactions)))
-    products = [description.products.get(position, NumberSums()).spread for position in positions]
-    quantiles = {
-        (column, parts): distributions[column].between_parts(parts)
-        for column, parts in wanted_quantiles(options)
-    }
-    ends = distributions.get(END_TIMES)
-    grid = grid_for(options, description.times, description.episodes, ends)
-    clock = clock_for(options, description.times, grid)
-    design = build_design(options, levels, spreads, products, quantiles, clock)
-    actions = None
-    if options.policies:
-        actions = Actions.of(options.policies, description.actions, description.writing.kept_apart)
-    setup = Setup(options, design, grid, names, actions)
-    if ends:
-        setup = replace(setup, cuts=cuts_for(description, ends, sites))
-    if not description.extents:
-        return setup
-
-    written_groups = description.writing.group_levels.items()
-    groups = {column: sorted(agreed(column, written)) for column, written in written_groups}
-    for column, group_levels in groups.items():
-        limits.check_groups(column, len(group_levels))
-    extent = description.extents.extent(grid, len(setup.cuts), description.needs_sums_by_step)
-    return replace(setup, extent=extent, group_levels=groups)
-
-
-def _with_occurring_features(sites: Sites, setup: Setup) -> tuple[Design, Floats | None]:
+def with_occurring_features(sites: Sites, setup: Setup) -> tuple[Design, Floats | None]:
     """Under a ridge, only what occurs becomes a feature. That may take one more exchange."""
     design = setup.chosen_design
     if not setup.options.ridge:
@@ -139,9 +152,11 @@ def _all_features_occur(design: Design) -> bool:
     return not (is_crossed or is_binned or design.tiles)
 
 
-def _check_kinds_of_columns(
+def check_columns(
     options: FitOptions, description: Description, writing: Mapping[str, SiteWriting]
 ) -> None:
+    """Refuse logs without transitions, and columns of another kind than the fit needs."""
+    _require_transitions(description)
     for column in options.feature_columns:
         if description.levels.get(column) and description.has_numbers(column):
             raise _mixed_kinds(writing, column)
@@ -151,11 +166,6 @@ def _check_kinds_of_columns(
                 f"In --reference, '{column}' is a number, and has no levels. "
                 "List it in --categorical."
             )
-
-
-def _joins_levels(names: Mapping[str, str]) -> bool:
-    """Tell whether a column's agreed names do more than drop the `.0` of a float."""
-    return any(name != spellings.plain(level) for level, name in names.items())
 
 
 def _require_transitions(description: Description) -> None:

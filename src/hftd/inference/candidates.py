@@ -1,6 +1,6 @@
 """The candidate policies' models, with all that their standard errors need."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,13 +10,15 @@ from hftd.inference.estimate import EpisodeSet, SetKey
 from hftd.inference.fitted import FittedModel, episode_sets
 from hftd.inference.pooling import Pooled
 from hftd.inference.sensitivity import ResampledSensitivity, Resampling
+from hftd.inference.small_cells.steps import count_steps, with_counted_steps
 from hftd.site.policies.ratios import FOLDS, SMALLEST_WEIGHT
 from hftd.site.policies.weighing import Support, Weigh, WeightedSums
 from hftd.site.problem import Accuracy
 from hftd.site.resampling import Resample
 from hftd.site.scores import ValueModel
 from hftd.site.setup import model_key
-from hftd.site.statistics import DOUBLY_ROBUST, IMPORTANCE_SAMPLING, Outcomes, Statistic
+from hftd.site.statistics import DOUBLY_ROBUST, IMPORTANCE_SAMPLING, Statistic
+from hftd.site.step_sums import Outcomes
 from hftd.solvers.equations import Equations
 from hftd.solvers.solver import Solution, Solve
 from hftd.types import Bools, Floats
@@ -57,7 +59,11 @@ def fit_candidates(
     """Solve for the candidates at these positions, by name. They share their exchanges."""
     pooled.sites.announce(pooled.setup)
     problems = {name: replace(pooled.problem, policy=place) for name, place in positions.items()}
-    sums = pooled.sites.total(Weigh(problems))
+    checks = _checks(positions.values())
+    answers = pooled.sites.ask(
+        Weigh(problems), *count_steps(pooled.setup, pooled.description, checks)
+    )
+    sums = answers.total(Weigh)
     equations = {}
     for name, problem in problems.items():
         _require_support(name, sums[name].support)
@@ -70,10 +76,10 @@ def fit_candidates(
     if not isinstance(logged.sensitivity, ResampledSensitivity):
         to_resample.append((pooled.equations, logged.model, logged.solution))
 
-    outcomes = Outcomes(
-        [logged.model, *models], _checks(models), pooled.description.needs_sums_by_step
-    )
-    answers = pooled.sites.ask_everyone(outcomes, Resample([model for _, model, _ in to_resample]))
+    outcomes = Outcomes([logged.model, *models], checks, pooled.description.needs_sums_by_step)
+    if (counted := with_counted_steps(pooled.setup, answers)) is not pooled.setup:
+        pooled.sites.announce(counted)
+    answers = pooled.sites.ask(outcomes, Resample([model for _, model, _ in to_resample]))
     sets = episode_sets(pooled, answers.total(Outcomes))
 
     signed_scores = answers.total(Resample)
@@ -99,7 +105,7 @@ def fit_candidates(
             sensitivity=sensitivities[model.policy],
             name=name,
             support=sums[name].support,
-            unseen=sums[name].squares <= 2 * SMALLEST_WEIGHT * pooled.moments.td.squares,
+            unseen=equations[name].sums.squares <= 2 * SMALLEST_WEIGHT * pooled.moments.td.squares,
         )
         for name, (model, solution) in solved.items()
     ]
@@ -141,9 +147,9 @@ def _solve_name(candidate: Equations, fold: int | None) -> str:
     return f"{candidate.problem.policy}-{fold}"
 
 
-def _checks(candidates: list[ValueModel]) -> list[Statistic]:
+def _checks(positions: Iterable[int]) -> list[Statistic]:
     kinds = (DOUBLY_ROBUST, IMPORTANCE_SAMPLING)
-    of_candidates = (Statistic(kind, model.policy) for model in candidates for kind in kinds)
+    of_candidates = (Statistic(kind, position) for position in positions for kind in kinds)
     return [Statistic(DOUBLY_ROBUST), *of_candidates]
 
 

@@ -44,8 +44,6 @@ class ObservedAndExpected(NamedTuple):
 class SetFigures:
     """A set's observed and expected values, as numbers.
 
-    A set whose sites fell silent has no standard errors.
-
     Attributes:
         clusters: The set's effective number of clusters.
         degrees: The degrees of freedom of its mean return.

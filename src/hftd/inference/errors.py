@@ -53,7 +53,6 @@ def find_errors(
             wanted[name].models,
             sums,
             {site: found[name] for site, found in by_site.items()},
-            pooled.moments.td.weight,
         )
         for name, sums in answers.total(Influences).items()
     }
@@ -123,9 +122,8 @@ def _sandwich(
     models: Sequence[FittedModel],
     sums: SandwichSums,
     sites: Mapping[str, SiteEstimates],
-    weight: float,
 ) -> Sandwich:
-    meat = Meat(sums.scores, weight)
+    meat = Meat(sums.scores)
     sensitivities = {fitted.model.policy: fitted.sensitivity for fitted in models}
     roots: dict[Policy, Floats | None] = dict.fromkeys(sensitivities)
     if meat.matrix is not None:

@@ -10,6 +10,7 @@ from hftd.errors import DivergenceError
 from hftd.inference.estimate import EVERYONE, EpisodeSet, SetKey
 from hftd.inference.pooling import Pooled
 from hftd.inference.sensitivity import ExactSensitivity, Resampling, Sensitivity
+from hftd.inference.spread import ValueSpread, spread_from_matrices, spread_from_squares
 from hftd.options.fit import TRAINING_OPTIONS
 from hftd.protocol.parts import Scattered
 from hftd.site.mean_return import StepSums
@@ -17,9 +18,8 @@ from hftd.site.resampling import Resample, Values
 from hftd.site.scores import ValueModel
 from hftd.site.setup import model_key
 from hftd.site.statistics import MEAN_RETURN, Statistic
-from hftd.solvers.solver import Solution, standard_deviation
-from hftd.td.features import to_array
-from hftd.types import Floats, Progress
+from hftd.solvers.solver import Solution
+from hftd.types import Progress
 
 
 @dataclass(frozen=True)
@@ -29,23 +29,6 @@ class FittedModel:
     model: ValueModel
     solution: Solution
     sensitivity: Sensitivity
-
-
-@dataclass(frozen=True)
-class ValueSpread:
-    """How large a model's values are.
-
-    Attributes:
-        value_norm: The root mean square of the transitions' values.
-        mean: Their mean. With a horizon, it is that of the first rows' values.
-        deviation: The standard deviation of the same values.
-        contributions: Those of `ValueSums`, if the sites were asked for them.
-    """
-
-    value_norm: float
-    mean: float
-    deviation: float
-    contributions: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -94,7 +77,7 @@ def fit_model(pooled: Pooled, progress: Progress = lambda done, total: None) -> 
     sensitivity: Sensitivity
     if (inverse := pooled.solver.inverse(pooled.equations)) is not None:
         sensitivity = ExactSensitivity.given(inverse, solution.residual)
-        spread = _spread_from_matrices(pooled, model.theta)
+        spread = spread_from_matrices(pooled.equations, pooled.moments, model.theta)
     else:
         sensitivity, spread = _resampled(pooled, model, solution)
         progress(1.0, 1.0)
@@ -113,8 +96,7 @@ def _lack_of_late_data(pooled: Pooled) -> str | None:
     moments = pooled.moments
     if design.clock is None or moments.everyone.by_step.mean_return is not None:
         return None
-    # Under a site's min_cell, late rows count as earlier ones.
-    if moments.td.squares[design.clock.levels(design.static_size)[-1]] or moments.withheld["times"]:
+    if moments.td.squares[design.clock.levels(design.static_size)[-1]]:
         return None
     return (
         f"No episode is followed up to the horizon of {design.clock.horizon:g}, so nothing shows "
@@ -122,43 +104,17 @@ def _lack_of_late_data(pooled: Pooled) -> str | None:
     )
 
 
-def _spread_from_matrices(pooled: Pooled, theta: Floats) -> ValueSpread:
-    centred = _without_intercept(pooled, theta)
-    products = pooled.moments.start_products
-    squares = abs(
-        centred @ to_array(pooled.moments.td.C if products is None else products) @ centred
-    )
-    return _spread(pooled, theta, pooled.equations.system.value_norm(theta), float(squares))
-
-
-def _spread(
-    pooled: Pooled, theta: Floats, value_norm: float, centred_squares: float
-) -> ValueSpread:
-    """Values are measured from the intercept before they are squared, to keep their digits."""
-    moments = pooled.moments
-    mean_row = moments.td.mean_row
-    count = moments.td.weight
-    if pooled.options.horizon:
-        mean_row = moments.everyone.mean_start.to_array()
-        count = moments.everyone.episodes
-    centred_mean = float(mean_row @ _without_intercept(pooled, theta))
-    deviation = standard_deviation(centred_mean, centred_squares / count)
-    return ValueSpread(value_norm, float(mean_row @ theta), deviation)
-
-
-def _without_intercept(pooled: Pooled, theta: Floats) -> Floats:
-    return np.append(0.0, theta[1:]) if pooled.design.has_intercept else theta
-
-
 def _resampled(
     pooled: Pooled, model: ValueModel, solution: Solution
 ) -> tuple[Sensitivity, ValueSpread]:
-    answers = pooled.sites.ask_everyone(Resample([model]), Values(model.theta))
+    answers = pooled.sites.ask(Resample([model]), Values(model.theta))
     signed_scores = answers.total(Resample)[model_key(model.policy)]
     resampling = Resampling(pooled.equations, list(episode_sets(pooled).values()), signed_scores)
     solutions = pooled.solver.solve("errors", resampling.solves)
     values = answers.total(Values)
     value_norm = math.sqrt(values.value_squares / pooled.moments.td.weight)
-    spread = _spread(pooled, model.theta, value_norm, values.centred_squares)
+    spread = spread_from_squares(
+        pooled.equations, pooled.moments, model.theta, value_norm, values.centred_squares
+    )
     spread = replace(spread, contributions=values.contributions)
     return resampling.sensitivity(solutions, solution.residual), spread

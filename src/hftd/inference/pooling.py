@@ -1,7 +1,9 @@
 """The sites' sums, pooled into equations whose solution is stable, with a solver for them."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,17 +17,24 @@ from hftd.design.coding import (
 from hftd.design.design import Design
 from hftd.errors import InputError
 from hftd.inference import site_spellings
-from hftd.inference.agreement import agree_on_design
+from hftd.inference.agreement import Agreement, agree_on_design
 from hftd.inference.ridge import choose_ridge
+from hftd.inference.small_cells.negotiation import Negotiation
+from hftd.inference.spread import spread_from_matrices
 from hftd.inference.stability import stable
 from hftd.inference.traces import choose_trace, problems_to_compare
+from hftd.inference.withheld import Withheld
+from hftd.logs import spellings
 from hftd.options.fit import FitOptions
-from hftd.protocol.sites import Regroup, Sites
+from hftd.protocol.query import Objection, Query
+from hftd.protocol.sites import Answers, Sites
+from hftd.site.calibration import Bins, CountBins
 from hftd.site.description import Description
 from hftd.site.episode_sets import SetSums
 from hftd.site.moments import Census, Moments, MomentSums, SiteCounts, Systems, TDSums
 from hftd.site.problem import Subset, TDProblem
 from hftd.site.setup import Setup
+from hftd.site.small_cells.coarsening import CellCounts
 from hftd.site.vocabulary import SiteWriting
 from hftd.solvers.choice import choose_solver
 from hftd.solvers.equations import Equations
@@ -36,6 +45,12 @@ from hftd.storage.checkpoints import Checkpoint
 RIDGE_FOR_POLICIES = 1.0
 # A ridge that is tuned for TD(0) may shrink away the very effects that it misses.
 RIDGE_FOR_TRACES = 10.0
+NEARER_THE_RETURNS = 0.5
+
+
+class CountedBins(NamedTuple):
+    bins: Bins
+    counts: CellCounts
 
 
 @dataclass(frozen=True)
@@ -51,6 +66,8 @@ class Pooled:
         writing: How each site writes its columns.
         currencies: By column, the currency that its amounts name.
         warnings: About the dropped features.
+        withheld: What a study's small cells have changed.
+        counted_bins: For a calibration, if a secure study has counted some already.
     """
 
     sites: Sites
@@ -64,6 +81,8 @@ class Pooled:
     writing: dict[str, SiteWriting]
     currencies: dict[str, str]
     warnings: list[str]
+    withheld: Withheld
+    counted_bins: CountedBins | None
 
     @property
     def options(self) -> FitOptions:
@@ -92,21 +111,18 @@ def pool(
     sites: Sites, options: FitOptions, checkpoint: Checkpoint, time_budget: float | None = None
 ) -> Pooled:
     """Agree on the design, add up the sites' sums, and choose the solver, ridge and trace."""
-    agreement = agree_on_design(sites, options, with_checksum=checkpoint.path is not None)
+    sites.gather()
+    problem = TDProblem(trace=options.first_trace)
+    agreement, kind_of_solver, sums = _first_of_agreements(sites, options, checkpoint, time_budget)
+    setup = agreement.setup
     description = agreement.description
     currencies = site_spellings.currencies(agreement.writing)
-    design = agreement.setup.chosen_design
-    kind_of_solver = choose_solver(options, design, has_time_budget=time_budget is not None)
-    setup = replace(agreement.setup, block=kind_of_solver.block(design, agreement.counts))
     if options.stop:
         # Release 2 cut periods into other steps, so its checkpoints are of other equations.
         checkpoint = checkpoint.part("cells")
-
-    problem = TDProblem(trace=options.first_trace)
-    sums = _first_sums(sites, setup, problem, description)
     if apart := _with_near_repeats_apart(Equations(problem, sums.moments.td, setup)):
         setup = replace(setup, design=apart)
-        sums = _first_sums(sites, setup, problem, description)
+        sums = _first_sums(sites, setup, description, kind_of_solver)
         checkpoint = checkpoint.part("apart")
     moments, census, _ = sums
     for levels in site_spellings.vocabularies(setup, description, agreement.writing, census):
@@ -119,12 +135,16 @@ def pool(
     ridge = RIDGE_FOR_TRACES if options.ridge == "auto" else options.ridge
     first = Equations(replace(problem, ridge=ridge), moments.td, setup)
     trace = choose_trace(solver, stable(first), sums.to_compare) if sums.to_compare else 0.0
-    untraced = None
+    untraced = counted_bins = None
     if trace:
         # Only an evaluation goes back to the equations without a trace.
         untraced = _settled(solver, first, moments) if options.policies else None
         problem = replace(problem, trace=trace)
-        moments = _with_sums_of(problem, moments, sites)
+        bins = _early_bins(sites, stable(first), moments, sums.to_compare, trace)
+        moments, answers = _with_sums_of(
+            problem, moments, sites, *[CountBins(bins)] if bins else []
+        )
+        counted_bins = CountedBins(bins, answers.total(CountBins)) if bins else None
         first = Equations(replace(problem, ridge=ridge), moments.td, setup)
     equations = _settled(solver, first, moments)
     return Pooled(
@@ -139,6 +159,8 @@ def pool(
         writing=agreement.writing,
         currencies=currencies,
         warnings=warnings,
+        withheld=agreement.withheld,
+        counted_bins=counted_bins,
     )
 
 
@@ -150,21 +172,48 @@ class _FirstSums(NamedTuple):
     to_compare: dict[str, TDSums]
 
 
+def _first_of_agreements(
+    sites: Sites, options: FitOptions, checkpoint: Checkpoint, time_budget: float | None
+) -> tuple[Agreement, type[Solver], _FirstSums]:
+    """Return the first agreement to which no site objects, with its solver and its sums."""
+    with_checksum = checkpoint.path is not None
+    if sites.in_study:
+        agreements = Negotiation(sites, options, with_checksum).agreements()
+    else:
+        agreements = iter([agree_on_design(sites, options, with_checksum)])
+    while True:
+        agreement = next(agreements)
+        description = agreement.description
+        design = agreement.setup.chosen_design
+        solver = choose_solver(options, design, has_time_budget=time_budget is not None)
+        setup = replace(agreement.setup, block=solver.block(design, agreement.counts))
+        if with_checksum and any(map(_joins_levels, setup.level_names.values())):
+            # A checkpoint from before such levels were joined may be one of another model.
+            description = replace(description, checksum=description.checksum + 1)
+        with suppress(Objection):
+            sums = _first_sums(sites, setup, description, solver)
+            return replace(agreement, setup=setup, description=description), solver, sums
+
+
+def _joins_levels(names: Mapping[str, str]) -> bool:
+    """Tell whether a column's agreed names do more than drop the `.0` of a float."""
+    return any(name != spellings.plain(level) for level, name in names.items())
+
+
 def _first_sums(
-    sites: Sites, setup: Setup, problem: TDProblem, description: Description
+    sites: Sites, setup: Setup, description: Description, solver: type[Solver]
 ) -> _FirstSums:
     options = setup.options
     sites.announce(setup)
     query = Moments(
-        problem=problem,
+        problem=TDProblem(trace=options.first_trace),
         with_holdout=options.holdout is not None,
         with_tuning=_tunes_ridge(setup),
         by_step=description.needs_sums_by_step,
+        with_sizes=options.weights == "sites" or (solver.steps_by_size and not options.local_steps),
     )
     problems = problems_to_compare(setup, description)
     answers = sites.ask(query, Census(), *[Systems(problems)] * bool(problems))
-    if answers.counted != sites.members:
-        raise Regroup
     moments = answers.total(Moments)
     _check_groups(_groups(moments, options), options)
     if moments.training and not moments.training.td.weight:
@@ -172,7 +221,25 @@ def _first_sums(
     return _FirstSums(moments, answers.by_site(Census), answers.total(Systems) if problems else {})
 
 
-def _with_sums_of(problem: TDProblem, moments: MomentSums, sites: Sites) -> MomentSums:
+def _early_bins(
+    sites: Sites, of_td: Equations, moments: MomentSums, sums: Mapping[str, TDSums], trace: float
+) -> Bins | None:
+    """Return bins that a secure study can count with the trace's sums, which spares an exchange.
+
+    They are by the nearer of the two models that the trace was chosen between.
+    """
+    options = of_td.setup.options
+    is_settled = options.holdout is None and options.ridge != "auto" and "td" not in sums
+    if not (sites.secure and is_settled) or options.policies:
+        return None
+    nearer = replace(of_td, sums=sums["returns"]) if trace >= NEARER_THE_RETURNS else of_td
+    theta = nearer.system.solution
+    return spread_from_matrices(nearer, moments, theta).bins(theta)
+
+
+def _with_sums_of(
+    problem: TDProblem, moments: MomentSums, sites: Sites, *other_queries: Query[Any]
+) -> tuple[MomentSums, Answers]:
     """Return the moments with this problem's sums in place of those of another trace."""
     needed: dict[Subset, object] = {
         "all": moments.td,
@@ -182,9 +249,10 @@ def _with_sums_of(problem: TDProblem, moments: MomentSums, sites: Sites) -> Mome
     problems = {
         str(subset): replace(problem, episodes=subset) for subset in needed if needed[subset]
     }
-    sums = sites.total(Systems(problems))
+    answers = sites.ask(Systems(problems), *other_queries)
+    sums = answers.total(Systems)
     training = moments.training and replace(moments.training, td=sums["training"])
-    return replace(moments, td=sums["all"], training=training, tuning=sums.get("tuning"))
+    return replace(moments, td=sums["all"], training=training, tuning=sums.get("tuning")), answers
 
 
 def _tunes_ridge(setup: Setup) -> bool:

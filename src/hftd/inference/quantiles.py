@@ -93,6 +93,14 @@ class Distribution:
         upper = np.unique(self._edges_above(_shares(parts))) if len(self.edges) else slice(0)
         return self.edges[upper], self.below[upper]
 
+    def values(self) -> list[float]:
+        """Return the likeliest value between each two edges that have any between them."""
+        upper = 1 + np.flatnonzero(np.diff(self.below))
+        highs = self.edges[upper]
+        if not self.sums.fractional:
+            return np.floor(highs).tolist()  # type: ignore[no-any-return]
+        return list(map(_roundest, self.edges[upper - 1].tolist(), highs.tolist()))
+
     def _edges_above(self, shares: Floats) -> Ints:
         upper = np.searchsorted(self.below, shares * self.sums.count)
         return np.clip(upper, 1, len(self.edges) - 1)

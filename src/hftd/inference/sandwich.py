@@ -68,8 +68,7 @@ class Meat:
         small_sample_factor: What resampled scores lack. Episodes have had theirs at the sites.
     """
 
-    def __init__(self, sums: ScoreSums, weight: float) -> None:
-        """`weight` is that of all sites, also of those whose scores are missing."""
+    def __init__(self, sums: ScoreSums) -> None:
         names = sums.by_cluster.names
         sizes = sums.cluster_weights.aligned(names)
         self.clusters = sums.episodes + int(np.count_nonzero(sizes))
@@ -77,10 +76,8 @@ class Meat:
         self.named = ByName(names, jackknifed(sums.by_cluster.sums, sizes))
         self.small_sample_factor = small_sample_factor(round(effective_clusters(sizes)))
         self.matrix: Floats | None = None
-        if self.clusters > 1 and sums.weight:
-            squares = to_array(sums.squares) + self.named.sums.T @ self.named.sums
-            # Silent sites are taken to be like the others.
-            self.matrix = squares * (weight / sums.weight)
+        if self.clusters > 1:
+            self.matrix = to_array(sums.squares) + self.named.sums.T @ self.named.sums
 
 
 @dataclass(frozen=True)
@@ -113,7 +110,7 @@ class Sandwich:
         return episodes
 
     def influence(self, estimate: Estimate) -> InfluenceSums | None:
-        """Return the sums of its direct influences, unless the sites that have them were silent."""
+        """Return the sums of its direct influences, if the sites have given them."""
         key = min(estimate.sets, key=str)
         estimates = self.pooled
         if key.is_site:

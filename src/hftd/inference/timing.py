@@ -28,6 +28,7 @@ FEWEST_IN_A_CROWD = 10
 SHARE_BETWEEN_POINTS = 0.025
 # Cuts times sites times sets of episodes. Beyond this, quantiles stand in for the distinct times.
 AFFORDABLE_SUMS = 20_000_000
+MOST_MASKED_CUTS = 20_000
 
 
 def end_time_distribution(description: Description) -> Distribution:
@@ -75,13 +76,16 @@ def clock_for(options: FitOptions, times: TimeSums, grid: Grid | None) -> Clock 
     )
 
 
-def cuts_for(description: Description, ends: Distribution, sites: int) -> Floats:
+def cuts_for(description: Description, ends: Distribution, sites: int, in_study: bool) -> Floats:
     """Return where the mean return cuts time. It is exact if every censoring time is a cut."""
     quantiles, _ = ends.after_parts(_parts(description.episodes))
     named = sorted(description.times.censored_at)
     sets = 1 + sum(map(len, description.writing.group_levels.values()))
     if len(named) > min(MOST_NAMED_TIMES, AFFORDABLE_SUMS / (sites * sets)):
         named = []
+    # The sites of a study name few such times, so those that the histograms show stand in.
+    if in_study and len(seen := ends.values()) * sets <= MOST_MASKED_CUTS:
+        named += seen
     return np.union1d(named, quantiles)
 
 

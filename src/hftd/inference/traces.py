@@ -93,7 +93,7 @@ def _by_validation(solver: Solver, of_td: Equations, of_returns: Equations) -> f
     models = [ValueModel(of_td.problem, thetas[0]), ValueModel(of_returns.problem, thetas[1])]
     blends = np.column_stack([thetas[0], (thetas[0] + thetas[1]) / 2, thetas[1]])
     sites = solver.coordinator.sites
-    answers = sites.ask_everyone(Validate(blends), TraceEvidence(models, []))
+    answers = sites.ask(Validate(blends), TraceEvidence(models, []))
     at_td, halfway, at_returns = answers.total(Validate).squares
     curvature = at_td - 2 * halfway + at_returns
     if curvature <= ROUNDING * at_td:

@@ -11,7 +11,7 @@ from hftd.errors import InputError
 from hftd.types import Floats, Ints
 
 MISSING_LEVEL = "(missing)"
-# Stands for the levels that too few of a site's episodes have, in a study.
+# Stands for the levels that too few episodes or sites have, in a study.
 RARE_LEVEL = "(rare)"
 # Stands for every level that a fit never saw. Cells are stripped, so none can hold it.
 UNSEEN_LEVEL = " unseen "

@@ -138,6 +138,18 @@ class SiteLog:
             written_time=taken(self.written_time),
         )
 
+    def without(self, episodes: Bools) -> "SiteLog":
+        """Return the log without these episodes."""
+        kept = np.flatnonzero(~episodes)
+        rows = self.taking(np.flatnonzero(~episodes[self.episode]))
+        return replace(
+            rows,
+            starts=rows.starts[kept],
+            complete=self.complete[kept],
+            held=self.held[kept],
+            groups={column: labels.taking(kept) for column, labels in self.groups.items()},
+        )
+
     def respelled(self, names: Mapping[str, Mapping[str, str]]) -> "SiteLog":
         """Return the log with the `names` that the sites have agreed on for levels, by column.
 

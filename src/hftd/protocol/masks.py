@@ -7,7 +7,7 @@ it. There is no recovery from a dropout: without one site, the others' total sta
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 
 import numpy as np
@@ -29,10 +29,14 @@ Token = Annotated[str, Field(pattern=f"^[0-9a-f]{{{2 * KEY_BYTES}}}$")]
 
 @dataclass(frozen=True)
 class Peer:
-    """A site's public key, and a nonce that it draws anew whenever the coordinator starts."""
+    """A site's public key, and a nonce that it draws anew whenever the coordinator starts.
+
+    The first site by name also has the `common_secret`, sealed for each of the others.
+    """
 
     key: Token
     nonce: Token
+    sealed: dict[str, Token] = field(default_factory=dict)
 
 
 def public_key(private: X25519PrivateKey) -> str:
@@ -43,6 +47,38 @@ def fingerprint(keys: Mapping[str, str]) -> str:
     """Return 128 bits of the sites' names and keys, to be read out on the telephone."""
     digits = hashlib.sha256(json.dumps(sorted(keys.items())).encode()).hexdigest()
     return "-".join(digits[4 * group : 4 * group + 4] for group in range(FINGERPRINT_GROUPS))
+
+
+def sealed_for_peers(
+    name: str, private: X25519PrivateKey, nonce: str, keys: Mapping[str, str]
+) -> dict[str, str]:
+    """Return the `common_secret` for each other site, if this site is the one that makes it."""
+    if name != min(keys):
+        return {}
+    secret = _drawn_secret(private, nonce)
+    return {
+        peer: _stream(private, key, _sealing(nonce)).update(secret).hex()
+        for peer, key in keys.items()
+        if peer != name
+    }
+
+
+def common_secret(name: str, private: X25519PrivateKey, roster: Mapping[str, Peer]) -> bytes:
+    """Return what all sites of the roster know, and the coordinator does not."""
+    maker = roster[min(roster)]
+    if name == min(roster):
+        return _drawn_secret(private, maker.nonce)
+    sealed = bytes.fromhex(maker.sealed[name])
+    return _stream(private, maker.key, _sealing(maker.nonce)).update(sealed)
+
+
+def _drawn_secret(private: X25519PrivateKey, nonce: str) -> bytes:
+    context = f"hftd secret {nonce}".encode()
+    return HKDF(SHA256(), KEY_BYTES, salt=None, info=context).derive(private.private_bytes_raw())
+
+
+def _sealing(nonce: str) -> bytes:
+    return f"hftd seal {nonce}".encode()
 
 
 def masked(

@@ -26,12 +26,22 @@ class Refusal(Exception):
         self.details = details
 
 
-class Content(Enum):
-    """What a query's answer holds. That decides what a site does with it in a secure study."""
+class Objection(Refusal):
+    """The sums would single out one of a site's episodes. The study may go on without it."""
 
-    SUMS = auto()  # It is masked.
+
+class Content(Enum):
+    """What a query's answer holds. That decides what a site does with it in a study."""
+
+    SUMS = auto()  # It is masked, and given only once the study's cells are known to be large.
+    COUNTS = auto()  # It is masked. It has no outcomes, and is what shows that cells are large.
     OWN_RESULTS = auto()  # It stays at the site, unless the site shares it.
     NAMES = auto()  # It is sent as it is.
+
+    @property
+    def adds_up(self) -> bool:
+        """Whether the coordinator gets the total of the sites' answers, and not each one's."""
+        return self in (Content.SUMS, Content.COUNTS)
 
 
 class Query(ABC, Generic[Answer]):
@@ -53,6 +63,11 @@ class Query(ABC, Generic[Answer]):
     @abstractmethod
     def answer(self, site: Any) -> Answer:
         """The site's part. This runs at the site."""
+
+    @property
+    def shows_size(self) -> bool:
+        """Whether the sites' sizes can be worked out from the total of the answers."""
+        return False
 
     def fault_in(self, part: Answer) -> str | None:
         """What is wrong with a part that has the right types and shapes, if anything."""

@@ -11,13 +11,11 @@ import numpy as np
 from hftd.protocol.fields import Lengths
 from hftd.protocol.messages import Message, message_size, to_message
 from hftd.protocol.parts import sum_of
-from hftd.protocol.query import Answer, Content, Query
+from hftd.protocol.query import Answer, Query
 from hftd.types import Ints
 
 # What each site is asked in one exchange.
 Batches = Mapping[str, Sequence[Query[Any]]]
-
-ATTEMPTS = 3
 
 
 class Announcement(Protocol):
@@ -30,11 +28,10 @@ class Announcement(Protocol):
 
 @dataclass(frozen=True)
 class Answers:
-    """What one exchange has given. `counted` names the sites that are in its totals."""
+    """What one exchange has given."""
 
     totals: Mapping[str, Any]
     per_site: Mapping[str, dict[str, Any]]
-    counted: list[str]
 
     def total(self, query: type[Query[Answer]]) -> Answer:
         """Return the sum of the sites' answers to a query of sums."""
@@ -46,20 +43,20 @@ class Answers:
         return self.per_site.get(query.name, {})
 
 
-class Regroup(Exception):
-    """The set of sites has changed, so features and weights must be agreed anew."""
-
-
 class Sites(ABC):
     """The sites of a fit. An exchange may take seconds, so one can carry several queries.
+
+    Every site that is asked is in the answer, since a total without one is of other episodes.
 
     Attributes:
         members: The sites that are asked, in the order in which their parts are added.
         bytes_sent: The content of all queries and parts so far.
         exchanges: How many there have been.
+        in_study: Whether the sites have rules of their own, about small cells among others.
         secure: Whether sums are masked. A site may then keep its own results to itself.
     """
 
+    in_study = False
     secure = False
 
     def __init__(self) -> None:
@@ -71,36 +68,19 @@ class Sites(ABC):
         self._query_bytes: dict[int, int] = {}
 
     def ask(self, *queries: Query[Any]) -> Answers:
-        """Put these queries to all members, in one exchange. Sites that are silent are left out."""
+        """Put these queries to all members, in one exchange."""
         return self._collect(dict.fromkeys(self.members, queries))
 
     def ask_each(self, queries: Mapping[str, Query[Any]]) -> Answers:
         """Put its own query to each named site, in one exchange. The queries are of one kind."""
         return self._collect({name: [query] for name, query in queries.items()})
 
-    def ask_everyone(self, *queries: Query[Any]) -> Answers:
-        """Ask as `ask` does, for sums that are of no use unless every member is in them.
-
-        It asks again if a site is silent, and in the end raises `Regroup`.
-        """
-        for _ in range(ATTEMPTS):
-            answers = self.ask(*queries)
-            if answers.counted == self.members:
-                return answers
-        self._give_up_on([name for name in self.members if name not in answers.counted])
-        raise Regroup
-
     def total(self, query: Query[Answer]) -> Answer:
-        """Return the sum of all members' answers to one query. See `ask_everyone`."""
-        return self.ask_everyone(query).total(type(query))
-
-    @property
-    def problems(self) -> list[str]:
-        """What went wrong on the way, in sentences."""
-        return []
+        """Return the sum of all members' answers to one query."""
+        return self.ask(query).total(type(query))
 
     def begin_round(self) -> None:  # noqa: B027
-        """Called before each round of training. Raises `Regroup` if a site has come late."""
+        """Called before each round of training."""
 
     @property
     def spent(self) -> Ints:
@@ -118,7 +98,7 @@ class Sites(ABC):
 
     @abstractmethod
     def gather(self) -> None:
-        """Make all sites that can take part the members."""
+        """Make the sites the members, once all are there."""
 
     @abstractmethod
     def memories(self) -> dict[str, Any]:
@@ -130,32 +110,27 @@ class Sites(ABC):
 
     @abstractmethod
     def _exchange(self, batches: Batches) -> Iterator[tuple[str, list[Any]]]:
-        """The checked parts of the sites that answer, at least one, in the order of `batches`.
+        """Yield each site's checked parts, in the order of `batches`.
 
         A part that cannot be seen is None. Under masks, one site's part is the total of all.
         """
 
-    def _give_up_on(self, names: list[str]) -> None:  # noqa: B027
-        """Hears of the sites that keep missing an exchange."""
-
     def _collect(self, batches: Batches) -> Answers:
         self.exchanges += 1
         self._query_bytes.clear()
-        counted = []
         by_site: defaultdict[str, dict[str, Any]] = defaultdict(dict)
 
         def summands() -> Iterator[dict[str, Any]]:
             for name, parts in self._exchange(batches):
-                counted.append(name)
                 sums = {}
                 for query, part in zip(batches[name], parts, strict=True):
-                    if query.content is Content.SUMS:
+                    if query.content.adds_up:
                         sums[query.name] = part
                     elif part is not None:
                         by_site[query.name][name] = part
                 yield sums
 
-        return Answers(sum_of(summands()), by_site, counted)
+        return Answers(sum_of(summands()), by_site)
 
     def _accept(self, queries: Sequence[Query[Any]], replies: Sequence[Message]) -> list[Any]:
         """Return one site's checked parts, whose bytes then count. Raises `MalformedError`."""

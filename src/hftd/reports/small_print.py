@@ -85,8 +85,9 @@ def file_names(origin: Origin) -> list[str | None]:
 def command_of(result: LogResult) -> str:
     flags = _flags(result.options)
     if study := result.origin.job.get("study"):
-        flags += ["--sites", ",".join(study["sites"]), *["--secure"] * bool(study.get("secure"))]
-        return shlex.join(["hftd", "study", "init", "STUDY", *flags]) + "\nhftd study serve STUDY"
+        flags += ["--sites", ",".join(study["sites"]), *["--no-secure"] * (not study.get("secure"))]
+        steps = "\nhftd study enrol STUDY\nhftd study serve STUDY"
+        return shlex.join(["hftd", "study", "init", "STUDY", *flags]) + steps
     names = [name or "DATA" for name in file_names(result.origin)]
     return shlex.join(["hftd", result.KIND, *names, *flags])
 

@@ -12,7 +12,9 @@ import numpy as np
 
 from hftd.protocol.fields import Shape
 from hftd.protocol.parts import Part
+from hftd.protocol.query import Content
 from hftd.site.rows import Rows
+from hftd.site.site import SumOverRows
 from hftd.types import Floats
 
 ALWAYS_TRIED = (0.0, 1.0)
@@ -28,7 +30,7 @@ def proposals(rows: Rows) -> frozenset[float]:
     returns = rows.returns[rows.log.starts[rows.log.complete]]
     if not len(returns):
         return frozenset()
-    fewest = max(2, rows.smallest_cell, SMALLEST_SHARE_IN_A_PILE * len(returns))
+    fewest = max(2, rows.rule.min_cell, SMALLEST_SHARE_IN_A_PILE * len(returns))
     extremes = (float(f"{extreme:.13g}") for extreme in (returns.min(), returns.max()))
     return frozenset(extreme for extreme in extremes if _count_at(returns, extreme) >= fewest)
 
@@ -61,3 +63,16 @@ class BoundCounts(Part):
             returns_above=np.array([(so_far > bound).sum() for bound in bounds + slack]),
             returns_at=np.array([_count_at(whole, bound) for bound in bounds]),
         )
+
+
+@dataclass(frozen=True)
+class CountBounds(SumOverRows[BoundCounts]):
+    """Asks for the counts at some candidate `bounds`. A `typical` value tells what counts as 0."""
+
+    content = Content.COUNTS
+
+    bounds: PerCandidate
+    typical: float
+
+    def part(self, rows: Rows) -> BoundCounts:
+        return BoundCounts.of(rows, self.bounds, self.typical)

@@ -1,4 +1,4 @@
-"""Checks on a model's predictions: against realised returns, their range, and other models'."""
+"""Checks on a model's predictions: against realised returns, and against other models'."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -7,93 +7,109 @@ import numpy as np
 
 from hftd.protocol.fields import Count, Shape
 from hftd.protocol.parts import Part
-from hftd.site.bounds import BoundCounts, PerCandidate
+from hftd.protocol.query import Content, Refusal
 from hftd.site.rows import Rows
 from hftd.site.setup import PerFeature
 from hftd.site.site import SumOverRows
-from hftd.site.small_cells.account import cell_sizes, episodes_with, rounded_up
+from hftd.site.small_cells.coarsening import ALL, HELD, CellCounts
+from hftd.site.small_cells.families import Family, linked
+from hftd.site.small_cells.guard import NOT_COUNTED, hidden_in_further_family
+from hftd.site.small_cells.judging import Judged
+from hftd.site.small_cells.membership import Membership
 from hftd.types import Bools, Floats, Ints
 
 EDGES_IN_DEVIATIONS = np.arange(-3, 3.1, 0.5) + 0.25
 BINS = len(EDGES_IN_DEVIATIONS) + 1
 
+FAMILY = "calibration bins"
 PerBin = Annotated[Floats, Shape(BINS)]
 
 
 @dataclass(frozen=True)
-class CalibrationModel:
-    """The model to calibrate, and its bins. Its values complete censored episodes' returns."""
+class Bins:
+    """Rows are binned by their values under a model, which is the calibrated one or close to it."""
 
     theta: PerFeature
     edges: Annotated[Floats, Shape(BINS - 1)]
 
+    def codes(self, rows: Rows) -> Ints:
+        return np.asarray(np.searchsorted(self.edges, rows.phi @ self.theta))
+
+    def members(self, rows: Rows) -> Membership:
+        """Return the scored rows by bin, and by the cells that a bin may nearly equal."""
+        families = rows.cells.parts[ALL if rows.options.holdout is None else HELD]
+        families = {name: families[name] for name in linked(families)}
+        families[FAMILY] = Family(BINS, lambda _: self.codes(rows))
+        return rows.cells.members(families, _is_scored(rows))
+
+
+def _is_scored(rows: Rows) -> Bools:
+    """Tell which rows have returns; with a holdout, which held-out ones."""
+    scored = rows.by_row(np.ones(len(rows.transitions))) > 0
+    if rows.options.holdout is not None:
+        scored &= rows.is_held_out
+    if rows.options.horizon:
+        # Among later rows, the time left alone would make any model look well calibrated.
+        scored &= rows.log.step == 0
+    return scored
+
+
+@dataclass(frozen=True)
+class CountBins(SumOverRows[CellCounts]):
+    """Asks for the counts of the bins, which a secure study needs before their sums."""
+
+    content = Content.COUNTS
+
+    bins: Bins
+
+    def part(self, rows: Rows) -> CellCounts:
+        return self.bins.members(rows).counts(rows.rule)
+
 
 @dataclass(frozen=True)
 class CalibrationSums(Part):
-    """Sums by bin. At most so many rows are `withheld` for a site's `min_cell`."""
+    """Sums by bin, and how many sites have `withheld` some as small cells."""
 
     rows: PerBin
     predicted: PerBin
     realised: PerBin
     withheld: Count
 
-    @classmethod
-    def of(cls, rows: Rows, model: CalibrationModel) -> "CalibrationSums":
-        """Sum over the rows that have returns; with a holdout, over the held-out ones."""
-        values = rows.phi @ model.theta
-        returns = rows.completed_returns(values)
-        scored = ~np.isnan(returns)
-        if rows.options.holdout is not None:
-            scored &= rows.is_held_out
-        if rows.options.horizon:
-            # Among later rows, the time left alone would make any model look well calibrated.
-            scored &= rows.log.step == 0
-        bins = np.searchsorted(model.edges, values[scored])
-        counts = np.bincount(bins, minlength=BINS)
-        shown = counts >= rows.smallest_cell
-        withheld = 0
-        if rows.min_cell > 1:
-            shown = _without_small_bins(shown, bins, rows.log.episode[scored], rows.min_cell)
-            withheld = rounded_up(int(counts[~shown].sum()), rows.min_cell)
-        kept = shown.astype(float)
-        return cls(
-            rows=kept * counts,
-            predicted=kept * np.bincount(bins, values[scored], BINS),
-            realised=kept * np.bincount(bins, returns[scored], BINS),
-            withheld=withheld,
-        )
-
-
-def _without_small_bins(shown: Bools, bins: Ints, episode: Ints, min_cell: int) -> Bools:
-    """The withheld bins are the total less the others, so together they must not be small."""
-    sizes = cell_sizes(bins, episode)
-    sizes = np.pad(sizes, (0, BINS - len(sizes)))
-    shown = shown & (sizes >= min_cell)
-    if 0 < episodes_with(~shown[bins], episode) < min_cell:
-        shown[np.where(shown, sizes, np.inf).argmin()] = False
-    return shown
-
 
 @dataclass(frozen=True)
-class ModelChecks(Part):
-    calibration: CalibrationSums
-    bounds: BoundCounts
+class Calibrate(SumOverRows[CalibrationSums]):
+    """Asks for the calibration of a model, whose values complete censored episodes' returns.
 
-
-@dataclass(frozen=True)
-class Calibrate(SumOverRows[ModelChecks]):
-    """Asks for the calibration of a model, and for counts beyond some candidate `bounds`.
-
-    A `typical` value tells how near 0 a return counts as 0.
+    A secure study gives the total of `CountBins` as the `counts`.
     """
 
-    calibrated: CalibrationModel
-    bounds: PerCandidate
-    typical: float
+    theta: PerFeature
+    bins: Bins
+    counts: CellCounts | None = None
 
-    def part(self, rows: Rows) -> ModelChecks:
-        calibration = CalibrationSums.of(rows, self.calibrated)
-        return ModelChecks(calibration, BoundCounts.of(rows, self.bounds, self.typical))
+    def part(self, rows: Rows) -> CalibrationSums:
+        values = rows.phi @ self.theta
+        returns = rows.completed_returns(values)
+        bins = self.bins.codes(rows)
+        scored = _is_scored(rows)
+        shown = scored & ~self._hidden_bins(rows)[bins]
+        return CalibrationSums(
+            rows=np.bincount(bins[shown], minlength=BINS).astype(float),
+            predicted=np.bincount(bins[shown], values[shown], BINS).astype(float),
+            realised=np.bincount(bins[shown], returns[shown], BINS).astype(float),
+            withheld=int((shown != scored).any()),
+        )
+
+    def _hidden_bins(self, rows: Rows) -> Bools:
+        if rows.rules is None:
+            return np.zeros(BINS, bool)
+        members = self.bins.members(rows)
+        counts = self.counts if rows.rule.masked else members.counts(rows.rule)
+        if counts is None:
+            raise Refusal(NOT_COUNTED)
+        return hidden_in_further_family(
+            FAMILY, members, Judged(members.families, counts, rows.rule)
+        )
 
 
 @dataclass(frozen=True)

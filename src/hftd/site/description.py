@@ -12,9 +12,10 @@ from hftd.design.building import Spread, numeric_products
 from hftd.errors import InputError
 from hftd.logs.columns import Labels
 from hftd.logs.periods import Grid, end_times, state_changes
+from hftd.logs.site_log import SiteLog
 from hftd.protocol.fields import Count, Exact, Names, NonNegative, Numbers, Shape
-from hftd.protocol.outlines import Extent
 from hftd.protocol.parts import Part, added
+from hftd.protocol.query import Content
 from hftd.site.mean_return import MOST_STEPS
 from hftd.site.period_returns import censoring_times
 from hftd.site.policies.actions import written_actions
@@ -33,32 +34,21 @@ MOST_NAMED_TIMES = 100_000
 
 @dataclass(frozen=True)
 class ExtentSums(Part):
-    """A maximum is no sum, so each site counts itself under a power of two.
-
-    Attributes:
-        longest: The sites, by the length that their reported steps stay below.
-        clusters: The names of the clusters, if a column has them.
-    """
+    """A maximum is no sum, so each site counts itself under the power of two above its longest."""
 
     longest: Annotated[Floats, Shape(len(POWERS_OF_TWO))]
-    clusters: Names
 
     @classmethod
-    def of(cls, rows: Rows) -> "ExtentSums":
-        log = rows.recorded.respelled({})
-        lengths = log.lasts + 1.0 - log.starts
-        if log.periods:
-            lengths = end_times(log)
-        reached = np.sort(lengths)[-rows.smallest_cell]
-        power = np.searchsorted(POWERS_OF_TWO[:-1], reached)
-        clusters = frozenset(log.clusters.levels if log.clusters else ())
-        return cls(np.eye(len(POWERS_OF_TWO))[power], clusters)
+    def of(cls, log: SiteLog) -> "ExtentSums":
+        lengths = end_times(log) if log.periods else log.lasts + 1.0 - log.starts
+        power = np.searchsorted(POWERS_OF_TWO[:-1], lengths.max(initial=0))
+        return cls(np.eye(len(POWERS_OF_TWO))[power])
 
-    def extent(self, grid: Grid | None, cuts: int, by_step: bool) -> Extent:
-        """Return how far sites fill up their sums, if time has so many `cuts` besides the grid."""
+    def columns(self, grid: Grid | None, cuts: int, by_step: bool) -> int:
+        """Return how many steps sums can have, if time has so many `cuts` besides the grid."""
         length = POWERS_OF_TWO[np.flatnonzero(self.longest).max(initial=0)]
         steps = min(MOST_STEPS, math.ceil(length / (grid.width if grid else 1.0))) if by_step else 0
-        return Extent(steps + cuts + SPARE_STEPS, sorted(self.clusters))
+        return steps + cuts + len(grid.further if grid else ()) + SPARE_STEPS
 
 
 @dataclass(frozen=True)
@@ -82,9 +72,15 @@ class NumberSums(Part):
             raise InputError(
                 f"A feature reaches {np.abs(known).max():.3g}, too large to square. Rescale it."
             )
+        fractional = int((known != np.floor(known)).any())
+        if (known == known[0]).all():
+            value = Fraction(float(known[0]))
+            return cls(len(known), len(known) * value, len(known) * value**2, fractional)
         total = Fraction(float(known.sum()))
-        squares = Fraction(deviations) + total**2 / len(known)
-        return cls(len(known), total, squares, int((known != np.floor(known)).any()))
+        # Beyond the digits of the deviations, the quotient would show the number of rows.
+        unit = Fraction(math.ulp(deviations))
+        squares = Fraction(deviations) + round(total**2 / len(known) / unit) * unit
+        return cls(len(known), total, squares, fractional)
 
     @property
     def spread(self) -> Spread:
@@ -127,7 +123,7 @@ class TimeSums(Part):
             return cls(0.0, 0, NumberSums(), frozenset(), *unlike)
         ends = end_times(log)
         states = len(log.reward[state_changes(log)])
-        named = censoring_times(log, rows.smallest_cell)
+        named = censoring_times(log, rows.rule.min_cell)
         censored_at = frozenset(named.tolist() if len(named) <= MOST_NAMED_TIMES else ())
         return cls(float(ends.sum()), states, NumberSums.of(ends), censored_at, *unlike)
 
@@ -146,13 +142,13 @@ class Description(Part):
     Attributes:
         transitions: As they are recorded: a period counts once, however it is cut later.
         empty_sites: Those without transitions.
-        levels: The names that occur in each categorical column.
+        levels: The names that occur in each categorical column. A study finds names otherwise.
         writing: What else the sites' cells show.
         numbers: The sums of each numeric column, over the rows that begin a state.
         products: The sums of each interaction's numeric product, by its position.
         actions: In an evaluation, those that the logs and the candidates name, by role.
         checksum: Changes with any value that the fit uses, if it was asked for.
-        extents: Likewise.
+        extents: In a study, how long the episodes are.
     """
 
     episodes: Count
@@ -193,25 +189,30 @@ class Description(Part):
 class Describe(SumOverRows[Description]):
     """The checksum costs a pass over all columns, and only checkpoints need it.
 
-    Only masks need the extents.
+    Only a study needs the extents. It has the sums of a numeric column only once that is known to
+    vary in enough episodes.
     """
 
+    content = Content.COUNTS
+
     with_checksum: bool = False
-    with_extents: bool = False
 
     def part(self, rows: Rows) -> Description:
         log = rows.recorded
+        in_study = rows.rules is not None
+        unsummed = rows.setup.agreed_coarsening.unsummed if in_study else []
+        columns = log.columns | {name: np.zeros(log.rows) for name in unsummed}
         levels = {}
         numbers = {}
         gaps = 0
         changes = state_changes(log)
-        for name, values in log.columns.items():
-            if isinstance(values, Labels):
-                levels[name] = frozenset(values.levels)
-            else:
+        for name, values in columns.items():
+            if not isinstance(values, Labels):
                 numbers[name] = NumberSums.of(values[changes])
                 gaps += int(np.isnan(values).sum())
-        products = numeric_products(log.columns, rows.options)
+            elif not in_study:
+                levels[name] = frozenset(values.levels)
+        products = numeric_products(columns, rows.options)
         products = [product[changes] if len(product) > 1 else product for product in products]
         checksum = digest(*log.content())[:CHECKSUM_HEX_DIGITS] if self.with_checksum else "0"
         return Description(
@@ -226,7 +227,7 @@ class Describe(SumOverRows[Description]):
             writing=WritingSums.of(rows),
             numbers=numbers,
             products={str(index): NumberSums.of(product) for index, product in enumerate(products)},
-            actions=written_actions(log),
+            actions={} if in_study else written_actions(log),
             checksum=int(checksum, 16),
-            extents=ExtentSums.of(rows) if self.with_extents else None,
+            extents=ExtentSums.of(log) if in_study else None,
         )

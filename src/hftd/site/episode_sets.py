@@ -1,16 +1,14 @@
 """Sets of episodes that get figures of their own: all episodes, a group, or one site's."""
 
-import itertools
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from hftd.logs.columns import Labels
 from hftd.protocol.fields import Count
 from hftd.protocol.parts import Part, Scattered
-from hftd.site.mean_return import Returns, StepSums
+from hftd.site.mean_return import StepSums
 from hftd.site.rows import Rows
 from hftd.site.setup import PerOwnFeature
 from hftd.types import Ints
@@ -26,14 +24,13 @@ def group_label(column: str, level: str) -> str:
 
 
 def group_members(rows: Rows, column: str) -> Iterator[tuple[str, Ints]]:
-    """Yield each reported level with its episodes. Under masks, every other one has none."""
+    """Yield each level with its episodes. In a study, that is each one that any site has."""
     labels = rows.log.groups[column]
     sizes = np.bincount(labels.codes, minlength=len(labels.levels))
     by_level = np.split(np.argsort(labels.codes, kind="stable"), np.cumsum(sizes))
     members = dict(zip(labels.levels, by_level, strict=False))
-    reported = {level: members[level] for level in reported_levels(labels, rows.smallest_cell)}
-    agreed = dict.fromkeys(rows.setup.group_levels.get(column, []), np.zeros(0, np.int64))
-    yield from (agreed | reported).items()
+    for level in rows.setup.group_levels.get(column, labels.levels):
+        yield level, members.get(level, np.zeros(0, np.int64))
 
 
 def pooled_sets(rows: Rows) -> dict[str, Ints]:
@@ -44,12 +41,6 @@ def pooled_sets(rows: Rows) -> dict[str, Ints]:
         for level, members in group_members(rows, column)
     }
     return {ALL_EPISODES: np.arange(rows.log.episodes), **groups}
-
-
-def reported_levels(labels: Labels, smallest_cell: int) -> list[str]:
-    """Return the levels of a column of groups that have enough episodes to be reported."""
-    sizes = np.bincount(labels.codes, minlength=len(labels.levels))
-    return list(itertools.compress(labels.levels, sizes >= smallest_cell))
 
 
 def start_features(rows: Rows, members: Ints) -> Scattered:
@@ -64,11 +55,6 @@ class SetSums(Part):
     episodes: Count
     start_features: PerOwnFeature
     by_step: StepSums
-
-    @classmethod
-    def of(cls, rows: Rows, steps: Returns, members: Ints) -> "SetSums":
-        by_step = steps.sums(members, rows.smallest_cell)
-        return cls(len(members), start_features(rows, members), by_step)
 
     @property
     def mean_start(self) -> Scattered:

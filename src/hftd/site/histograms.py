@@ -7,6 +7,7 @@ import numpy as np
 
 from hftd.logs.periods import end_times, state_changes
 from hftd.protocol.fields import Shape
+from hftd.protocol.query import Content
 from hftd.site.rows import Rows
 from hftd.site.site import SumOverRows
 from hftd.types import Floats
@@ -19,7 +20,9 @@ PerEdge = Annotated[Floats, Shape(None)]
 
 @dataclass(frozen=True)
 class Histogram(SumOverRows[dict[str, PerEdge]]):
-    """Asks for those counts, by column. A site rounds them to multiples of its `min_cell`."""
+    """Asks for those counts, by column."""
+
+    content = Content.COUNTS
 
     edges: dict[str, PerEdge]
 
@@ -27,7 +30,7 @@ class Histogram(SumOverRows[dict[str, PerEdge]]):
         counts: dict[str, Floats] = {}
         for column, edges in self.edges.items():
             below = np.searchsorted(np.sort(_values(rows, column)), edges)
-            counts[column] = rows.min_cell * np.round(below / rows.min_cell)
+            counts[column] = below.astype(float)
         return counts
 
     def fault_in(self, part: dict[str, Floats]) -> str | None:

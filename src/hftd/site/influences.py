@@ -146,10 +146,7 @@ class SiteEstimates:
 
 @dataclass(frozen=True)
 class SiteInfluences(Query[dict[str, SiteEstimates]]):
-    """Asks the same for estimates about the site itself.
-
-    Its sums by step do not leave it, so no step is withheld from them.
-    """
+    """Asks the same for estimates about the site itself."""
 
     content = Content.OWN_RESULTS
 
@@ -179,7 +176,7 @@ def _about_site(rows: Rows, request: InfluenceRequest) -> SiteEstimates:
         if statistic.kind == START_VALUE:
             means[name] = PooledMean(len(members), float(mean_start @ thetas[statistic.policy]))
         else:
-            by_step = episodes.steps[name].sums(members, fewest=1)
+            by_step = episodes.steps[name].sums(members)
             means[name] = PooledMean(len(members), derivatives=by_step.derivatives())
             mean_returns[name] = by_step.mean_return
     return SiteEstimates(mean_returns, episodes.sums({THIS_SITE: members}, {THIS_SITE: means}))
@@ -201,14 +198,13 @@ def _is_complete(request: InfluenceRequest, estimates: Mapping[str, InfluenceSum
 
 
 class _Episodes:
-    """The episodes of some rows under one request. No step is withheld from what `stays_here`."""
+    """The episodes of some rows under one request."""
 
     def __init__(
         self, rows: Rows, request: InfluenceRequest, by_step: bool, stays_here: bool
     ) -> None:
         self.rows = rows
         self.request = request
-        self.fewest = 1 if stays_here else rows.smallest_cell
         self.scores = JointScores(rows, request.models)
         self.start_values: dict[str, Floats] = {}
         self.steps: dict[str, Returns] = {}
@@ -245,7 +241,7 @@ class _Episodes:
     def _influences(self, statistic: str, members: Ints, mean: PooledMean) -> Floats:
         """Return how each member moves a statistic of its set directly."""
         if mean.derivatives is not None:
-            return self.steps[statistic].influences(members, mean.derivatives, self.fewest)
+            return self.steps[statistic].influences(members, mean.derivatives)
         return (self.start_values[statistic][members] - mean.value) / max(1, mean.episodes)
 
     def _sums_of(

@@ -17,7 +17,6 @@ from hftd.logs.periods import SAME_TIME
 from hftd.protocol.fields import Shape
 from hftd.protocol.parts import Ragged
 from hftd.site.rows import Rows
-from hftd.site.small_cells.account import episodes_with
 from hftd.td.traces import discounted_sums
 from hftd.types import Floats, Ints
 
@@ -70,18 +69,18 @@ class StepSums(Ragged):
 
 
 class Returns(ABC):
-    """A site's episodes' parts in a mean return. A step needs the `fewest` of them to count."""
+    """A site's episodes' parts in a mean return."""
 
     @abstractmethod
-    def sums(self, members: Ints, fewest: int) -> StepSums:
-        """Sum these episodes, up to the last step at which the `fewest` are observed."""
+    def sums(self, members: Ints) -> StepSums:
+        """Sum these episodes, up to the last step at which any is observed."""
 
     @abstractmethod
-    def cut_short(self, fewest: int) -> int:
-        """How many episodes go on beyond the last step at which the `fewest` are observed."""
+    def last_steps(self) -> Ints:
+        """Return the last step in which each episode counts, or -1 if there is none."""
 
     @abstractmethod
-    def influences(self, members: Ints, derivatives: Floats, fewest: int) -> Floats:
+    def influences(self, members: Ints, derivatives: Floats) -> Floats:
         """How each of these episodes moves a mean return to which their `sums` were added."""
 
 
@@ -144,23 +143,24 @@ class EpisodeSteps(Returns):
         longer._firsts = self._firsts + np.arange(len(guesses))
         return longer
 
-    def sums(self, members: Ints, fewest: int) -> StepSums:
+    def sums(self, members: Ints) -> StepSums:
         entries, _ = members_entries(members, self._firsts, self._lengths)
         step = self._step[entries]
         table = np.array([np.bincount(step, amount[entries], 1) for amount in self._amounts], float)
         observed = np.bincount(step, self._present[entries], 1).astype(float)
-        return StepSums(table[:, : steps_observed(observed, fewest)])
+        return StepSums(table[:, : steps_observed(observed)])
 
-    def cut_short(self, fewest: int) -> int:
-        observed = np.bincount(self._step, self._present, 1).astype(float)
-        is_beyond = (self._step >= steps_observed(observed, fewest)) & (self._present > 0)
-        return episodes_with(is_beyond, np.repeat(np.arange(len(self._lengths)), self._lengths))
+    def last_steps(self) -> Ints:
+        lasts = np.full(len(self._lengths), -1)
+        episode = np.repeat(np.arange(len(lasts)), self._lengths)
+        np.maximum.at(lasts, episode[self._present > 0], self._step[self._present > 0])
+        return lasts
 
-    def influences(self, members: Ints, derivatives: Floats, fewest: int) -> Floats:
+    def influences(self, members: Ints, derivatives: Floats) -> Floats:
         entries, member = members_entries(members, self._firsts, self._lengths)
         step = self._step[entries]
         observed = np.bincount(step, self._present[entries], 1).astype(float)
-        weights = counted_derivatives(derivatives, observed, fewest)
+        weights = counted_derivatives(derivatives, observed)
         moves = np.zeros(len(entries))
         for amount, by_step in zip(self._amounts, weights, strict=False):
             moves += amount[entries] * by_step[step]
@@ -178,15 +178,15 @@ def members_entries(members: Ints, firsts: Ints, lengths: Ints) -> tuple[Ints, I
     return np.arange(len(member)) + shifts[member], member
 
 
-def counted_derivatives(derivatives: Floats, observed: Floats, fewest: int) -> Floats:
+def counted_derivatives(derivatives: Floats, observed: Floats) -> Floats:
     """Return the derivatives for each step of `observed`. They are 0 where it does not count."""
-    steps = min(steps_observed(observed, fewest), derivatives.shape[1])
+    steps = min(steps_observed(observed), derivatives.shape[1])
     return np.pad(derivatives[:, :steps], [(0, 0), (0, len(observed) - steps)])
 
 
-def steps_observed(observed: Floats, fewest: int) -> int:
-    """Count the steps with enough episodes. Without a minimum, a share of one will do."""
-    return int((observed >= (fewest - SAME_TIME if fewest > 1 else SAME_TIME)).sum())
+def steps_observed(observed: Floats) -> int:
+    """Count the steps at which an episode, or a share of one, is observed."""
+    return int((observed >= SAME_TIME).sum())
 
 
 def _amounts_by_step(rows: Rows, rewards: Floats) -> tuple[Ints, list[Floats]]:

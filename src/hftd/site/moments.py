@@ -3,31 +3,35 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from hftd.design.terms import UNKNOWN
 from hftd.protocol.fields import Count, CountByFeature, NonNegative, Numbers
 from hftd.protocol.parts import Part, Tally
 from hftd.protocol.query import Content
 from hftd.site import bounds
-from hftd.site.episode_sets import SetSums, group_members, start_features
-from hftd.site.mean_return import Returns
+from hftd.site.episode_sets import ALL_EPISODES, SetSums, group_label, group_members, start_features
 from hftd.site.period_returns import observed_returns
 from hftd.site.problem import TDProblem
 from hftd.site.rows import Rows
 from hftd.site.setup import BlockMatrix, PerFeature, PerOwnFeature
 from hftd.site.site import SumOverRows
-from hftd.site.small_cells import account
+from hftd.site.statistics import MEAN_RETURN, Statistic
+from hftd.site.step_sums import sums_by_set
 from hftd.site.systems import system_of
+from hftd.types import Ints
 
 
 @dataclass(frozen=True)
 class Occurring(SumOverRows[CountByFeature]):
     """Asks how many rows have each of the design's possible features."""
 
+    content = Content.COUNTS
+
     def part(self, rows: Rows) -> Tally:
-        slots = (slot[slot != UNKNOWN] for slot in rows.cells.positions())
+        slots = rows.design.positions(rows.log.columns, rows.log.rows)
         # Each slot's features come after those of the slot before.
-        tallies = (np.unique(slot, return_counts=True) for slot in slots)
+        tallies = (np.unique(slot[slot != UNKNOWN], return_counts=True) for slot in slots)
         positions, counts = zip(*tallies, strict=True)
         return Tally(np.concatenate(positions), np.concatenate(counts).astype(float))
 
@@ -48,6 +52,10 @@ class TDSums(Part):
     def of(cls, rows: Rows, problem: TDProblem) -> "TDSums":
         system = system_of(rows, problem)
         A, b, C, squares, row_features = (system.row_weight * sums for sums in system.sums())
+        if (shown := rows.shown_features(problem)) is not None:
+            in_block = sparse.diags_array(shown[rows.setup.in_block].astype(float))
+            A, C = (in_block @ matrix @ in_block for matrix in (A, C))
+            b, squares, row_features = (shown * vector for vector in (b, squares, row_features))
         weight = rows.options.site_weight(system.transitions, system.episodes)
         return cls(A, b, C, squares, row_features, weight, system.transitions)
 
@@ -67,8 +75,6 @@ class Systems(SumOverRows[dict[str, TDSums]]):
     problems: dict[str, TDProblem]
 
     def part(self, rows: Rows) -> dict[str, TDSums]:
-        if any(problem.episodes == "tuning" for problem in self.problems.values()):
-            rows.require_enough_episodes(rows.is_set_aside, "--trace auto")
         return {name: TDSums.of(rows, problem) for name, problem in self.problems.items()}
 
     def fault_in(self, part: dict[str, TDSums]) -> str | None:
@@ -95,12 +101,11 @@ class MomentSums(Part):
     """All that the model and the mean returns come from.
 
     Attributes:
-        weighted_transitions: Σ pᵢnᵢ, where site i has nᵢ transitions.
+        weighted_transitions: Σ pᵢnᵢ, where site i has nᵢ transitions, if it was asked for.
         groups: By column and level.
         censored_weight: The sum of the censored episodes' discounts at their ends.
         start_products: With a horizon, Σ φφᵀ over the first rows, unless that is too large.
         tuning: For choosing a ridge.
-        withheld: By kind of small cell, at most so many episodes were changed.
     """
 
     td: TDSums
@@ -112,30 +117,38 @@ class MomentSums(Part):
     start_products: BlockMatrix | None
     training: TrainingSums | None
     tuning: TDSums | None
-    withheld: dict[str, Count]
 
 
 @dataclass(frozen=True)
 class Moments(SumOverRows[MomentSums]):
     """Asks for the sums of the logged policy's problem, and for those behind the mean returns.
 
-    Mean returns need sums `by_step` only if some site has censored episodes.
+    Mean returns need sums `by_step` only if some site has censored episodes. The sums are
+    `with_sizes` if sites are weighted, or take local steps, by their sizes.
     """
 
     problem: TDProblem
     with_holdout: bool
     with_tuning: bool
     by_step: bool
+    with_sizes: bool
+
+    @property
+    def shows_size(self) -> bool:
+        return self.with_sizes
 
     def part(self, rows: Rows) -> MomentSums:
         log = rows.log
         problem = self.problem
-        if self.with_tuning:
-            rows.require_enough_episodes(rows.is_set_aside, "--ridge auto")
-        steps = observed_returns(rows, self.by_step)
+        returns = observed_returns(rows, self.by_step)
+        by_set = sums_by_set(rows, Statistic(MEAN_RETURN), returns, self.by_step)
+
+        def set_sums(label: str, members: Ints) -> SetSums:
+            return SetSums(len(members), start_features(rows, members), by_set[label])
+
         groups = {
             column: {
-                level: SetSums.of(rows, steps, members)
+                level: set_sums(group_label(column, level), members)
                 for level, members in group_members(rows, column)
             }
             for column in log.groups
@@ -145,27 +158,20 @@ class Moments(SumOverRows[MomentSums]):
         tuning = replace(problem, episodes="tuning")
         return MomentSums(
             td=TDSums.of(rows, problem),
-            weighted_transitions=rows.weight * len(rows.transitions),
-            everyone=SetSums.of(rows, steps, np.arange(log.episodes)),
+            weighted_transitions=self.with_sizes * rows.weight * len(rows.transitions),
+            everyone=set_sums(ALL_EPISODES, np.arange(log.episodes)),
             groups=groups,
             censored_weight=float(np.sum(rows.options.gamma**censored_at)),
             proposed_bounds=bounds.proposals(rows),
             start_products=system_of(rows, problem).start_products() if has_horizon else None,
             training=TrainingSums.of(rows, problem) if self.with_holdout else None,
             tuning=TDSums.of(rows, tuning) if self.with_tuning else None,
-            withheld=_withheld(rows, steps),
         )
 
     def fault_in(self, part: MomentSums) -> str | None:
         if (self.with_holdout and not part.training) or (self.with_tuning and not part.tuning):
             return "it lacks the sums of a part of its episodes"
         return None
-
-
-def _withheld(rows: Rows, steps: Returns) -> dict[str, int]:
-    """Count the episodes that small cells have changed. The features must have been made."""
-    cut_short = steps.cut_short(rows.smallest_cell) if rows.min_cell > 1 else 0
-    return account.reported(rows.pooled_episodes | {"steps": cut_short}, rows.min_cell)
 
 
 @dataclass(frozen=True)
@@ -177,7 +183,7 @@ class SiteCounts(Part):
 
 @dataclass(frozen=True)
 class Census(SumOverRows[SiteCounts]):
-    """Asks for a site's own counts. It comes early, so that a site that drops out keeps its row."""
+    """Asks for a site's own counts."""
 
     content = Content.OWN_RESULTS
 

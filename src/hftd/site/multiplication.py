@@ -60,10 +60,12 @@ class Multiply(SumOverRows[dict[str, ProductSums]]):
             response = system.operator.respond(
                 request, self.workload, system.features, system.row_weight
             )
+            shown = rows.shown_features(request.problem)
+            factors = 1.0 if shown is None else shown[system.features, None]
             sums[name] = ProductSums(
-                products=system.in_design(response.products),
+                products=system.in_design(factors * response.products),
                 value_squares=response.value_squares,
-                changes=system.in_design(response.changes),
+                changes=system.in_design(factors * response.changes),
             )
         return sums
 

@@ -67,7 +67,7 @@ class EpisodePeriods(Returns):
         # How an episode that terminates would have spent the rest of the stretch is known too.
         self._share_of_last = np.where(log.complete, 1.0, share)
 
-    def sums(self, members: Ints, fewest: int) -> StepSums:
+    def sums(self, members: Ints) -> StepSums:
         observed = self._observed(members)
         size = len(observed)
         terminating = np.bincount(self._last[members], self._log.complete[members], size)
@@ -76,15 +76,14 @@ class EpisodePeriods(Returns):
         if self._log.rate is not None:
             rewards += self._accrued_by_stretch(rows, self._log.rate[rows], size)
         table = np.array([observed, terminating, rewards, observed * self._weight_after(size)])
-        return StepSums(table[:, : steps_observed(observed, fewest)])
+        return StepSums(table[:, : steps_observed(observed)])
 
-    def cut_short(self, fewest: int) -> int:
-        observed = self._observed(np.arange(self._log.episodes))
-        return int((self._last >= steps_observed(observed, fewest)).sum())
+    def last_steps(self) -> Ints:
+        return self._last
 
-    def influences(self, members: Ints, derivatives: Floats, fewest: int) -> Floats:
+    def influences(self, members: Ints, derivatives: Floats) -> Floats:
         observed = self._observed(members)
-        by_observed, by_end, by_reward = counted_derivatives(derivatives, observed, fewest)
+        by_observed, by_end, by_reward = counted_derivatives(derivatives, observed)
         last = self._last[members]
         influences = _before(by_observed)[last] + self._share_of_last[members] * by_observed[last]
         influences += self._log.complete[members] * by_end[last]

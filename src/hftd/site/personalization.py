@@ -137,7 +137,7 @@ def _chosen_shrinkage(rows: Rows, shared: SharedFit) -> float:
     It is infinite unless it beats the shared model there by a standard error.
     """
     log = rows.log
-    if (~log.held).sum() < FEWEST_EPISODES:
+    if rows.episodes_in("training").sum() < FEWEST_EPISODES:
         return math.inf
     theta = shared.theta if shared.training is None else shared.training
     tuning = _system(rows, shared, "tuning")
@@ -174,7 +174,7 @@ def _held_out_errors(rows: Rows, shared: SharedFit, shrinkage: float) -> HeldOut
     sums = HeldOutSums(
         rows=int(scored.sum()),
         squared_errors=np.sum(squares, axis=1),
-        completed_episodes=int((log.held & ~log.complete).sum()),
+        completed_episodes=int((~rows.episodes_in("training") & ~log.complete).sum()),
         without_own_model=int(scored.any() and own is None),
     )
     return HeldOutErrors(sums, gain / standard_error if standard_error else 0.0)

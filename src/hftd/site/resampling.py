@@ -60,8 +60,13 @@ def _drawn_signs(rows: Rows) -> Floats:
         hashes = b"".join(hashlib.shake_128(text).digest(REPLICATES // 8) for text in texts)
         return 2.0 * np.unpackbits(np.frombuffer(hashes, np.uint8)).reshape(-1, REPLICATES) - 1
     episodes = rows.log.episodes
-    generator = np.random.default_rng([seed, zlib.crc32(rows.site.encode()), 2])
-    signs = 2.0 * generator.integers(2, size=(episodes, REPLICATES), dtype=np.int8) - 1
+    if rows.rule.min_cell > 1:
+        # Known signs would be equations for a level's episodes. Even of secret ones, two
+        # replicates may differ in one episode's alone.
+        signs = rows.secret_draws("replicates").standard_normal((episodes, REPLICATES))
+    else:
+        generator = np.random.default_rng([seed, zlib.crc32(rows.site.encode()), 2])
+        signs = 2.0 * generator.integers(2, size=(episodes, REPLICATES), dtype=np.int8) - 1
     # Centring the signs centres the scores.
     signs -= expected_shares(rows) @ signs
     return signs * math.sqrt(small_sample_factor(episodes))

@@ -1,6 +1,7 @@
 """`Rows`: a batch of a site's whole episodes, as features, transitions and returns."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
@@ -11,12 +12,15 @@ from hftd.logs.periods import as_steps
 from hftd.logs.site_log import SiteLog
 from hftd.options.fit import FitOptions
 from hftd.protocol.query import Refusal
-from hftd.site.policies.ratios import Ratios
-from hftd.site.problem import Subset, TDProblem, episode_ranks, rank_of
+from hftd.site.policies.ratios import SMALLEST_WEIGHT, Ratios
+from hftd.site.problem import Subset, TDProblem, rank_of
 from hftd.site.setup import Setup
-from hftd.site.small_cells.account import episodes_with
-from hftd.site.small_cells.columns import without_small_cells
-from hftd.site.small_cells.features import FeatureCells
+from hftd.site.small_cells.coarsening import ALL, TUNING, in_fold
+from hftd.site.small_cells.columns import coarsened, with_named_actions
+from hftd.site.small_cells.guard import NOT_COUNTED, Clearance, cleared
+from hftd.site.small_cells.rules import CellRule, SiteRules
+from hftd.site.small_cells.site_cells import SiteCells
+from hftd.storage.files import digest
 from hftd.td.features import Features
 from hftd.td.traces import discounted_sums
 from hftd.td.transitions import Transitions
@@ -40,38 +44,36 @@ class Rows:
 
     Attributes:
         site: The site's name.
-        min_cell: Levels, bins, combinations and clusters with fewer episodes are pooled.
-        smallest_cell: No calibration bin, group or step with fewer rows or episodes is reported.
+        rules: In a study, the site's own.
     """
 
     def __init__(
         self,
         site: str,
         read_log: Callable[[], SiteLog],
-        smallest_cell: int = 1,
-        min_cell: int = 1,
+        rules: SiteRules | None = None,
         cache: RowCache | None = None,
     ) -> None:
         self.site = site
-        self.min_cell = min_cell
-        self.smallest_cell = max(smallest_cell, min_cell)
+        self.rules = rules
         self.cache = cache or RowCache()
         self._read_log = read_log
-        self._pooled_in_columns: dict[str, int] = {}
         self._for_this_exchange: dict[object, Any] = {}
         self._for_this_design: dict[object, Any] = {}
 
     def adopt(self, setup: Setup) -> None:
         """Answer under this setup from now on. It has the same options as the one before."""
         earlier = vars(self).get("setup", Setup(setup.options))
-        if (setup.grid, setup.level_names) != (earlier.grid, earlier.level_names):
-            self._forget("log", "transitions")
-        if setup.block is not earlier.block or _terms_differ(setup.design, earlier.design):
+        is_coarser = setup.coarsening is not earlier.coarsening
+        if is_coarser or (setup.grid, setup.level_names) != (earlier.grid, earlier.level_names):
+            self._forget("recorded", "log", "transitions")
+        is_other = setup.block is not earlier.block or _terms_differ(setup.design, earlier.design)
+        if is_coarser or is_other:
             self._for_this_design.clear()
             self._forget("features")
-        if setup.actions is not earlier.actions:
+        if is_coarser or setup.actions is not earlier.actions:
             self._forget("ratios")
-        self._forget("cells")
+        self._forget("cells", "clearance")
         self.setup: Setup = setup
 
     def end_exchange(self) -> None:
@@ -97,45 +99,85 @@ class Rows:
     def design(self) -> Design:
         return self.setup.chosen_design
 
+    @property
+    def rule(self) -> CellRule:
+        """When a cell is too small. Outside a study, none is."""
+        if self.rules is None:
+            return CellRule(min_cell=1, masked=False)
+        own = self.rules.cells
+        agreed = self.setup.coarsening.min_cell if self.setup.coarsening else 1
+        return replace(own, min_cell=max(own.min_cell, agreed))
+
+    @cached_property
+    def written(self) -> SiteLog:
+        """The log with one row for each row of its file."""
+        return self._read_log()
+
     @cached_property
     def recorded(self) -> SiteLog:
-        """The log with one row for each row of its file."""
-        log = self._read_log()
-        if self.min_cell > 1:
-            log, self._pooled_in_columns = without_small_cells(log, self.options, self.min_cell)
-        return log
+        """The same, without the episodes that a study leaves out."""
+        if self.setup.exposing is None:
+            return self.written
+        earlier = Rows(self.site, lambda: self.written, self.rules)
+        earlier.adopt(self.setup.exposing)
+        left_out = np.isin(np.arange(earlier.log.episodes), earlier.cells.exposed)
+        if earlier.design.means:
+            left_out = earlier.cells.with_cover(earlier.cells.exposed)
+        return earlier.recorded.without(left_out)
 
     @cached_property
     def log(self) -> SiteLog:
         """The log with one row for each step, and with the levels' agreed names."""
-        respelled = self.recorded.respelled(self.setup.level_names)
-        return as_steps(respelled, self.options.gamma, self.setup.grid)
+        setup = self.setup
+        log = self.recorded.respelled(setup.level_names)
+        if setup.coarsening:
+            log = coarsened(log, setup.coarsening, self.rule)
+            if setup.actions:
+                log = with_named_actions(log, {*setup.actions.names, *setup.actions.spelled})
+        if log.periods and setup.grid is None:
+            return log  # A study counts its levels before it cuts time.
+        return as_steps(log, self.options.gamma, setup.grid)
 
     @cached_property
-    def cells(self) -> FeatureCells:
-        return FeatureCells(self.log, self.design, self.min_cell, bool(self.options.ridge))
+    def cells(self) -> SiteCells:
+        cells = SiteCells(self.log, self.setup, self.rule, self.secret_draws)
+        if self.setup.coarsening is None:
+            return cells
+        if self.rule.masked:
+            return replace(cells, marks=self.setup.coarsening.marks)
+        return cells.settled_alone()
 
-    @property
-    def pooled_episodes(self) -> dict[str, int]:
-        """How many episodes were changed to make the features, by kind of small cell."""
-        return self.cells.changed | self._pooled_in_columns
+    @cached_property
+    def clearance(self) -> Clearance:
+        """What a study's sums may show. Raises `Refusal` if they may not be given at all."""
+        if self.setup.coarsening is None:
+            raise Refusal(NOT_COUNTED)
+        return self.cache.fetch("clearance", Clearance, lambda: cleared(self.cells))
 
-    def require_enough_episodes(self, chosen: Bools, what: str) -> None:
-        """Refuse to give sums over the chosen rows, if they are a small cell."""
-        if self.min_cell > 1 and 0 < episodes_with(chosen, self.log.episode) < self.min_cell:
-            raise Refusal(
-                f"{what} would rest on fewer than its min_cell of {self.min_cell} episodes"
-            )
+    def shown_features(self, problem: TDProblem) -> Bools | None:
+        """Tell which features the problem's sums may have when they leave, if not all."""
+        if self.rules is None:
+            return None
+        part = TUNING if problem.episodes == "tuning" else ALL
+        if problem.policy is not None and problem.fold is not None:
+            part = in_fold(problem.policy, problem.fold)
+        if (shown := self.clearance.shown.get(part)) is None:
+            raise Refusal(NOT_COUNTED)
+        return None if shown.all() else shown
+
+    def secret_draws(self, purpose: str = "weights") -> np.random.Generator:
+        """Return random numbers that only someone with all of the site's rows could repeat."""
+        return np.random.default_rng(int(digest(purpose, self._content), 16))
+
+    @cached_property
+    def _content(self) -> str:
+        return digest(self.options.seed, *self.written.content())
 
     @cached_property
     def features(self) -> Features:
         """The features of each row."""
         encode = self.design.encode if self.setup.block is None else self.design.encode_sparse
-        cells = self.cells
-        features = encode(cells.columns, self.log.rows, cells.time, cells.positions())
-        if self.min_cell > 1:
-            cells.require_enough_rows(features.matrix())
-        return features
+        return encode(self.cells.columns, self.log.rows, self.log.time)
 
     @cached_property
     def phi(self) -> Any:
@@ -163,13 +205,22 @@ class Rows:
     @cached_property
     def ratios(self) -> Ratios:
         """How much more likely each candidate of an evaluation makes each row's action."""
-        return self.cache.fetch("ratios", Ratios, lambda: Ratios.of(self.log, self.phi, self.setup))
+
+        def prepare() -> Ratios:
+            as_logged = map(self.cells.as_logged, range(len(self.setup.policies.policy)))
+            return Ratios.of(self.log, self.phi, self.setup, np.array(list(as_logged)))
+
+        return self.cache.fetch("ratios", Ratios, prepare)
 
     def policy_weights(self, problem: TDProblem) -> Floats | None:
         """Return what each row counts for under the problem's candidate, if it has one."""
         if problem.policy is None:
             return None
-        return self.ratios.weights(problem.policy, problem.fold)
+        weights = self.ratios.weights(problem.policy, problem.fold)
+        if self.rules and problem.fold is not None:
+            # Only the rows that the candidate follows were counted by fold.
+            return weights * (weights > SMALLEST_WEIGHT)
+        return weights
 
     def traces(self, trace: float, weights: Floats | None) -> Floats | float:
         """Return each transition's λ. Under a candidate, it is scaled by the next row's weight."""
@@ -180,7 +231,7 @@ class Rows:
     @property
     def is_held_out(self) -> Bools:
         """Whether each row belongs to the holdout."""
-        return self.log.held[self.log.episode]
+        return ~self.episodes_in("training")[self.log.episode]
 
     @property
     def is_set_aside(self) -> Bools:
@@ -190,9 +241,9 @@ class Rows:
     def episodes_in(self, subset: Subset) -> Bools:
         return self.episode_ranks <= rank_of(subset)
 
-    @cached_property
+    @property
     def episode_ranks(self) -> Ints:
-        return episode_ranks(self.log, self.options.seed)
+        return self.cells.ranks
 
     def by_row(self, per_transition: Floats) -> Floats:
         """Spread the transitions' values over the rows. A row that begins none gets 0."""

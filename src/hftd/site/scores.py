@@ -13,7 +13,7 @@ from typing import Annotated, Any
 import numpy as np
 from scipy import sparse
 
-from hftd.protocol.fields import Count, NamedRows, NonNegative, NumberByName, Shape, Square
+from hftd.protocol.fields import Count, NamedRows, NumberByName, Shape, Square
 from hftd.protocol.parts import ByName, Part
 from hftd.site.policies.ratios import FOLDS
 from hftd.site.problem import TDProblem
@@ -23,6 +23,9 @@ from hftd.td.features import from_basis, to_array
 from hftd.td.traces import traced_errors
 from hftd.td.transitions import Transitions
 from hftd.types import Floats, Ints
+
+# Centring divides by a site's episodes, which the last digits of a sum of counts would show.
+BLUR = 1e-7
 
 PerScore = Annotated[Floats, Shape("scores")]
 
@@ -44,7 +47,6 @@ class ValueModel:
 class ScoreSums(Part):
     """Either the episodes' Σ ssᵀ, or each named cluster's s and weight. The other is empty."""
 
-    weight: NonNegative
     episodes: Count
     squares: Annotated[Any, Square("scores")]
     by_cluster: Annotated[ByName, NamedRows("scores")]
@@ -136,6 +138,9 @@ class JointScores:
         self._clusters = cluster_count(rows)
         self._total = np.asarray(self._scores.T @ np.ones(self._clusters))
         self._shares = expected_shares(rows)
+        self._factor = small_sample_factor(self._clusters)
+        if rows.rules and rows.rules.hides_size:
+            self._factor *= 1 + BLUR * rows.secret_draws("blur").uniform(-1, 1)
 
     def sums(self) -> ScoreSums:
         rows = self.rows
@@ -145,7 +150,6 @@ class JointScores:
             row_weights = rows.weight * transitions.weight
             weights = np.bincount(named.codes[transitions.state], row_weights, self._clusters)
             return ScoreSums(
-                weight=rows.weight,
                 episodes=0,
                 squares=sparse.csr_array((len(total), len(total))),
                 by_cluster=ByName(named.levels, to_array(self._scores)),
@@ -157,9 +161,8 @@ class JointScores:
         squares = np.stack([total, partner]).T @ np.stack([partner, total])
         squares += to_array(self._scores.T @ self._scores)
         return ScoreSums(
-            weight=rows.weight,
             episodes=self._clusters,
-            squares=squares * small_sample_factor(self._clusters),
+            squares=squares * self._factor,
             by_cluster=ByName([], np.zeros((0, len(total)))),
             cluster_weights=ByName([], np.zeros(0)),
         )
@@ -171,8 +174,7 @@ class JointScores:
         squares = max(0.0, float(influences @ influences - centring))
         scores = self._scores if len(members) == self._clusters else self._scores[members]
         with_scores = scores.T @ influences - self._shares[members] @ influences * self._total
-        factor = small_sample_factor(self._clusters)
-        return factor * squares, factor * with_scores
+        return self._factor * squares, self._factor * with_scores
 
     def by_episode(self, sensitivity: Floats) -> Floats:
         """Return each episode's joint score times this vector."""

@@ -14,6 +14,7 @@ from hftd.protocol.fields import Count, Lengths, Positions, Shape, SomeRows, Squ
 from hftd.protocol.outlines import Extent
 from hftd.protocol.parts import Scattered
 from hftd.site.policies.actions import Actions
+from hftd.site.small_cells.coarsening import Coarsening
 from hftd.types import Floats, Ints
 
 PerFeature = Annotated[Floats, Shape("features")]
@@ -42,7 +43,10 @@ class Setup:
         score_length: The length of the scores of all models that one sandwich joins.
         trace: The λ with which rounds of training run.
         extent: In a secure study, how far sites fill up their sums to be alike.
-        group_levels: In a secure study, the groups that each site answers for, even without rows.
+        group_levels: In a study, the groups that each site answers for, even without rows.
+        coarsening: In a study, what keeps its cells large.
+        exposing: An earlier setup to which a site objected. The episodes that it exposed are
+            left out.
     """
 
     options: EvaluationOptions | FitOptions
@@ -58,6 +62,8 @@ class Setup:
     trace: float = 0.0
     extent: Extent = field(default_factory=Extent)
     group_levels: dict[str, list[str]] = field(default_factory=dict)
+    coarsening: Coarsening | None = None
+    exposing: "Setup | None" = None
 
     @property
     def chosen_design(self) -> Design:
@@ -76,6 +82,12 @@ class Setup:
         """The actions, for code that runs after an evaluation's first exchange."""
         assert self.actions is not None
         return self.actions
+
+    @property
+    def agreed_coarsening(self) -> Coarsening:
+        """The coarsening, for code that runs after a study's first exchange."""
+        assert self.coarsening is not None
+        return self.coarsening
 
     @property
     def in_block(self) -> Ints | slice:

@@ -8,7 +8,7 @@ from typing import Any
 from hftd.logs.site_log import SiteLog
 from hftd.protocol.messages import Message
 from hftd.protocol.parts import sum_of
-from hftd.protocol.query import Answer, Query
+from hftd.protocol.query import Answer, Content, Query, Refusal
 from hftd.site.rounds.local_steps import LocalTrainer
 from hftd.site.rounds.memory import SiteMemory
 from hftd.site.rows import Rows
@@ -49,6 +49,8 @@ class Site:
 
     def answers(self, queries: Sequence[Query[Any]]) -> list[Any]:
         """Return the parts for one exchange."""
+        for query in queries:
+            self._require_permitted(query)
         parts = [query.answer(self) for query in queries]
         for rows in self.batches:
             rows.end_exchange()
@@ -58,6 +60,19 @@ class Site:
         """Return those parts as messages."""
         pairs = zip(queries, self.answers(queries), strict=True)
         return [query.write_part(part) for query, part in pairs]
+
+    def _require_permitted(self, query: Query[Any]) -> None:
+        """In a study, a query waits for the guard unless it declares that it has no outcomes."""
+        for rows in self.batches:
+            if rows.rules is None:
+                continue
+            if query.shows_size and rows.rules.hides_size:
+                raise Refusal(
+                    "its size would follow from the totals, which its show_size does not allow. "
+                    "That is so with --weights sites, and in rounds without --local-steps"
+                )
+            if query.content not in (Content.COUNTS, Content.NAMES):
+                _ = rows.clearance
 
 
 class SumOverRows(Query[Answer], ABC):

@@ -10,14 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from hftd.protocol.fields import Count
-from hftd.site.episode_sets import pooled_sets
-from hftd.site.mean_return import EpisodeSteps, Returns, StepSums
+from hftd.site.mean_return import EpisodeSteps, Returns
 from hftd.site.period_returns import observed_returns
 from hftd.site.policies.ratios import FOLDS
 from hftd.site.rows import Rows
 from hftd.site.scores import ValueModel
 from hftd.site.setup import model_key
-from hftd.site.site import SumOverRows
 from hftd.types import Floats
 
 START_VALUE = "start_value"
@@ -91,27 +89,3 @@ def returns_of(
     if kind == MEAN_RETURN:
         return observed_returns(rows, by_step, stays_here)
     return OUTCOMES[kind](rows, model, by_step)
-
-
-@dataclass(frozen=True)
-class Outcomes(SumOverRows[dict[str, dict[str, StepSums]]]):
-    """Asks for the sums behind some mean returns, by set of episodes and then by statistic."""
-
-    models: list[ValueModel]
-    statistics: list[Statistic]
-    by_step: bool
-
-    def part(self, rows: Rows) -> dict[str, dict[str, StepSums]]:
-        models = {model.policy: model for model in self.models}
-        sets = pooled_sets(rows)
-        sums: dict[str, dict[str, StepSums]] = {label: {} for label in sets}
-        for statistic in self.statistics:
-            steps = returns_of(statistic.kind, rows, models[statistic.policy], self.by_step)
-            for label, members in sets.items():
-                sums[label][str(statistic)] = steps.sums(members, rows.smallest_cell)
-        return sums
-
-    def fault_in(self, part: dict[str, dict[str, StepSums]]) -> str | None:
-        wanted = set(map(str, self.statistics))
-        is_complete = all(sums.keys() == wanted for sums in part.values())
-        return None if is_complete else "it lacks the sums of a statistic"

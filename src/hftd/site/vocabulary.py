@@ -1,24 +1,28 @@
 """How a site writes its columns: the names of its levels, and its decimal marks."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
 
 from hftd.logs.columns import Labels
-from hftd.logs.policies import ACTION
+from hftd.logs.policies import ACTION, NO_ACTION
 from hftd.logs.vocabularies import COMPARED_LEVELS
 from hftd.protocol.fields import Count, Names
 from hftd.protocol.parts import Part
 from hftd.protocol.query import Content
-from hftd.site.episode_sets import reported_levels
-from hftd.site.policies.actions import written_actions
 from hftd.site.rows import Rows
 from hftd.site.site import SumOverRows
+from hftd.site.small_cells.rules import cell_sizes
+from hftd.types import Ints
 
 
-def _group_levels(rows: Rows) -> dict[str, list[str]]:
-    groups = rows.recorded.groups.items()
-    return {column: reported_levels(labels, rows.smallest_cell) for column, labels in groups}
+def _named(labels: Labels, episode: Ints, rows: Rows) -> list[str]:
+    """Return the levels that this site may name without knowing of the others."""
+    if rows.rule.min_cell == 1:
+        return labels.levels
+    is_common = cell_sizes(labels.codes, episode, len(labels.levels)) >= rows.rule.min_cell
+    return list(itertools.compress(labels.levels, is_common))
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,7 @@ class WritingSums(Part):
     """How the sites' cells are written.
 
     Attributes:
-        group_levels: The names that occur in each column of groups.
+        group_levels: The names that occur in each column of groups, outside a study.
         kept_apart: The columns whose levels are taken as they are written.
         decimal_points: How many sites read numbers with a point.
         decimal_commas: How many read some with a comma.
@@ -40,10 +44,9 @@ class WritingSums(Part):
     @classmethod
     def of(cls, rows: Rows) -> "WritingSums":
         writing = rows.recorded.writing
+        groups = {} if rows.rules else rows.recorded.groups
         return cls(
-            group_levels={
-                column: frozenset(levels) for column, levels in _group_levels(rows).items()
-            },
+            group_levels={column: frozenset(labels.levels) for column, labels in groups.items()},
             kept_apart=writing.kept_apart,
             decimal_points=int("." in writing.decimal_marks),
             decimal_commas=int("," in writing.decimal_marks),
@@ -79,15 +82,18 @@ class Vocabulary(SumOverRows[SiteWriting]):
 
     def part(self, rows: Rows) -> SiteWriting:
         log = rows.recorded
-        written = _group_levels(rows)
+        episodes = np.arange(log.episodes)
+        written = {name: _named(labels, episodes, rows) for name, labels in log.groups.items()}
         numeric = set()
         for name, values in log.columns.items():
             if isinstance(values, Labels):
-                written[name] = values.levels
+                written[name] = _named(values, log.episode, rows)
             elif not np.isnan(values).all():
                 numeric.add(name)
-        if policies := rows.options.policies:
-            written[policies.action] = sorted(written_actions(log).get(ACTION, ()))
+        if (policies := rows.options.policies) and isinstance(
+            taken := log.decisions[ACTION], Labels
+        ):
+            written[policies.action] = sorted(set(_named(taken, log.episode, rows)) - {NO_ACTION})
         levels = {column: frozenset(names[:COMPARED_LEVELS]) for column, names in written.items()}
         currencies = {column: frozenset([sign]) for column, sign in log.writing.currencies.items()}
         return SiteWriting(levels, frozenset(numeric), currencies, log.writing.uncertain_columns)

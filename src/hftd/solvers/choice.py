@@ -75,6 +75,14 @@ def choose_solver(options: FitOptions, design: Design, has_time_budget: bool) ->
     if not is_auto:
         remedy = f"That is the limit of --method {options.method}. Use --method {catalogue.AUTO}."
         limits.check("features", design.size, limits.SOLVED_FEATURES, remedy)
+    return named or (
+        RoundsSolver if may_train_in_rounds(options, has_time_budget) else DirectSolver
+    )
+
+
+def may_train_in_rounds(options: FitOptions, has_time_budget: bool) -> bool:
+    """Tell whether a narrow model is trained in rounds of local steps."""
+    is_auto = options.method == catalogue.AUTO
     wants_rounds = not is_auto or has_time_budget or options.shapes_local_steps
     # The difference between two policies needs both models as exact as they can be.
-    return named or (RoundsSolver if wants_rounds and not options.policies else DirectSolver)
+    return wants_rounds and options.method not in SOLVERS and not options.policies

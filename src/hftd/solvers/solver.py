@@ -125,10 +125,12 @@ class Solver(ABC):
     Attributes:
         method: The `--method` that chooses it, and that results show.
         remedy: What to do if it has not converged.
+        steps_by_size: Whether its sums weigh each site by its own number of rows.
     """
 
     method: str
     remedy: ClassVar[str] = "Allow more --rounds."
+    steps_by_size: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

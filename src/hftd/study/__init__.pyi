@@ -1,3 +1,4 @@
+from .enrolment import enrol as enrol
 from .enrolment import init as init
 from .joining import join as join
 from .own_keys import keygen as keygen

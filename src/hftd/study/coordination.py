@@ -4,14 +4,12 @@
 """
 
 import json
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from hftd.errors import HftdError
 from hftd.options.fit import FitOptions
-from hftd.protocol.sites import Regroup
 from hftd.storage.checkpoints import Checkpoint
 from hftd.storage.folders import Folder, Origin
 from hftd.storage.jobs import Resources
@@ -40,12 +38,15 @@ class Handover:
         with Path(self.events).open("a") as events:
             events.write(json.dumps(event) + "\n")
 
+    def tell(self, text: str) -> None:
+        self.report(text=text)
+
 
 def coordinate_study(link: Link, handover: Handover) -> None:
     """Finish the result folder, whose lock `serve` holds, or report why that cannot be."""
     study = StudySettings.checked(handover.study)
     kind = MaskedSites if study.secure else RemoteSites
-    sites = kind(link, study, tell=lambda text: handover.report(text=text))
+    sites = kind(link, study, handover.tell)
     resources = Resources(progress=lambda done, total: handover.report(progress=done / total))
     outcomes: list[Outcome[Any]] = []
 
@@ -66,6 +67,4 @@ def coordinate_study(link: Link, handover: Handover) -> None:
 def _run(sites: RemoteSites, options: FitOptions, resources: Resources) -> Outcome[Any]:
     # A checkpoint is of no use to other sites or other data, which then start afresh.
     resources = replace(resources, checkpoint=Checkpoint(resources.checkpoint.path, forgiving=True))
-    while True:
-        with suppress(Regroup):
-            return task_for(options).run(sites, options, resources, sites.study.time_budget)
+    return task_for(options).run(sites, options, resources, sites.study.time_budget)

@@ -1,39 +1,43 @@
-"""`init`: a study's folder, with a part for the coordinator and one to hand to each site."""
+"""`init` and `enrol`: a study's folder, with a part to hand to each site."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Unpack
 
-from hftd.errors import InputError
+from hftd.errors import InputError, suggestion
 from hftd.options.keywords import EvaluationKeywords
-from hftd.settings.table import toml_bytes
+from hftd.settings.table import read_toml, toml_bytes
 from hftd.storage.files import PRIVATE, require_unused, write_atomically
 from hftd.study.flower.processes import LOOPBACK, require_flower
 from hftd.study.gateway import Gateway
+from hftd.study.keys import HOW_TO_MAKE, certificates, public_pem
 from hftd.study.own_keys import PublicKeys
 from hftd.study.settings import (
     DEFAULT_DEADLINE,
+    DEFAULT_MIN_CELL,
+    DEFAULT_MIN_EPISODES,
     DEFAULT_PORT,
     DEFAULT_WAIT,
-    DRAFTED_MIN_CELL,
-    FEWEST_SECURE_SITES,
     PLAN_FILE,
+    PUBLIC_KEY_FILE,
     SITE_FILE,
     STUDY_FILE,
     SiteSettings,
     StudySettings,
 )
 from hftd.tasks.configuration import fit_options
-from hftd.types import PathLike
+from hftd.types import Json, PathLike
 
 _SITE_HEADER = b"""\
 # This site's own settings. The coordinator cannot change them; read them before you join.
-# columns: all that may be read.  min_episodes: below this, the site refuses to answer.
-# cluster_sums: whether sums per value of a --cluster column may leave the site.
-# recode: the cells that are read as others. The study's own list does not count here.
-# min_cell: levels, bins and the like with fewer episodes are pooled or withheld.
-# secure: sums leave only under masks.  share_results: our own row leaves even then.
+# columns: all that may be read.  recode: the cells that are read as others.
+# min_episodes: below this, the site refuses to answer.
+# min_cell: no sum of outcomes or features rests on fewer episodes.
+# secure: sums leave only under masks. If false, the coordinator may see this site's own.
+# own_levels: totals may be of a level that fewer than three sites hold.
+# show_size: totals may show this site's size.  cluster_sums: sums by cluster may leave.
+# share_results: our own row goes to the coordinator.
 # roster: the sites that we mask with.  fewer_sites: we also mask with only some of them.
 # To see what would leave, run: hftd study preview THIS_FOLDER OUR_LOG
 """
@@ -46,12 +50,12 @@ def init(
     public_keys: Mapping[str, PathLike] | None = None,
     address: str | None = None,
     port: int = DEFAULT_PORT,
-    quorum: int | None = None,
     deadline: float = DEFAULT_DEADLINE,
     wait: float = DEFAULT_WAIT,
     time_budget: float | None = None,
-    secure: bool = False,
-    min_cell: int = DRAFTED_MIN_CELL,
+    secure: bool = True,
+    min_cell: int = DEFAULT_MIN_CELL,
+    min_episodes: int = DEFAULT_MIN_EPISODES,
     config: PathLike | None = None,
     **options: Unpack[EvaluationKeywords],
 ) -> dict[str, Path]:
@@ -59,43 +63,44 @@ def init(
 
     Args:
         folder: A new or empty folder.
-        sites: Sites without keys of their own. One is made for each, which you then know.
+        sites: Sites whose public keys are yet to come. `enrol` adds them.
         public_keys: By site, the file that it has made with `keygen`.
         address: The host and port at which other machines reach this one, through nginx.
         port: Flower's own port, on loopback.
-        quorum: The sites needed in an exchange; by default over half, or all if `secure`.
-        deadline: The seconds that an exchange waits for a site.
-        wait: The seconds that the start waits for all sites.
+        deadline: The seconds that an exchange waits for a site, before it asks again.
+        wait: The seconds that the study waits for a site to join or to come back.
         time_budget: The seconds in which each site takes as many local steps as it manages.
         secure: Whether sites mask their sums, so that the coordinator learns totals alone. It
-            is recommended, and needs three or more sites.
-        min_cell: For the drafts of `site.toml`: cells of fewer episodes are pooled or withheld.
+            needs three or more sites. Without it, each site must set `secure = false` itself.
+        min_cell: For the drafts of `site.toml`: no sum rests on fewer episodes.
+        min_episodes: Likewise: a site with fewer refuses.
         config: A TOML file with the options of a fit. Keywords override it.
         **options: The options of a fit or an evaluation.
 
     Returns:
-        By site, the folder to hand to it.
+        By site, the folder to hand to it. Nothing in it is secret.
 
     Examples:
+        >>> keys = {site: hftd.study.keygen(site) for site in ["north", "south", "west"]}
         >>> config = hftd.example() / "flights.toml"
-        >>> folders = hftd.study.init("study", ["north", "south"], config=config)
+        >>> folders = hftd.study.init("study", public_keys=keys, config=config)
         >>> sorted(path.name for path in folders["north"].iterdir())
-        ['ca.crt', 'fit.toml', 'site.key', 'site.toml']
+        ['ca.crt', 'fit.toml', 'site.toml']
     """
     require_flower()
     place = Path(folder)
     fit, _ = fit_options(config, options)
     require_unused(place)
-    public, private = _site_keys(sites, public_keys or {})
-    usual_quorum = len(public) if secure else len(public) // 2 + 1
+    public = dict.fromkeys(sites, PublicKeys("")) | _read_keys(public_keys or {}, secure)
+    if not public:
+        raise InputError("Name the study's sites, with --public-key SITE=FILE or --sites A,B,C.")
     values = {
         "port": port,
-        "quorum": usual_quorum if quorum is None else quorum,
         "deadline": deadline,
         "wait": wait,
         "time_budget": time_budget,
         "secure": secure,
-        "sites": {name: keys.node for name, keys in public.items()},
+        "sites": _distinct({name: keys.node for name, keys in public.items()}),
         "fit": fit.as_json(),
     }
     study = StudySettings.checked(values)
@@ -105,67 +110,90 @@ def init(
         "columns": fit.site_file_columns,
         "recode": fit.recode,
         "min_cell": min_cell,
-        "secure": secure,
+        "min_episodes": min_episodes,
         "roster": {name: keys.mask for name, keys in public.items()} if secure else {},
     }
     drafts = {name: SiteSettings.checked({"name": name, **draft}) for name in public}
-
     authority = _write_certificates(place, gateway)
     if gateway:
         write_atomically(place / "nginx.conf", gateway.configuration())
-    folders = {name: place / "sites" / slug for name, slug in _slugs(list(public)).items()}
+    folders = _site_folders(place, study)
     for name, site_folder in folders.items():
-        settings = drafts[name]
-        write_atomically(site_folder / SITE_FILE, _SITE_HEADER + toml_bytes(settings.as_json()))
+        write_site_file(site_folder, drafts[name].as_json())
         write_atomically(site_folder / PLAN_FILE, toml_bytes(fit.as_json()))
         write_atomically(site_folder / "ca.crt", authority)
-        if name in private:
-            write_atomically(site_folder / settings.key, private[name], PRIVATE)
     write_atomically(place / STUDY_FILE, toml_bytes(study.as_json()))
     return folders
 
 
-def advice(folder: Path) -> Iterator[str]:
-    """Yield advice on what the coordinator of this study would see of single sites."""
-    study = StudySettings.read(folder)
-    fit, _ = fit_options(None, study.fit)
-    if len(study.sites) >= FEWEST_SECURE_SITES and not study.secure:
-        yield (
-            f"With {len(study.sites)} sites, we recommend --secure: the coordinator then learns "
-            "totals alone. As it is, the coordinator sees each site's sums."
-        )
-    if study.secure and fit.site and fit.site in (*fit.feature_columns, *fit.by, fit.cluster):
-        yield (
-            f"Warning: the study has sums by '{fit.site}', and each of those is one site's own, "
-            "despite the masks. Leave that column out, or tell the sites."
-        )
+def enrol(folder: PathLike, public_keys: Mapping[str, PathLike] | None = None) -> dict[str, Path]:
+    """Add the public keys that sites have sent since `init`, to the study and to each roster.
+
+    Args:
+        folder: The study's folder.
+        public_keys: By site, the file that it has made with `keygen`. A `site.key.pub` that lies
+            in a site's folder within the study's needs no mention.
+
+    Returns:
+        By site, the folder to hand to it.
+
+    Examples:
+        >>> config = hftd.example() / "flights.toml"
+        >>> sites = list(hftd.study.init("study", ["north", "south", "west"], config=config))
+        >>> folders = hftd.study.enrol("study", {site: hftd.study.keygen(site) for site in sites})
+        >>> folders["north"].as_posix()
+        'study/sites/north'
+    """
+    require_flower()
+    place = Path(folder)
+    study = StudySettings.read(place)
+    folders = _site_folders(place, study)
+    files: dict[str, PathLike] = {
+        name: path for name in folders if (path := folders[name] / PUBLIC_KEY_FILE).exists()
+    }
+    files |= public_keys or {}
+    if unknown := sorted(files.keys() - folders.keys()):
+        raise InputError(f"The study has no site '{unknown[0]}'. {suggestion(unknown[0], folders)}")
+    if not files:
+        raise InputError("Name the sites' keys, with --public-key SITE=FILE.")
+    public = _read_keys(files, study.secure)
+    nodes = _distinct(study.sites | {name: keys.node for name, keys in public.items()})
+    roster = {name: keys.mask for name, keys in public.items() if study.secure}
+    for site_folder in folders.values():
+        draft = read_toml(site_folder / SITE_FILE)
+        write_site_file(site_folder, draft | {"roster": draft.get("roster", {}) | roster})
+    write_atomically(place / STUDY_FILE, toml_bytes(study.as_json() | {"sites": nodes}))
+    return folders
 
 
-def _site_keys(
-    sites: Sequence[str], public_keys: Mapping[str, PathLike]
-) -> tuple[dict[str, PublicKeys], dict[str, bytes]]:
-    """Every site's public key, and the private keys that were made here."""
-    from hftd.study import keys
+def write_site_file(site_folder: Path, settings: Json) -> None:
+    write_atomically(site_folder / SITE_FILE, _SITE_HEADER + toml_bytes(settings))
 
-    public = {name: PublicKeys.read(Path(path)) for name, path in public_keys.items()}
-    private: dict[str, bytes] = {}
-    for name in sites:
-        if name not in public:
-            private[name], node = keys.new_site_key()
-            public[name] = PublicKeys(node)
-    if not public:
-        raise InputError("Name the study's sites, with --public-key SITE=FILE or --sites A,B,C.")
-    if len({keys.public_pem(name, pair.node) for name, pair in public.items()}) < len(public):
+
+def _read_keys(files: Mapping[str, PathLike], secure: bool) -> dict[str, PublicKeys]:
+    public = {name: PublicKeys.read(Path(path)) for name, path in files.items()}
+    for name, keys in public.items():
+        public_pem(name, keys.node)
+        if secure and not keys.mask:
+            raise InputError(f"{files[name]} has no key for masks. {HOW_TO_MAKE}")
+    return public
+
+
+def _distinct(nodes: dict[str, str]) -> dict[str, str]:
+    given = [public_pem(name, key) for name, key in nodes.items() if key]
+    if len(set(given)) < len(given):
         raise InputError("Two sites have the same public key. Each needs its own.")
-    return public, private
+    return nodes
+
+
+def _site_folders(place: Path, study: StudySettings) -> dict[str, Path]:
+    return {name: place / "sites" / slug for name, slug in _slugs(list(study.sites)).items()}
 
 
 def _write_certificates(place: Path, gateway: Gateway | None) -> bytes:
     """Returns the authority's certificate, which sites need too."""
-    from hftd.study import keys
-
     hosts = [LOOPBACK, "localhost", *([gateway.host] if gateway else [])]
-    authority, certificate, key = keys.certificates(hosts)
+    authority, certificate, key = certificates(hosts)
     write_atomically(place / "certificates/ca.crt", authority)
     write_atomically(place / "certificates/server.crt", certificate)
     write_atomically(place / "certificates/server.key", key, PRIVATE)

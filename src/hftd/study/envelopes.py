@@ -9,7 +9,7 @@ from hftd.protocol.messages import Message, text_and_arrays
 from hftd.storage.files import digest
 
 # The coordinator and its sites must speak the same version.
-PROTOCOL = 8
+PROTOCOL = 9
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Masking:
     Attributes:
         study: Names the study.
         sites: The roster's names.
-        roster: Their keys. The first exchange has none: sites then send theirs, and no numbers.
+        roster: Their keys. The first exchange has none: sites then send theirs, and only names.
         exchange: Counts the masked exchanges since that one.
         blanks: For each query, an outline with room for all sites' sums, if those have differed.
     """
@@ -70,12 +70,14 @@ class Reply:
         parts: One for each query, or none if the site could not answer. In a secure study, sums
             are outlines, and what the site keeps to itself is None.
         refused: Why the site would not answer, if so. It says nothing of the rows.
+        objects: Whether that refusal is an `Objection`.
         peer: The site's key, in the first exchange of a secure study.
         masked: The numbers for its outlines, in the later ones.
     """
 
     parts: list[Any] = field(default_factory=list)
     refused: str | None = None
+    objects: bool = False
     peer: Peer | None = None
     masked: Masked | None = None
 

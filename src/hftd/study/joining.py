@@ -18,17 +18,21 @@ def join(
     folder: PathLike,
     data: PathLike | None = None,
     *,
+    fingerprint: str | None = None,
     key: PathLike | None = None,
     tell: Callable[[str], None] | None = None,
 ) -> Path:
     """Take part in a study as a site, until it is over.
 
-    It waits for a coordinator that has not started yet, and for one that restarts. In the end,
-    the shared model and the site's own results are in `result`, within the site's folder.
+    The site answers only the plan that it last previewed. It waits for a coordinator that has not
+    started yet, and for one that restarts. In the end, the shared model and the site's own
+    results are in `result`, within the site's folder.
 
     Args:
         folder: The site's folder, with its keys and what the coordinator has sent.
         data: The site's log, unless `site.toml` names it.
+        fingerprint: That of the roster, once you have compared it with the other sites. A secure
+            study needs it the first time. `preview` shows it.
         key: The site's own private key, if it is not the one in the folder.
         tell: Hears what happens, a sentence at a time.
 
@@ -36,19 +40,24 @@ def join(
         The path of the record of all that the site has sent.
 
     Raises:
+        InputError: The plan has not been previewed, or the fingerprint not confirmed.
         HftdError: The coordinator refuses the key, or cannot be trusted or reached.
 
     Examples:
         >>> from concurrent.futures import ThreadPoolExecutor
         >>> import polars as pl
         >>> pl.DataFrame({"stay": range(20), "age": [40, 60] * 10, "cost": 3}).write_csv("log.csv")
-        >>> folders = hftd.study.init(
-        ...     "study", ["north"], port=9193, method="lstd",
+        >>> north = hftd.study.init(
+        ...     "study", ["north"], port=9193, secure=False, method="lstd",
         ...     episode="stay", reward="cost", features=["age"], gamma=1, ends="terminal",
-        ... )
+        ... )["north"]
+        >>> _ = hftd.study.enrol("study", {"north": hftd.study.keygen(north)})
+        >>> rules = north / "site.toml"  # A site alone has to do without masks.
+        >>> _ = rules.write_text(rules.read_text().replace("secure = true", "secure = false"))
+        >>> _ = hftd.study.preview(north, "log.csv")
         >>> with ThreadPoolExecutor() as background:
         ...     coordinator = background.submit(hftd.study.serve, "study")
-        ...     record = hftd.study.join(folders["north"], "log.csv")
+        ...     record = hftd.study.join(north, "log.csv")
         >>> record.name
         'sent.jsonl'
     """
@@ -57,18 +66,17 @@ def join(
     from hftd.site.systems.sparse_operator import compile_kernels
     from hftd.study.flower.supernode import SuperNode
     from hftd.study.record import RECORD
-    from hftd.study.rosters import about_roster
 
     place = Path(folder).resolve()
     tell = tell or (lambda _: None)
     settings = _settings(place, data, key)
+    _require_consent(place, settings, fingerprint)
+    _check_log(settings)
     state = SiteState(place)
     with locked(place):
         state.begin(settings)
         columns = ", ".join(settings.columns)
         tell(f"Site '{settings.name}' offers the columns {columns} of {settings.data}.")
-        if settings.roster:
-            tell(about_roster(settings.roster))
         # Now, so that the first round does not miss its deadline.
         compile_steppers()
         compile_kernels()
@@ -87,28 +95,51 @@ def join(
 
 def _settings(place: Path, data: PathLike | None, key: PathLike | None) -> SiteSettings:
     """Return the settings with absolute paths, and checked as far as that can be done alone."""
-    from hftd.logs.sheets import Wanted
-    from hftd.logs.sources import read_sheets, require_rows
     from hftd.protocol.masks import public_key
-    from hftd.study.keys import check_private_key
+    from hftd.study.keys import HOW_TO_MAKE, check_private_key
     from hftd.study.own_keys import own_key, path_beside
 
     settings = SiteSettings.read(place, data)
     host_and_port(settings.coordinator)
     private = Path(key).resolve() if key else place / settings.key
-    # The study's own options may settle a doubtful row, so none is refused yet.
-    wanted = Wanted(settings.columns)
-    require_rows(read_sheets(Path(str(settings.data)), wanted, settings, lambda doubt: None))
     read_bytes(place / "ca.crt")
+    if not private.exists():
+        raise InputError(f"There is no private key at {private}. {HOW_TO_MAKE}")
     check_private_key(str(private), read_bytes(private))
     for path in filter(Path.exists, (private, path_beside(private))):
         if path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
             raise InputError(f"Other users can read the private key {path}. Run chmod 600 on it.")
-    if enrolled := settings.roster.get(settings.name):
-        read_bytes(path_beside(private))
-        if public_key(own_key(private)) != enrolled:
-            raise InputError(
-                f"The roster in {SITE_FILE} has another key for '{settings.name}' than "
-                f"{path_beside(private)}. Send the coordinator this site's public keys again."
-            )
+    enrolled = settings.roster.get(settings.name)
+    if enrolled and public_key(own_key(private)) != enrolled:
+        raise InputError(
+            f"The roster in {SITE_FILE} has another key for '{settings.name}' than "
+            f"{path_beside(private)}. Send the coordinator this site's public keys again."
+        )
     return settings.model_copy(update={"key": str(private)})
+
+
+def _require_consent(place: Path, settings: SiteSettings, fingerprint: str | None) -> None:
+    from hftd.study.plans import PREVIEWED_FILE
+    from hftd.study.rosters import Roster
+
+    if not (place / PREVIEWED_FILE).exists():
+        raise InputError(
+            "A site answers only the plan that it has previewed. Run this first: "
+            + shlex.join(["hftd", "study", "preview", str(place), str(settings.data)])
+        )
+    if settings.roster:
+        Roster(place, settings).confirm(fingerprint)
+    elif settings.secure:
+        raise InputError(
+            "This study has no masks, so the coordinator would see this site's own sums. To allow "
+            f"that, set secure = false in {place / SITE_FILE}."
+        )
+
+
+def _check_log(settings: SiteSettings) -> None:
+    from hftd.logs.sheets import Wanted
+    from hftd.logs.sources import read_sheets, require_rows
+
+    # The study's own options may settle a doubtful row, so none is refused yet.
+    wanted = Wanted(settings.columns)
+    require_rows(read_sheets(Path(str(settings.data)), wanted, settings, lambda doubt: None))

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from hftd.errors import InputError
 from hftd.storage.files import PRIVATE, write_atomically
 from hftd.study.flower.processes import require_flower
-from hftd.study.settings import KEY_FILE
+from hftd.study.settings import KEY_FILE, PUBLIC_KEY_FILE
 from hftd.text.decoding import read_bytes, read_text
 from hftd.types import PathLike
 
@@ -44,7 +44,7 @@ def keygen(folder: PathLike) -> Path:
         folder: The site's folder. It is made if need be, and must not have keys yet.
 
     Returns:
-        The file with the public keys, to send to the coordinator for `init`.
+        The file with the public keys, to send to the coordinator for `init` or `enrol`.
 
     Examples:
         >>> public = hftd.study.keygen("north")
@@ -56,14 +56,18 @@ def keygen(folder: PathLike) -> Path:
     from hftd.study import keys
 
     private = Path(folder) / KEY_FILE
-    public = private.with_name(f"{KEY_FILE}.pub")
+    public = private.with_name(PUBLIC_KEY_FILE)
     for path in (private, path_beside(private), public):
         if path.exists():
             raise InputError(f"{path} already exists. For new keys, choose another folder.")
     secret, node = keys.new_site_key()
     write_atomically(private, secret, PRIVATE)
-    mask = public_key(own_key(private))
-    write_atomically(public, PublicKeys(node, mask).as_bytes())
+    for_masks = X25519PrivateKey.generate()
+    pem = for_masks.private_bytes(
+        formats.Encoding.PEM, formats.PrivateFormat.PKCS8, formats.NoEncryption()
+    )
+    write_atomically(path_beside(private), pem, PRIVATE)
+    write_atomically(public, PublicKeys(node, public_key(for_masks)).as_bytes())
     return public
 
 
@@ -72,13 +76,8 @@ def path_beside(site_key: Path) -> Path:
 
 
 def own_key(site_key: Path) -> X25519PrivateKey:
-    """It is made if there is none yet."""
+    """Return the site's private key for masks."""
     path = path_beside(site_key)
-    if not path.exists():
-        pem = X25519PrivateKey.generate().private_bytes(
-            formats.Encoding.PEM, formats.PrivateFormat.PKCS8, formats.NoEncryption()
-        )
-        write_atomically(path, pem, PRIVATE)
     try:
         key = formats.load_pem_private_key(read_bytes(path), None)
     except (ValueError, TypeError):

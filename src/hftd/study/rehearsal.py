@@ -15,14 +15,25 @@ from hftd.logs.account import Account
 from hftd.options.fit import FitOptions
 from hftd.options.keywords import EvaluationKeywords
 from hftd.options.log_format import log_format
+from hftd.protocol.masks import fingerprint
 from hftd.runtime.threads import available_threads
 from hftd.settings.table import read_toml, toml_bytes
+from hftd.solvers.choice import may_train_in_rounds
 from hftd.storage.files import write_atomically
 from hftd.storage.folders import require_new
-from hftd.study.enrolment import init
+from hftd.study.enrolment import enrol, init
 from hftd.study.flower.processes import Child, free_port, require_flower
+from hftd.study.own_keys import keygen
+from hftd.study.plans import note_as_previewed
+from hftd.study.rosters import Roster
 from hftd.study.serving import POLL_SECONDS, serve
-from hftd.study.settings import SITE_FILE, STUDY_FILE
+from hftd.study.settings import (
+    DEFAULT_MIN_CELL,
+    DEFAULT_MIN_EPISODES,
+    SITE_FILE,
+    STUDY_FILE,
+    SiteSettings,
+)
 from hftd.study.site_state import SiteState
 from hftd.tasks.configuration import fit_options
 from hftd.tasks.log_task import with_account
@@ -41,8 +52,10 @@ def rehearse(
     *,
     config: PathLike | None = None,
     time_budget: float | None = None,
-    secure: bool = False,
-    min_cell: int = 1,
+    secure: bool = True,
+    min_cell: int = DEFAULT_MIN_CELL,
+    min_episodes: int = DEFAULT_MIN_EPISODES,
+    own_levels: bool = False,
     out: PathLike | None = None,
     progress: Progress | None = None,
     tell: Callable[[str], None] | None = None,
@@ -50,12 +63,17 @@ def rehearse(
 ) -> Any:
     """Run a whole study on this machine. Each site is a process that has only its own rows.
 
+    The sites have the settings that `init` drafts. Where those would refuse the plan outright,
+    such as one with clusters, they allow it, and `tell` hears what real sites would have to set.
+
     Args:
         data: The logs of all sites, as for `hftd.fit`.
         config: A TOML file with the options of a fit. Keywords override it.
         time_budget: The seconds in which each site takes as many local steps as it manages.
         secure: Whether sites mask their sums. The result then has no rows of sites.
-        min_cell: Each site pools or withholds cells of fewer episodes.
+        min_cell: No sum of outcomes or features rests on fewer episodes.
+        min_episodes: A site with fewer refuses.
+        own_levels: Whether the sites allow totals for a level that fewer than three of them hold.
         out: A new folder for the result.
         progress: Called with how much is done, and of how much.
         tell: Hears what happens, a sentence at a time.
@@ -66,9 +84,9 @@ def rehearse(
 
     Examples:
         >>> import polars as pl
-        >>> log = pl.DataFrame({"stay": [1, 2, 3], "ward": ["a", "a", "b"], "cost": [2, 4, 9]})
+        >>> log = pl.DataFrame({"stay": range(10), "ward": ["a", "b"] * 5, "cost": [2, 8] * 5})
         >>> result = hftd.study.rehearse(
-        ...     {"north": log}, method="lstd",
+        ...     {"north": log}, secure=False,
         ...     episode="stay", reward="cost", features=["ward"], gamma=1, ends="terminal",
         ... )
         >>> round(result.start_value, 6)
@@ -85,14 +103,22 @@ def rehearse(
 
     patience = SECONDS_PER_SITE * (len(names) + 1) + (time_budget or 0)
     keywords: Json = {"deadline": patience, "wait": patience, "time_budget": time_budget}
-    keywords |= {"secure": secure, "min_cell": min_cell, **settings.as_json()}
+    keywords |= {"secure": secure, "min_cell": min_cell, "min_episodes": min_episodes}
+    consent = _needed_consent(settings, secure, time_budget)
     with tempfile.TemporaryDirectory(prefix="hftd-study-", ignore_cleanup_errors=True) as scratch:
         study = Path(scratch) / "study"
-        folders = init(study, names, port=free_port(), quorum=len(names), **keywords)
+        folders = init(study, names, port=free_port(), **keywords, **settings.as_json())
+        enrol(study, {name: keygen(folder) for name, folder in folders.items()})
+        if consent and tell:
+            tell(f"Real sites would have to set this in their {SITE_FILE}: {_as_keys(consent)}.")
         at_once = SITES_PER_CORE * available_threads()
         _amend(study / STUDY_FILE, {"at_once": at_once})
         for name, folder in folders.items():
-            _give_rows(rows[name], folder)
+            reading = rows[name].write(folder / "log")
+            _amend(
+                folder / SITE_FILE, reading | consent | {"data": "log", "own_levels": own_levels}
+            )
+            _agree(folder, settings)
         result = _serve_with_sites(study, folders, at_once, progress, tell)
     result = with_account(result, account)
     if out is not None:
@@ -120,10 +146,28 @@ def _rows_by_site(
     return options, shares(files, log_format(options), [log.name for log in logs]), account
 
 
-def _give_rows(rows: "SiteShare", folder: Path) -> None:
-    """Give a site a folder with its own rows, and settings that allow everything."""
-    reading = rows.write(folder / "log")
-    _amend(folder / SITE_FILE, reading | {"data": "log", "min_episodes": 1, "cluster_sums": True})
+def _needed_consent(options: FitOptions, secure: bool, time_budget: float | None) -> Json:
+    """Return the settings without which a site would refuse this plan."""
+    steps_by_size = (
+        may_train_in_rounds(options, time_budget is not None) and not options.local_steps
+    )
+    consent: Json = {} if secure else {"secure": False}
+    if secure and (steps_by_size or options.weights == "sites"):
+        consent["show_size"] = True
+    if options.cluster:
+        consent["cluster_sums"] = True
+    return consent
+
+
+def _as_keys(settings: Json) -> str:
+    return ", ".join(toml_bytes(settings).decode().splitlines())
+
+
+def _agree(folder: Path, options: FitOptions) -> None:
+    """Do what a site's operator does by `preview` and `--fingerprint`."""
+    note_as_previewed(folder, options)
+    if (roster := Roster(folder, SiteSettings.read(folder, None))).keys:
+        roster.confirm(fingerprint(roster.keys))
 
 
 def _amend(path: Path, changes: Json) -> None:

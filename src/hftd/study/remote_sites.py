@@ -1,34 +1,46 @@
-"""The sites of a study as the coordinator sees them: late, silent or faulty."""
+"""The sites of a study as the coordinator sees them: each is waited for, and none is left out."""
 
 import statistics
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, Protocol
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
 
 from hftd.errors import HftdError, listing
 from hftd.protocol.messages import MalformedError, Message, from_message, to_message
-from hftd.protocol.query import Query
-from hftd.protocol.sites import Announcement, Batches, Regroup, Sites
+from hftd.protocol.query import Objection, Query
+from hftd.protocol.sites import Announcement, Batches, Sites
 from hftd.study.envelopes import Masking, Reply, Request, message_digest
 from hftd.study.settings import StudySettings
 from hftd.text.escaping import printable
 from hftd.types import Json
 
 POLL_SECONDS = 0.2
-# A site that fails this often before training, or stalls a wide fit, is not waited for again.
-CHANCES = 2
+# A site whose reply is of no use so often stops the study.
+ATTEMPTS = 3
+MOST_NAMED = 30
+NOT_CONNECTED = "it is not connected"
+
+Queries = Sequence[Query[Any]]
+Read = TypeVar("Read")
 
 
 @dataclass(frozen=True)
 class Delivery:
-    """One exchange: by site, its reply or else why there is none, and the bytes both ways."""
+    """What came of sending some requests.
+
+    Attributes:
+        replies: By site.
+        failures: Why each other site has none.
+        size: The bytes both ways.
+        hopeless: The failures that waiting would not mend.
+    """
 
     replies: dict[str, Message]
     failures: dict[str, str]
     size: int
+    hopeless: set[str] = field(default_factory=set)
 
 
 class Link(Protocol):
@@ -41,42 +53,30 @@ class Link(Protocol):
         """Send each site its request, and wait so long for the replies."""
 
 
-class LeftOut(Exception):
-    """A site's reply cannot be counted."""
+class NoAnswer(Exception):
+    """A site's reply is missing or of no use. If that `is_final`, asking again would not help."""
 
-    def __init__(self, reason: str, is_refusal: bool = False) -> None:
+    def __init__(self, reason: str, is_final: bool = False) -> None:
         self.reason = reason
-        self.is_refusal = is_refusal
+        self.is_final = is_final
 
 
 class RemoteSites(Sites):
+    in_study = True
+
     def __init__(self, link: Link, study: StudySettings, tell: Callable[[str], None]) -> None:
         super().__init__()
         self.link = link
         self.study = study
         self.tell = tell
-        self._enrolled = sorted(study.sites)
-        self._waits_until = time.monotonic() + study.wait
-        self._faults: Counter[tuple[str, str]] = Counter()
-        self._lost_chances: Counter[str] = Counter()
         self._setup: Message = None
         self._setup_key = ""
         self._have_setup: set[str] = set()
         self._undelivered_memories: dict[str, Any] = {}
-        self._training_has_begun = False
+        self._carried_bytes = 0
         self._in_round = False
         self._round_seconds: list[float] = []
         self._round_bytes: list[float] = []
-
-    @property
-    def problems(self) -> list[str]:
-        problems = [
-            f"Site '{name}' was left out of {count} exchange(s): {reason}."
-            for (name, reason), count in self._faults.items()
-        ]
-        heard_of = {*self.members, *(name for name, _ in self._faults)}
-        absent = [name for name in self._enrolled if name not in heard_of]
-        return problems + [f"Site '{name}' never joined." for name in absent]
 
     def measurements(self) -> Json:
         """What kind of study it was, and medians over the exchanges of training."""
@@ -90,17 +90,19 @@ class RemoteSites(Sites):
         }
 
     def gather(self) -> None:
-        while (
-            len(self.link.online()) < len(self._enrolled) and time.monotonic() < self._waits_until
-        ):
+        self.members = sorted(self.study.sites)
+        until = time.monotonic() + self.study.wait
+        named: set[str] = set()
+        while absent := set(self.members).difference(self.link.online()):
+            if time.monotonic() > until:
+                raise _stopped(dict.fromkeys(sorted(absent), NoAnswer(NOT_CONNECTED)))
+            if absent != named:
+                self.tell(
+                    f"Waiting for these sites to join: {listing(sorted(absent), MOST_NAMED)}."
+                )
+                named = absent
             time.sleep(POLL_SECONDS)
-        self.members = self._welcome()
-        self._training_has_begun = False
-        self._undelivered_memories.clear()
-        absent = [name for name in self._enrolled if name not in self.members]
-        reasons = dict.fromkeys(absent, "it is not connected, or keeps failing")
-        self._require_quorum(len(self.members), self.study.quorum, reasons)
-        self.tell(f"Starting with {len(self.members)} of {len(self._enrolled)} sites.")
+        self.tell("All sites have joined.")
 
     def announce(self, setup: Announcement) -> None:
         super().announce(setup)
@@ -110,10 +112,6 @@ class RemoteSites(Sites):
         self._in_round = False
 
     def begin_round(self) -> None:
-        if late := [name for name in self._welcome() if name not in self.members]:
-            self.tell(f"Site '{late[0]}' has come late, so the study starts again with it.")
-            raise Regroup
-        self._training_has_begun = True
         self._in_round = True
 
     def memories(self) -> dict[str, Any]:
@@ -124,49 +122,76 @@ class RemoteSites(Sites):
         self._undelivered_memories = dict(memories)
 
     def say_goodbye(self, results: Mapping[str, Message]) -> None:
-        """Tell the sites that the study is over. `results` has a message for each member."""
+        """Tell the sites that the study is over. `results` has a message for each."""
         requests = {
-            name: to_message(Request(finish=True, result=results.get(name)))
-            for name in self.link.online()
+            name: to_message(Request(finish=True, result=result))
+            for name, result in results.items()
         }
         delivery = self.link.deliver(requests, self.study.deadline)
-        if missed := [name for name in results if name not in delivery.replies]:
+        if delivery.failures:
             self.tell(
-                f"These sites were not there to get their result: {listing(missed)}. To hand it "
+                f"These sites did not get their result: {_reasons(delivery.failures)}. To hand it "
                 "out, serve the study again with another --out."
             )
 
-    def _give_up_on(self, names: list[str]) -> None:
-        self._lost_chances.update(names)
-        self.tell(f"Site '{names[0]}' keeps failing, so the study starts again.")
-
-    def _welcome(self) -> list[str]:
-        return sorted(name for name in self.link.online() if self._lost_chances[name] < CHANCES)
-
     def _exchange(self, batches: Batches) -> Iterator[tuple[str, list[Any]]]:
         began = time.monotonic()
-        requests = {name: self._request(name, queries) for name, queries in batches.items()}
-        delivery = self.link.deliver(requests, self.study.deadline)
-        parts = {}
-        reasons = {}
-        for name, queries in batches.items():
-            try:
-                parts[name] = self._parts(name, queries, delivery)
-            except LeftOut as fault:
-                reasons[name] = fault.reason
-                self._note_fault(name, queries[0].name, fault)
-        self._require_quorum(len(parts), min(self.study.quorum, len(batches)), reasons)
-        self._measure(time.monotonic() - began, delivery.size / len(batches))
+        self._carried_bytes = 0
+        parts = self._parts(batches)
+        if self._in_round:
+            self._round_seconds.append(time.monotonic() - began)
+            self._round_bytes.append(self._carried_bytes / len(batches))
         return iter(parts.items())
 
-    def _measure(self, seconds: float, bytes_per_site: float) -> None:
-        if self._in_round:
-            self._round_seconds.append(seconds)
-            self._round_bytes.append(bytes_per_site)
+    def _parts(self, batches: Batches) -> dict[str, list[Any]]:
+        return self._ask_all(batches, lambda queries, reply: self._accept(queries, reply.parts))
 
-    def _request(
-        self, name: str, queries: Sequence[Query[Any]], masking: Masking | None = None
-    ) -> Message:
+    def _ask_all(
+        self,
+        batches: Batches,
+        read: Callable[[Queries, Reply], Read],
+        masking: Masking | None = None,
+    ) -> dict[str, Read]:
+        """Return what is `read` of each reply. A missing site is waited for, and asked again."""
+        answers: dict[str, Read] = {}
+        faults: dict[str, NoAnswer] = {}
+        bad_replies: Counter[str] = Counter()
+        waits_until = None
+        while missing := [name for name in batches if name not in answers]:
+            if faults:
+                waits_until = waits_until or time.monotonic() + self.study.wait
+                self._wait_for(faults, waits_until)
+            requests = {name: self._request(name, batches[name], masking) for name in missing}
+            delivery = self.link.deliver(requests, self.study.deadline)
+            self._carried_bytes += delivery.size
+            earlier = faults
+            faults = {}
+            for name in missing:
+                try:
+                    answers[name] = _read(name, batches[name], delivery, read)
+                except NoAnswer as fault:
+                    faults[name] = fault
+                    bad_replies[name] += name in delivery.replies
+                    self._have_setup.discard(name)
+                else:
+                    self._have_setup.add(name)
+                    self._undelivered_memories.pop(name, None)
+            if any(
+                fault.is_final or bad_replies[name] == ATTEMPTS for name, fault in faults.items()
+            ):
+                raise _stopped(faults)
+            for name in sorted(faults.keys() - earlier.keys()):
+                self.tell(f"Waiting for site '{name}': {faults[name].reason}.")
+        return {name: answers[name] for name in batches}
+
+    def _wait_for(self, faults: Mapping[str, NoAnswer], until: float) -> None:
+        while time.monotonic() < until:
+            time.sleep(POLL_SECONDS)
+            if faults.keys() & self.link.online():
+                return
+        raise _stopped(faults)
+
+    def _request(self, name: str, queries: Queries, masking: Masking | None) -> Message:
         memory = self._undelivered_memories.get(name)
         request = Request(
             queries=[(query.name, to_message(query)) for query in queries],
@@ -177,51 +202,38 @@ class RemoteSites(Sites):
         )
         return to_message(request)
 
-    def _parts(self, name: str, queries: Sequence[Query[Any]], delivery: Delivery) -> list[Any]:
-        reply = self._reply(name, queries, delivery)
-        with _rejecting():
-            parts = self._accept(queries, reply.parts)
-        self._note_reply(name)
-        return parts
 
-    def _reply(self, name: str, queries: Sequence[Query[Any]], delivery: Delivery) -> Reply:
-        """Return a reply with a part for each query. Raises `LeftOut`."""
-        if name in delivery.failures:
-            raise LeftOut(delivery.failures[name])
-        with _rejecting():
-            reply: Reply = from_message(delivery.replies[name], Reply, {})
-        if reply.refused is not None:
-            raise LeftOut(f"it refused, since {printable(reply.refused)[:200]}", is_refusal=True)
-        if len(reply.parts) != len(queries):
-            raise LeftOut("it could not answer")
-        return reply
-
-    def _note_reply(self, name: str) -> None:
-        self._have_setup.add(name)
-        self._undelivered_memories.pop(name, None)
-
-    def _note_fault(self, name: str, query: str, fault: LeftOut) -> None:
-        self._faults[name, fault.reason] += 1
-        self._have_setup.discard(name)
-        if not self._training_has_begun:
-            self._lost_chances[name] += CHANCES if fault.is_refusal else 1
-        self.tell(f"Site '{name}' is left out of '{query}': {fault.reason}.")
-
-    def _require_quorum(self, count: int, quorum: int, reasons: dict[str, str]) -> None:
-        if count < quorum:
-            raise self._too_few(count, quorum, reasons)
-
-    def _too_few(self, count: int, quorum: int, reasons: Mapping[str, str]) -> HftdError:
-        listed = " ".join(f"Site '{name}': {reason}." for name, reason in reasons.items())
-        return HftdError(
-            f"Only {count} site(s) took part, below the quorum of {quorum}. {listed} "
-            "Serve the study again to go on from its checkpoint."
-        )
-
-
-@contextmanager
-def _rejecting() -> Iterator[None]:
+def _read(
+    name: str, queries: Queries, delivery: Delivery, read: Callable[[Queries, Reply], Read]
+) -> Read:
+    """Raises `NoAnswer` or `Objection`."""
+    if name in delivery.failures:
+        raise NoAnswer(delivery.failures[name], is_final=name in delivery.hopeless)
     try:
-        yield
+        reply: Reply = from_message(delivery.replies[name], Reply, {})
+        if reply.objects:
+            raise Objection(f"site '{name}' objects")
+        if reply.refused is not None:
+            raise NoAnswer(f"it refused, since {printable(reply.refused)[:300]}", is_final=True)
+        if len(reply.parts) != len(queries):
+            raise NoAnswer("it could not answer")
+        return read(queries, reply)
     except MalformedError as fault:
-        raise LeftOut(f"its reply was rejected, since {printable(str(fault))}") from None
+        raise NoAnswer(f"its reply was rejected, since {printable(str(fault))}") from None
+
+
+def _reasons(by_site: Mapping[str, str]) -> str:
+    sites: dict[str, list[str]] = {}
+    for name, reason in by_site.items():
+        sites.setdefault(reason, []).append(f"'{name}'")
+    return "; ".join(
+        f"site {listing(names, MOST_NAMED)}: {reason}" for reason, names in sites.items()
+    )
+
+
+def _stopped(faults: Mapping[str, NoAnswer]) -> HftdError:
+    reasons = _reasons({name: fault.reason for name, fault in faults.items()})
+    return HftdError(
+        f"A study needs every site, and lacks {reasons}. Serve it again once that is put right. "
+        "To go on without a site is a new study."
+    )

@@ -8,17 +8,22 @@ from hftd.errors import HftdError
 from hftd.logs.account import Account
 from hftd.options.fit import FitOptions
 from hftd.protocol.messages import MalformedError, Message, from_message, to_message
-from hftd.protocol.query import Content, Query, Refusal, query_named
+from hftd.protocol.query import Content, Objection, Query, Refusal, query_named
 from hftd.site.rounds.memory import SiteMemory
 from hftd.site.setup import Setup
 from hftd.storage.files import digest, write_atomically
 from hftd.study.envelopes import PROTOCOL, Reply, Request, message_digest
+from hftd.study.plans import require_previewed
 from hftd.study.record import record
 from hftd.study.site_masks import SiteMasks
 from hftd.study.site_rules import permitted_site
 from hftd.study.site_state import SiteState, StoredRows
 
 NOT_UNDERSTOOD = "it does not know this query; the versions of hftd may differ"
+TOO_LARGE = (
+    "its last reply was too large for a proxy on the way (status 413). Let that pass requests of "
+    "6 MB, as by nginx's client_max_body_size"
+)
 
 
 class Responder:
@@ -48,7 +53,7 @@ class Responder:
             error = Refusal(NOT_UNDERSTOOD)
         if isinstance(error, Refusal):
             self.state.post_notice(f"Refused '{query}': {error}. {error.details}".strip())
-            return Reply(refused=str(error))
+            return Reply(refused=str(error), objects=isinstance(error, Objection))
         # The details may quote a cell, so they stay here.
         if isinstance(error, HftdError):
             self.state.post_notice(f"Could not answer '{query}': {error}")
@@ -59,11 +64,15 @@ class Responder:
     def _answer(self, request: Request) -> Reply:
         if request.protocol != PROTOCOL:
             raise Refusal(NOT_UNDERSTOOD)
+        if self.state.oversized.exists():
+            self.state.oversized.unlink()
+            raise Refusal(TOO_LARGE)
         if request.finish:
             self._finish(request.result)
             return Reply()
         if (setup := self._setup(request)) is None:
             return Reply()  # The coordinator then sends the setup again.
+        require_previewed(self.folder, setup)
         kinds = [(query_kind(name), fields) for name, fields in request.queries]
         queries = [from_message(fields, kind, setup.lengths) for kind, fields in kinds]
         answer = partial(self._parts, request, setup, queries)
@@ -80,19 +89,23 @@ class Responder:
         message = request.setup or self.state.kept("setup", request.setup_key)
         return None if message is None else from_message(message, Setup, {})
 
-    def _parts(self, request: Request, setup: Setup, queries: list[Query[Any]]) -> list[Any]:
+    def _parts(
+        self, request: Request, setup: Setup, queries: list[Query[Any]], common_secret: bytes = b""
+    ) -> list[Any]:
         key = request.setup_key
         row_cache = StoredRows(self.state, self._rows_key(key))
         secure = request.masking is not None
         tell_reading = partial(self._tell_reading, setup.options)
-        site = permitted_site(self.settings, setup.options, secure, tell_reading, row_cache)
+        site = permitted_site(
+            self.settings, setup.options, secure, tell_reading, row_cache, common_secret
+        )
         site.adopt(setup)
         if memory := request.memory or self.state.kept("memory", key):
             site.memory = from_message(memory, SiteMemory, setup.lengths)
         parts = site.answers(queries)
         if site.memory:
             self.state.keep("memory", key, to_message(site.memory))
-        if setup.design is None:
+        if setup.coarsening is None:
             self.state.forget_own_answers()
         for query, part in zip(queries, parts, strict=True):
             if query.content is Content.OWN_RESULTS:
@@ -131,9 +144,11 @@ def query_kind(name: str) -> type[Query[Any]]:
     if query_named(name) is None:
         from hftd.site import (  # noqa: F401
             calibration,
+            cell_counts,
             description,
             histograms,
             influences,
+            naming,
             personalization,
             traces,
         )

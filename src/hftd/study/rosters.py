@@ -1,78 +1,111 @@
-"""The roster of a secure study, as a site checks it: the sites that it agreed to, and their keys.
-
-It has agreed to those in its `site.toml`, and to those that it first masked with.
-"""
+"""The roster of a secure study: the sites and keys whose fingerprint the operator has confirmed."""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from hftd.errors import listing
+from hftd.errors import InputError, listing
 from hftd.protocol.masks import Token, fingerprint
 from hftd.protocol.query import Refusal
 from hftd.settings.table import Settings, Version, read_toml, toml_bytes
+from hftd.site.small_cells.rules import FEWEST_SITES
 from hftd.storage.files import write_atomically
-from hftd.study.settings import FEWEST_SECURE_SITES, SITE_FILE, SiteSettings
+from hftd.study.settings import SITE_FILE, SiteSettings
 
 PINS_FILE = "peers.toml"
+MOST_NAMED = 30
 
 
 class Pins(Settings):
-    """The keys of `peers.toml`."""
+    """The keys of `peers.toml`, which only the site itself writes."""
 
     version: Version = 1
     roster: dict[str, Token]
+    confirmed: bool = False
 
 
-class AgreedRoster:
-    """The roster of the site whose folder this is."""
+class Roster:
+    """The roster of the site whose folder this is.
+
+    Attributes:
+        keys: By site, its public key, or nothing if that is not known yet.
+    """
 
     def __init__(self, folder: Path, settings: SiteSettings) -> None:
-        self._pins = folder / PINS_FILE
+        self._path = folder / PINS_FILE
         self._settings = settings
-        self._rosters = {SITE_FILE: settings.roster} if settings.roster else {}
-        if self._pins.exists():
-            self._rosters[PINS_FILE] = Pins.checked(read_toml(self._pins)).roster
+        self._pins = Pins.checked(read_toml(self._path) if self._path.exists() else {"roster": {}})
+        self.keys = {
+            name: key or self._pins.roster.get(name, "") for name, key in settings.roster.items()
+        }
 
-    def check_names(self, names: Collection[str]) -> None:
-        if self._settings.name not in names or len(set(names)) < FEWEST_SECURE_SITES:
-            raise Refusal(f"it masks only as one of {FEWEST_SECURE_SITES} or more sites")
-        for file, agreed in self._rosters.items():
-            if strangers := sorted(set(names) - agreed.keys()):
+    @property
+    def is_confirmed(self) -> bool:
+        return self._pins.confirmed and self._pins.roster == self.keys
+
+    def describe(self) -> str:
+        """Return what the operator must know of it."""
+        if keyless := sorted(name for name, key in self.keys.items() if not key):
+            return (
+                f"The roster lacks the keys of {listing(keyless, MOST_NAMED)}. Once all sites have "
+                f"sent theirs, the coordinator runs `hftd study enrol`, and sends {SITE_FILE} anew."
+            )
+        names = listing(sorted(self.keys), MOST_NAMED)
+        told = f"The roster of {names} has the fingerprint {fingerprint(self.keys)}"
+        if self.is_confirmed:
+            return f"{told}, which you have confirmed."
+        return (
+            f"{told}. Compare it with the other sites directly, and not through the coordinator. "
+            "If all have the same, give it to join as --fingerprint."
+        )
+
+    def confirm(self, compared: str | None) -> None:
+        """Note that the operator has `compared` this fingerprint, or require that they did."""
+        if not all(self.keys.values()) or (compared is None and not self.is_confirmed):
+            raise InputError(self.describe())
+        if compared is None:
+            return
+        if _digits(compared) != _digits(fingerprint(self.keys)):
+            raise InputError(
+                f"The roster in {SITE_FILE} has another fingerprint than {compared}. Unless that "
+                "is mistyped, the sites were given different keys: do not join."
+            )
+        if objection := self._objection_to_fewer(self._pins.roster.keys() - self.keys.keys()):
+            raise InputError(f"The roster is smaller than in the last study. {objection}")
+        self._pins = Pins(roster=self.keys, confirmed=True)
+        write_atomically(self._path, toml_bytes(self._pins.as_json()))
+
+    def keys_of(self, names: Collection[str]) -> dict[str, str]:
+        """Return the keys of a study's sites, or refuse to mask with them."""
+        if not self.is_confirmed:
+            raise Refusal("its operator has not confirmed the roster's fingerprint")
+        if self._settings.name not in names or len(set(names)) < FEWEST_SITES:
+            raise Refusal(f"it masks only as one of {FEWEST_SITES} or more sites")
+        if strangers := sorted(set(names) - self.keys.keys()):
+            raise Refusal(
+                "the roster has a site that it has not agreed to",
+                details=f"{SITE_FILE} lacks {listing(strangers)}.",
+            )
+        if objection := self._objection_to_fewer(self.keys.keys() - set(names)):
+            raise Refusal("the roster is smaller than the one that it agreed to", objection)
+        return {name: self.keys[name] for name in names}
+
+    def require_same(self, keys: Mapping[str, str]) -> None:
+        """Refuse to mask with other keys than those that were confirmed."""
+        for name, agreed in self.keys_of(keys).items():
+            if keys[name] != agreed:
                 raise Refusal(
-                    "the roster has a site that it has not agreed to",
-                    details=f"{file} lacks {listing(strangers)}.",
-                )
-            if (absent := sorted(agreed.keys() - set(names))) and not self._settings.fewer_sites:
-                raise Refusal(
-                    "the roster is smaller than the one that it agreed to",
-                    details=f"It lacks {listing(absent)}, whose sums are the difference between "
-                    f"the two studies. If they agree, set fewer_sites = true in {SITE_FILE}.",
+                    f"the key of site '{name}' has changed",
+                    details="Ask that site directly. A new key makes a new roster to confirm.",
                 )
 
-    def check_and_pin(self, keys: Mapping[str, str]) -> str | None:
-        """Returns a sentence for the site's operator, if these keys are the first that it sees."""
-        self.check_names(keys)
-        for file, agreed in self._rosters.items():
-            for name, key in keys.items():
-                if agreed[name] not in ("", key):
-                    raise Refusal(
-                        f"the key of site '{name}' has changed",
-                        details=f"Ask that site directly. If it has a new key, correct {file}.",
-                    )
-        if PINS_FILE in self._rosters:
+    def _objection_to_fewer(self, absent: Collection[str]) -> str | None:
+        if not absent or self._settings.fewer_sites:
             return None
-        # Sites that are absent now keep their place.
-        known = {name: key for name, key in self._settings.roster.items() if key}
-        write_atomically(self._pins, toml_bytes(Pins(roster=known | dict(keys)).as_json()))
-        return about_roster(keys)
+        return (
+            f"It lacks {listing(sorted(absent))}, whose sums are the difference between the two "
+            f"studies. If they agree, set fewer_sites = true in {SITE_FILE}."
+        )
 
 
-def about_roster(keys: Mapping[str, str]) -> str:
-    """Describe the roster for the site's operator."""
-    if not (keys and all(keys.values())):
-        names = f" of {listing(sorted(keys), 30)}" if keys else ""
-        return f"The keys of the roster{names} will be pinned when they are first seen."
-    return (
-        f"The roster of {listing(sorted(keys), 30)} has the fingerprint {fingerprint(keys)}. "
-        "Compare it with the other sites directly, and not through the coordinator."
-    )
+def _digits(text: str) -> str:
+    return "".join(filter(str.isalnum, text)).lower()

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hftd import errors
-from hftd.errors import HftdError, StorageError
+from hftd.errors import HftdError, InputError, StorageError, listing
 from hftd.options.fit import FitOptions
 from hftd.storage.files import json_bytes, locked, require_unused, write_atomically
 from hftd.storage.folders import MANIFEST, Folder
@@ -42,18 +42,22 @@ def serve(
         What `hftd.fit` would return on the sites' logs, or with policies `hftd.evaluate`.
 
     Raises:
-        HftdError: Too few sites answer, or Flower stops. Serve the study again to go on.
+        HftdError: A site refuses or stays away, or Flower stops. Serve the study again to go on.
 
     Examples:
         >>> from concurrent.futures import ThreadPoolExecutor
         >>> import polars as pl
         >>> pl.DataFrame({"stay": range(20), "age": [40, 60] * 10, "cost": 3}).write_csv("log.csv")
-        >>> folders = hftd.study.init(
-        ...     "study", ["north"], port=9192, method="lstd",
+        >>> north = hftd.study.init(
+        ...     "study", ["north"], port=9192, secure=False, method="lstd",
         ...     episode="stay", reward="cost", features=["age"], gamma=1, ends="terminal",
-        ... )
+        ... )["north"]
+        >>> _ = hftd.study.enrol("study", {"north": hftd.study.keygen(north)})
+        >>> rules = north / "site.toml"  # A site alone has to do without masks.
+        >>> _ = rules.write_text(rules.read_text().replace("secure = true", "secure = false"))
+        >>> _ = hftd.study.preview(north, "log.csv")
         >>> with ThreadPoolExecutor() as background:
-        ...     site = background.submit(hftd.study.join, folders["north"], "log.csv")
+        ...     site = background.submit(hftd.study.join, north, "log.csv")
         ...     result = hftd.study.serve("study")
         >>> round(result.start_value, 6)
         3.0
@@ -108,6 +112,11 @@ def _run(
     from hftd.study.flower.superlink import running_superlink
     from hftd.study.keys import public_pem
 
+    if keyless := [name for name, key in study.sites.items() if not key]:
+        raise InputError(
+            f"The study lacks the public keys of {listing(keyless)}. Each site makes its own with "
+            "`hftd study keygen`, and `hftd study enrol` adds them."
+        )
     keys = {name: public_pem(name, key) for name, key in study.sites.items()}
     handover_file = place / "state/handover.json"
     events_file = place / "state/events.jsonl"

@@ -2,13 +2,14 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from hftd.errors import InputError
 from hftd.logs.options import ReadingOptions
 from hftd.settings.table import FROM_ONE, Option, Settings, Version, read_toml
+from hftd.site.small_cells.rules import FEWEST_SITES
 from hftd.types import Json, PathLike
 
 STUDY_FILE = "study.toml"
@@ -17,10 +18,10 @@ DEFAULT_PORT = 9092
 DEFAULT_DEADLINE = 120.0
 DEFAULT_WAIT = 600.0
 KEY_FILE = "site.key"
+PUBLIC_KEY_FILE = "site.key.pub"
 PLAN_FILE = "fit.toml"
-DRAFTED_MIN_CELL = 5
-# With two, each could take its own sums from the total and so have the other's.
-FEWEST_SECURE_SITES = 3
+DEFAULT_MIN_CELL = 5
+DEFAULT_MIN_EPISODES = 10
 LARGEST_PORT = 65535
 
 Seconds = Annotated[float, Field(gt=0)]
@@ -33,38 +34,28 @@ def _seconds(purpose: str) -> Option:
 class StudySettings(Settings):
     """The keys of `study.toml`."""
 
-    version: Version = 1
+    version: Annotated[
+        Literal[2],
+        Option("The version of the file's format.", "1 or 2; a later version needs a newer hftd"),
+    ] = 2
     port: Annotated[
         int,
         Field(ge=1, le=LARGEST_PORT),
         Option("Flower's own port, on loopback.", "a port from 1 to 65535", "PORT"),
     ] = DEFAULT_PORT
-    quorum: Annotated[
-        int,
-        Field(ge=1),
-        Option(
-            "With fewer replies, the study stops. Unless given, init writes over half, "
-            "or for a secure study all.",
-            "a number of sites, at least 1",
-            "N",
-        ),
-    ]
     deadline: Annotated[Seconds, _seconds("How long each exchange waits for a site.")] = (
         DEFAULT_DEADLINE
     )
     wait: Annotated[
         Seconds,
-        _seconds(
-            "How long the start waits for all sites, before a quorum will do. A secure study "
-            "waits as long for a site that drops out."
-        ),
+        _seconds("How long the study waits for a site to join or to come back, before it stops."),
     ] = DEFAULT_WAIT
     time_budget: Annotated[
         Seconds | None, _seconds("Each site takes as many local steps as it manages in this time.")
     ] = None
     secure: Annotated[
         bool, Option("Sites mask their sums, so that the coordinator learns totals alone.")
-    ] = False
+    ] = True
     at_once: Annotated[
         Annotated[int, Field(ge=1)] | None,
         Option("So many sites are asked at a time, if they share a machine.", FROM_ONE, "N"),
@@ -72,28 +63,29 @@ class StudySettings(Settings):
     sites: Annotated[
         dict[str, str],
         Field(min_length=1),
-        Option("Each site's public key, by its name.", "a table of at least one site"),
+        Option(
+            "Each site's public key, by its name. It is empty until `enrol`.",
+            "a table of at least one site",
+        ),
     ]
     fit: Annotated[Json, Option("What to fit or evaluate.", "a table with the options of a fit")]
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        return cls.checked(read_toml(folder / STUDY_FILE))
+        values = read_toml(folder / STUDY_FILE)
+        if values.get("version", 1) == 1:
+            # Version 1 had no masks unless it said so, and could go on without some sites.
+            values = {"secure": False} | values | {"version": 2}
+            values.pop("quorum", None)
+        return cls.checked(values)
 
     @model_validator(mode="after")
     def _can_be_met(self) -> Self:
-        if self.quorum > len(self.sites):
+        if self.secure and len(self.sites) < FEWEST_SITES:
             raise ValueError(
-                f"The quorum is {self.quorum}, but the study has {len(self.sites)} sites."
-            )
-        if self.secure and len(self.sites) < FEWEST_SECURE_SITES:
-            raise ValueError(
-                f"A secure study needs {FEWEST_SECURE_SITES} or more sites, and this has "
-                f"{len(self.sites)}. With two, each could work out the other's sums."
-            )
-        if self.secure and self.quorum < len(self.sites):
-            raise ValueError(
-                f"A secure study needs every site, so its quorum must be {len(self.sites)}."
+                f"Masks need {FEWEST_SITES} or more sites, and this study has "
+                f"{len(self.sites)}. With --no-secure, the coordinator sees each site's sums, "
+                f"which each site must allow in its {SITE_FILE}."
             )
         if self.time_budget and self.time_budget >= self.deadline:
             raise ValueError("The time budget must be shorter than the deadline of a round.")
@@ -117,25 +109,26 @@ class SiteSettings(ReadingOptions):
         Option("All that may be read. A query for another is refused.", "a list of column names"),
     ]
     min_episodes: Annotated[
-        int,
-        Field(ge=1),
-        Option(
-            "The site refuses with fewer episodes, or if a holdout sets fewer apart. Sums over "
-            "fewer are withheld: of a calibration bin, a group, or a time step.",
-            FROM_ONE,
-        ),
-    ] = 10
-    cluster_sums: Annotated[bool, Option("Whether sums per cluster may leave the site.")] = False
+        int, Field(ge=1), Option("The site refuses if it has fewer episodes.", FROM_ONE, "N")
+    ] = DEFAULT_MIN_EPISODES
     min_cell: Annotated[
         int,
         Field(ge=1),
         Option(
-            "Levels, bins, combinations and clusters with fewer episodes are pooled or withheld. "
-            "New drafts say 5.",
+            "No sum of outcomes or features rests on fewer episodes. Under masks, the study keeps "
+            "to the largest of its sites' values.",
             FROM_ONE,
+            "N",
         ),
-    ] = 1
-    secure: Annotated[bool, Option("Whether the site refuses a study without masks.")] = False
+    ] = DEFAULT_MIN_CELL
+    secure: Annotated[bool, Option("Whether the site refuses a study without masks.")] = True
+    own_levels: Annotated[
+        bool, Option("Allow totals for a level that fewer than three sites hold.")
+    ] = False
+    show_size: Annotated[
+        bool, Option("Allow totals from which the site's size can be worked out.")
+    ] = False
+    cluster_sums: Annotated[bool, Option("Allow sums by cluster.")] = False
     share_results: Annotated[
         bool, Option("Whether its own row and model go to the coordinator of a secure study.")
     ] = False
@@ -145,8 +138,8 @@ class SiteSettings(ReadingOptions):
     roster: Annotated[
         dict[str, Annotated[str, Field(pattern="^([0-9a-f]{64})?$")]],
         Option(
-            "The sites that it masks with, each with its public key. An empty key, or an empty "
-            "roster, is pinned when it is first seen.",
+            "The sites that it masks with, each with its public key. A study without masks has "
+            "none.",
             "a table of keys by name, each of 64 hexadecimal digits or empty",
         ),
     ] = {}

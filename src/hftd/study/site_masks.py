@@ -6,7 +6,7 @@ has lost its journal knows no nonce, and so can only begin anew, with other mask
 """
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,11 +17,11 @@ from hftd.protocol.masks import KEY_BYTES, Peer
 from hftd.protocol.messages import Message, from_message, to_message
 from hftd.protocol.outlines import Filler, Split
 from hftd.protocol.parts import added
-from hftd.protocol.query import Content, Query, Refusal
+from hftd.protocol.query import Query, Refusal
 from hftd.site.setup import Setup
 from hftd.study import own_keys
 from hftd.study.envelopes import Masked, Masking, Reply, Request, message_digest
-from hftd.study.rosters import AgreedRoster
+from hftd.study.rosters import Roster
 from hftd.study.settings import SiteSettings
 from hftd.study.site_rules import is_sent_openly
 from hftd.study.site_state import SiteState
@@ -51,24 +51,23 @@ class SiteMasks:
         self.masking: Masking = request.masking
         self.setup = setup
         self.state = SiteState(folder)
-        self.roster = AgreedRoster(folder, settings)
+        self.roster = Roster(folder, settings)
         self.private_key = own_keys.own_key(folder / settings.key)
 
-    def reply(self, queries: Sequence[Query[Any]], answer: Callable[[], list[Any]]) -> Reply:
-        """`answer` gives the site's parts, and is called only if a new reply is due."""
+    def reply(self, queries: Sequence[Query[Any]], answer: Callable[[bytes], list[Any]]) -> Reply:
+        """`answer` turns the sites' common secret into parts, if a new reply is due."""
         masking = self.masking
         if masking.roster is None:
-            self.roster.check_names(masking.sites)
-            parts, _ = self._outlined(queries, answer())
+            self.roster.keys_of(masking.sites)
+            parts, _ = self._outlined(queries, answer(b""))
             renewed = Journal(secrets.token_hex(KEY_BYTES))
             self._keep(renewed)
-            return Reply(parts, peer=self._peer(renewed))
+            return Reply(parts, peer=self._peer(renewed, masking.sites))
 
-        keys = {name: peer.key for name, peer in masking.roster.items()}
-        if sentence := self.roster.check_and_pin(keys):
-            self.state.post_notice(sentence)
+        name = self.settings.name
+        self.roster.require_same({site: peer.key for site, peer in masking.roster.items()})
         journal = self._journal()
-        if journal is None or masking.roster[self.settings.name] != self._peer(journal):
+        if journal is None or masking.roster[name] != self._peer(journal, masking.roster):
             raise Refusal("the roster lacks its latest key and nonce, so the masks must be renewed")
         request = self.request
         question = message_digest([request.setup_key, request.queries, to_message(masking)])
@@ -77,10 +76,10 @@ class SiteMasks:
         if masking.exchange <= journal.exchange:
             raise Refusal("it has used the masks of this exchange for another answer")
 
-        parts, split = self._outlined(queries, answer())
+        secret = masks.common_secret(name, self.private_key, masking.roster)
+        parts, split = self._outlined(queries, answer(secret))
         # Sites that were asked different questions get masks that do not cancel.
         occasion = (masking.study, masking.exchange, question, split.layout)
-        name = self.settings.name
         integers = masks.masked(_integers(split), name, self.private_key, masking.roster, occasion)
         reply = Reply(parts, masked=Masked(split.layout, integers))
         self._keep(replace(journal, exchange=masking.exchange, question=question, reply=reply))
@@ -95,7 +94,7 @@ class SiteMasks:
         sums = []
         for query, part, blank in zip(queries, parts, blanks, strict=True):
             zeros = blank and query.read_part(Filler().filled(blank), lengths)
-            sums.append(added(zeros, part) if query.content is Content.SUMS else None)
+            sums.append(added(zeros, part) if query.content.adds_up else None)
         split = Split(sums, self.setup.extent, lengths["features"])
         sent = [
             query.write_part(part) if is_sent_openly(query, self.settings) else outline
@@ -103,8 +102,10 @@ class SiteMasks:
         ]
         return sent, split
 
-    def _peer(self, journal: Journal) -> Peer:
-        return Peer(masks.public_key(self.private_key), journal.nonce)
+    def _peer(self, journal: Journal, sites: Collection[str]) -> Peer:
+        keys = self.roster.keys_of(sites)
+        sealed = masks.sealed_for_peers(self.settings.name, self.private_key, journal.nonce, keys)
+        return Peer(masks.public_key(self.private_key), journal.nonce, sealed)
 
     def _journal(self) -> Journal | None:
         kept = self.state.kept(JOURNAL, "")

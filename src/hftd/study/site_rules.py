@@ -12,7 +12,8 @@ from hftd.options.fit import FitOptions
 from hftd.protocol.query import Content, Query, Refusal
 from hftd.site.rows import RowCache, Rows
 from hftd.site.site import Site
-from hftd.study.settings import SiteSettings
+from hftd.site.small_cells.rules import CellRule, SiteRules
+from hftd.study.settings import SITE_FILE, SiteSettings
 
 TakeAccount = Callable[[Account], None]
 
@@ -23,22 +24,26 @@ def permitted_site(
     secure: bool,
     take_account: TakeAccount,
     row_cache: RowCache | None = None,
+    common_secret: bytes = b"",
 ) -> Site:
     """Return the site, or raise `Refusal`, now or later. `take_account` hears of its reading."""
     if settings.secure and not secure:
-        raise Refusal("its settings allow only a study with --secure")
+        raise Refusal(
+            "its settings allow only a study with masks",
+            details=f"To let the coordinator see its own sums, set secure = false in {SITE_FILE}.",
+        )
     for column in options.site_file_columns:
         if column not in settings.columns:
             raise Refusal(f"its settings do not allow the column '{column}' to be read")
     if options.cluster and not settings.cluster_sums:
-        raise Refusal("its settings do not allow sums by cluster")
+        raise Refusal("its cluster_sums do not allow sums by cluster")
     # One value that is recoded as a vast number would show its row in every sum.
     if options.recode and settings.recode is None:
         raise Refusal("its settings have no 'recode', and only they may change a cell")
     read_log = partial(_checked_log, settings, options, secure, take_account)
-    return Site(
-        [Rows(settings.name, read_log, settings.min_episodes, settings.min_cell, row_cache)]
-    )
+    cells = CellRule(settings.min_cell, secure, settings.own_levels)
+    rules = SiteRules(cells, settings.show_size, common_secret)
+    return Site([Rows(settings.name, read_log, rules, row_cache)])
 
 
 def is_sent_openly(query: Query[Any], settings: SiteSettings) -> bool:
@@ -51,12 +56,9 @@ def _checked_log(
     settings: SiteSettings, options: FitOptions, secure: bool, take_account: TakeAccount
 ) -> SiteLog:
     log = _read_log(settings, options, take_account)
-    least = max(settings.min_episodes, settings.min_cell)
-    held = int(log.held.sum())
+    least = max(settings.min_episodes, 1 if secure else settings.min_cell)
     if log.episodes < least:
         raise Refusal(f"it has fewer than its minimum of {least} episodes")
-    if 0 < held < least or 0 < log.episodes - held < least:
-        raise Refusal(f"the holdout would set apart fewer than its minimum of {least} episodes")
     if secure and not log.transitions:
         raise Refusal("it has no transitions, and so would be no cover for the other sites")
     return log

@@ -16,7 +16,7 @@ from hftd.storage.checkpoints import Checkpoint, Schema
 from hftd.storage.files import json_bytes, write_atomically
 from hftd.study.settings import SiteSettings
 
-KINDS_OF_ROWS = ("prepared", "ratios")
+KINDS_OF_ROWS = ("prepared", "ratios", "clearance")
 
 
 class SiteState:
@@ -26,12 +26,14 @@ class SiteState:
         finished: This file exists once the coordinator has said that the study is over. It has
             the name of the folder with the site's result, if there is one.
         joined: This file exists once the site has been accepted by the coordinator.
+        oversized: This file exists if a reply was turned away as too large, until that is told.
     """
 
     def __init__(self, site_folder: Path) -> None:
         self.path = site_folder / "state"
         self.finished = self.path / "finished"
         self.joined = self.path / "joined"
+        self.oversized = self.path / "oversized"
         self._settings = self.path / "settings.json"
         self._notice = self.path / "notice.txt"
 
@@ -40,6 +42,7 @@ class SiteState:
         self.path.mkdir(mode=0o700, exist_ok=True)
         write_atomically(self._settings, json_bytes(settings.as_json()))
         self.finished.unlink(missing_ok=True)
+        self.oversized.unlink(missing_ok=True)
         self._notice.unlink(missing_ok=True)
 
     def settings(self) -> SiteSettings:

@@ -17,7 +17,7 @@ class SiteResult(Result):
         episodes: Its episodes.
         transitions: Its transitions.
         start_value: The shared model's mean value of this site's first rows, if it has any.
-        start_value_se: The standard error of that, if the site answered to the end.
+        start_value_se: Its standard error.
         mean_return: What happened: the mean return of its episodes.
         mean_return_se: Its standard error.
         excess: Observed minus expected: `mean_return` − `start_value`.

@@ -2,6 +2,7 @@
 
 import hashlib
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,6 +36,7 @@ class Ratios:
         folds: Whole episodes, and whole clusters, belong to one fold.
         clip: The largest ratio that is used.
         own: The site's own coefficients in the model of the propensities, if it has any.
+        as_logged: For each candidate, the rows that count once in TD, for a study's small cells.
     """
 
     unclipped: Floats
@@ -43,9 +45,10 @@ class Ratios:
     folds: Ints
     clip: Floats
     own: Floats
+    as_logged: Bools
 
     @classmethod
-    def of(cls, log: SiteLog, phi: Any, setup: Setup) -> "Ratios":
+    def of(cls, log: SiteLog, phi: Any, setup: Setup, as_logged: Bools) -> "Ratios":
         actions = setup.agreed_actions
         policies = setup.policies
         taken, decides = actions.decisions(log)
@@ -56,12 +59,14 @@ class Ratios:
             given = log.decisions.get(candidate_role(position))
             probabilities = _probabilities(rule, given, actions, taken)
             np.divide(probabilities, propensities, out=ratios[position], where=taken != UNDECIDED)
-        folds = _folds(log, setup.options.seed)
-        return cls(ratios, propensities, decides, folds, np.array(policies.clip or np.inf), own)
+        folds = folds_of(log, setup.options.seed)
+        clip = np.array(policies.clip or np.inf)
+        return cls(ratios, propensities, decides, folds, clip, own, as_logged)
 
     def weights(self, candidate: int, fold: int | None = None) -> Floats:
         """Return what each row counts for in TD. With a `fold`, the other rows count for 0."""
         weights: Floats = np.clip(self.unclipped[candidate], SMALLEST_WEIGHT, self.clip)
+        weights[self.as_logged[candidate]] = 1.0
         return weights if fold is None else weights * (self.folds == fold)
 
     def products(self, candidate: int, log: SiteLog) -> Floats:
@@ -70,6 +75,15 @@ class Ratios:
         logarithms = _running_sums(np.log(np.where(ratios > 0, ratios, 1.0)), log)
         is_possible = (_running_sums(ratios == 0, log) == 0) & (logarithms > LOWEST_LOGARITHM)
         return np.asarray(is_possible * np.exp(np.minimum(logarithms, HIGHEST_LOGARITHM)))
+
+
+def is_followed(log: SiteLog, setup: Setup) -> Iterator[Bools]:
+    """Yield, for each candidate, whether it may take each row's action."""
+    actions = setup.agreed_actions
+    taken, _ = actions.decisions(log)
+    for position, rule in enumerate(setup.policies.rules.values()):
+        given = log.decisions.get(candidate_role(position))
+        yield np.greater(_probabilities(rule, given, actions, taken), 0) | (taken == UNDECIDED)
 
 
 def _running_sums(values: Floats | Bools, log: SiteLog) -> Floats:
@@ -103,7 +117,7 @@ def _probabilities(
     return given
 
 
-def _folds(log: SiteLog, seed: int) -> Ints:
+def folds_of(log: SiteLog, seed: int) -> Ints:
     """A named cluster has the same fold at every site."""
     if named := log.clusters:
         texts = (f"{seed} fold {name}".encode() for name in named.levels)

@@ -32,6 +32,8 @@ class Support(Part):
         weights: Σ ρ after clipping.
         weight_squares: Σ ρ² after clipping.
         clipped: The decisions whose ρ is above the clip.
+        as_logged: The decisions that it would have made otherwise, where small cells make TD
+            take them as logged.
         products: Σ w over the episodes.
         product_squares: Σ w².
         peak_squares: Σ of the square of each episode's largest product so far.
@@ -44,6 +46,7 @@ class Support(Part):
     weights: NonNegative
     weight_squares: NonNegative
     clipped: Count
+    as_logged: NonNegative
     products: NonNegative
     product_squares: NonNegative
     peak_squares: NonNegative
@@ -67,6 +70,7 @@ class Support(Part):
             weights=float(weights.sum()),
             weight_squares=float(weights @ weights),
             clipped=int((ratios > rows.ratios.clip).sum()),
+            as_logged=float(np.maximum(0, 1 - ratios) @ rows.ratios.as_logged[candidate][decides]),
             products=float(products.sum()),
             product_squares=float(products @ products),
             peak_squares=float(peaks @ peaks),
@@ -76,6 +80,10 @@ class Support(Part):
     @property
     def count(self) -> float:
         return float(self.decisions.sum())
+
+    @property
+    def as_logged_share(self) -> float:
+        return self.as_logged / self.count
 
     @property
     def unsupported_share(self) -> float:
@@ -98,21 +106,22 @@ class Support(Part):
 
 @dataclass(frozen=True)
 class WeightedSums(Part):
-    """One candidate's sums. The sums of each fold are divided by the weight of all episodes."""
+    """One candidate's sums. The sums of each fold are divided by the weight of all episodes.
+
+    In a study the folds may lack some features, so the sums of `all_episodes` come with them.
+    """
 
     folds: dict[str, TDSums]
+    all_episodes: TDSums | None
     support: Support
 
     def of_fold(self, fold: int) -> TDSums:
         return self.folds[str(fold)]
 
     @property
-    def squares(self) -> Floats:
-        """The diagonal of the whole C."""
-        return sum_of(sums.squares for sums in self.folds.values())
-
-    @property
     def whole(self) -> TDSums:
+        if self.all_episodes:
+            return self.all_episodes
         first = self.of_fold(0)
         total = sum_of(self.folds.values())
         return replace(total, weight=first.weight, transitions=first.transitions)
@@ -136,8 +145,6 @@ class Weigh(SumOverRows[dict[str, WeightedSums]]):
 
 def _sums(rows: Rows, problem: TDProblem) -> WeightedSums:
     assert problem.policy is not None
-    is_followed = rows.ratios.decides & (rows.ratios.unclipped[problem.policy] > 0)
-    for fold in range(FOLDS):
-        rows.require_enough_episodes(is_followed & (rows.ratios.folds == fold), "a policy's sums")
     folds = {str(fold): TDSums.of(rows, replace(problem, fold=fold)) for fold in range(FOLDS)}
-    return WeightedSums(folds, Support.of(rows, problem.policy))
+    all_episodes = TDSums.of(rows, problem) if rows.rules else None
+    return WeightedSums(folds, all_episodes, Support.of(rows, problem.policy))

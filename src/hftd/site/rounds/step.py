@@ -50,7 +50,7 @@ class Step(Query[RoundSums]):
         seconds: The time budget, if there is one.
         most_weighted_steps: No site's pᵢKᵢ can be above this. A time budget has no such bound.
         probing: Whether to take one uncorrected step, and remember nothing of it.
-        mean_probe: d̄ of this round's probe, if the site was counted in it.
+        mean_probe: d̄ of this round's probe, if there was one.
         ridge_pull: −ρθ, which each local step adds to its direction.
     """
 

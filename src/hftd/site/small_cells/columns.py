@@ -1,105 +1,87 @@
-"""Small cells in a log's columns. They are pooled as it is read, before any name or sum leaves.
+"""A log with its rare levels, flags and clusters coarsened, before any feature is made of it."""
 
-The rows themselves are changed, so all sums agree with each other, and their differences do not
-show what was pooled.
-"""
-
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 
-from hftd.logs.columns import RARE_LEVEL, Labels
+from hftd.logs import spellings
+from hftd.logs.columns import RARE_LEVEL, Columns, Labels
 from hftd.logs.policies import NO_ACTION
 from hftd.logs.site_log import SiteLog
-from hftd.options.fit import FitOptions
 from hftd.protocol.query import Refusal
-from hftd.site.small_cells.account import cell_sizes, episodes_with, in_small_cells
-from hftd.types import Bools, Floats, Ints
+from hftd.site.small_cells.coarsening import CLUSTERS, Coarsening, feature_key, group_key
+from hftd.site.small_cells.rules import CellRule, cell_sizes
+from hftd.types import Bools, Ints
 
 
-def without_small_cells(
-    log: SiteLog, options: FitOptions, min_cell: int
-) -> tuple[SiteLog, dict[str, int]]:
-    """Return the log without small cells, and how many episodes were changed, by kind.
+def coarsened(log: SiteLog, coarsening: Coarsening, rule: CellRule) -> SiteLog:
+    """Return the log, whose levels have their agreed names, with only those that are kept."""
 
-    Raises `Refusal`.
-    """
-    _require_common_actions(log, min_cell)
-    episode = log.episode
-    labels = {name: values for name, values in log.columns.items() if isinstance(values, Labels)}
-    # Under a ridge most episodes have some rare combination, which is withheld later.
-    crossed = [] if options.ridge else options.interactions
-    labels = _pooled_levels(labels, crossed, episode, min_cell)
-    groups = {name: _pooled_groups(log, name, labels, min_cell) for name in log.groups}
-    has_rare_level = np.zeros(log.episodes, bool)
-    for column in labels.values():
-        has_rare_level[episode[_is_rare(column)]] = True
-    for column in groups.values():
-        has_rare_level |= _is_rare(column)
+    def pooled(labels: Labels, column: str, key: str, episode: Ints) -> Labels:
+        kept = coarsening.levels.get(key, [])
+        labels = spelled_as(labels, kept, column in log.writing.kept_apart)
+        is_rare = ~is_among(labels, kept)
+        if rule.masked:
+            lent = coarsening.lent.get(key, 0)
+            return _made_rare(labels, is_rare, episode, lent, left=1)
+        is_rare |= cell_sizes(labels.codes, episode, len(labels.levels)) < rule.min_cell
+        own = len(np.unique(episode[is_rare[labels.codes]]))
+        return _made_rare(labels, is_rare, episode, own and rule.min_cell - own, rule.min_cell)
 
-    numbers = {}
-    was_evened = np.zeros(log.rows, bool)
-    for name, values in log.columns.items():
-        if not isinstance(values, Labels):
-            numbers[name], changed = _evened(values, log, min_cell)
-            was_evened |= changed
-
-    clusters, bundled = _bundled_clusters(log, min_cell)
-    pooled = replace(log, columns=log.columns | labels | numbers, groups=groups, clusters=clusters)
-    _require_large_clusters_in_groups(pooled, min_cell)
-    evened = episodes_with(was_evened, episode)
-    return pooled, {"levels": int(has_rare_level.sum()), "numbers": evened, "clusters": bundled}
+    columns: Columns = {}
+    for column, values in log.columns.items():
+        if isinstance(values, Labels):
+            columns[column] = pooled(values, column, feature_key(column), log.episode)
+        else:
+            columns[column] = np.zeros(log.rows) if column in coarsening.withheld else values
+    groups = {
+        column: pooled(labels, column, group_key(column), np.arange(log.episodes))
+        for column, labels in log.groups.items()
+    }
+    clusters = _bundled_clusters(log, coarsening.levels.get(CLUSTERS, []), rule)
+    return replace(log, columns=columns, groups=groups, clusters=clusters)
 
 
-def _pooled_levels(
-    columns: dict[str, Labels], interactions: list[list[str]], episode: Ints, min_cell: int
-) -> dict[str, Labels]:
-    """A row in a small combination of levels becomes rare in each of its columns."""
-    columns = dict(columns)
-    tables = [[name] for name in columns]
-    crossed = [[name for name in factors if name in columns] for factors in interactions]
-    tables += [names for names in crossed if len(names) > 1]
-    unchecked = list(tables)
-    while unchecked:
-        names = unchecked.pop(0)
-        shape = [len(columns[name].levels) for name in names]
-        codes = np.ravel_multi_index([columns[name].codes for name in names], shape)
-        rows = _rows_to_pool(codes, episode, min_cell)
-        if rows.any():
-            columns |= {name: _made_rare(columns[name], rows) for name in names}
-            affected = [table for table in tables if table != names and set(table) & set(names)]
-            unchecked += [column for column in affected if column not in unchecked]
-    return columns
+def with_named_actions(log: SiteLog, actions: Collection[str]) -> SiteLog:
+    """Return the log with only these actions. Pooling others would change what a policy means."""
+    decisions = dict(log.decisions)
+    for role, values in log.decisions.items():
+        if isinstance(values, Labels):
+            decisions[role] = labels = spelled_as(values, actions, as_written=False)
+            if rare := sorted(set(labels.levels) - {NO_ACTION, *actions}):
+                raise Refusal(
+                    "an action occurs in too few episodes to be named. Merge rare actions",
+                    details=f"That action is '{rare[0]}'.",
+                )
+    return replace(log, decisions=decisions)
 
 
-def _pooled_groups(log: SiteLog, name: str, features: dict[str, Labels], min_cell: int) -> Labels:
-    groups = log.groups[name]
-    if name in features:
-        groups = _made_rare(groups, _is_rare(features[name])[log.starts])
-    return _made_rare(groups, _rows_to_pool(groups.codes, np.arange(log.episodes), min_cell))
+def spelled_as(labels: Labels, known: Collection[str], as_written: bool) -> Labels:
+    """A spelling that is rare here was not named, so the sites could not agree on it."""
+    return labels if as_written else labels.renamed(spellings.known_spellings(labels.levels, known))
 
 
-def _rows_to_pool(codes: Ints, episode: Ints, min_cell: int) -> Bools:
-    """Return the rows of small cells.
-
-    If even they together are too few, the largest cell makes them up.
-    """
-    _, cell = np.unique(codes, return_inverse=True)
-    sizes = cell_sizes(cell, episode)
-    rows: Bools = sizes[cell] < min_cell
-    lacking = min_cell - episodes_with(rows, episode)
-    if lacking <= 0 or not rows.any():
-        return rows
-    in_largest: Bools = cell == sizes.argmax()
-    spare = np.setdiff1d(episode[in_largest], episode[rows])
-    if sizes.max() - lacking < min_cell:
-        return rows | in_largest
-    # The same in every exchange, and unrelated to the outcomes.
-    borrowed = np.random.default_rng(0).choice(spare, lacking, replace=False)
-    return rows | (in_largest & np.isin(episode, borrowed))
+def is_among(labels: Labels, names: Collection[str]) -> Bools:
+    """Tell for each level whether it is one of these."""
+    known = set(names)
+    return np.array([level in known for level in labels.levels], bool)
 
 
-def _made_rare(labels: Labels, rows: Bools) -> Labels:
+def at_random(episodes: Ints, count: int) -> Ints:
+    """Return some of these: the same in every exchange, and unrelated to their outcomes."""
+    return np.random.default_rng(0).permutation(episodes)[:count]
+
+
+def _made_rare(labels: Labels, is_rare: Bools, episode: Ints, lent: int, left: int) -> Labels:
+    """The commonest level lends the rare one some episodes, or all unless so many are `left`."""
+    rows = is_rare[labels.codes]
+    if lent > 0 and not is_rare.all():
+        sizes = cell_sizes(labels.codes, episode, len(labels.levels)) * ~is_rare
+        lends = labels.codes == sizes.argmax()
+        if sizes.max() - lent >= left:
+            lends &= np.isin(episode, at_random(np.setdiff1d(episode[lends], episode[rows]), lent))
+        rows |= lends
     if not rows.any():
         return labels
     codes = np.where(rows, len(labels.levels), labels.codes)
@@ -108,68 +90,25 @@ def _made_rare(labels: Labels, rows: Bools) -> Labels:
     return marked.taking(np.arange(len(rows)))
 
 
-def _is_rare(labels: Labels) -> Bools:
-    return np.array([level == RARE_LEVEL for level in labels.levels], bool)[labels.codes]
-
-
-def _evened(values: Floats, log: SiteLog, min_cell: int) -> tuple[Floats, Bools]:
-    """A number that is the same in all but a few episodes, like a rare flag, marks those few."""
-    distinct, counts = np.unique(values[log.starts], return_counts=True)
-    usual = distinct[counts.argmax()]
-    differs = ~np.isnan(values) if np.isnan(usual) else values != usual
-    if episodes_with(differs, log.episode) >= min_cell:
-        return values, np.zeros(log.rows, bool)
-    return np.full(log.rows, usual), differs
-
-
-def _bundled_clusters(log: SiteLog, min_cell: int) -> tuple[Labels | None, int]:
-    """Small clusters go into bundles that are just large enough. With the episodes in those."""
+def _bundled_clusters(log: SiteLog, common: Collection[str], rule: CellRule) -> Labels | None:
+    """Small clusters go into bundles that are just large enough, or else into another cluster."""
     if not (clusters := log.clusters):
-        return None, 0
+        return None
     sizes = np.bincount(clusters.codes[log.starts], minlength=len(clusters.levels))
-    small = np.flatnonzero(sizes < min_cell).tolist()
-    if small and sizes[small].sum() < min_cell:
-        small.append(int(np.where(sizes < min_cell, np.inf, sizes).argmin()))
-    episodes = left = int(sizes[small].sum())
+    is_large = is_among(clusters, common) if rule.masked else sizes >= rule.min_cell
+    small = np.flatnonzero(~is_large).tolist()
+    left = int(sizes[small].sum())
+    if left < rule.min_cell and is_large.any():
+        smallest = clusters.levels[int(np.where(is_large, sizes, np.inf).argmin())]
+        return clusters.renamed({clusters.levels[code]: smallest for code in small})
     names = {}
     bundle = 1
     held = 0
     for code in small:
-        if held >= min_cell and left >= min_cell:
+        if held >= rule.min_cell and left >= rule.min_cell:
             bundle += 1
             held = 0
         names[clusters.levels[code]] = f"{RARE_LEVEL} {log.name} {bundle}"
         held += sizes[code]
         left -= sizes[code]
-    return clusters.renamed(names), episodes
-
-
-def _require_large_clusters_in_groups(log: SiteLog, min_cell: int) -> None:
-    if not log.clusters:
-        return
-    cluster = log.clusters.codes[log.starts].astype(np.int64)
-    for name, groups in log.groups.items():
-        codes = cluster * len(groups.levels) + groups.codes
-        if in_small_cells(codes, np.arange(log.episodes), min_cell).any():
-            raise Refusal(
-                f"sums by both cluster and '{name}' would rest on fewer than its min_cell of "
-                f"{min_cell} episodes. Leave out --cluster or --by"
-            )
-
-
-def _require_common_actions(log: SiteLog, min_cell: int) -> None:
-    """Pooling actions would change what a policy means."""
-    columns = [values for values in log.decisions.values() if isinstance(values, Labels)]
-    sizes = [
-        zip(column.levels, cell_sizes(column.codes, log.episode), strict=True) for column in columns
-    ]
-    common = {NO_ACTION}
-    # The actions that were taken come first. A candidate may name one of those however seldom.
-    for counts_left in map(dict, sizes):
-        common |= {action for action, size in counts_left.items() if size >= min_cell}
-        if rare := sorted(counts_left.keys() - common):
-            raise Refusal(
-                f"an action occurs in fewer than its min_cell of {min_cell} episodes. "
-                "Merge rare actions",
-                details=f"That action is '{rare[0]}'.",
-            )
+    return clusters.renamed(names)

@@ -1,4 +1,4 @@
-"""The sites as the `Cohort` of a round. The coordinator sees totals, and who was counted."""
+"""The sites as the `Cohort` of a round. The coordinator sees totals."""
 
 import numpy as np
 
@@ -19,34 +19,26 @@ class SiteCohort:
         self.sites = sizing.coordinator.sites
         self.seconds = sizing.coordinator.time_budget
         self.method = sizing.coordinator.options.algorithm
-        self.positions = {name: position for position, name in enumerate(names)}
+        self.names = names
         self.state = state
         self.sizing = sizing
         self.step_size = step_size
         self.update = RoundSums(np.zeros(len(state.theta)))
-        self.counted: list[str] = []
         self.mean_direction: Floats = np.zeros(len(state.theta))
         self.mean_divisor = np.nan
-        self.mean_probes: dict[str, Floats] = {}
-
-    @property
-    def complete(self) -> bool:
-        """Whether no site was missed."""
-        return len(self.counted) == len(self.positions) or self.update.diverged > 0
+        self.mean_probe: Floats | None = None
 
     def exchange(self, probing: bool) -> None:
         state = self.state
-        queries = {name: self._query(name, probing) for name in self.positions}
-        answers = self.sites.ask_each(queries)
-        self.update = answers.total(Step)
-        self.counted = [] if self.update.diverged else answers.counted
+        queries = {name: self._query(place, probing) for place, name in enumerate(self.names)}
+        self.update = self.sites.ask_each(queries).total(Step)
         if self.update.forgetful:
             # Corrections must add up to zero, which they no longer do.
             state.resets += 1
-        if self.counted and not probing:
-            state.counted_rounds[self._counted_positions()] = state.rounds + 1
+        if not (self.update.diverged or probing):
+            state.counted_rounds[:] = state.rounds + 1
             if self.seconds:
-                self._follow_mean_steps()
+                state.mean_steps = self.update.mean_steps / self.update.weight
 
     def combine(self) -> bool:
         if self.update.diverged:
@@ -68,23 +60,15 @@ class SiteCohort:
 
     def reply(self, probing: bool) -> None:
         """The sites receive d̄ with their next query."""
+        if self.update.diverged:
+            return
         if probing:
-            self.mean_probes = dict.fromkeys(self.counted, self.mean_direction)
+            self.mean_probe = self.mean_direction
         elif self.method.receive:
-            self.state.mean_directions[self._counted_positions()] = self.mean_direction
+            self.state.mean_directions[:] = self.mean_direction
 
-    def _follow_mean_steps(self) -> None:
-        """While a site is missing, K̄ only rises: a lower one would overshoot on its return."""
-        mean_steps = self.update.mean_steps / self.update.weight
-        floor = 0.0 if self.complete else self.state.mean_steps
-        self.state.mean_steps = max(mean_steps, floor)
-
-    def _counted_positions(self) -> list[int]:
-        return [self.positions[name] for name in self.counted]
-
-    def _query(self, name: str, probing: bool) -> Step:
+    def _query(self, position: int, probing: bool) -> Step:
         state = self.state
-        position = self.positions[name]
         tracks = self.method.corrects and not self.method.probes
         acknowledged = Acknowledgement(
             counted_round=int(state.counted_rounds[position]),
@@ -100,6 +84,6 @@ class SiteCohort:
             seconds=self.seconds,
             most_weighted_steps=None if self.seconds else all_weighted_steps,
             probing=probing,
-            mean_probe=self.mean_probes.get(name),
+            mean_probe=self.mean_probe,
             ridge_pull=self.sizing.ridge_pull(state.theta),
         )

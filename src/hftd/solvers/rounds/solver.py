@@ -32,6 +32,7 @@ class RoundsSolver(DirectSolver):
     """It has the pooled matrices too. They judge its rounds, and serve for all other solves."""
 
     remedy = "Allow more --rounds, or use --method lstd."
+    steps_by_size = True
 
     def __init__(self, coordinator: Coordinator) -> None:
         super().__init__(coordinator)
@@ -108,7 +109,7 @@ class RoundsTraining:
             play_round(cohort, self.method.probes)
             state.bytes_sent += self.sites.bytes_sent - bytes_before
             state.exchanges += self.sites.exchanges - exchanges_before
-            self._judge(cohort.complete)
+            self._judge()
             self.checkpoint.save_if_due(state)
             progress(share_done(state.gaps, self.stopping_gap, self.options.rounds), 1.0)
         if state.gaps[-1] > BACK_OFF_AT:
@@ -149,16 +150,16 @@ class RoundsTraining:
         step_sizes = conditioning.step_sizes(math.inf if self.method.tracks else SHORTEST_HOLD)
         return step_sizes.backed_off(state.back_offs).at(state.rounds)
 
-    def _judge(self, complete: bool) -> None:
+    def _judge(self) -> None:
         """Decide after a round: converged, settled elsewhere, or in need of a smaller step."""
         state = self.state
         with np.errstate(all="ignore"):
             gap = self.system.gap(self.theta)
         state.gaps.append(gap)
-        if gap < state.gaps[state.best_round] or not complete:
+        if gap < state.gaps[state.best_round]:
             state.best = state.theta
             state.best_round = state.rounds
-        must_converge = self.method.tracks and complete
+        must_converge = self.method.tracks
         stuck = must_converge and gap > ROUNDING and state.rounds - state.best_round > PATIENCE
         # NaN fails every comparison, and so counts as too far.
         if self.options.automatic_step and (stuck or not gap <= BACK_OFF_AT):

@@ -1,17 +1,20 @@
 """The coordinator's `Link` to its sites, over Flower's grid."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from threading import Thread
 
 from flwr.app import Message as FlowerMessage
 from flwr.serverapp import Grid
 
+from hftd.errors import listing
 from hftd.protocol.messages import MalformedError, Message
 from hftd.study.flower import wire
-from hftd.study.remote_sites import Delivery
+from hftd.study.remote_sites import MOST_NAMED, NOT_CONNECTED, Delivery
 
 POLL_SECONDS = 0.2
+# An exchange takes some seconds. After so many, the sites that it lacks are named.
+PATIENCE = 20.0
 
 
 class FlowerLink:
@@ -21,9 +24,16 @@ class FlowerLink:
     asked only so many `at_once`.
     """
 
-    def __init__(self, grid: Grid, nodes: Mapping[str, int], at_once: int | None = None) -> None:
+    def __init__(
+        self,
+        grid: Grid,
+        nodes: Mapping[str, int],
+        tell: Callable[[str], None],
+        at_once: int | None = None,
+    ) -> None:
         self.grid = grid
         self.nodes = nodes
+        self.tell = tell
         self.at_once = at_once or len(nodes)
 
     def online(self) -> list[str]:
@@ -40,19 +50,27 @@ class FlowerLink:
             replies={name: reply for turn in turns for name, reply in turn.replies.items()},
             failures={name: failure for turn in turns for name, failure in turn.failures.items()},
             size=sum(turn.size for turn in turns),
+            hopeless={name for turn in turns for name in turn.hopeless},
         )
 
     def _deliver(self, requests: Mapping[str, Message], seconds: float) -> Delivery:
         deadline = time.monotonic() + seconds
-        failures = dict.fromkeys(requests, "it is not connected")
+        failures = dict.fromkeys(requests, NOT_CONNECTED)
         awaited: dict[str, str] = {}
+        too_large = set()
         size = 0
         for name in sorted(requests.keys() & self.online()):
             content = wire.packed(requests[name])
             # An expired message is never delivered, so a slow site builds up no backlog.
             message = FlowerMessage(content, self.nodes[name], "query", ttl=seconds)
-            awaited |= dict.fromkeys(filter(None, self.grid.push_messages([message])), name)
+            tickets = list(self.grid.push_messages([message]))
+            awaited |= dict.fromkeys(filter(None, tickets), name)
             failures[name] = "it missed the deadline"
+            # That is all that Flower shows of the status 413.
+            if not tickets:
+                too_large.add(name)
+                megabytes = wire.size(content) / 1e6
+                failures[name] = f"the message to it is too large, at {megabytes:,.1f} MB"
             size += wire.size(content)
 
         replies = {}
@@ -67,7 +85,7 @@ class FlowerLink:
                 continue
             del failures[name]
             size += wire.size(reply.content)
-        return Delivery(replies, failures, size)
+        return Delivery(replies, failures, size, too_large)
 
     def _replies(self, awaited: dict[str, str], deadline: float) -> dict[str, FlowerMessage]:
         """A thread per site: Flower waits minutes for a reply whose site died while sending it."""
@@ -82,6 +100,14 @@ class FlowerLink:
         threads = [Thread(target=collect, args=item, daemon=True) for item in awaited.items()]
         for thread in threads:
             thread.start()
-        for thread in threads:
-            thread.join(max(0.0, deadline - time.monotonic()))
+        named: set[str] = set()
+        while time.monotonic() < deadline:
+            next_look = min(deadline, time.monotonic() + PATIENCE)
+            for thread in threads:
+                thread.join(max(0.0, next_look - time.monotonic()))
+            if not (slow := set(awaited.values()).difference(list(replies))):
+                break
+            if slow != named:
+                self.tell(f"Waiting for the replies of: {listing(sorted(slow), MOST_NAMED)}.")
+                named = slow
         return dict(replies)

@@ -88,6 +88,7 @@ class Child:
         self.log = log
         with log.open("ab") as output:
             self._earlier_bytes = output.tell()
+            self._seen_bytes = self._earlier_bytes
             self._process = subprocess.Popen(
                 ["/bin/sh", "-c", _GUARD, "hftd-guard", *map(str, command)],
                 stdin=subprocess.PIPE,
@@ -106,6 +107,14 @@ class Child:
         with self.log.open("rb") as log:
             log.seek(self._earlier_bytes)
             return log.read().decode(errors="replace")
+
+    def new_output(self) -> str:
+        """The whole lines that it has added since this was last called."""
+        with self.log.open("rb") as log:
+            log.seek(self._seen_bytes)
+            lines, end, _ = log.read().rpartition(b"\n")
+        self._seen_bytes += len(lines + end)
+        return lines.decode(errors="replace")
 
     def __enter__(self) -> Self:
         return self

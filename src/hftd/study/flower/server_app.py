@@ -16,4 +16,5 @@ app = ServerApp()
 @app.main()
 def main(grid: Grid, context: Context) -> None:
     handover = Handover(**json.loads(Path(os.environ[HANDOVER_VARIABLE]).read_bytes()))
-    coordinate_study(FlowerLink(grid, handover.nodes, handover.study.get("at_once")), handover)
+    link = FlowerLink(grid, handover.nodes, handover.tell, handover.study.get("at_once"))
+    coordinate_study(link, handover)

@@ -1,5 +1,6 @@
 """A site's Flower programs: a SuperNode, and the runner of our ClientApp."""
 
+import re
 import ssl
 import time
 from collections.abc import Callable
@@ -26,6 +27,7 @@ REFUSED_SECONDS_AT_FIRST = 8.0
 # What the node's log then holds.
 CONNECTED = "SuperNode ID:"
 REFUSED = "[code: "
+TOO_LARGE = re.compile(r"Failed to send message .*\b413\b")
 WRONG_CERTIFICATE = "CERTIFICATE_VERIFY_FAILED"
 PROGRAMS = {
     "flower-supernode": None,
@@ -83,6 +85,7 @@ class SuperNode:
             with Child(runner, self.state.path / "superexec.log", self.environment) as superexec:
                 while supernode.running and superexec.running and not finished.exists():
                     time.sleep(POLL_SECONDS)
+                    self._note_oversized_reply(supernode)
                     self._tell_notices()
                 if finished.exists():
                     time.sleep(LAST_REPLY_SECONDS)
@@ -90,6 +93,11 @@ class SuperNode:
                 else:
                     self.tell("Disconnected. Trying again.")
         return True
+
+    def _note_oversized_reply(self, supernode: Child) -> None:
+        """Flower only logs it. The coordinator hears of it when it asks again."""
+        if TOO_LARGE.search(supernode.new_output()):
+            write_atomically(self.state.oversized, b"")
 
     def _tell_notices(self) -> None:
         """Each once: the file is read for each exchange, and says the same each time."""

@@ -24,18 +24,16 @@ from hftd.results.log_result import LogResult
 from hftd.results.model import Model
 from hftd.site.policies.weighing import OVERLAP_EDGES, Support
 from hftd.site.resampling import REPLICATES
-from hftd.site.small_cells import account
 from hftd.tasks.evaluate.estimates import CandidateEstimates
 from hftd.tasks.evaluate.set_rows import SetRows
 from hftd.tasks.evaluate.support import MISSED_STATE, Supported, supported
 from hftd.tasks.evaluate.warnings import policy_warnings
-from hftd.tasks.fit import remarks
 from hftd.tasks.fit.interval_warnings import FEW_EFFECTIVE_CLUSTERS
 from hftd.types import Json
 
 
 def evaluation(
-    pooled: Pooled, fit: FitResult, candidates: Sequence[CandidateEstimates], silent_sites: set[str]
+    pooled: Pooled, fit: FitResult, candidates: Sequence[CandidateEstimates]
 ) -> Evaluation:
     """Return the result, given the `fit` of the logged policy."""
     policies = []
@@ -47,15 +45,13 @@ def evaluation(
     warnings = [
         *(warning for policy in policies for warning in policy.warnings),
         *fit.warnings,
-        *remarks.silence_warnings(silent_sites),
-        *pooled.sites.problems,
     ]
     notes = _notes(pooled, candidates[0].propensities)
     common_fields: Json = {name: getattr(fit, name) for name in LogResult.model_fields} | {
         "exchanges": pooled.sites.exchanges,
         "bytes_sent": pooled.sites.bytes_sent,
         "warnings": list(dict.fromkeys(warnings)),
-        "notes": [*notes, *account.notes(pooled.moments.withheld)],
+        "notes": [*notes, *pooled.withheld.notes()],
     }
     logged = (fit.start_value, fit.start_value_se)
     rests_on_td = not fit.trace and all(policy.headline == "td" for policy in policies)

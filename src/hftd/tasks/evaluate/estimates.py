@@ -15,7 +15,6 @@ from hftd.inference.fitted import any_site
 from hftd.inference.pooling import Pooled
 from hftd.inference.propensities import Propensities
 from hftd.inference.sandwich import Sandwich
-from hftd.protocol.sites import Answers
 from hftd.site.policies.aftereffects import without_overfitting
 from hftd.site.policies.corrections import Corrections, ModelCorrections
 from hftd.site.scores import ValueModel
@@ -133,8 +132,8 @@ class CandidateEstimates:
 
 def estimate_candidates(
     pooled: Pooled, models: PolicyModels, propensities: Propensities, rounding: float
-) -> tuple[list[CandidateEstimates], Answers]:
-    """Ask for the candidates' standard errors and tests. The answers tell who was silent."""
+) -> list[CandidateEstimates]:
+    """Ask for the candidates' standard errors and tests."""
     logged = models.logged
     asked = [*(each for key, each in models.sets.items() if not key.is_site), any_site(pooled)]
     wanted = {}
@@ -183,7 +182,7 @@ def estimate_candidates(
                 rounding,
             )
         )
-    return found, answers
+    return found
 
 
 def scaled(root: Floats | None, scale: float) -> Floats | None:

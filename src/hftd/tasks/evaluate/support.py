@@ -163,6 +163,8 @@ def is_enough(effective_episodes: float, episodes: int) -> bool:
 
 def _flaw_of_model(estimates: CandidateEstimates, logged: Model) -> str | None:
     fitted = estimates.fitted
+    if (share := fitted.support.as_logged_share) > SOME_UNSUPPORTED:
+        return f"the sites' min_cell withholds about {share:.0%} of what it would do"
     if fitted.solution.unstable:
         return "TD is unstable under its ratios"
     if estimates.pooled.solver.flaw(fitted.solution) or not fitted.sensitivity.converged:

@@ -106,18 +106,15 @@ def _coordinate(pooled: Pooled, progress: Progress) -> Outcome[Evaluation]:
         spread.value_norm, spread.deviation + LARGEST_OFFSET * spread.value_norm
     )
     candidates: list[CandidateEstimates] = []
-    silent_sites: set[str] = set()
     for positions in _turns(pooled):
         models = fit_candidates(pooled, logged, positions)
-        estimates, answers = estimate_candidates(pooled, models, propensities, rounding)
-        candidates += estimates
-        silent_sites |= set(pooled.sites.members) - set(answers.counted)
+        candidates += estimate_candidates(pooled, models, propensities, rounding)
         progress(1 + len(candidates), policies)
 
     def shared_result() -> Evaluation:
         shared_fit = fit_result(of_logged.without_sites)
         shared = [candidate.without_sites for candidate in candidates]
-        return evaluation(pooled.without_sites, shared_fit, shared, silent_sites)
+        return evaluation(pooled.without_sites, shared_fit, shared)
 
     def published_errors() -> PublishedErrors:
         return PublishedErrors(
@@ -128,7 +125,7 @@ def _coordinate(pooled: Pooled, progress: Progress) -> Outcome[Evaluation]:
             rounding=rounding,
         )
 
-    result = evaluation(pooled, fit, candidates, silent_sites)
+    result = evaluation(pooled, fit, candidates)
     return Outcome(result, shared_result, published_errors)
 
 

@@ -37,6 +37,8 @@ def policy_warnings(
 
 def _remedy(estimates: CandidateEstimates, support: Supported) -> str:
     share, _ = unsupported(estimates)
+    if estimates.fitted.support.as_logged_share > SOME_UNSUPPORTED >= share:
+        return "Too few episodes follow it, or do not, in some levels. Merge those."
     if support.cause != support.flaw_of_td:
         return (
             "Add features that show what earlier steps left behind, or bring it closer to what was "

@@ -14,10 +14,9 @@ from hftd.results.fit.result import FitResult
 from hftd.results.fit.rows import CalibrationBin, GroupResult, SiteResult, TermResult
 from hftd.results.log_result import Reading
 from hftd.results.model import Model, SiteChange
-from hftd.site.calibration import Calibrate, CalibrationSums
+from hftd.site.calibration import CalibrationSums
 from hftd.site.moments import SiteCounts
 from hftd.site.personalization import Holdout, Personalize, SiteModel
-from hftd.site.small_cells import account
 from hftd.solvers.solver import standard_deviation
 from hftd.tasks.fit import remarks
 from hftd.tasks.fit.estimates import FitEstimates, group_differences
@@ -42,7 +41,6 @@ def fit_result(estimates: FitEstimates) -> FitResult:
     site_models = answers.by_site(Personalize)
     model = with_site_models(_model(estimates), site_models)
     coefficients = Coefficients(model)
-    calibration = answers.total(Calibrate).calibration
     holdout = None
     if Holdout.name in answers.totals:
         holdout = holdout_result(answers.total(Holdout), site_models, pooled.census)
@@ -77,19 +75,14 @@ def fit_result(estimates: FitEstimates) -> FitResult:
         ],
         groups=list(_group_rows(estimates)),
         holdout=holdout,
-        calibration=[] if logged.flaw else _bins(calibration),
+        calibration=_bins(estimates.calibration) if estimates.calibration else [],
         warnings=[
             *remarks.data_warnings(pooled),
             *remarks.training_warnings(pooled, logged),
-            *remarks.silence_warnings(set(sites.members) - set(answers.counted)),
             *remarks.holdout_warnings(holdout, pooled),
-            *sites.problems,
             *interval_warnings(estimates),
         ],
-        notes=[
-            *remarks.notes(estimates, model),
-            *account.notes(pooled.moments.withheld, calibration.withheld),
-        ],
+        notes=list(remarks.notes(estimates, model)),
         reading=Reading(
             files=["Each site read its own file, and showed its operator how."],
             columns=list(columns),

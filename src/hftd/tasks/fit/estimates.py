@@ -12,15 +12,17 @@ from hftd.inference.estimate import EVERYONE, EpisodeSet, Estimate, SetKey, mean
 from hftd.inference.fitted import LoggedModel, any_site, episode_sets
 from hftd.inference.pooling import Pooled
 from hftd.inference.sandwich import Meat, Sandwich
-from hftd.protocol.query import Query
+from hftd.protocol.query import Objection, Query
 from hftd.protocol.sites import Answers
 from hftd.results.model import ReturnRange
-from hftd.site import bounds
-from hftd.site.calibration import EDGES_IN_DEVIATIONS, Calibrate, CalibrationModel
+from hftd.site.bounds import CountBounds, candidates
+from hftd.site.calibration import CalibrationSums
 from hftd.site.personalization import Holdout, Personalize, SharedFit
 from hftd.site.setup import model_key
 from hftd.site.statistics import MEAN_RETURN, Statistic
 from hftd.tasks.fit import start_values
+from hftd.tasks.fit.calibration import Calibration
+from hftd.types import Floats
 
 
 @dataclass(frozen=True)
@@ -28,14 +30,16 @@ class FitEstimates:
     """What the coordinator knows of the logged policy in the end.
 
     Attributes:
-        calibrate: The query that checked the model.
+        bounds: The candidates for the range of the returns.
+        calibration: Its sums, if there are any.
         answers: Those of the last exchange.
     """
 
     pooled: Pooled
     logged: LoggedModel
     sandwich: Sandwich
-    calibrate: Calibrate
+    bounds: Floats
+    calibration: CalibrationSums | None
     answers: Answers
 
     @property
@@ -85,8 +89,8 @@ class FitEstimates:
 
     @cached_property
     def return_range(self) -> ReturnRange:
-        counts = self.answers.total(Calibrate).bounds
-        return start_values.return_range(self.pooled, self.calibrate.bounds, counts)
+        counts = self.answers.total(CountBounds)
+        return start_values.return_range(self.pooled, self.bounds, counts)
 
     @cached_property
     def has_misfit(self) -> bool:
@@ -135,16 +139,23 @@ def estimate_fit(pooled: Pooled, logged: LoggedModel, shared: SharedFit | None) 
     estimates = [estimate for pair in pairs for estimate in pair.estimates]
     estimates += [each.estimate for each in group_differences(pooled, sets) if not each.is_zero]
 
-    calibrate = _calibrate(pooled, logged, shared)
-    queries: list[Query[Any]] = [calibrate]
+    bounds = candidates(pooled.moments.proposed_bounds)
+    queries: list[Query[Any]] = [CountBounds(bounds, typical=logged.spread.value_norm)]
     if shared:
         queries.append(Personalize(shared))
     if shared and shared.training is not None:
         queries.append(Holdout(shared))
 
     name = model_key(logged.model.policy)
-    sandwiches, answers = find_errors(pooled, {name: ErrorRequest([logged], estimates)}, *queries)
-    return FitEstimates(pooled, logged, sandwiches[name], calibrate, answers)
+    wanted = {name: ErrorRequest([logged], estimates)}
+    calibration = Calibration(pooled, logged, shared)
+    try:
+        sandwiches, answers = find_errors(pooled, wanted, *queries, *calibration.first_queries)
+    except Objection:
+        sandwiches, answers = find_errors(pooled, wanted, *queries)
+    return FitEstimates(
+        pooled, logged, sandwiches[name], bounds, calibration.sums(answers), answers
+    )
 
 
 @dataclass(frozen=True)
@@ -175,16 +186,3 @@ def group_differences(
         for level in [reference, *ordered]:
             difference = mean_return(sets[SetKey(column, level)]) - of_reference
             yield GroupDifference(column, level, reference, difference)
-
-
-def _calibrate(pooled: Pooled, logged: LoggedModel, shared: SharedFit | None) -> Calibrate:
-    """Return the checks. With a holdout, the training episodes' model is calibrated."""
-    theta = logged.model.theta
-    spread = logged.spread
-    checked = theta if shared is None or shared.training is None else shared.training
-    edges = spread.mean + spread.deviation * EDGES_IN_DEVIATIONS
-    return Calibrate(
-        calibrated=CalibrationModel(checked, edges),
-        bounds=bounds.candidates(pooled.moments.proposed_bounds),
-        typical=spread.value_norm,
-    )

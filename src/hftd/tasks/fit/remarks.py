@@ -1,6 +1,6 @@
 """A fit's warnings, about what may mislead, and its notes, about what always holds."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -10,11 +10,11 @@ from hftd.inference.comparisons import FEW_EPISODES
 from hftd.inference.fitted import LoggedModel
 from hftd.inference.pooling import Pooled
 from hftd.inference.site_spellings import agreed_names, vocabularies
+from hftd.inference.withheld import WHY
 from hftd.logs import spellings
 from hftd.logs.policies import ACTION
 from hftd.results.fit.rows import HoldoutResult
 from hftd.results.model import Model
-from hftd.site.small_cells import account
 from hftd.tasks.fit.estimates import FitEstimates
 from hftd.tasks.log_task import AT_A_SITE
 
@@ -37,13 +37,7 @@ def data_warnings(pooled: Pooled) -> Iterator[str]:
             f"Not every episode starts at '{options.start}' = 0. Time is counted from each one's "
             "first start, and not as a late entry. If an episode has several rows, give --episode."
         )
-    for column, levels in pooled.groups.items():
-        if withheld := description.episodes - sum(sums.episodes for sums in levels.values()):
-            yield (
-                f"Episodes left out of the groups by '{column}', since their site has fewer than "
-                f"its min_episodes at their level: {withheld:,}. Merge rare levels."
-            )
-    yield from account.warnings(pooled.moments.withheld)
+    yield from pooled.withheld.warnings()
     yield from pooled.warnings
 
 
@@ -57,14 +51,10 @@ def training_warnings(pooled: Pooled, logged: LoggedModel) -> Iterator[str]:
         yield "The model has no intervals, since their solves did not settle. Raise the --ridge."
 
 
-def silence_warnings(silent_sites: Collection[str]) -> Iterator[str]:
-    if silent_sites:
-        names = listing(sorted(silent_sites))
-        yield f"Intervals and comparisons leave out the sites that did not answer: {names}."
-
-
 def holdout_warnings(holdout: HoldoutResult | None, pooled: Pooled) -> Iterator[str]:
-    if holdout and not holdout.groups[-1].rows:
+    if holdout and not holdout.groups[-1].rows and pooled.withheld.has_smaller_holdout:
+        yield f"Nothing is scored, since {WHY} are held out at some level. Hold out more episodes."
+    elif holdout and not holdout.groups[-1].rows:
         yield "No held-out episode has a return to compare with. Hold out more episodes."
     elif not holdout and pooled.options.holdout is not None and not pooled.options.policies:
         yield "Nothing is scored on the held-out episodes, since training did not converge."
@@ -95,6 +85,11 @@ def notes(estimates: FitEstimates, model: Model) -> Iterator[str]:
         yield f"Last rows of censored episodes, used only as next states: {censored:,}."
     yield from _missing_mean_returns(estimates)
     yield from pooled.solver.notes(estimates.logged.training_bytes)
+    yield from pooled.withheld.notes()
+    if estimates.calibration and estimates.calibration.withheld:
+        yield f"The calibration lacks the bins that {WHY} have, and one more to hide them."
+    elif not (estimates.calibration or estimates.logged.flaw or pooled.options.policies):
+        yield "There is no calibration, since its bins would single out an episode."
 
 
 def _about_model(model: Model) -> Iterator[str]:
@@ -116,7 +111,6 @@ def _about_model(model: Model) -> Iterator[str]:
 
 
 def _missing_mean_returns(estimates: FitEstimates) -> Iterator[str]:
-    # A site that fell silent has no clusters, and a warning of its own.
     sets = {str(key): figures for key, figures in estimates.sites.items() if figures.clusters}
     sets |= {str(key): figures for key, figures in estimates.groups.items()}
     if estimates.everyone.mean_return is None:

@@ -1,0 +1,43 @@
+"""The query for the counts from which a study learns which of its cells are small."""
+
+from dataclasses import dataclass
+
+from hftd.protocol.fields import Count, Names
+from hftd.protocol.parts import Part
+from hftd.protocol.query import Content
+from hftd.site.rows import Rows
+from hftd.site.site import SumOverRows
+from hftd.site.small_cells.coarsening import NOT_HELD, CellCounts
+
+
+@dataclass(frozen=True)
+class Survey(Part):
+    """The counts of each part of the episodes, and what the marks have changed.
+
+    Attributes:
+        blanked: The episodes whose numbers count as missing.
+        smaller_holdouts: The sites that have marks which may keep an episode out of the holdout.
+        clusters: Their names, once the small ones are bundled.
+    """
+
+    parts: dict[str, CellCounts]
+    blanked: Count
+    smaller_holdouts: Count
+    clusters: Names
+
+
+@dataclass(frozen=True)
+class CountCells(SumOverRows[Survey]):
+    """Asks for those counts, under the coarsening so far."""
+
+    content = Content.COUNTS
+
+    def part(self, rows: Rows) -> Survey:
+        cells = rows.cells
+        clusters = rows.log.clusters
+        return Survey(
+            parts=cells.counts,
+            blanked=int(cells.blanked.sum()),
+            smaller_holdouts=int(NOT_HELD in cells.marks.repaired),
+            clusters=frozenset(clusters.levels if clusters else ()),
+        )

@@ -1,0 +1,141 @@
+"""The sums behind mean returns as they leave a site, and the counts that a study takes first."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+
+from hftd.protocol.fields import Count, Shape
+from hftd.protocol.parts import Ragged
+from hftd.protocol.query import Content, Refusal
+from hftd.site.episode_sets import ALL_EPISODES, pooled_sets
+from hftd.site.mean_return import EpisodeSteps, Returns, StepSums
+from hftd.site.period_returns import observed_returns
+from hftd.site.rows import Rows
+from hftd.site.scores import ValueModel
+from hftd.site.setup import Setup
+from hftd.site.site import SumOverRows
+from hftd.site.small_cells.guard import NOT_COUNTED
+from hftd.site.small_cells.steps import PRESENT, merged_rewards
+from hftd.site.statistics import (
+    DOUBLY_ROBUST,
+    IMPORTANCE_SAMPLING,
+    MEAN_RETURN,
+    Statistic,
+    returns_of,
+)
+from hftd.types import Floats, Ints
+
+REWARDS = 2
+NO_STEPS = StepSums(np.zeros((4, 0)))
+StepCounts = Annotated[Floats, Shape(3, None)]
+
+
+def counted_as(statistic: Statistic, setup: Setup, by_step: bool) -> Statistic | None:
+    """Return the statistic whose counts by step a study needs for this one's sums, if any."""
+    if setup.coarsening is None:
+        return None
+    if statistic.policy is not None:
+        return Statistic(IMPORTANCE_SAMPLING, statistic.policy)
+    if statistic.kind == MEAN_RETURN:
+        return statistic if by_step and setup.coarsening.has_amounts else None
+    return Statistic(DOUBLY_ROBUST) if by_step else None
+
+
+@dataclass(frozen=True)
+class CountSteps(SumOverRows[dict[str, dict[str, StepCounts]]]):
+    """Asks how many episodes are observed, terminate and are present in the first `steps`.
+
+    The answer is by statistic, and then by set of episodes.
+    """
+
+    content = Content.COUNTS
+
+    statistics: list[Statistic]
+    by_step: bool
+    steps: Count
+
+    def part(self, rows: Rows) -> dict[str, dict[str, Floats]]:
+        sets = pooled_sets(rows)
+        return {
+            str(statistic): _counts(_to_count(rows, statistic, self.by_step), sets, self.steps)
+            for statistic in self.statistics
+        }
+
+
+@dataclass(frozen=True)
+class Outcomes(SumOverRows[dict[str, dict[str, StepSums]]]):
+    """Asks for the sums behind some mean returns, by set of episodes and then by statistic."""
+
+    models: list[ValueModel]
+    statistics: list[Statistic]
+    by_step: bool
+
+    def part(self, rows: Rows) -> dict[str, dict[str, StepSums]]:
+        models = {model.policy: model for model in self.models}
+        sums: dict[str, dict[str, StepSums]] = {}
+        for statistic in self.statistics:
+            returns = returns_of(statistic.kind, rows, models[statistic.policy], self.by_step)
+            for label, of_set in sums_by_set(rows, statistic, returns, self.by_step).items():
+                sums.setdefault(label, {})[str(statistic)] = of_set
+        return sums
+
+    def fault_in(self, part: dict[str, dict[str, StepSums]]) -> str | None:
+        wanted = set(map(str, self.statistics))
+        is_complete = all(sums.keys() == wanted for sums in part.values())
+        return None if is_complete else "it lacks the sums of a statistic"
+
+
+def sums_by_set(
+    rows: Rows, statistic: Statistic, returns: Returns, by_step: bool
+) -> dict[str, StepSums]:
+    """Return the sums of each set that spans the sites, by its label, as they may leave."""
+    sets = pooled_sets(rows)
+    sums = {label: returns.sums(members) for label, members in sets.items()}
+    counted = counted_as(statistic, rows.setup, by_step)
+    if counted is None or rows.rule.min_cell == 1:
+        return sums
+    if (totals := rows.setup.agreed_coarsening.steps.get(str(counted))) is None:
+        raise Refusal(NOT_COUNTED)
+    steps = totals[ALL_EPISODES].shape[1]
+    deciding = totals
+    if not rows.rule.masked:
+        deciding = _counts(_to_count(rows, counted, by_step), sets, steps)
+    present = {label: counts[PRESENT] for label, counts in deciding.items()}
+    shown = _shown_sets(
+        {label: 0 < each[0] < rows.rule.min_cell for label, each in present.items()}
+    )
+    # A doubly robust estimate begins with a guess for every episode.
+    first = int(statistic.kind == DOUBLY_ROBUST)
+    tables = {label: np.array(sums[label].padded(first + steps)) for label in shown}
+    rewards = {label: table[REWARDS, first : first + steps] for label, table in tables.items()}
+    for label, merged in merged_rewards(rewards, totals, present, rows.rule).items():
+        tables[label][REWARDS, first : first + steps] = merged
+    released = {label: StepSums(Ragged.unpadded(table)) for label, table in tables.items()}
+    return dict.fromkeys(sets, NO_STEPS) | released
+
+
+def _shown_sets(is_few: dict[str, bool]) -> list[str]:
+    """Few may follow a candidate in a group. The whole less the other groups would be that one."""
+    if is_few[ALL_EPISODES]:
+        return []
+    return [ALL_EPISODES] if any(is_few.values()) else list(is_few)
+
+
+def _to_count(rows: Rows, statistic: Statistic, by_step: bool) -> Returns:
+    if statistic.kind == MEAN_RETURN:
+        return observed_returns(rows, by_step)
+    steps = EpisodeSteps(rows, by_step)
+    if statistic.policy is None:
+        return steps
+    return steps.weighted(rows.ratios.products(statistic.policy, rows.log))
+
+
+def _counts(returns: Returns, sets: dict[str, Ints], steps: int) -> dict[str, Floats]:
+    lasts = np.minimum(returns.last_steps(), steps - 1)
+    counts = {}
+    for label, members in sets.items():
+        leaving = np.bincount(lasts[members] + 1, minlength=steps + 1)[1:]
+        present = np.cumsum(leaving[::-1])[::-1]
+        counts[label] = np.vstack([returns.sums(members).padded(steps)[:REWARDS, :steps], present])
+    return counts
