@@ -109,13 +109,14 @@ def _combination(estimate: Estimate, wanted: ErrorRequest) -> Combination:
     coefficients: dict[str, dict[str, float]] = {}
     for (statistic, episodes), factor in estimate.terms.items():
         coefficients.setdefault(episodes.key.label, {})[str(statistic)] = factor
-    # Measuring the tails takes a pass over all episodes, so only the overall values get it.
-    if estimate.sets != {EVERYONE} or len(estimate.start_values) < len(estimate.terms):
+    if not estimate.start_values or _is_about_a_site(estimate):
         return Combination(coefficients)
     models = {fitted.model.policy: fitted.sensitivity for fitted in wanted.models}
-    by_policy = sensitivities_of(estimate, models)
-    assert by_policy is not None
-    return Combination(coefficients, np.concatenate(list(by_policy.values())))
+    if (by_policy := sensitivities_of(estimate, models)) is None:
+        return Combination(coefficients)
+    # Measuring the tails takes a pass over all episodes, so only the overall values get it.
+    with_tails = estimate.sets == {EVERYONE} and len(estimate.start_values) == len(estimate.terms)
+    return Combination(coefficients, np.concatenate(list(by_policy.values())), with_tails)
 
 
 def _sandwich(

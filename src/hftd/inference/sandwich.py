@@ -156,18 +156,20 @@ class Sandwich:
             # This leaves out that covariance. It is about 0 for a start value, and for an excess
             # it would only narrow the interval.
             return self._variance_from_roots(estimate)
-        assert sums.with_scores is not None
         sensitivity = np.concatenate(list(by_policy.values()))
+        covariance = sums.with_sensitivity
+        if sums.with_scores is not None:
+            covariance = float(sensitivity @ sums.with_scores)
         if self.meat is None:
-            return self._variance_from_roots(estimate) + 2 * float(sensitivity @ sums.with_scores)
+            return self._variance_from_roots(estimate) + 2 * covariance
         named = self.meat.named
-        with_scores = sums.with_scores + by_cluster.aligned(named.names) @ named.sums
+        covariance += float(by_cluster.aligned(named.names) @ named.sums @ sensitivity)
         variance = self._variance_from_meat(by_policy)
         miss = sum(part @ self.sensitivities[policy].misses for policy, part in by_policy.items())
         bias = sum(float(by_policy[policy] @ bias) for policy, bias in self.biases.items())
         if abs(bias) <= NEGLIGIBLE_BIAS * math.sqrt(variance):
             bias = 0.0
-        return float(variance + miss**2 + bias**2 + 2 * sensitivity @ with_scores)
+        return float(variance + miss**2 + bias**2 + 2 * covariance)
 
     def _variance_from_roots(self, estimate: Estimate) -> float:
         """Replicates of different models have the same signs, so their roots add up."""

@@ -46,11 +46,13 @@ class Combination:
 
     Attributes:
         coefficients: By the label of a set, and then by the name of a statistic.
-        sensitivity: How it changes with the sum of the scores, if its tails are to be measured.
+        sensitivity: How it changes with the sum of the scores, if that is known.
+        with_tails: Whether those of its whole influences are to be measured.
     """
 
     coefficients: dict[str, dict[str, float]]
     sensitivity: PerScore | None = None
+    with_tails: bool = False
 
     @cached_property
     def has_model(self) -> bool:
@@ -95,12 +97,15 @@ class InfluenceSums(Part):
 
     Attributes:
         squares: Σ t² over the episodes; 0 if a column names the clusters.
-        with_scores: Σ st likewise, if the estimate rests on a model.
+        with_sensitivity: Σ st likewise, times the estimate's sensitivity. The whole vector would
+            have the outcomes of each level within a group.
+        with_scores: For a site's own estimate of a model, that vector.
         by_cluster: For each of its sets, each named cluster's Σ t and number of episodes.
-        powers: Those of the episodes' whole influences. With a model, they need a sensitivity.
+        powers: Those of the episodes' whole influences. With a model, they have to be asked for.
     """
 
     squares: NonNegative
+    with_sensitivity: float
     with_scores: PerScore | None
     by_cluster: dict[str, Annotated[ByName, NamedRows(2)]]
     powers: Powers | None
@@ -190,9 +195,10 @@ def _is_complete(request: InfluenceRequest, estimates: Mapping[str, InfluenceSum
                 return False
             continue
         has_model = combination.has_model
-        has_powers = combination.sensitivity is not None or not has_model
+        has_powers = combination.with_tails or not has_model
+        has_scores = has_model and THIS_SITE in combination.coefficients
         sums = estimates[name]
-        if (sums.with_scores is not None, sums.powers is not None) != (has_model, has_powers):
+        if (sums.with_scores is not None, sums.powers is not None) != (has_scores, has_powers):
             return False
     return True
 
@@ -259,19 +265,23 @@ class _Episodes:
                 label: math.sqrt(small_sample_factor(sizes[label])) * influences
                 for label, influences in by_set.items()
             }
-            powers = Powers.of(_merged(scaled, sets)[1])
-            return InfluenceSums(0.0 if log.clusters else powers.squares, None, by_cluster, powers)
+            own = Powers.of(_merged(scaled, sets)[1])
+            return InfluenceSums(0.0 if log.clusters else own.squares, 0.0, None, by_cluster, own)
 
         members, influences = _merged(by_set, sets)
         squares = 0.0
         with_scores: Floats = np.zeros(self.rows.setup.score_length)
         if not log.clusters:
             squares, with_scores = self.scores.products_with(members, influences)
-        if combination.sensitivity is None:
-            return InfluenceSums(squares, with_scores, by_cluster, None)
-        whole = self.scores.by_episode(combination.sensitivity)
-        whole[members] += influences
-        return InfluenceSums(squares, with_scores, by_cluster, Powers.of(whole))
+        if (sensitivity := combination.sensitivity) is None:
+            vector = with_scores if THIS_SITE in by_set else None
+            return InfluenceSums(squares, 0.0, vector, by_cluster, None)
+        powers = None
+        if combination.with_tails:
+            whole = self.scores.by_episode(sensitivity)
+            whole[members] += influences
+            powers = Powers.of(whole)
+        return InfluenceSums(squares, float(sensitivity @ with_scores), None, by_cluster, powers)
 
     def _by_cluster(self, members: Ints, influences: Floats) -> ByName:
         """Return each named cluster's Σ t and episodes. Without named clusters it is empty."""

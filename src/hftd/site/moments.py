@@ -42,7 +42,7 @@ class TDSums(Part):
 
     A: BlockMatrix
     b: PerFeature
-    C: BlockMatrix
+    C: BlockMatrix | None
     squares: PerFeature
     row_features: PerFeature
     weight: NonNegative

@@ -43,6 +43,7 @@ class Introduction:
         many_valued: The numeric columns with more than two values.
         changing: Those that change within an episode.
         has_amounts: Whether its rewards are other than 0 and 1, or its rate is not constant.
+        pays_earlier: Whether any row but an episode's last has a reward.
     """
 
     min_cell: Count
@@ -54,6 +55,7 @@ class Introduction:
     many_valued: Names
     changing: Names
     has_amounts: bool
+    pays_earlier: bool
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,7 @@ class Introduce(Query[Introduction]):
             many_valued=frozenset(name for name, number in numbers.items() if number.has_many),
             changing=frozenset(name for name, number in numbers.items() if number.changes),
             has_amounts=not (is_constant_rate and np.isin(log.reward, (0, 1)).all()),
+            pays_earlier=bool(log.rate is not None or np.delete(log.reward, log.lasts).any()),
         )
 
 

@@ -28,7 +28,7 @@ from hftd.types import Floats, Ints
 
 REWARDS = 2
 NO_STEPS = StepSums(np.zeros((4, 0)))
-StepCounts = Annotated[Floats, Shape(3, None)]
+StepCounts = Annotated[Floats, Shape(4, None)]
 
 
 def counted_as(statistic: Statistic, setup: Setup, by_step: bool) -> Statistic | None:
@@ -44,7 +44,7 @@ def counted_as(statistic: Statistic, setup: Setup, by_step: bool) -> Statistic |
 
 @dataclass(frozen=True)
 class CountSteps(SumOverRows[dict[str, dict[str, StepCounts]]]):
-    """Asks how many episodes are observed, terminate and are present in the first `steps`.
+    """Asks how many episodes are observed, terminate, are present and will pay in the first `steps`.
 
     The answer is by statistic, and then by set of episodes.
     """
@@ -56,9 +56,8 @@ class CountSteps(SumOverRows[dict[str, dict[str, StepCounts]]]):
     steps: Count
 
     def part(self, rows: Rows) -> dict[str, dict[str, Floats]]:
-        sets = pooled_sets(rows)
         return {
-            str(statistic): _counts(_to_count(rows, statistic, self.by_step), sets, self.steps)
+            str(statistic): _counts(rows, statistic, self.by_step, self.steps)
             for statistic in self.statistics
         }
 
@@ -100,10 +99,10 @@ def sums_by_set(
     steps = totals[ALL_EPISODES].shape[1]
     deciding = totals
     if not rows.rule.masked:
-        deciding = _counts(_to_count(rows, counted, by_step), sets, steps)
-    present = {label: counts[PRESENT] for label, counts in deciding.items()}
+        deciding = _counts(rows, counted, by_step, steps)
+    present = {label: counts[PRESENT:] for label, counts in deciding.items()}
     shown = _shown_sets(
-        {label: 0 < each[0] < rows.rule.min_cell for label, each in present.items()}
+        {label: bool(rows.rule.is_few(each[:, 0]).any()) for label, each in present.items()}
     )
     # A doubly robust estimate begins with a guess for every episode.
     first = int(statistic.kind == DOUBLY_ROBUST)
@@ -131,11 +130,21 @@ def _to_count(rows: Rows, statistic: Statistic, by_step: bool) -> Returns:
     return steps.weighted(rows.ratios.products(statistic.policy, rows.log))
 
 
-def _counts(returns: Returns, sets: dict[str, Ints], steps: int) -> dict[str, Floats]:
+def _counts(rows: Rows, statistic: Statistic, by_step: bool, steps: int) -> dict[str, Floats]:
+    returns = _to_count(rows, statistic, by_step)
     lasts = np.minimum(returns.last_steps(), steps - 1)
-    counts = {}
-    for label, members in sets.items():
+    pays = np.ones(len(lasts), bool)
+    if rows.setup.agreed_coarsening.pays_at_end:
+        pays = rows.log.complete
+        if statistic.policy is not None:
+            pays = pays & (rows.ratios.products(statistic.policy, rows.log)[rows.log.lasts] > 0)
+
+    def present(members: Ints) -> Ints:
         leaving = np.bincount(lasts[members] + 1, minlength=steps + 1)[1:]
-        present = np.cumsum(leaving[::-1])[::-1]
-        counts[label] = np.vstack([returns.sums(members).padded(steps)[:REWARDS, :steps], present])
+        return np.cumsum(leaving[::-1])[::-1]
+
+    counts = {}
+    for label, members in pooled_sets(rows).items():
+        weighted = returns.sums(members).padded(steps)[:REWARDS, :steps]
+        counts[label] = np.vstack([weighted, present(members), present(members[pays[members]])])
     return counts

@@ -83,6 +83,7 @@ class Naming:
             if sum(column in each.varied for each in self.introductions) < needed
         ]
         min_cell = max(each.min_cell for each in self.introductions)
+        has_amounts = min_cell > 1 and any(each.has_amounts for each in self.introductions)
         return Coarsening(
             min_cell=min_cell if self.masked else 1,
             sites=len(self.introductions),
@@ -94,7 +95,8 @@ class Naming:
             },
             unsummed=unsummed,
             blankable=list(filter(self._is_blankable, numeric)) if min_cell > 1 else [],
-            has_amounts=min_cell > 1 and any(each.has_amounts for each in self.introductions),
+            has_amounts=has_amounts,
+            pays_at_end=has_amounts and not any(each.pays_earlier for each in self.introductions),
             sets_aside=options.ridge == "auto" and not options.policies,
         )
 

@@ -36,7 +36,8 @@ class Ratios:
         folds: Whole episodes, and whole clusters, belong to one fold.
         clip: The largest ratio that is used.
         own: The site's own coefficients in the model of the propensities, if it has any.
-        as_logged: For each candidate, the rows that count once in TD, for a study's small cells.
+        withheld: For each candidate, how much less likely it would have made the action of a
+            row in which a study's small cells set its ratio to 1. It is empty if they set none.
     """
 
     unclipped: Floats
@@ -45,7 +46,7 @@ class Ratios:
     folds: Ints
     clip: Floats
     own: Floats
-    as_logged: Bools
+    withheld: Floats
 
     @classmethod
     def of(cls, log: SiteLog, phi: Any, setup: Setup, as_logged: Bools) -> "Ratios":
@@ -61,12 +62,13 @@ class Ratios:
             np.divide(probabilities, propensities, out=ratios[position], where=taken != UNDECIDED)
         folds = folds_of(log, setup.options.seed)
         clip = np.array(policies.clip or np.inf)
-        return cls(ratios, propensities, decides, folds, clip, own, as_logged)
+        withheld = np.maximum(0, 1 - ratios) * as_logged if as_logged.any() else ratios[:, :0]
+        ratios[as_logged] = 1.0
+        return cls(ratios, propensities, decides, folds, clip, own, withheld)
 
     def weights(self, candidate: int, fold: int | None = None) -> Floats:
         """Return what each row counts for in TD. With a `fold`, the other rows count for 0."""
         weights: Floats = np.clip(self.unclipped[candidate], SMALLEST_WEIGHT, self.clip)
-        weights[self.as_logged[candidate]] = 1.0
         return weights if fold is None else weights * (self.folds == fold)
 
     def products(self, candidate: int, log: SiteLog) -> Floats:

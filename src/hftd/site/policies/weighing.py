@@ -8,6 +8,7 @@ import numpy as np
 
 from hftd.protocol.fields import Count, NonNegative, Shape
 from hftd.protocol.parts import Part, sum_of
+from hftd.site.episode_sets import ALL_EPISODES, pooled_sets
 from hftd.site.moments import TDSums
 from hftd.site.policies.ratios import FOLDS, HIGHEST_LOGARITHM
 from hftd.site.problem import TDProblem
@@ -32,8 +33,8 @@ class Support(Part):
         weights: Σ ρ after clipping.
         weight_squares: Σ ρ² after clipping.
         clipped: The decisions whose ρ is above the clip.
-        as_logged: The decisions that it would have made otherwise, where small cells make TD
-            take them as logged.
+        withheld: In a study, by set of episodes: the decisions that it would have made otherwise
+            where small cells have it act as was logged, and all decisions.
         products: Σ w over the episodes.
         product_squares: Σ w².
         peak_squares: Σ of the square of each episode's largest product so far.
@@ -46,7 +47,7 @@ class Support(Part):
     weights: NonNegative
     weight_squares: NonNegative
     clipped: Count
-    as_logged: NonNegative
+    withheld: dict[str, Annotated[Floats, Shape(2)]]
     products: NonNegative
     product_squares: NonNegative
     peak_squares: NonNegative
@@ -70,7 +71,7 @@ class Support(Part):
             weights=float(weights.sum()),
             weight_squares=float(weights @ weights),
             clipped=int((ratios > rows.ratios.clip).sum()),
-            as_logged=float(np.maximum(0, 1 - ratios) @ rows.ratios.as_logged[candidate][decides]),
+            withheld=_withheld(rows, candidate) if rows.rules else {},
             products=float(products.sum()),
             product_squares=float(products @ products),
             peak_squares=float(peaks @ peaks),
@@ -81,9 +82,9 @@ class Support(Part):
     def count(self) -> float:
         return float(self.decisions.sum())
 
-    @property
-    def as_logged_share(self) -> float:
-        return self.as_logged / self.count
+    def withheld_share(self, label: str = ALL_EPISODES) -> float:
+        withheld, decisions = self.withheld.get(label, np.zeros(2))
+        return float(withheld / max(1, decisions))
 
     @property
     def unsupported_share(self) -> float:
@@ -102,6 +103,16 @@ class Support(Part):
     @property
     def effective_episodes(self) -> float:
         return self.products**2 / self.product_squares if self.product_squares else 0.0
+
+
+def _withheld(rows: Rows, candidate: int) -> dict[str, Floats]:
+    decides = rows.ratios.decides.astype(float)
+    withheld = rows.ratios.withheld[candidate]
+    by_row = [withheld * decides if len(withheld) else 0 * decides, decides]
+    by_episode = np.add.reduceat(by_row, rows.log.starts, axis=1)
+    return {
+        label: by_episode[:, members].sum(axis=1) for label, members in pooled_sets(rows).items()
+    }
 
 
 @dataclass(frozen=True)
@@ -146,5 +157,9 @@ class Weigh(SumOverRows[dict[str, WeightedSums]]):
 def _sums(rows: Rows, problem: TDProblem) -> WeightedSums:
     assert problem.policy is not None
     folds = {str(fold): TDSums.of(rows, replace(problem, fold=fold)) for fold in range(FOLDS)}
-    all_episodes = TDSums.of(rows, problem) if rows.rules else None
-    return WeightedSums(folds, all_episodes, Support.of(rows, problem.policy))
+    support = Support.of(rows, problem.policy)
+    if rows.rules is None:
+        return WeightedSums(folds, None, support)
+    # A fold's model needs no C, and a masked matrix is large.
+    folds = {fold: replace(sums, C=None) for fold, sums in folds.items()}
+    return WeightedSums(folds, TDSums.of(rows, problem), support)

@@ -94,6 +94,7 @@ class Coarsening:
         withheld: Those that are 0 in every row, since they do not.
         blankable: Those whose values an episode's first or last row may give away.
         has_amounts: Whether rewards are more than counts of events or of time.
+        pays_at_end: Whether they are, and only last rows have any.
         sets_aside: Whether some episodes are set aside to choose a ridge or a trace.
         transitions: Those of all sites, once they are known.
         marks: Under masks. Without them, each site finds its own.
@@ -110,6 +111,7 @@ class Coarsening:
     withheld: list[str] = field(default_factory=list)
     blankable: list[str] = field(default_factory=list)
     has_amounts: bool = True
+    pays_at_end: bool = False
     sets_aside: bool = False
     transitions: Count = 0
     marks: Marks = field(default_factory=Marks)

@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from hftd.design.clock import Clock
 from hftd.design.design import Design
 from hftd.design.terms import UNKNOWN, Group, Term
 from hftd.logs.columns import RARE_LEVEL, Columns
@@ -24,6 +25,7 @@ MOST_LINKED_PAIRS = 500_000
 MOST_LINKED_CELLS = 3_000
 # Only a narrow model has its matrices sent, which show numbers by first and last row.
 MOST_CELLS_WITH_MATRICES = 1_000
+MOST_EQUATIONS_IN_TIME = 8
 
 
 class Role(Enum):
@@ -32,6 +34,8 @@ class Role(Enum):
     FEATURES = auto()  # Everything, in every part of the episodes.
     SETS = auto()  # Everything, but not by part.
     NUMBERS = auto()  # Numeric features alone.
+    REWARDS = auto()  # Rewards alone.
+    POWERS = auto()  # Everything, weighted by a power of time. Its cells are another family's.
     TIMES = auto()  # Everything, as the difference between two times.
 
 
@@ -43,7 +47,9 @@ class Family:
         codes: Gives each row's cell, or `UNKNOWN` for none.
         wholes: For each family whose cells it divides, the cell there of each of its own.
         is_optional: Whether a model with a ridge can do without a cell's feature.
-        within: For cells of numbers, the family that has each one's other rows too.
+        values: Gives each row's weight in the sums, if that is not 1.
+        equations: How many times `min_cell` episodes a cell needs, for the sums that it has.
+        within: The family that has each cell's other rows too.
     """
 
     size: int
@@ -51,6 +57,8 @@ class Family:
     role: Role = Role.FEATURES
     wholes: Sequence[Ints] = field(default_factory=tuple)
     is_optional: bool = False
+    values: Callable[[SiteLog], Floats] | None = None
+    equations: int = 1
     within: str | None = None
 
 
@@ -78,17 +86,19 @@ def families_of(setup: Setup) -> dict[str, Family]:
         if setup.design.clock and (coarsening.has_amounts or coarsening.blankable):
             knots = setup.design.clock.knots
             families[EXITS] = Family(max(1, len(knots) - 1), partial(_exits, knots), Role.TIMES)
-    if coarsening.blankable:
-        families |= _of_numbers(families, setup.design)
-    return families
+    of_numbers = _of_numbers(families, setup.design) if coarsening.blankable else {}
+    return families | of_numbers | _of_rewards(families, setup) | _of_powers(families, setup)
 
 
 def linked(families: Families) -> list[str]:
     """Return the families among whose cells differences are looked for: all, if that can be."""
-    names = [name for name, each in families.items() if each.role in (Role.FEATURES, Role.SETS)]
+    roles = (Role.FEATURES, Role.SETS, Role.POWERS)
+    names = [name for name, family in families.items() if family.role in roles]
     chosen = []
     cells = pairs = 0
-    for name in sorted(names, key=lambda name: (families[name].size, name)):
+    for name in sorted(
+        names, key=lambda name: (families[name].role is Role.POWERS, families[name].size, name)
+    ):
         pairs += cells * families[name].size
         cells += families[name].size
         if pairs <= MOST_LINKED_PAIRS and cells <= MOST_LINKED_CELLS:
@@ -185,6 +195,8 @@ def _of_numbers(families: Families, design: Design | None) -> dict[str, Family]:
             of_numbers = replace(family, role=Role.NUMBERS, within=name)
             found[f"first in {name}"] = replace(of_numbers, codes=partial(_first, family))
             found[f"last in {name}"] = replace(of_numbers, codes=partial(_last, family))
+            if design and design.clock:
+                found |= _of_numbers_in_time(name, of_numbers, design.clock)
     by_level = {term_key(term) for term in (design.terms if design else []) if term.numbers}
     for one, other in itertools.permutations(plain.keys() - {EVERYONE}, 2):
         if one in by_level:
@@ -192,6 +204,69 @@ def _of_numbers(families: Families, design: Design | None) -> dict[str, Family]:
             codes = partial(_in_both, plain[one], plain[other])
             found[f"{one} and {other}"] = Family(size, codes, Role.NUMBERS)
     return found
+
+
+def _of_numbers_in_time(name: str, family: Family, clock: Clock) -> dict[str, Family]:
+    """Under the powers of time, a cell has up to eight equations for those who leave it early."""
+    if len(clock.knots) <= MOST_EQUATIONS_IN_TIME:
+        by_time = Family(len(clock.knots), partial(_knot, clock.knots))
+        size = family.size * by_time.size
+
+        def by_end(ends: Callable[[Family, SiteLog], Ints]) -> Family:
+            codes = partial(_in_both, replace(family, codes=partial(ends, family)), by_time)
+            return Family(size, codes, Role.NUMBERS)
+
+        return {f"last in {name} by time": by_end(_last), f"lost in {name} by time": by_end(_lost)}
+    early = replace(family, codes=partial(_before, clock.knots[-1], family))
+    return {
+        f"later in {name}": replace(family, codes=partial(_later, family)),
+        f"last in {name} early": replace(family, codes=partial(_last, early), equations=2),
+        f"lost in {name} early": replace(family, codes=partial(_lost, early), equations=2),
+    }
+
+
+def _of_powers(families: Families, setup: Setup) -> dict[str, Family]:
+    """With a horizon, each cell's rewards are summed under each power of time too."""
+    clock = setup.design.clock if setup.design else None
+    if clock is None or not setup.agreed_coarsening.has_amounts:
+        return {}
+    return {
+        f"{name} times power {power}": replace(
+            family,
+            role=Role.POWERS,
+            values=partial(_power, clock.horizon, power),
+            within=name,
+            is_optional=False,
+        )
+        for name, family in families.items()
+        if family.role is Role.FEATURES and name != EVERYONE
+        for power in range(1, clock.degree + 1)
+    }
+
+
+def _of_rewards(families: Families, setup: Setup) -> dict[str, Family]:
+    """A cell's rewards may be those of its last rows alone.
+
+    Its sums under the three traces that are compared differ by the rows that more rows follow.
+    """
+    options = setup.options
+    coarsening = setup.agreed_coarsening
+    rows: dict[str, Callable[[Family, SiteLog], Ints]] = {}
+    if coarsening.pays_at_end:
+        rows["paid"] = _last
+    if coarsening.has_amounts and options.chooses_trace and (setup.grid or not options.stop):
+        rows |= {f"{steps} more": partial(_going_on, steps) for steps in (1, 2)}
+    return {
+        f"{which} in {name}": Family(
+            family.size,
+            partial(codes, family),
+            Role.REWARDS,
+            within=None if name == EVERYONE else name,
+        )
+        for which, codes in rows.items()
+        for name, family in families.items()
+        if family.role in (Role.FEATURES, Role.SETS)
+    }
 
 
 def _levels(levels: Group, log: SiteLog) -> Ints:
@@ -237,6 +312,34 @@ def _first(family: Family, log: SiteLog) -> Ints:
 def _last(family: Family, log: SiteLog) -> Ints:
     terminates = np.bincount(log.lasts[log.complete], minlength=log.rows) > 0
     return np.where(terminates, family.codes(log), UNKNOWN)
+
+
+def _lost(family: Family, log: SiteLog) -> Ints:
+    is_lost = np.bincount(log.lasts[~log.complete], minlength=log.rows) > 0
+    # The last row of a censored episode is no transition, so the one before stands for it.
+    return np.where(np.roll(is_lost, -1), family.codes(log), UNKNOWN)
+
+
+def _later(family: Family, log: SiteLog) -> Ints:
+    return np.where(log.step > 0, family.codes(log), UNKNOWN)
+
+
+def _before(time: float, family: Family, log: SiteLog) -> Ints:
+    return np.where(log.elapsed < time, family.codes(log), UNKNOWN)
+
+
+def _knot(knots: list[float], log: SiteLog) -> Ints:
+    return np.searchsorted(knots[1:], log.elapsed, "right")
+
+
+def _power(horizon: float, power: int, log: SiteLog) -> Floats:
+    return (log.elapsed / horizon) ** power
+
+
+def _going_on(steps: int, family: Family, log: SiteLog) -> Ints:
+    last_transitions = log.lasts - ~log.complete
+    goes_on = np.arange(log.rows) + steps <= last_transitions[log.episode]
+    return np.where(goes_on, family.codes(log), UNKNOWN)
 
 
 def _in_both(one: Family, other: Family, log: SiteLog) -> Ints:

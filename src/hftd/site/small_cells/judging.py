@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from hftd.site.small_cells.coarsening import CellCounts, Cells
-from hftd.site.small_cells.families import EVERYONE, Families, linked
+from hftd.site.small_cells.families import EVERYONE, Families, Role, linked
 from hftd.site.small_cells.rules import EPISODES, CellRule
 from hftd.types import Bools, Floats, Ints
 
@@ -25,7 +25,12 @@ class Judged:
 
     @cached_property
     def small(self) -> Flags:
-        return {name: self.rule.is_small(self.counts.cells[name]) for name in self.families}
+        """A cell is small too if its rewards rest on few."""
+        small = {name: self.rule.is_small(self.counts.cells[name]) for name in self.families}
+        for name, family in self.families.items():
+            if family.role is Role.REWARDS and family.within:
+                small[family.within] = small[family.within] | small[name]
+        return small
 
     @cached_property
     def spans(self) -> dict[str, slice]:

@@ -23,15 +23,26 @@ LARGEST_SHARE_MOVED = 0.05
 def parts_of(setup: Setup, families: Families) -> dict[str, dict[str, Family]]:
     """Return each part of the episodes that has sums of its own, with its families."""
     options = setup.options
-    in_parts = {name: each for name, each in families.items() if each.role is not Role.SETS}
-    of_features = {name: each for name, each in families.items() if each.role is Role.FEATURES}
+    of_sets = {name for name, family in families.items() if family.role is Role.SETS}
+    in_parts = {
+        name: family
+        for name, family in families.items()
+        if of_sets.isdisjoint([name, family.within])
+    }
+    of_rewards = {
+        name: family
+        for name, family in families.items()
+        if family.role not in (Role.NUMBERS, Role.TIMES)
+    }
+    in_folds = {name: family for name, family in of_rewards.items() if name in in_parts}
     parts = {names.ALL: dict(families)}
     if options.holdout is not None:
         parts |= dict.fromkeys([names.HELD, names.TRAINING], in_parts)
     if setup.agreed_coarsening.sets_aside:
         parts |= dict.fromkeys([names.ASIDE, names.TUNING], in_parts)
     for candidate in _candidates(setup):
-        parts |= dict.fromkeys([*_by_action(candidate), *_by_fold(candidate)], of_features)
+        parts |= dict.fromkeys(_by_action(candidate), of_rewards)
+        parts |= dict.fromkeys(_by_fold(candidate), in_folds)
     return parts
 
 
@@ -111,7 +122,7 @@ class Marking:
             for name, flags in _with_role(unsafe, families, Role.FEATURES).items()
         }
         for name, family in families.items():
-            if family.role is Role.NUMBERS:
+            if family.role not in (Role.FEATURES, Role.TIMES):
                 hidden[name] = hidden[family.within] if family.within else unsafe[name]
         return as_cells(hidden)
 

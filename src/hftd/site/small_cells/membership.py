@@ -24,11 +24,13 @@ class Membership:
 
     Attributes:
         codes: By family, the row's cell, or -1.
+        values: By family, the row's value in its cell, if that is not 1.
         weights: Any above 0 will do, since they change no span.
     """
 
     families: Families
     codes: Mapping[str, Ints]
+    values: Mapping[str, Floats]
     episode: Ints
     weights: Floats
 
@@ -39,9 +41,11 @@ class Membership:
         for name, family in self.families.items():
             codes = self.codes[name]
             sizes[name] = cell_sizes(codes, self.episode, family.size)
-            cells[name] = rule.counts(sizes[name], family.role in (Role.FEATURES, Role.SETS))
-            weights[name] = np.bincount(codes + 1, self.weights, family.size + 1)[1:].astype(float)
-        gram = self._matrix.T @ sparse.diags_array(self.weights) @ self._matrix
+            may_show_site = family.role in (Role.FEATURES, Role.SETS)
+            cells[name] = rule.counts(sizes[name] / family.equations, may_show_site)
+            squares = self.weights * np.square(self.values.get(name, 1.0))
+            weights[name] = np.bincount(codes + 1, squares, family.size + 1)[1:].astype(float)
+        gram = self._valued.T @ sparse.diags_array(self.weights) @ self._valued
         together = {}
         apart = {}
         for name, span in self._spans.items():
@@ -70,14 +74,16 @@ class Membership:
         if judged.rule.min_cell == 1:
             return np.zeros(0, np.int64)
         inverse = np.pad(_pseudo_inverse(judged.gram, ~judged.numbered(hidden)), (0, 1))
-        numbers = self._numbers
-        leverages = self.weights * sum(inverse[one, other] for one in numbers for other in numbers)
+        entries = list(zip(self._numbers, self._values, strict=True))
+        leverages = self.weights * sum(
+            value * inverse[cell, other] * its for cell, value in entries for other, its in entries
+        )
         episodes = []
         # No eigenvalue is above the trace.
         for episode in np.flatnonzero(np.bincount(self.episode, leverages) > FULL_LEVERAGE):
             rows = slice(*np.searchsorted(self.episode, [episode, episode + 1]))
             cells = np.unique(self._matrix[rows].indices)
-            own = self._matrix[rows][:, cells].toarray()
+            own = self._valued[rows][:, cells].toarray()
             share = inverse[np.ix_(cells, cells)] @ (own.T * self.weights[rows]) @ own
             if np.linalg.eigvals(share).real.max() > FULL_LEVERAGE:
                 episodes.append(episode)
@@ -85,7 +91,7 @@ class Membership:
 
     def is_in_span(self, judged: Judged) -> bool:
         """Tell whether some combination of the cells' sums is the sum over just these rows."""
-        own = self._matrix.T @ self.weights
+        own = self._valued.T @ self.weights
         inverse = _pseudo_inverse(judged.gram, np.ones(len(own), bool))
         return bool(own @ inverse @ own > FULL_LEVERAGE * self.weights.sum())
 
@@ -102,13 +108,23 @@ class Membership:
         )
 
     @cached_property
-    def _matrix(self) -> sparse.csr_array:
-        """A row for each row and a column for each linked cell, with 1 where it is in that."""
-        _, rows = np.nonzero(self._numbers >= 0)
+    def _values(self) -> Floats:
+        ones = np.ones(len(self.episode))
+        return np.array([self.values.get(name, ones) for name in self._spans])
+
+    @cached_property
+    def _valued(self) -> sparse.csr_array:
+        """A row for each row and a column for each linked cell, with its value there."""
+        is_in = self._numbers >= 0
         shape = (len(self.episode), max(span.stop for span in self._spans.values()))
-        return sparse.csr_array(
-            (np.ones(len(rows)), (rows, self._numbers[self._numbers >= 0])), shape
-        )
+        places = (np.nonzero(is_in)[1], self._numbers[is_in])
+        return sparse.csr_array((self._values[is_in], places), shape)
+
+    @cached_property
+    def _matrix(self) -> sparse.csr_array:
+        """The same with 1 for each value, also for one of 0."""
+        valued = self._valued
+        return sparse.csr_array((np.ones(valued.nnz), valued.indices, valued.indptr), valued.shape)
 
     def _always_together(self, name: str, others: Ints) -> Ints:
         """Count the episodes whose rows in a cell of this family are all in the other cell too."""

@@ -30,7 +30,7 @@ class CellRule:
     masked: bool
     own_levels: bool = False
 
-    def counts(self, episodes: Ints, may_show_site: bool) -> Floats:
+    def counts(self, episodes: Floats, may_show_site: bool) -> Floats:
         """Return a site's part in each cell's counts: episodes, sites and objections.
 
         Under masks, a site objects to being one of too few. Without, it objects to a small cell.
@@ -42,7 +42,7 @@ class CellRule:
             objects = holds & (episodes < self.min_cell)
         return np.array([self.capped(episodes), holds, objects], float)
 
-    def capped(self, episodes: Ints) -> Floats:
+    def capped(self, episodes: Floats | Ints) -> Floats:
         return np.minimum(episodes, COUNTED_MULTIPLE * self.min_cell).astype(float)
 
     def is_few(self, episodes: Floats) -> Bools:

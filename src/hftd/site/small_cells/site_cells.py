@@ -138,7 +138,8 @@ class SiteCells:
         for name, family in families.items():
             of_rows = (self._codes(name) if name in self.families else family.codes(log))[rows]
             codes[name] = np.where(is_blanked & (family.role is Role.NUMBERS), UNKNOWN, of_rows)
-        return Membership(families, codes, log.episode[rows], self._weights[rows])
+        values = {name: each.values(log)[rows] for name, each in families.items() if each.values}
+        return Membership(families, codes, values, log.episode[rows], self._weights[rows])
 
     def _members(self, part: str) -> Membership:
         return self.members(self.parts[part], self._rows_by_part[part])

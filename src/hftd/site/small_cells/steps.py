@@ -16,6 +16,7 @@ from hftd.types import Floats, Ints
 OBSERVED = 0
 TERMINATING = 1
 PRESENT = 2
+# The last row has those of them that have a reward to come, which may be only at the end.
 
 
 def stretches(present: Floats, rule: CellRule) -> Ints:
@@ -43,7 +44,7 @@ def spread(
     reaching = np.cumprod(np.append(1.0, 1 - np.clip(totals[TERMINATING] / divisor, 0, 1)))[:-1]
     weights = reaching / divisor
     # Weights of their own would tell the last few episodes' rewards from the others'.
-    enough = int((present >= rule.min_cell).sum())
+    enough = max(1, int((present >= rule.min_cell).sum()))
     weights[enough:] = weights[enough - 1]
     exposure = np.bincount(stretch, weights * observed)
     means = np.bincount(stretch, weights * rewards) / np.where(exposure > 0, exposure, 1.0)
@@ -56,11 +57,11 @@ def merged_rewards(
     present: Mapping[str, Floats],
     rule: CellRule,
 ) -> dict[str, Floats]:
-    """Return each set's rewards as they may leave. The counts that decide are `present`."""
+    """Return each set's rewards as they may leave. `present` has the last two rows of counts."""
     if not rewards:
         return {}
-    stretch = stretches(np.array([present[label] for label in rewards]), rule)
+    stretch = stretches(np.vstack([present[label] for label in rewards]), rule)
     return {
-        label: spread(own, totals[label], stretch, present[label], rule)
+        label: spread(own, totals[label], stretch, present[label][-1], rule)
         for label, own in rewards.items()
     }

@@ -1,6 +1,7 @@
 """From the candidates' estimates to an evaluation: its rows, verdicts, models and notes."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -26,7 +27,7 @@ from hftd.site.policies.weighing import OVERLAP_EDGES, Support
 from hftd.site.resampling import REPLICATES
 from hftd.tasks.evaluate.estimates import CandidateEstimates
 from hftd.tasks.evaluate.set_rows import SetRows
-from hftd.tasks.evaluate.support import MISSED_STATE, Supported, supported
+from hftd.tasks.evaluate.support import MISSED_STATE, Supported, is_withheld, supported
 from hftd.tasks.evaluate.warnings import policy_warnings
 from hftd.tasks.fit.interval_warnings import FEW_EFFECTIVE_CLUSTERS
 from hftd.types import Json
@@ -78,7 +79,11 @@ def _policy_result(estimates: CandidateEstimates, support: Supported, model: Mod
     set_rows = SetRows(
         model, support.headline, share * has_check, support.stepped, estimates.rounding, sets
     )
-    rows = {key: set_rows.row(key, checks) for key, checks in estimates.sets.items()}
+    without_figures = replace(set_rows, headline=None, effective_share=0.0, stepped=None)
+    rows = {
+        key: (without_figures if is_withheld(estimates, key) else set_rows).row(key, checks)
+        for key, checks in estimates.sets.items()
+    }
     overall = rows[EVERYONE]
     objection = support.cause
     if not objection and estimates.effective_clusters < FEW_EFFECTIVE_CLUSTERS:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from hftd.errors import listing
 from hftd.inference.comparisons import SetFigures
+from hftd.inference.estimate import SetKey
 from hftd.inference.small_samples import interval_factor
 from hftd.results.evaluation.rows import Estimator
 from hftd.results.model import Model
@@ -91,6 +92,11 @@ def unsupported(estimates: CandidateEstimates) -> tuple[float, list[str]]:
     return (share, []) if share < -SOME_UNSUPPORTED else (max(share, share_of_levels), levels)
 
 
+def is_withheld(estimates: CandidateEstimates, key: SetKey) -> bool:
+    """Tell whether a study's small cells keep too much of what it would do from a set's figures."""
+    return estimates.fitted.support.withheld_share(key.label) > SOME_UNSUPPORTED
+
+
 def disagrees(figures: SetFigures, factor: float, rounding: float) -> bool:
     """Tell whether a check is more than so many of its standard errors from TD, and matters."""
     if figures.excess is None or figures.excess_se is None:
@@ -110,6 +116,8 @@ def _flaw_of_ratios(estimates: CandidateEstimates) -> str | None:
     if share > MUCH_UNSUPPORTED:
         where = f", as with {listing(levels, 3)}" if levels else ""
         return f"the logs never show about {share:.0%} of what it would do{where}"
+    if (withheld := support.withheld_share()) > SOME_UNSUPPORTED:
+        return f"the sites' min_cell withholds about {withheld:.0%} of what it would do"
     # A row that outweighs the others is fitted exactly, so it shows in no standard error.
     if support.effective_decisions < min(FEW_EFFECTIVE_DECISIONS, support.count / 4):
         return f"as few as {support.effective_decisions:.2g} decisions would decide its value"
@@ -163,8 +171,6 @@ def is_enough(effective_episodes: float, episodes: int) -> bool:
 
 def _flaw_of_model(estimates: CandidateEstimates, logged: Model) -> str | None:
     fitted = estimates.fitted
-    if (share := fitted.support.as_logged_share) > SOME_UNSUPPORTED:
-        return f"the sites' min_cell withholds about {share:.0%} of what it would do"
     if fitted.solution.unstable:
         return "TD is unstable under its ratios"
     if estimates.pooled.solver.flaw(fitted.solution) or not fitted.sensitivity.converged:

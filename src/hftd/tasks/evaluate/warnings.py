@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from hftd.errors import listing
 from hftd.tasks.evaluate.estimates import CandidateEstimates
-from hftd.tasks.evaluate.support import SOME_UNSUPPORTED, Supported, unsupported
+from hftd.tasks.evaluate.support import SOME_UNSUPPORTED, Supported, is_withheld, unsupported
 
 
 def policy_warnings(
@@ -22,6 +22,13 @@ def policy_warnings(
             f"The logs never show about {share:.0%} of what '{name}' would do{where}. There, it is "
             "taken to do as well as what they do show."
         )
+    if estimates.fitted.support.withheld_share():
+        lacking = [str(key) for key in estimates.sets if is_withheld(estimates, key)]
+        yield (
+            f"In levels where too few episodes follow '{name}', or do not, it is taken to act as "
+            f"was logged. That changes {estimates.fitted.support.withheld_share():.2%} of its "
+            "decisions" + (f", and leaves no value for {listing(lacking)}." if lacking else ".")
+        )
     if is_lopsided:
         yield (
             f"A few episodes with rare actions or extreme returns decide the result for '{name}', "
@@ -37,7 +44,7 @@ def policy_warnings(
 
 def _remedy(estimates: CandidateEstimates, support: Supported) -> str:
     share, _ = unsupported(estimates)
-    if estimates.fitted.support.as_logged_share > SOME_UNSUPPORTED >= share:
+    if estimates.fitted.support.withheld_share() > SOME_UNSUPPORTED >= share:
         return "Too few episodes follow it, or do not, in some levels. Merge those."
     if support.cause != support.flaw_of_td:
         return (
