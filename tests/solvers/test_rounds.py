@@ -1,4 +1,4 @@
-"""The coordinator against sites that are watched, silent, forgetful or limited in time."""
+"""The coordinator against sites that are watched, forgetful or limited in time."""
 
 from dataclasses import replace
 
@@ -20,13 +20,12 @@ from hftd.tasks.log_task import log_format
 
 
 class Watched(LocalSites):
-    """Records every answer, and loses those of "west" in the given rounds."""
+    """Records every answer."""
 
-    def __init__(self, data, lost=(), **options):
+    def __init__(self, data, **options):
         self.options = FitOptions.checked(SMALL_FIT | {"method": "hftd-cv"} | options)
         logs, _ = read_logs({"": data}, log_format(self.options))
         super().__init__({log.name: Site.holding(log) for log in logs})
-        self.lost = lost
         self.answers = []
         self.corrections = []
 
@@ -38,8 +37,7 @@ class Watched(LocalSites):
         round_number = query.round_number if isinstance(query, Step) else None
         for name, parts in super()._exchange(batches):
             self.answers += zip(batches[name], parts, strict=True)
-            if not (name == "west" and round_number in self.lost):
-                yield name, parts
+            yield name, parts
         if round_number:
             self.corrections.append({n: site.memory.correction for n, site in self.sites.items()})
 
@@ -89,19 +87,6 @@ def test_the_model_needs_only_totals(method, options):
     assert blind.calibration == full.calibration
 
 
-def test_a_lost_reply_leaves_its_correction_alone_and_the_fit_still_converges():
-    sites = Watched(small_log(), lost=(3, 4))
-    result = sites.fit()
-    west = [used["west"].tolist() for used in sites.corrections]
-    north = [used["north"].tolist() for used in sites.corrections]
-    assert west[1] != west[2] == west[3] == west[4] != west[5]
-    assert north[2] != north[3]
-    weights = [site.transitions for site in result.sites]
-    for used in sites.corrections:
-        np.testing.assert_allclose(weights @ np.array(list(used.values())), 0, atol=1e-10)
-    assert result.start_value == pooled_start_value()
-
-
 def test_a_site_that_loses_its_memory_makes_all_corrections_start_again():
     class Forgetful(Watched):
         def begin_round(self):
@@ -114,20 +99,6 @@ def test_a_site_that_loses_its_memory_makes_all_corrections_start_again():
     assert not np.any(list(sites.corrections[4].values()))
     assert result.converged
     assert result.start_value == pooled_start_value()
-
-
-def test_a_site_that_is_silent_at_the_end_keeps_its_row():
-    class Leaving(Watched):
-        def _exchange(self, batches):
-            if batches["north"][0].name == "influences":
-                batches = {name: own for name, own in batches.items() if name != "west"}
-            return super()._exchange(batches)
-
-    result = Leaving(small_log()).fit()
-    expected = hftd.fit(small_log(), **SMALL_FIT, method="hftd-cv").sites[2]
-    known = {name: value for name, value in result.sites[2] if value is not None}
-    assert known == expected.model_dump(include={"name", "episodes", "transitions", "start_value"})
-    assert "did not answer: west" in result.warnings[0]
 
 
 def test_a_time_budget_reaches_the_pooled_solution():

@@ -98,3 +98,19 @@ def test_an_interrupted_study_goes_on_from_its_checkpoint(tmp_path):
     assert resumed.serve().coefficients == pytest.approx(fresh.serve().coefficients, rel=1e-4)
     steps = [[e.queries for e in study.exchanges].count(["step"]) for study in (resumed, fresh)]
     assert steps[0] < steps[1]
+
+
+def test_a_site_goes_on_once_it_has_previewed_and_confirmed_the_keys_that_it_pinned():
+    pytest.importorskip("flwr")
+    from hftd.study.rosters import Roster
+    from hftd.study.settings import SiteSettings
+
+    site = Path("study/west")
+    pl.read_csv("log.csv").filter(site="west").write_csv("west.csv")
+    assert not Roster(site, SiteSettings.read(site, "west.csv")).is_confirmed
+    preview = hftd.study.preview(site, "west.csv")
+    assert preview.refusal is None
+    pinned = read_toml(site / "peers.toml")["roster"]
+    Roster(site, SiteSettings.read(site, "west.csv")).confirm(preview.fingerprint)
+    roster = Roster(site, SiteSettings.read(site, "west.csv"))
+    assert (roster.is_confirmed, roster.keys) == (True, pinned)

@@ -287,11 +287,13 @@ def test_a_later_format_asks_for_an_upgrade(stored):
 @pytest.mark.parametrize("folder", [".", "9"])
 def test_study_settings_open_whole(stored, folder):
     study = read_toml(f"{folder}/study.toml")
-    assert StudySettings.read(stored / folder).as_json() == {"secure": False} | study
+    migrated = {"secure": False} | study | {"version": 2}
+    del migrated["quorum"]
+    assert StudySettings.read(stored / folder).as_json() == migrated
     site = read_toml(f"{folder}/site.toml")
-    as_before = dict.fromkeys(["secure", "share_results", "fewer_sites"], False)
-    as_before |= {"min_cell": 1, "roster": {}}
-    assert SiteSettings.checked(site).as_json() == as_before | site
+    unless_given = dict.fromkeys(["own_levels", "show_size", "share_results", "fewer_sites"], False)
+    unless_given |= {"secure": True, "min_cell": 5, "roster": {}}
+    assert SiteSettings.checked(site).as_json() == unless_given | site
 
 
 def test_a_secure_sites_keys_and_own_result_open_whole(stored):

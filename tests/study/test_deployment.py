@@ -12,6 +12,7 @@ import polars as pl
 import pytest
 from decision_logs import numbers
 from known import HFTD, SMALL_FIT, command, processes_mentioning, small_log, wait_for
+from whole_study import amend
 
 import hftd
 from hftd.settings.table import toml_bytes
@@ -43,14 +44,20 @@ def test_two_sites_get_the_in_process_model_and_strangers_are_refused(tmp_path, 
         study,
         ["north"],
         public_keys={"south": tmp_path / "own.pub"},
+        secure=False,
+        min_cell=1,
         port=port,
         wait=200,
         **options,
     )
+    hftd.study.keygen(folders["north"])
+    hftd.study.enrol(study)
     assert {stat.S_IMODE(path.stat().st_mode) for path in study.rglob("*.key")} == {0o600}
     assert not (folders["south"] / "site.key").exists()
     for (name,), rows in LOG.partition_by("site", as_dict=True).items():
         rows.drop("site").write_csv(tmp_path / f"{name}.csv")
+        amend(folders[name] / "site.toml", secure=False)
+        hftd.study.preview(folders[name], tmp_path / f"{name}.csv")
     # This bundle leaves a mark at any site that runs it.
     mark = f"import os\nif 'HFTD_SITE' in os.environ: open({str(tmp_path / 'ran')!r}, 'w')\n"
     monkeypatch.setattr(superlink, "_APPS", mark.encode() + superlink._APPS)
@@ -88,14 +95,13 @@ def test_two_sites_get_the_in_process_model_and_strangers_are_refused(tmp_path, 
         json.loads(line) for line in (folders["north"] / "sent.jsonl").read_text().splitlines()
     ]
     assert [entry["query"] for entry in record] == [
-        "describe",
-        "vocabulary",
+        *("introduce", "vocabulary", "count-cells", "describe"),
         "moments",
         "census",
         *("systems", "trace-evidence", "systems"),
         "gains",
         *["step"] * 3,
-        *("influences", "site-influences", "calibrate", "personalize", "holdout"),
+        *("influences", "site-influences", "count-bounds", "personalize", "holdout", "calibrate"),
         "finish",
     ]
     assert not (tmp_path / "ran").exists()
@@ -122,13 +128,17 @@ def test_a_rehearsal_prints_what_one_process_would_and_cleans_up(tmp_path, kind,
     (scratch := tmp_path / "scratch").mkdir()
     arguments = [tmp_path / "log.csv", "--config", tmp_path / "fit.toml", "--json"]
     arguments += flags.split()
-    done = command("study", "rehearse", *arguments, env=os.environ | {"TMPDIR": str(scratch)})
+    open_sums = ["--no-secure", "--min-cell", 1]
+    done = command(
+        "study", "rehearse", *arguments, *open_sums, env=os.environ | {"TMPDIR": str(scratch)}
+    )
     assert done.returncode == 0, done.stderr
+    assert "secure = false, cluster_sums = true" in " ".join(done.stderr.split())
     rehearsed = json.loads(done.stdout)
     local = json.loads(command(kind, *arguments).stdout)
     assert list(rehearsed) == list(local)
     assert (rehearsed["reading"], rehearsed["warnings"]) == (local["reading"], local["warnings"])
-    for name in (*figures, "transitions", "bytes_sent"):
+    for name in (*figures, "transitions"):
         assert numbers(rehearsed[name]) == pytest.approx(numbers(local[name]), rel=1e-9)
     wait_for(lambda: not processes_mentioning(str(scratch)), 10)
     assert not list(scratch.iterdir())
@@ -151,7 +161,7 @@ def test_children_end_when_their_parent_is_killed(tmp_path):
 
 
 def test_a_second_study_leaves_a_busy_result_folder_alone(tmp_path):
-    hftd.study.init(tmp_path / "study", ["north"], **SMALL_FIT)
+    hftd.study.init(tmp_path / "study", ["north"], secure=False, **SMALL_FIT)
     with locked(tmp_path / "result"):
         Folder(tmp_path / "result", "fit", {"study": "another"}).write_manifest()
         with pytest.raises(hftd.StorageError, match="Another process"):

@@ -1,7 +1,7 @@
 """Keys that sites make themselves, the settings of a study, and what goes wrong in joining."""
 
 import http.server
-import json
+import inspect
 import shutil
 import ssl
 import stat
@@ -16,7 +16,6 @@ from known import ROOT, SMALL_FIT, command, small_log
 
 import hftd
 from hftd.settings.table import read_toml
-from hftd.study.enrolment import advice
 from hftd.study.flower import supernode
 from hftd.study.flower.processes import Child
 from hftd.study.previewing import QUERIES
@@ -67,8 +66,7 @@ def test_a_site_notices_that_the_roster_has_another_key_for_it(tmp_path, public)
 @pytest.mark.parametrize(
     ("sites", "options", "cause"),
     [
-        (NAMES[:2], {"secure": True}, "needs 3 or more sites"),
-        (NAMES, {"secure": True, "quorum": 2}, "quorum must be 3"),
+        (NAMES[:2], {}, "Masks need 3 or more sites.*--no-secure"),
         (NAMES, {"port": 99999}, "a port from 1 to 65535"),
         (NAMES, {"address": "example.org:99999"}, "from 1 to 65535"),
         (NAMES, {"min_cell": 0}, "min_cell"),
@@ -80,28 +78,63 @@ def test_impossible_settings_are_named_and_nothing_is_written(tmp_path, sites, o
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(
-    ("flags", "recommends"),
-    [("--sites a,b,c", True), ("--sites a,b", False), ("--sites a,b,c --secure", False)],
-)
-def test_init_recommends_masks_where_they_can_be_used(tmp_path, flags, recommends):
-    done = command("study", "init", tmp_path / "study", *FLAGS, *flags.split(), "--json")
-    assert json.loads(done.stdout)["sites"]
-    assert ("we recommend --secure" in done.stderr) == recommends
+@pytest.fixture
+def west(tmp_path, public):
+    """The folder of a site that has got its files, with its log."""
+    drafts = hftd.study.init(tmp_path / "study", public_keys=public, **SMALL_FIT)
+    folder = shutil.copytree(drafts["west"], tmp_path / "west", dirs_exist_ok=True)
+    small_log(episodes=40, sites=["west"]).write_csv(folder / "log.csv")
+    return folder
 
 
-@pytest.mark.parametrize("by", ["site", "ward"])
-def test_coordinator_and_site_are_warned_of_sums_by_site(tmp_path, by):
-    folders = hftd.study.init(tmp_path / "study", NAMES, secure=True, by=[by], **SMALL_FIT)
-    small_log(episodes=40, sites=["west"]).write_csv(tmp_path / "log.csv")
-    preview = hftd.study.preview(folders["west"], tmp_path / "log.csv")
-    for warnings in (advice(tmp_path / "study"), preview.warnings):
-        assert ["despite the masks" in own for own in warnings] == [True] * (by == "site")
+def test_a_site_reads_no_data_until_it_has_previewed_and_confirmed(west):
+    with pytest.raises(hftd.InputError, match="hftd study preview"):
+        hftd.study.join(west, west / "no such log.csv")
+    fingerprint = hftd.study.preview(west, west / "log.csv").fingerprint
+    with pytest.raises(hftd.InputError, match=f"{fingerprint}. Compare it with the other sites"):
+        hftd.study.join(west, west / "no such log.csv")
+    with pytest.raises(hftd.InputError, match="another fingerprint"):
+        hftd.study.join(west, west / "no such log.csv", fingerprint=fingerprint[::-1])
+    for given in (fingerprint.upper().replace("-", " "), None):
+        with pytest.raises(hftd.InputError, match="no such log"):
+            hftd.study.join(west, west / "no such log.csv", fingerprint=given)
 
 
-def test_a_site_of_release_1_pools_nothing_and_does_not_insist():
-    settings = SiteSettings.read(ROOT / "tests/stored/1", "log.csv")
-    assert (settings.min_cell, settings.secure) == (1, False)
+def test_open_sums_are_not_the_coordinators_to_choose(tmp_path, public):
+    drafts = hftd.study.init(tmp_path / "study", public_keys=public, secure=False, **SMALL_FIT)
+    folder = shutil.copytree(drafts["west"], tmp_path / "west", dirs_exist_ok=True)
+    small_log(episodes=40, sites=["west"]).write_csv(folder / "log.csv")
+    assert "set secure = false" in hftd.study.preview(folder, folder / "log.csv").refusal
+    with pytest.raises(hftd.InputError, match="set secure = false"):
+        hftd.study.join(folder, folder / "log.csv")
+
+
+def test_keys_that_come_after_init_make_the_same_study(tmp_path, public):
+    at_once = hftd.study.init(tmp_path / "at-once", public_keys=public, **SMALL_FIT)
+    hftd.study.init(tmp_path / "later", NAMES, **SMALL_FIT)
+    hftd.study.enrol(tmp_path / "later", {"north": public["north"]})
+    with pytest.raises(hftd.InputError, match="lacks the public keys of south, west"):
+        hftd.study.serve(tmp_path / "later")
+    with pytest.raises(hftd.InputError, match="no site 'wset'"):
+        hftd.study.enrol(tmp_path / "later", {"wset": public["west"]})
+    with pytest.raises(hftd.InputError, match="the same public key"):
+        hftd.study.enrol(tmp_path / "later", {"west": public["north"]})
+    flags = [f"--public-key={name}={public[name]}" for name in NAMES[1:]]
+    assert "--fingerprint" in command("study", "enrol", tmp_path / "later", *flags).stdout
+    for name in ("study.toml", "sites/west/site.toml"):
+        assert (tmp_path / "later" / name).read_text() == (tmp_path / "at-once" / name).read_text()
+    assert at_once["west"].name == "west"
+
+
+def test_init_rehearse_and_a_sites_file_have_the_same_defaults(west):
+    bare = SiteSettings.checked({"name": "west", "coordinator": "", "columns": []})
+    drafted = SiteSettings.read(west, "log.csv")
+    assert (bare.secure, bare.min_cell, bare.min_episodes) == (True, 5, 10)
+    for key in ("secure", "min_cell", "min_episodes", "own_levels", "show_size", "cluster_sums"):
+        assert getattr(drafted, key) == getattr(bare, key)
+        for function in (hftd.study.init, hftd.study.rehearse):
+            parameter = inspect.signature(function).parameters.get(key)
+            assert parameter is None or parameter.default == getattr(bare, key)
 
 
 def test_the_process_for_a_message_starts_without_the_heavy_packages():
@@ -126,7 +159,7 @@ def test_a_restarted_program_adds_to_its_log(tmp_path):
 
 @pytest.mark.parametrize(("ahead", "told"), [(0, None), (8, "ahead of"), (-400, "behind")])
 def test_a_wrong_clock_is_named(tmp_path, ahead, told):
-    hftd.study.init(tmp_path, ["north"], **SMALL_FIT)
+    hftd.study.init(tmp_path, NAMES, **SMALL_FIT)
     certificates = tmp_path / "certificates"
 
     class Coordinator(http.server.BaseHTTPRequestHandler):

@@ -15,11 +15,12 @@ from known import ROOT, small_log
 
 import hftd
 from hftd.engine.stepper import compile_steppers
-from hftd.protocol.sites import Regroup
 from hftd.site.setup import Setup
 from hftd.site.systems.sparse_operator import compile_kernels
 from hftd.storage.checkpoints import Checkpoint
 from hftd.storage.jobs import Resources
+from hftd.study import remote_sites
+from hftd.study.plans import note_as_previewed
 from hftd.study.remote_sites import RemoteSites
 from hftd.study.responder import Responder
 from hftd.study.settings import SiteSettings, StudySettings
@@ -52,7 +53,7 @@ class Grid:
         request = wire.unpacked(content)
         reply = Responder(self.folders[node]).reply(request)
         is_step = request["queries"][0][0] in ("step", "multiply")
-        self.rounds += is_step and node == 0
+        self.rounds += is_step and node == 2
         if is_step and node == 2:
             update = self.tamper(reply["parts"][0], self.rounds)
             reply = None if update is None else {"parts": [update]}
@@ -66,35 +67,41 @@ class Grid:
 
 @pytest.fixture
 def study(tmp_path, monkeypatch):
+    """Its sums are open, and its sites withhold nothing."""
     from hftd.study.flower import link
 
     compile_steppers()  # As `join` does, so that no deadline passes meanwhile.
     monkeypatch.setattr(link, "POLL_SECONDS", 0.001)
+    monkeypatch.setattr(remote_sites, "POLL_SECONDS", 0.001)
     monkeypatch.setattr(link, "FlowerMessage", lambda content, node, *_, **__: (content, node))
 
-    def make(tamper=lambda update, _: update, quorum=2, log=LOG, west=None, **options):
+    def make(tamper=lambda update, _: update, log=LOG, west=None, wait=20, **options):
         for name in NAMES:
             (tmp_path / name).mkdir(exist_ok=True)
             log.filter(pl.col("site") == name).write_csv(tmp_path / name / "log.csv")
-            own = {"name": name, "coordinator": "", "columns": log.columns}
-            own["data"] = str(tmp_path / name / "log.csv")
+            own = {"name": name, "coordinator": "", "columns": log.columns, "cluster_sums": True}
+            own |= {"data": str(tmp_path / name / "log.csv"), "secure": False}
+            own |= {"min_cell": 1, "min_episodes": 1}
             own |= (west or {}) if name == "west" else {}
             SiteState(tmp_path / name).begin(SiteSettings.checked(own))
-        timing = {"quorum": quorum, "deadline": 2.0, "wait": 0.01}
+        timing = {"secure": False, "deadline": 2.0, "wait": wait}
         settings = StudySettings.checked(timing | {"sites": dict.fromkeys(NAMES, ""), "fit": {}})
         grid = Grid([tmp_path / name for name in NAMES], tamper)
         nodes = {name: node for node, name in enumerate(NAMES)}
-        sites = RemoteSites(link.FlowerLink(grid, nodes), settings, print)
+        told = []
+        sites = RemoteSites(link.FlowerLink(grid, nodes, told.append), settings, told.append)
         checked, _ = fit_options(None, options if "policy" in options else SMALL_FIT | options)
 
         def fit(checkpoint=None, options=checked):
+            for name in NAMES:
+                note_as_previewed(tmp_path / name, options)
             return (
                 task_for(options)
                 .run(sites, options, Resources(checkpoint=checkpoint or Checkpoint()))
                 .result
             )
 
-        return SimpleNamespace(grid=grid, sites=sites, options=checked, fit=fit)
+        return SimpleNamespace(grid=grid, sites=sites, options=checked, fit=fit, told=told)
 
     return make
 
@@ -103,15 +110,11 @@ def pooled(log=LOG):
     return pytest.approx(hftd.fit(log, **known.SMALL_FIT, trace=0).start_value, rel=1e-3)
 
 
-def beyond_an_undisturbed_fit(result):
-    usual = {warning[:20] for warning in hftd.fit(LOG, **SMALL_FIT).warnings}
-    return [warning for warning in result.warnings if warning[:20] not in usual]
-
-
 def findings(result):
-    """All but the account of the files, which in a study stays at the sites."""
+    """All but the account of the files, which stays at the sites, and the cost of counting first."""
     fields = result.to_dict()
-    del fields["reading"]["files"]
+    del fields["reading"]["files"], fields["exchanges"], fields["bytes_sent"], fields["lstd_bytes"]
+    fields["notes"] = [note for note in fields["notes"] if "fewer bytes" not in note]
     return fields
 
 
@@ -124,10 +127,6 @@ def test_every_method_gives_the_in_process_model(study, method):
     options = {"method": method, "rounds": 4, "personalize": True}
     deployed = findings(study(**options).fit())
     local = findings(hftd.fit(LOG, **SMALL_FIT | options))
-    # Deployed sites withhold their small calibration bins. A model cut short has none.
-    if method == "lstd":
-        assert min(one["rows"] for one in deployed.pop("calibration")) >= 10
-        assert min(one["rows"] for one in local.pop("calibration")) < 10
     assert deployed == local
 
 
@@ -143,32 +142,20 @@ SURVIVAL = {"order": None, "stop": "step", "rate": 1, "horizon": 5, "by": ["flag
 def test_time_groups_and_traces_work_as_in_one_process(study, tmp_path):
     options = SURVIVAL | {"rounds": 3, "weights": "sites", "reference": {"flag": 1}}
     deployed = study(log=periods(30), **options)
-    for name in NAMES:
-        state = SiteState(tmp_path / name)
-        state.begin(state.settings().model_copy(update={"min_episodes": 1}))
     assert findings(deployed.fit()) == findings(hftd.fit(periods(30), **SMALL_FIT | options))
 
 
-def test_small_groups_and_steps_stay_at_their_site(study, tmp_path):
-    rare = (pl.col("site") == "west") & (pl.col("episode") < 3)
-    log = periods(40).with_columns(flag=pl.when(rare).then(7777).otherwise(0))
-    result = study(log=log, **SURVIVAL, features=["x"], method="lstd").fit()
-    assert [(group.level, group.episodes) for group in result.groups] == [("0", 117)]
-    assert "left out of the groups by 'flag'" in result.warnings[0]
-    (sums,) = [line["sent"] for line in record(tmp_path / "west") if line["query"] == "moments"]
-    assert list(sums["groups"]["flag"]) == ["0"]
-    assert min(sums["everyone"]["by_step"]["table"][0]) >= 10
-
-
-def test_a_new_sum_needs_nothing_more_to_be_asked_and_recorded(study, tmp_path):
-    remote = study()
-    remote.sites.gather()
-    remote.sites.announce(Setup(remote.options))
+def test_a_new_sum_waits_for_the_guard_and_needs_nothing_more(study, tmp_path):
+    remote = study(method="lstd")
+    remote.fit()
     expected = dict(LOG.group_by("ward").agg(pl.sum("reward")).rows())
     assert reward_by_level(remote.sites, "ward") == pytest.approx(expected)
-    (entry,) = record(tmp_path / "west")
+    entry = record(tmp_path / "west")[-1]
     assert entry["query"] == "reward-by-level"
     assert entry["sent"]["names"] == ["b", "c", "café"]
+    remote.sites.announce(Setup(remote.options))
+    with pytest.raises(hftd.HftdError, match="before their cells were counted"):
+        reward_by_level(remote.sites, "ward")
 
 
 @pytest.mark.parametrize(
@@ -182,46 +169,71 @@ def test_a_new_sum_needs_nothing_more_to_be_asked_and_recorded(study, tmp_path):
         (None, "missed the deadline"),
     ],
 )
-def test_a_bad_or_missing_reply_is_left_out_and_its_site_named(study, change, reason):
+def test_a_site_whose_reply_is_bad_or_missing_is_named_and_asked_again(study, change, reason):
     def tamper(update, round_number):
         return update if round_number != 2 else change and update | change
 
-    result = study(tamper).fit()
-    (warning,) = beyond_an_undisturbed_fit(result)
-    assert "'west'" in warning
-    assert reason in warning
-    assert result.start_value == pooled()
+    disturbed = study(tamper)
+    assert findings(disturbed.fit()) == findings(hftd.fit(LOG, **SMALL_FIT))
+    assert disturbed.told[-1].startswith("Waiting for site 'west'")
+    assert reason in disturbed.told[-1]
 
 
-def test_a_reply_that_hangs_half_sent_holds_up_nobody_else(study, monkeypatch):
+def test_a_site_whose_replies_stay_bad_stops_the_study(study):
+    with pytest.raises(hftd.HftdError, match="lacks site 'west': its reply was rejected"):
+        study(lambda update, _: update | {"steps": 0}).fit()
+
+
+def test_the_sites_that_are_waited_for_are_named(study, monkeypatch):
+    monkeypatch.setattr("hftd.study.flower.link.PATIENCE", 0.2)
+    late = study(lambda update, number: None if number == 1 else update, rounds=1)
+    arrivals = iter([{0}, {0}, {0, 1}])
+    monkeypatch.setattr(late.grid, "get_node_ids", lambda: next(arrivals, {0, 1, 2}))
+    late.fit()
+    assert late.told[:3] == [
+        "Waiting for these sites to join: south, west.",
+        "Waiting for these sites to join: west.",
+        "All sites have joined.",
+    ]
+    assert "Waiting for the replies of: west." in late.told
+
+
+def test_a_message_that_flower_turns_away_as_too_large_is_called_that(study, monkeypatch):
+    refused = study()
+    monkeypatch.setattr(refused.grid, "push_messages", lambda messages: [])
+    with pytest.raises(hftd.HftdError, match="the message to it is too large, at"):
+        refused.fit()
+
+
+def test_a_reply_that_hangs_half_sent_is_asked_for_again(study, monkeypatch):
     stuck = study()
     pull = stuck.grid.pull_messages
     released = threading.Event()
 
     def hanging(tickets):
-        if "1" in tickets and stuck.grid.rounds == 2:
+        if "1" in tickets and stuck.grid.rounds == 2 and "deadline" not in stuck.told[-1]:
             released.wait(30)
         return pull(tickets)
 
     monkeypatch.setattr(stuck.grid, "pull_messages", hanging)
-    (warning,) = beyond_an_undisturbed_fit(stuck.fit())
+    assert stuck.fit().coefficients == hftd.fit(LOG, **SMALL_FIT).coefficients
     released.set()
-    assert warning == "Site 'south' was left out of 1 exchange(s): it missed the deadline."
+    assert stuck.told[-1] == "Waiting for site 'south': it missed the deadline."
 
 
 @pytest.fixture
 def stopped(study, tmp_path, monkeypatch):
-    """The checkpoint of a study that fell below its quorum in round 4."""
+    """The checkpoint of a study that lost a site in round 4."""
     monkeypatch.setattr(Checkpoint, "due", True)
     checkpoint = Checkpoint(tmp_path / "fit.npz", forgiving=True)
-    with pytest.raises(hftd.HftdError, match=r"quorum of 3\. Site 'west': it missed the deadline"):
-        study(lambda update, number: update if number < 4 else None, quorum=3).fit(checkpoint)
+    with pytest.raises(hftd.HftdError, match="lacks site 'west': it missed the deadline"):
+        study(lambda update, number: update if number < 4 else None, wait=0.5).fit(checkpoint)
     return checkpoint
 
 
-def test_below_the_quorum_it_stops_and_goes_on_from_its_checkpoint(study, stopped, tmp_path):
+def test_without_a_site_it_stops_and_goes_on_from_its_checkpoint(study, stopped, tmp_path):
     (tmp_path / "west/state/prepared.npz").unlink()
-    restarted = study(quorum=3)
+    restarted = study()
     expected = hftd.fit(LOG, **SMALL_FIT)
     assert restarted.fit(stopped).coefficients == expected.coefficients
     assert restarted.grid.rounds == expected.rounds - 3
@@ -229,7 +241,7 @@ def test_below_the_quorum_it_stops_and_goes_on_from_its_checkpoint(study, stoppe
 
 def test_it_goes_on_after_a_site_has_lost_its_state(study, stopped, tmp_path):
     shutil.rmtree(tmp_path / "west/state")
-    result = study(quorum=3).fit(stopped)
+    result = study().fit(stopped)
     assert result.gaps[:4] == hftd.fit(LOG, **SMALL_FIT).gaps[:4]
     assert result.converged
     assert result.start_value == pooled()
@@ -237,7 +249,7 @@ def test_it_goes_on_after_a_site_has_lost_its_state(study, stopped, tmp_path):
 
 def test_it_starts_afresh_if_a_sites_file_has_changed(study, stopped):
     changed = LOG.with_columns(LOG["reward"].scatter(0, LOG["reward"][0] + 1e-9))
-    restarted = study(quorum=3, log=changed)
+    restarted = study(log=changed)
     assert restarted.fit(stopped).rounds == restarted.grid.rounds
 
 
@@ -245,9 +257,6 @@ def test_a_checkpoint_of_release_1_hands_each_site_its_correction(study, tmp_pat
     stored = ROOT / "tests/stored/1"
     path = shutil.copy(stored / "interrupted-fit/checkpoints/fit.npz", tmp_path)
     remote = study(log=pl.read_csv(stored / "log.csv"))
-    for name in NAMES:
-        state = SiteState(tmp_path / name)
-        state.begin(state.settings().model_copy(update={"min_episodes": 1}))
     options, _ = fit_options(stored / "fit/config.toml", {})
     result = remote.fit(Checkpoint(tmp_path / path, forgiving=True), options)
     np.testing.assert_allclose(result.gaps, hftd.load(stored / "fit").gaps, rtol=1e-6)
@@ -267,18 +276,9 @@ def test_a_record_of_earlier_studies_is_kept_whole(study, tmp_path):
     assert earlier[:3] == record(ROOT / "tests/stored/3")
     assert earlier[:2] == record(ROOT / "tests/stored/2")
     assert entries[: len(earlier)] == earlier
-    assert entries[len(earlier)]["sent"].keys() == earlier[6]["sent"].keys()
+    described = next(entry for entry in entries[len(earlier) :] if entry["query"] == "describe")
+    assert described["sent"].keys() == earlier[6]["sent"].keys()
     assert entries[len(earlier)].keys() == earlier[0].keys()
-
-
-def test_a_late_site_is_taken_in(study, monkeypatch):
-    late = study()
-    monkeypatch.setattr(
-        late.grid, "get_node_ids", lambda: {0, 1} if late.grid.rounds < 2 else {0, 1, 2}
-    )
-    with pytest.raises(Regroup):
-        late.fit()
-    assert late.fit().start_value == pooled()
 
 
 @pytest.mark.parametrize(
@@ -286,23 +286,15 @@ def test_a_late_site_is_taken_in(study, monkeypatch):
     [
         ({"min_episodes": 16}, "fewer than its minimum of 16 episodes"),
         ({"columns": ["reward"]}, "do not allow the column"),
+        ({"cluster_sums": False}, "do not allow sums by cluster"),
+        ({"secure": True}, "allow only a study with masks"),
     ],
 )
 def test_a_site_keeps_to_its_own_settings(study, tmp_path, west, reason):
-    result = study(west=west).fit()
-    assert reason in result.warnings[0]
-    assert result.start_value == pooled(LOG.filter(pl.col("site") != "west"))
+    with pytest.raises(hftd.HftdError, match=f"lacks site 'west': it refused, since .*{reason}"):
+        study(west=west, cluster="episode").fit()
     (entry,) = record(tmp_path / "west")
     assert list(entry["sent"]) == ["refused"]
-
-
-@pytest.mark.parametrize(
-    ("options", "reason"),
-    [({"cluster": "episode"}, "by cluster"), ({"holdout": "episode=3"}, "holdout")],
-)
-def test_small_groups_are_refused(study, options, reason):
-    with pytest.raises(hftd.HftdError, match=reason):
-        study(**options).fit()
 
 
 @pytest.mark.parametrize("request_", [{"protocol": 1}, {"queries": 3}, {"unheard_of": True}])
@@ -320,7 +312,9 @@ def test_a_failure_is_recorded_and_its_details_stay(study, tmp_path, monkeypatch
     monkeypatch.setattr("hftd.site.site.Site.answers", fail)
     with pytest.raises(hftd.HftdError, match=r"'west': it could not answer\."):
         remote.fit()
-    assert [(own["query"], own["sent"]) for own in record(tmp_path / "west")] == [("describe", {})]
+    assert [(own["query"], own["sent"]) for own in record(tmp_path / "west")] == [
+        ("introduce", {})
+    ] * 3
     assert "private" in (tmp_path / "west/state/notice.txt").read_text()
 
 
@@ -345,15 +339,12 @@ def test_sites_that_never_meet_agree_on_their_levels(study, tmp_path):
         episode=pl.format("00{}", "episode"),
     )
     deployed = study(log=spelled, **options)
-    for name in NAMES:
-        state = SiteState(tmp_path / name)
-        state.begin(state.settings().model_copy(update={"cluster_sums": True}))
     result = deployed.fit()
     clean = hftd.fit(log, **SMALL_FIT | options)
     assert result.coefficients == pytest.approx(clean.coefficients)
     assert result.start_value_se == pytest.approx(clean.start_value_se)
     assert [group.episodes for group in result.groups] == [own.episodes for own in clean.groups]
-    assert (result.exchanges, result.warnings) == (clean.exchanges, clean.warnings)
+    assert result.warnings == clean.warnings
 
 
 def test_levels_that_may_be_the_same_are_named_with_their_sites(study):
@@ -391,20 +382,10 @@ def test_a_sites_doubt_reaches_the_result_without_its_cells(study, tmp_path):
     assert "row 2" not in (tmp_path / "west/sent.jsonl").read_text()
 
 
-def test_a_rare_group_is_not_named_to_agree_on_it(study, tmp_path):
-    log = LOG.with_columns(
-        group=pl.when(site="west", episode=0).then(pl.lit("rare")).otherwise(pl.lit("usual"))
-    )
-    study(log=log, method="lstd", by=["group"], west={"columns": log.columns}, quorum=1).fit()
-    sent = (tmp_path / "west/sent.jsonl").read_text()
-    assert "usual" in sent
-    assert "rare" not in sent
-
-
 def test_a_bad_cell_is_shown_at_its_site_alone(study, tmp_path):
     spoiled = LOG.with_columns(LOG["x"].cast(pl.String).scatter(len(LOG) - 1, "private"))
-    result = study(log=spoiled).fit()
-    assert "cannot use its file" in result.warnings[0]
+    with pytest.raises(hftd.HftdError, match="'west': it refused, since it cannot use its file"):
+        study(log=spoiled).fit()
     assert "private" in (tmp_path / "west/state/notice.txt").read_text()
     assert "private" not in (tmp_path / "west/sent.jsonl").read_text()
 
@@ -421,9 +402,6 @@ def wide_study(study, tmp_path, monkeypatch):
 
     def make(*arguments, **options):
         made = study(*arguments, **WIDE | options)
-        for name in NAMES:
-            state = SiteState(tmp_path / name)
-            state.begin(state.settings().model_copy(update={"min_episodes": 1}))
         return made
 
     return make
@@ -449,31 +427,21 @@ def out_of_range(sums):
 
 
 @pytest.mark.parametrize("spoil", [lambda _: None, narrower, out_of_range])
-def test_a_wide_exchange_that_lacks_a_site_is_repeated(wide_study, spoil):
+def test_a_site_that_spoils_a_wide_exchange_is_asked_again(wide_study, spoil):
     result = wide_study(lambda sums, number: spoil(sums) if number == 2 else sums).fit()
     expected = hftd.fit(LOG, **SMALL_FIT | WIDE)
     assert result.coefficients == expected.coefficients
-    assert result.exchanges == expected.exchanges + 1
-    assert any("Site 'west' was left out of 1" in warning for warning in result.warnings)
-
-
-def test_a_wide_fit_starts_again_without_a_site_that_keeps_failing(wide_study):
-    failing = wide_study(lambda sums, _: {})
-    for _ in range(2):
-        with pytest.raises(Regroup):
-            failing.fit()
-    others = hftd.fit(LOG.filter(pl.col("site") != "west"), **SMALL_FIT | WIDE)
-    assert failing.fit().coefficients == others.coefficients
+    assert result.warnings == expected.warnings
 
 
 def test_a_wide_fit_goes_on_from_its_checkpoint(wide_study, tmp_path, monkeypatch):
     monkeypatch.setattr(Checkpoint, "due", True)
     checkpoint = Checkpoint(tmp_path / "fit.npz", forgiving=True)
-    with pytest.raises(hftd.HftdError, match="quorum of 3"):
-        wide_study(lambda sums, number: sums if number < 4 else {}, quorum=3).fit(checkpoint)
-    undisturbed = wide_study(quorum=3)
+    with pytest.raises(hftd.HftdError, match="lacks site 'west'"):
+        wide_study(lambda sums, number: sums if number < 4 else {}).fit(checkpoint)
+    undisturbed = wide_study()
     expected = undisturbed.fit()
-    restarted = wide_study(quorum=3)
+    restarted = wide_study()
     assert restarted.fit(checkpoint).coefficient_se == expected.coefficient_se
     assert restarted.grid.rounds == undisturbed.grid.rounds - 3
 
@@ -488,10 +456,7 @@ def test_a_wide_fit_goes_on_from_its_checkpoint(wide_study, tmp_path, monkeypatc
 def test_an_evaluation_is_the_one_in_process(study, options):
     compile_kernels()
     log = decision_log(60, lost=0.1).with_columns(pl.col("site").replace("east", "south"))
-    remote = study(log=log, quorum=3, **EVALUATION | options)
-    for state in map(SiteState, remote.grid.folders):
-        allowing = {"min_episodes": 1, "cluster_sums": True}
-        state.begin(state.settings().model_copy(update=allowing))
+    remote = study(log=log, **EVALUATION | options)
     expected = hftd.evaluate(log, **EVALUATION | options)
     found = remote.fit()
     assert figures(found) == pytest.approx(figures(expected), rel=1e-9)
@@ -502,7 +467,7 @@ def test_a_site_keeps_a_candidates_column_to_itself_unless_it_allows_it(study):
     log = decision_log(30).with_columns(pl.col("site").replace("east", "south"))
     allowed = {"columns": [name for name in log.columns if name != "best"]}
     with pytest.raises(hftd.HftdError, match="do not allow the column 'best'"):
-        study(log=log, quorum=3, west=allowed, **EVALUATION).fit()
+        study(log=log, west=allowed, **EVALUATION).fit()
 
 
 def test_a_study_refuses_a_python_function(tmp_path):

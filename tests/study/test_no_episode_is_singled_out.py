@@ -1,5 +1,7 @@
 """Logs and options are drawn, and all that the coordinator sees is searched by linear algebra."""
 
+from contextlib import suppress
+
 import numpy as np
 import polars as pl
 import pytest
@@ -11,7 +13,7 @@ from curious import (
     singled_out,
     smallest_difference,
 )
-from hypothesis import assume, given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import hftd
@@ -55,38 +57,66 @@ def drawn_log(seed, longest, censored, pays_at_end, patients=30):
     return pl.DataFrame(rows)
 
 
-def leaks(study, change):
+def leaks(study, change, apart=()):
+    """What rests on fewer than five episodes, if the coordinator knows all features and weights.
+
+    The totals of the queries that are kept `apart` are only looked at one by one.
+    """
     moves, queries, is_linear = study.dependence(change)
+    if change is other_ages:
+        # A total that has unknown rewards too says nothing of an age.
+        moves[study.moved_by_rewards()] = 0
     behind = episodes_behind(moves)
     found = {f"{query} rests on few" for query in queries[(behind > 0) & (behind < 5)]}
+    is_linear &= [not query.startswith(apart) for query in queries]
     if smallest_difference(moves[is_linear]) < 5:
         found.add("a difference rests on few")
     return found | {f"episode {episode}" for episode in singled_out(moves[is_linear])}
 
 
-@settings(max_examples=12, derandomize=True, deadline=None)
-@given(
-    seed=st.integers(0, 10**6),
-    model=st.sampled_from(MODELS),
-    extra=st.sampled_from(EXTRAS),
-    longest=st.sampled_from([1, 6]),
-    censored=st.sampled_from([0.0, 0.2]),
-    pays_at_end=st.booleans(),
-)
-def test_no_total_or_combination_of_totals_shows_an_episode(
-    seed, model, extra, longest, censored, pays_at_end
-):
-    study = Curious(drawn_log(seed, longest, censored, pays_at_end), **ROLES | model | extra)
-    try:
+def finished(study):
+    """A study may refuse, as where no level is large enough to tune a ridge on."""
+    with suppress(hftd.InputError):
         study.run()
-    except hftd.HftdError:
-        assume(False)
+    return study
+
+
+WEIGHTED_BY_STEP = ("systems", "trace-evidence", "calibrate")
+SEEDS = st.integers(0, 10**6)
+DRAWN = settings(derandomize=True, deadline=None, phases=[Phase.generate])
+
+
+@settings(DRAWN, max_examples=10)
+@given(SEEDS, st.sampled_from(MODELS), st.sampled_from(EXTRAS))
+def test_nothing_in_the_span_of_all_totals_shows_an_episode_of_one_step(seed, model, extra):
+    study = finished(Curious(drawn_log(seed, 1, 0, False), **ROLES | model | extra))
     assert leaks(study, other_rewards) == set()
     if "age" in model["features"]:
         assert leaks(study, other_ages) == set()
 
 
-@pytest.mark.parametrize("extra", [{}, {"ridge": "auto"}])
-def test_that_search_finds_the_patients_that_no_min_cell_protects(extra):
-    study = Curious(drawn_log(0, 1, 0, False), min_cell=1, **ROLES, features=["ward"], **extra)
-    study.rules = ...
+@settings(DRAWN, max_examples=10)
+@given(SEEDS, st.sampled_from(MODELS), st.sampled_from(EXTRAS[:-1]), st.booleans(), st.booleans())
+def test_nor_one_of_many_steps(seed, model, extra, is_censored, chooses_trace):
+    """Sums that weigh an episode's steps in other ways are a limit that the docs name."""
+    options = ROLES | model | extra | {"trace": "auto" if chooses_trace else 0}
+    study = finished(Curious(drawn_log(seed, 6, 0.2 * is_censored, False), **options))
+    assert leaks(study, other_rewards, apart=WEIGHTED_BY_STEP) == set()
+
+
+@pytest.mark.parametrize("model", MODELS[1:4])
+def test_nor_its_age_or_what_it_pays_at_its_end(model):
+    study = finished(Curious(drawn_log(1, 6, 0.2, True), **ROLES | model, trace=0))
+    assert (
+        leaks(study, other_ages if "age" in model["features"] else other_rewards, WEIGHTED_BY_STEP)
+        == set()
+    )
+
+
+def test_that_search_finds_patients_where_min_cell_does_not_protect_them():
+    log = drawn_log(0, 1, 0, False)
+    study = finished(Curious(log, min_cell=1, **ROLES, features=["ward", "wing"], ridge="auto"))
+    found = leaks(study, other_rewards)
+    assert "a difference rests on few" in found
+    assert any(each.startswith("episode") for each in found)
+    assert any(each.startswith("moments") for each in found)

@@ -8,6 +8,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from decision_logs import EVALUATION, decision_log
 from known import SMALL_FIT, leaves, small_log
 from scipy import stats
@@ -17,6 +18,7 @@ import hftd
 from hftd.protocol import fixed_point, masks
 from hftd.settings.table import read_toml
 from hftd.storage.checkpoints import Checkpoint
+from hftd.study.envelopes import message_digest
 
 LOG = small_log(episodes=20, sites=["east", "north", "south", "west"])
 IN_ROUNDS = SMALL_FIT | {"method": "hftd-cv", "rounds": 4}
@@ -63,8 +65,10 @@ def test_the_coordinator_receives_nothing_but_names_and_noise(tmp_path, kind):
     study = WholeStudy(tmp_path, log, **options)
     study.serve()
     # Only a return that many episodes share is named, as a bound.
-    assert open_numbers(study.exchanges) <= {0.0}
-    words = {own for one in study.exchanges for _, own in leaves(one.reply["parts"]) if own}
+    # A site also tells its min_cell, and answers some questions with yes or no.
+    assert open_numbers(study.exchanges) <= {0.0, 1.0}
+    sent = [own for one in study.exchanges for _, own in leaves(one.reply["parts"])]
+    words = {own for own in sent if isinstance(own, str)}
     assert not any("/" in word for word in words), "An exact sum is written as a fraction."
 
     # With fresh keys, this fails by chance once in 10⁹ runs.
@@ -148,11 +152,9 @@ def test_a_site_that_lost_its_journal_masks_nothing_under_the_old_nonce(paused):
 def test_a_site_refuses_a_smaller_roster_unless_it_allows_one(paused):
     assert "roster is smaller" in refusal(paused, without(paused.request, "east"))
     assert "It lacks east" in paused.notices("west")
-    paused.set("west", roster={})
-    assert "roster is smaller" in refusal(paused, without(paused.request, "east"))
     paused.set("west", fewer_sites=True)
     assert "3 or more sites" in refusal(paused, without(paused.request, "east", "north"))
-    assert paused.ask("west", without(paused.request, "east"))["masked"]
+    assert paused.ask("west", without(paused.request, "south"))["masked"]
 
 
 def test_a_site_refuses_a_changed_key_and_a_stranger(paused):
@@ -164,23 +166,57 @@ def test_a_site_refuses_a_changed_key_and_a_stranger(paused):
     assert "the key of site 'north' has changed" in refusal(paused, request)
 
 
-def test_sites_show_one_fingerprint_and_know_their_own_made_keys_from_the_start(tmp_path):
-    study = WholeStudy(tmp_path, LOG, own_keys=True, **SMALL_FIT)
+def test_a_site_answers_only_among_the_keys_that_its_operator_confirmed(tmp_path):
+    study = WholeStudy(tmp_path, LOG, **SMALL_FIT)
+    assert len({hftd.study.preview(folder).fingerprint for folder in study.folders.values()}) == 1
     agreed = read_toml(study.folders["west"] / "site.toml")["roster"]
-    study.serve()
-    assert all(masks.fingerprint(agreed) in study.notices(site) for site in study.folders)
-    assert not list((tmp_path / "study/sites").rglob("site.key*"))
-
-    (study.folders["west"] / "peers.toml").unlink()
     study.set("west", roster=agreed | {"north": agreed["east"]})
-    with pytest.raises(hftd.HftdError, match=r"'west': it refused, since the key of site 'north'"):
-        study.serve("again")
+    with pytest.raises(hftd.HftdError, match="'west': it refused, since its operator has not conf"):
+        study.serve()
+    assert "CSV" not in (notices := study.notices("west")) and "Parquet" not in notices
+
+
+@pytest.mark.parametrize("change", [{"bins": {"x": [30, 31]}}, {"by": ["flag"]}, {"gamma": 0.5}])
+def test_a_site_answers_only_the_plan_that_it_previewed(tmp_path, change):
+    study = WholeStudy(tmp_path, LOG, **SMALL_FIT)
+    path = tmp_path / "study/study.toml"
+    amend(path, fit=read_toml(path)["fit"] | change)
+    with pytest.raises(hftd.HftdError, match="not the one that it previewed"):
+        study.serve()
+    assert f"They differ in {min(change)}" in study.notices("west")
+
+
+def test_a_site_refuses_bins_that_its_plan_does_not_have(tmp_path):
+    study = WholeStudy(tmp_path, LOG, **SMALL_FIT, bins={"x": [45, 55]})
+    study.serve()
+    request = copy.deepcopy(
+        next(own for own in study.exchanges if "moments" in own.queries).request
+    )
+    request["setup"]["design"]["terms"][1]["groups"][0]["edges"] = [45.0, 45.01]
+    request["setup_key"] = message_digest(request["setup"])
+    assert "not the one that it previewed" in refusal(study, request)
+
+
+def test_the_sites_common_secret_is_the_same_and_not_in_what_the_coordinator_passes_on():
+    private = {name: X25519PrivateKey.generate() for name in "abc"}
+    keys = {name: masks.public_key(key) for name, key in private.items()}
+
+    def roster(nonce):
+        return {
+            name: masks.Peer(keys[name], nonce, masks.sealed_for_peers(name, key, nonce, keys))
+            for name, key in private.items()
+        }
+
+    (secret,) = {masks.common_secret(name, key, roster("0" * 64)) for name, key in private.items()}
+    assert secret.hex() not in repr(roster("0" * 64))
+    assert masks.common_secret("b", X25519PrivateKey.generate(), roster("0" * 64)) != secret
+    assert masks.common_secret("b", private["b"], roster("1" * 64)) != secret
 
 
 def test_a_site_can_insist_on_masks(tmp_path):
-    study = WholeStudy(tmp_path, LOG, secure=False, quorum=4, **SMALL_FIT)
+    study = WholeStudy(tmp_path, LOG, secure=False, **SMALL_FIT)
     study.set("west", secure=True)
-    with pytest.raises(hftd.HftdError, match="allow only a study with --secure"):
+    with pytest.raises(hftd.HftdError, match="allow only a study with masks"):
         study.serve()
     assert [list(json.loads(study.record("west"))["sent"])] == [["refused"]]
 
@@ -197,7 +233,7 @@ def test_a_missing_site_stops_the_study_and_no_others_are_asked_more(tmp_path):
     with pytest.raises(hftd.HftdError, match="needs every site, and lacks site 'west'"):
         study.serve()
     asked = [own.queries[0] for own in study.exchanges if own.site == "north"]
-    assert asked == ["describe", "describe", "moments"]
+    assert asked == ["introduce", "count-cells", "moments"]
 
 
 def test_a_spoiled_reply_is_noticed(tmp_path):
@@ -256,7 +292,7 @@ def test_killed_sites_and_coordinators_go_on_with_new_masks(
     assert found.coefficients == pytest.approx(expected.coefficients, rel=0, abs=1e-9)
     assert found.start_value_se == pytest.approx(expected.start_value_se, rel=1e-9)
     asked_after = [own for own in study.exchanges[before:] if own.site == "west" and own.queries]
-    assert len(asked_after) < expected.exchanges + 1
+    assert len(asked_after) < found.exchanges
     assert {len(hidden) for hidden in masks_used.values()} == {1}
     replies = {integers(own)[0].tobytes() for own in masked_exchanges(study)}
     assert len(masks_used) == len(replies) == len(masked_exchanges(study)) - 2
@@ -273,7 +309,7 @@ def test_a_study_goes_on_after_a_site_has_lost_all_its_state(paused, masks_used)
 def test_going_on_without_a_site_is_a_new_study_that_the_others_must_allow(paused):
     path = paused.place / "study/study.toml"
     others = {name: key for name, key in read_toml(path)["sites"].items() if name != "east"}
-    amend(path, sites=others, quorum=3)
+    amend(path, sites=others)
     paused.on_the_way = lambda _: False
     paused.offline.add("east")
     with pytest.raises(hftd.HftdError, match="roster is smaller"):

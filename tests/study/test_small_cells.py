@@ -1,21 +1,21 @@
-"""`min_cell`: nothing that leaves a site rests on fewer episodes."""
+"""What is rare over all sites: it is pooled, merged or left out, and the result says so."""
 
 import json
 
 import numpy as np
 import polars as pl
 import pytest
+from curious import Curious
 from decision_logs import EVALUATION, decision_log
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from known import SMALL_FIT, command, leaves, small_log
-from whole_study import WholeStudy
+from whole_study import DefaultStudy, WholeStudy
 
 import hftd
-from hftd.logs.reading import read_logs
-from hftd.site.small_cells.columns import without_small_cells
-from hftd.tasks.configuration import fit_options
-from hftd.tasks.log_task import log_format
+from hftd.site.resampling import cluster_signs
+from hftd.site.small_cells.rules import CellRule
+from hftd.site.small_cells.steps import stretches
 
 RARE = "kuru"
 IS_THE_PATIENT = (pl.col("site") == "west") & (pl.col("episode") == 7)
@@ -29,7 +29,6 @@ LOG = USUAL.with_columns(
 )
 FIT = SMALL_FIT | {"features": ["x", "illness"]}
 CROSSED = {"interactions": [["illness", "ward"]]}
-MANY_TILES = {"columns": ["x"], "tiles": 20, "tilings": 8}
 CASES = {
     "feature": {},
     "group": {"features": ["x"], "by": ["illness"]},
@@ -47,169 +46,283 @@ def everything_sent(study):
     return json.dumps(replies, default=lambda array: array.tolist()) + "".join(records)
 
 
-def sent_by_west(study, query):
-    (own, *_) = (one for one in study.exchanges if one.site == "west" and query in one.queries)
-    return own.reply["parts"][own.queries.index(query)]
+def with_patients(column, level, **by_site):
+    """The usual log, in which so many of each site's first patients have another level."""
+    count = pl.col("site").replace_strict(by_site, default=0)
+    return USUAL.with_columns(
+        pl.when(pl.col("episode") < count).then(pl.lit(level)).otherwise(column).alias(column)
+    )
 
 
 @pytest.mark.parametrize("secure", [False, True])
 @pytest.mark.parametrize("case", CASES)
 def test_a_level_of_one_patient_appears_nowhere(tmp_path, monkeypatch, case, secure):
     monkeypatch.setattr("hftd.td.wide_system.BLOCK_FEATURES", 4)
-    study = WholeStudy(tmp_path, LOG, secure=secure, min_cell=5, **FIT | CASES[case])
+    options = FIT | CASES[case] | {"secure": secure}
+    study = DefaultStudy(tmp_path, LOG, at_sites={"cluster_sums": True}, **options)
     result = study.serve()
     assert RARE not in everything_sent(study)
-    assert "(rare)" in everything_sent(study)
-    assert result.episodes == 180
-    assert any("pooled cells below their min_cell" in own for own in result.warnings)
+    assert case == "cluster" or any("count as (rare)" in own for own in result.warnings)
+    if case != "crossed":
+        assert result.mean_return == pytest.approx(hftd.fit(LOG, **FIT).mean_return)
 
 
 def test_without_min_cell_that_patient_would_show(tmp_path):
-    study = WholeStudy(tmp_path, LOG, secure=False, **FIT)
-    assert not any("min_cell" in own for own in study.serve().warnings)
+    study = WholeStudy(tmp_path, LOG, **FIT)
+    study.serve()
     assert RARE in everything_sent(study)
 
 
-def test_the_rare_level_does_not_stand_for_that_patient_alone(tmp_path):
-    study = WholeStudy(tmp_path, LOG, secure=False, min_cell=5, **FIT | CASES["both"])
+@pytest.mark.parametrize(("each", "is_named"), [(1, False), (2, True)])
+def test_a_name_leaves_only_once_it_is_common_over_all_sites(tmp_path, each, is_named):
+    log = with_patients("illness", RARE, north=each, south=each, west=each)
+    study = DefaultStudy(tmp_path, log, **FIT, trace=0)
     result = study.serve()
-    assert {own.level: own.episodes for own in result.groups}["(rare)"] == 5
-    assert any("up to 5 episodes have a level that counts as" in own for own in result.warnings)
-    counts = [
-        number
-        for own in study.exchanges
-        for path, number in leaves(own.reply["parts"])
-        if path.endswith("episodes") and np.isscalar(number)
-    ]
-    assert min(filter(None, counts)) >= 5
+    assert (RARE in everything_sent(study)) == is_named
+    assert (f"illness={RARE}" in result.coefficients) == is_named
 
 
-def test_an_ordinary_log_is_fitted_as_it_is_and_gets_no_warning(tmp_path):
-    result = WholeStudy(tmp_path, USUAL, min_cell=5, **FIT | {"by": ["illness"]}).serve()
-    expected = hftd.fit(USUAL, **FIT | {"by": ["illness"]})
-    assert result.coefficients == pytest.approx(expected.coefficients, rel=1e-9)
-    assert result.warnings == expected.warnings
+def test_many_rare_names_get_a_larger_table(tmp_path):
+    log = USUAL.with_columns(
+        own=pl.when(pl.col("episode") < 2)
+        .then(pl.lit("shared"))
+        .otherwise(pl.format("{} {} {}", "site", "episode", "step"))
+    )
+    study = DefaultStudy(tmp_path, log, **FIT | {"features": ["own"]}, trace=0)
+    assert list(study.serve().coefficients) == ["intercept", "own=shared"]
+    assert sum("count-names" in queries for queries in study.asked()) == 2
+    assert "west 7 1" not in everything_sent(study)
+
+
+def test_a_spelling_that_is_rare_at_its_site_counts_with_the_common_one(tmp_path):
+    few = with_patients("illness", "mild", north=9, south=9, west=2)
+    shouted = few.with_columns(
+        illness=pl.when(site="west").then(pl.col("illness").str.to_uppercase()).otherwise("illness")
+    )
+    result = DefaultStudy(tmp_path, shouted, **FIT, trace=0).serve()
+    expected = hftd.fit(shouted, **FIT, trace=0).coefficients
+    assert sorted(result.coefficients.values()) == pytest.approx(sorted(expected.values()))
+
+
+@pytest.mark.parametrize("secure", [False, True])
+def test_the_other_groups_keep_figures_that_are_their_own(tmp_path, secure):
+    huge = LOG.with_columns(reward=pl.when(IS_THE_PATIENT).then(1e6).otherwise("reward"))
+    options = FIT | CASES["group"]
+    rare, *groups = DefaultStudy(tmp_path, huge, secure=secure, **options).serve().groups
+    assert (rare.level, rare.episodes >= 5) == ("(rare)", True)
+    for group, known in zip(groups, hftd.fit(huge, **options).groups, strict=False):
+        assert group.level == known.level
+        assert abs(group.mean_return - known.mean_return) < 0.6 * known.mean_return_se
 
 
 def test_pooling_is_renaming_by_hand(tmp_path):
-    is_rare = (pl.col("site") == "west") & (pl.col("episode") < 6)
-
     def renamed(level):
-        return USUAL.with_columns(illness=pl.when(is_rare).then(level).otherwise("illness"))
+        return USUAL.with_columns(
+            illness=pl.when(pl.col("episode") < 6).then(level).otherwise("illness")
+        )
 
-    study = WholeStudy(tmp_path, renamed(pl.format("only {}", "episode")), min_cell=5, **FIT)
+    study = DefaultStudy(tmp_path, renamed(pl.format("only {}", "episode")), **FIT)
     expected = hftd.fit(renamed(pl.lit("(rare)")), **FIT)
     assert study.serve().coefficients == pytest.approx(expected.coefficients, rel=1e-9)
 
 
-@pytest.mark.parametrize(
-    ("column", "options", "told"),
-    [
-        (pl.lit(0), {"features": ["x", "mark"]}, "usual value in place of a rare one"),
-        (pl.col("x"), {"features": ["mark"], "bins": {"mark": [50, 500]}}, "neighbouring bin"),
-    ],
-)
-def test_a_rare_flag_or_bin_has_no_sums_of_its_own(tmp_path, column, options, told):
-    log = USUAL.with_columns(mark=pl.when(IS_THE_PATIENT).then(1000).otherwise(column))
-    study = WholeStudy(tmp_path, log, secure=False, min_cell=5, **FIT | options)
+def test_a_large_level_of_one_site_is_hidden_in_another(tmp_path):
+    result = DefaultStudy(tmp_path, with_patients("illness", RARE, west=30), **FIT).serve()
+    (warning,) = (own for own in result.warnings if "(rare)" in own)
+    kept = result.model.design.levels["illness"]
+    assert len(kept) == 3
+    assert all((level in kept) != (level in warning) for level in {*LOG["illness"]})
+
+
+def test_a_reference_that_is_pooled_is_named(tmp_path):
+    log = with_patients("illness", RARE, west=30)
+    with pytest.raises(hftd.HftdError, match=f"too few episodes or sites have illness={RARE}"):
+        DefaultStudy(tmp_path, log, **FIT, reference={"illness": RARE}).serve()
+
+
+@pytest.mark.parametrize("secure", [False, True])
+def test_a_number_that_marks_one_patient_has_no_effect_and_no_sum(tmp_path, secure):
+    log = USUAL.with_columns(mark=pl.when(IS_THE_PATIENT).then(1234.5).otherwise(0))
+    study = DefaultStudy(tmp_path, log, secure=secure, **FIT | {"features": ["x", "mark"]})
     result = study.serve()
-    assert sent_by_west(study, "moments")["td"]["b"][-1] == 0
-    assert any(told in own for own in result.warnings)
+    assert list(result.coefficients) == ["intercept", "x"]
+    assert result.model.design.means["mark"] == 0
+    assert any("no effect of mark" in own for own in result.warnings)
 
 
-def test_under_a_ridge_a_rare_combination_is_withheld(tmp_path):
-    log = USUAL.with_columns(
-        unit=pl.when(IS_THE_PATIENT).then(pl.lit("team 0")).otherwise("team"),
+@pytest.mark.parametrize("secure", [False, True])
+def test_a_small_bin_joins_its_neighbour(tmp_path, secure):
+    log = USUAL.with_columns(x=pl.when(IS_THE_PATIENT).then(1000).otherwise("x"))
+    options = FIT | {"features": ["x"], "trace": 0}
+    result = DefaultStudy(tmp_path, log, secure=secure, **options, bins={"x": [50, 500]}).serve()
+    assert result.coefficients == pytest.approx(
+        hftd.fit(log, **options, bins={"x": [50]}).coefficients
     )
+    assert any("bins of x are merged" in note for note in result.notes)
+
+
+STRAY = USUAL.with_columns(unit=pl.when(IS_THE_PATIENT).then(pl.lit("team 0")).otherwise("team"))
+
+
+def test_under_a_ridge_a_rare_combination_has_no_feature(tmp_path):
     options = FIT | {"interactions": [["illness", "unit"]], "ridge": 1}
-    assert "illness=illness 1:unit=team 0" in hftd.fit(log, **options).coefficients
-    study = WholeStudy(tmp_path, log, secure=False, min_cell=5, **options)
-    assert "illness=illness 1:unit=team 0" not in study.serve().coefficients
-    assert sent_by_west(study, "occurring")["counts"].min() >= 5
+    assert "illness=illness 1:unit=team 0" in hftd.fit(STRAY, **options).coefficients
+    result = DefaultStudy(tmp_path, STRAY, **options).serve()
+    assert "illness=illness 1:unit=team 0" not in result.coefficients
+    assert any("combinations or tiles have no effect" in own for own in result.warnings)
 
 
-def test_the_steps_that_one_long_episode_reaches_stay_at_the_site(tmp_path):
-    long = pl.concat([USUAL.filter(IS_THE_PATIENT).head(1)] * 12).with_columns(
-        step=pl.int_range(12), done=0
+@pytest.mark.parametrize("secure", [False, True])
+def test_the_one_patient_by_whom_two_columns_differ_is_left_out(tmp_path, secure):
+    """Each illness has two teams to itself, but for that patient."""
+    options = FIT | {"features": ["illness", "unit"], "trace": 0}
+    study = DefaultStudy(tmp_path, STRAY, secure=secure, **options)
+    result = study.serve()
+    expected = hftd.fit(STRAY.remove(IS_THE_PATIENT), **options)
+    assert result.coefficients == pytest.approx(expected.coefficients)
+    assert any("left out of all figures: 1." in own for own in result.warnings)
+    assert "would single out" in study.notices("west")
+
+
+def test_too_many_such_patients_stop_the_study(tmp_path):
+    log = USUAL.with_columns(a=pl.col("episode") % 10, b=pl.col("episode") // 6)
+    options = FIT | {"features": [], "categorical": ["a", "b"], "interactions": [["a", "b"]]}
+    with pytest.raises(hftd.HftdError, match=r"too many episodes.*combinations of \['a', 'b'\]"):
+        DefaultStudy(tmp_path, log, **options).serve()
+
+
+def test_a_small_cell_of_the_holdout_is_trained_on_and_the_model_stays(tmp_path):
+    log = (
+        with_patients("illness", RARE, north=3, south=3, west=3)
+        .with_columns(
+            late=(pl.col("episode") > 40) | ((pl.col("site") == "west") & (pl.col("episode") == 0))
+        )
+        .with_columns(pl.col("late").cast(int))
     )
-    log = pl.concat([USUAL.remove(IS_THE_PATIENT), long], how="vertical_relaxed")
-    study = WholeStudy(tmp_path, log, secure=False, min_cell=5, **FIT)
-    study.serve()
-    at_risk = sent_by_west(study, "moments")["everyone"]["by_step"]["table"][0]
-    assert len(at_risk) == 5
-    assert at_risk.min() >= 5
+    options = FIT | {"holdout": "late=1", "trace": 0}
+    result = DefaultStudy(tmp_path, log, **options).serve()
+    by_hand = hftd.fit(log.with_columns(late=(pl.col("episode") > 40).cast(int)), **options)
+    assert result.coefficients == pytest.approx(by_hand.coefficients)
+    assert result.holdout.groups[-1].shared == pytest.approx(by_hand.holdout.groups[-1].shared)
+    assert any("holdout are trained on" in note for note in result.notes)
 
 
-@pytest.mark.parametrize(
-    ("log", "options", "reason"),
-    [
-        (USUAL, FIT | {"tiles": [MANY_TILES], "ridge": 1}, "fewer than 3 rows for each feature"),
-        (USUAL, FIT | {"cluster": "team", "by": ["flag"]}, "by both cluster and 'flag'"),
-        (USUAL.filter(pl.col("episode") < 4), FIT, "minimum of 5 episodes"),
-    ],
-)
-def test_what_cannot_be_pooled_is_refused(tmp_path, log, options, reason):
-    with pytest.raises(hftd.HftdError, match=reason):
-        WholeStudy(tmp_path, log, min_cell=5, **options).serve()
+def test_one_site_is_no_holdout(tmp_path):
+    log = USUAL.with_columns(late=(pl.col("site") == "west").cast(int))
+    result = DefaultStudy(tmp_path, log, **FIT, holdout="late=1").serve()
+    assert result.holdout.groups[-1].shared is None
+    assert any("Nothing is scored, since too few" in own for own in result.warnings)
 
 
-def test_a_rare_action_is_refused_without_its_name(tmp_path):
+def test_rewards_by_step_are_merged_and_the_mean_return_stays():
+    """One customer leaves in each month, so two months' fees would differ by that one's."""
+    generator = np.random.default_rng(0)
+    fees = generator.uniform(10, 20, 60)
+    months = np.minimum(np.arange(60) + 2, 40)
+    rows = [
+        (
+            "abc"[customer % 3],
+            customer,
+            month,
+            fees[customer],
+            month == months[customer] - 1 and customer % 7 > 0,
+        )
+        for customer in range(60)
+        for month in range(months[customer])
+    ]
+    log = pl.DataFrame(rows, ["site", "episode", "step", "reward", "done"], orient="row")
+    options = SMALL_FIT | {"features": [], "gamma": 1, "horizon": 38}
+    result = Curious(log, **options).run()
+    expected = hftd.fit(log, **options)
+    assert result.mean_return == pytest.approx(expected.mean_return, rel=1e-9)
+    assert result.mean_return_se == pytest.approx(expected.mean_return_se, rel=0.02)
+    assert (
+        len(result.model.design.clock.knots) <= 2 + 40 // 5 < len(expected.model.design.clock.knots)
+    )
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(st.lists(st.lists(st.integers(0, 7), min_size=12, max_size=12), min_size=1, max_size=3))
+def test_each_stretch_of_steps_loses_five_episodes_or_none(leaving):
+    leaving = np.array(leaving)
+    leaving[:, -1] += 5 * (leaving.sum(axis=1) < 5)
+    present = np.cumsum(leaving[:, ::-1], axis=1)[:, ::-1]
+    stretch = stretches(present, CellRule(5, masked=True))
+    lost = np.array([np.bincount(stretch, own) for own in leaving])
+    assert ((lost == 0) | (lost >= 5)).all()
+    if (leaving >= 5).all():
+        assert stretch.tolist() == list(range(12))
+
+
+def test_the_weights_of_a_resample_are_the_sites_secret():
+    def weights(log):
+        study = Curious(log, **FIT, trace=0)
+        study.run()
+        return cluster_signs(study.sites["west"].all_rows)
+
+    first = weights(USUAL)
+    assert np.array_equal(first, weights(USUAL))
+    assert len(np.unique(first)) == first.size
+    other = weights(USUAL.with_columns(reward=pl.col("reward") + IS_THE_PATIENT.cast(int)))
+    assert abs(np.corrcoef(first.ravel(), other.ravel())[0, 1]) < 4 / np.sqrt(first.size)
+
+
+@pytest.mark.parametrize("secure", [False, True])
+def test_a_rare_action_is_refused_without_its_name(tmp_path, secure):
     log = decision_log(30)
     action = EVALUATION["action"]
     log = log.with_columns(
         pl.when(IS_THE_PATIENT).then(pl.lit(RARE)).otherwise(action).alias(action)
     )
-    study = WholeStudy(tmp_path, log, min_cell=5, **EVALUATION)
+    study = DefaultStudy(tmp_path, log, secure=secure, **EVALUATION)
     with pytest.raises(hftd.HftdError, match="Merge rare actions"):
         study.serve()
     assert RARE not in everything_sent(study)
     assert RARE in study.notices("west")
 
 
-@settings(max_examples=40, derandomize=True, deadline=None)
-@given(seed=st.integers(0, 10**6), min_cell=st.integers(2, 8), episodes=st.integers(8, 40))
-def test_after_pooling_no_level_combination_or_cluster_is_small(seed, min_cell, episodes):
-    generator = np.random.default_rng(seed)
-    log = small_log(seed, episodes, ["west"])
-    levels = {name: np.minimum(generator.geometric(0.6, len(log)), 5) for name in "ab"}
-    log = log.with_columns(**levels, team=pl.col("episode") * pl.col("episode") % 11)
-    chosen = {"features": [], "categorical": ["a", "b"], "interactions": [["a", "b"]]}
-    options, _ = fit_options(None, FIT | chosen | {"cluster": "team"})
-    (read,), _ = read_logs({"west": log}, log_format(options))
-    pooled, _ = without_small_cells(read, options, min_cell)
-    a, b = (pooled.columns[name].codes for name in "ab")
-    for codes in (a, b, 100 * a + b, pooled.clusters.codes):
-        by_cell = pl.DataFrame({"cell": codes, "episode": pooled.episode}).group_by("cell")
-        assert by_cell.agg(pl.n_unique("episode"))["episode"].min() >= min_cell
+def test_a_policy_that_few_follow_in_a_level_has_no_value_and_the_cause(tmp_path):
+    generator = np.random.default_rng(0)
+    log = USUAL.filter(step=0).with_columns(done=1, chance=0.5)
+    drug = pl.Series(generator.choice(["no", "yes"], len(log)))
+    in_level = pl.col("illness") == "illness 0"
+    log = log.with_columns(
+        drug=pl.when(in_level & (pl.col("episode") > 0))
+        .then(pl.lit("no"))
+        .when(in_level)
+        .then(pl.lit("yes"))
+        .otherwise(drug),
+        chance=pl.when(in_level).then(pl.when(episode=0).then(0.05).otherwise(0.95)).otherwise(0.5),
+    )
+    options = FIT | {"action": "drug", "propensity": "chance", "policy": {"all": "always:yes"}}
+    (policy,) = DefaultStudy(tmp_path, log, **options).serve().policies
+    assert (policy.value, policy.verdict) == (None, "unclear")
+    assert "min_cell withholds about 32%" in policy.objection
 
 
-def test_a_preview_shows_what_a_study_then_sends_and_writes_nothing(tmp_path):
-    study = WholeStudy(tmp_path, LOG, min_cell=5, **FIT | {"cluster": "team"})
-    folder = study.folders["west"]
-    before = sorted(folder.rglob("*"))
-    preview = hftd.study.preview(folder)
-    assert sorted(folder.rglob("*")) == before
-    assert preview.names["illness"] == ["(rare)", "illness 0", "illness 1", "illness 2"]
-    assert "Up to 5 episodes have a level that counts as (rare)." in preview.withheld
+def test_a_preview_shows_what_a_study_then_sends(tmp_path):
+    study = DefaultStudy(tmp_path, LOG, **FIT)
+    preview = hftd.study.preview(study.folders["west"])
+    assert preview.names == {"illness": ["illness 0", "illness 1", "illness 2"]}
+    assert RARE in preview.withheld[0]
     assert preview.refusal is None
-
     study.serve()
-    replies = [own.reply for own in study.exchanges if own.site == "west"]
-    for name in preview.names["illness"] + preview.names["team"]:
-        assert name in [word for _, word in leaves(replies) if isinstance(word, str)]
-    asked = {query for own in study.exchanges for query in own.queries}
-    assert {own["name"]: own["leaves"] for own in preview.queries} == {
+    words = [word for own in study.exchanges if own.site == "west" for _, word in leaves(own.reply)]
+    assert {word for word in words if isinstance(word, str) and word.startswith("illness ")} == set(
+        preview.names["illness"]
+    )
+    asked = {query for queries in study.asked() for query in queries}
+    assert {own["name"]: own["leaves"] for own in preview.queries if own["name"] in asked} == {
         **dict.fromkeys(asked, "masked"),
-        "vocabulary": "openly",
-        "census": "not at all",
-        "site-influences": "not at all",
+        **dict.fromkeys(["introduce", "vocabulary"], "openly"),
+        **dict.fromkeys(["census", "site-influences"], "not at all"),
     }
 
 
 def test_a_preview_says_what_was_skipped(tmp_path):
     totals = pl.DataFrame({"site": "west", "illness": "Total"})
     log = pl.concat([LOG, totals], how="diagonal")
-    preview = hftd.study.preview(WholeStudy(tmp_path, log, min_cell=5, **FIT).folders["west"])
+    preview = hftd.study.preview(DefaultStudy(tmp_path, log, **FIT).folders["west"])
     assert "Total" not in preview.names["illness"]
     assert any("Skipped, since they are no data" in warning for warning in preview.warnings)
 

@@ -257,7 +257,8 @@ def _with_sums_of(
 
 def _tunes_ridge(setup: Setup) -> bool:
     is_narrow_evaluation = setup.options.policies is not None and setup.block is None
-    return setup.options.ridge == "auto" and not is_narrow_evaluation
+    can_tune = setup.coarsening is None or setup.coarsening.tunes_ridge
+    return setup.options.ridge == "auto" and can_tune and not is_narrow_evaluation
 
 
 def _settled(solver: Solver, first: Equations, moments: MomentSums) -> Equations:

@@ -37,6 +37,7 @@ class Withheld:
     blanked: int = 0
     has_smaller_holdout: bool = False
     tunes_on_fewer: bool = False
+    is_untuned: bool = False
 
     def warnings(self) -> Iterator[str]:
         """Yield those about figures that are missing, or are of other episodes than all."""
@@ -62,6 +63,11 @@ class Withheld:
                 f"{self.features:,} combinations or tiles have no effect of their own, since {WHY} "
                 "have them, or to hide those."
             )
+        if self.is_untuned:
+            yield (
+                "The ridge is a slight one and was not tuned: each level has too few episodes to "
+                "set some aside without singling them out. To choose it, give a number."
+            )
         if self.left_out:
             yield (
                 f"Episodes left out of all figures: {self.left_out:,}. The sums would have singled "
@@ -75,7 +81,8 @@ class Withheld:
             f"the model has {self.knots:,} fewer points in time": self.knots,
             f"some numbers of {self.blanked:,} episodes count as missing": self.blanked,
             "episodes in small cells of the holdout are trained on": self.has_smaller_holdout,
-            "the model is tuned without its rarer levels": self.tunes_on_fewer,
+            "the model is tuned without its rarer levels": self.tunes_on_fewer
+            and not self.is_untuned,
         }
         if made := [change for change, is_made in changes.items() if is_made]:
             yield f"So that no sum rests on {WHY}, {'; '.join(made)}."

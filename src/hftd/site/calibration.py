@@ -1,10 +1,12 @@
 """Checks on a model's predictions: against realised returns, and against other models'."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 import numpy as np
 
+from hftd.design.terms import UNKNOWN
 from hftd.protocol.fields import Count, Shape
 from hftd.protocol.parts import Part
 from hftd.protocol.query import Content, Refusal
@@ -12,7 +14,7 @@ from hftd.site.rows import Rows
 from hftd.site.setup import PerFeature
 from hftd.site.site import SumOverRows
 from hftd.site.small_cells.coarsening import ALL, HELD, CellCounts
-from hftd.site.small_cells.families import Family, linked
+from hftd.site.small_cells.families import Family, Role, going_on, linked, pays
 from hftd.site.small_cells.guard import NOT_COUNTED, hidden_in_further_family
 from hftd.site.small_cells.judging import Judged
 from hftd.site.small_cells.membership import Membership
@@ -39,7 +41,14 @@ class Bins:
         """Return the scored rows by bin, and by the cells that a bin may nearly equal."""
         families = rows.cells.parts[ALL if rows.options.holdout is None else HELD]
         families = {name: families[name] for name in linked(families)}
-        families[FAMILY] = Family(BINS, lambda _: self.codes(rows))
+        # An episode without numbers or without a reward is no cover for the others'.
+        covers = pays(rows.log, rows.setup) & ~rows.cells.blanked
+        codes = np.where(covers[rows.log.episode], self.codes(rows), UNKNOWN)
+        families[FAMILY] = Family(BINS, lambda _: codes)
+        if rows.setup.agreed_coarsening.has_amounts and not rows.options.horizon:
+            # A bin's returns may differ from a level's rewards by those that come later.
+            later = partial(going_on, families[FAMILY])
+            families[f"going on in {FAMILY}"] = Family(BINS, later, Role.REWARDS, within=FAMILY)
         return rows.cells.members(families, _is_scored(rows))
 
 

@@ -119,6 +119,7 @@ class Rows:
         if self.setup.exposing is None:
             return self.written
         earlier = Rows(self.site, lambda: self.written, self.rules)
+        earlier._content = self._content
         earlier.adopt(self.setup.exposing)
         left_out = np.isin(np.arange(earlier.log.episodes), earlier.cells.exposed)
         if earlier.design.means:
@@ -224,9 +225,12 @@ class Rows:
 
     def traces(self, trace: float, weights: Floats | None) -> Floats | float:
         """Return each transition's λ. Under a candidate, it is scaled by the next row's weight."""
+        traces: Floats | float = trace
+        if trace and self.rules and self.cells.untraced.any():
+            traces = trace * ~self.cells.untraced[self.transitions.state]
         if weights is None or not trace:
-            return trace
-        return trace * weights[self.transitions.next_state]
+            return traces
+        return traces * weights[self.transitions.next_state]
 
     @property
     def is_held_out(self) -> Bools:

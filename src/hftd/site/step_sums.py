@@ -15,6 +15,7 @@ from hftd.site.rows import Rows
 from hftd.site.scores import ValueModel
 from hftd.site.setup import Setup
 from hftd.site.site import SumOverRows
+from hftd.site.small_cells.families import pays
 from hftd.site.small_cells.guard import NOT_COUNTED
 from hftd.site.small_cells.steps import PRESENT, merged_rewards
 from hftd.site.statistics import (
@@ -133,11 +134,9 @@ def _to_count(rows: Rows, statistic: Statistic, by_step: bool) -> Returns:
 def _counts(rows: Rows, statistic: Statistic, by_step: bool, steps: int) -> dict[str, Floats]:
     returns = _to_count(rows, statistic, by_step)
     lasts = np.minimum(returns.last_steps(), steps - 1)
-    pays = np.ones(len(lasts), bool)
-    if rows.setup.agreed_coarsening.pays_at_end:
-        pays = rows.log.complete
-        if statistic.policy is not None:
-            pays = pays & (rows.ratios.products(statistic.policy, rows.log)[rows.log.lasts] > 0)
+    is_paying = pays(rows.log, rows.setup)
+    if rows.setup.agreed_coarsening.pays_at_end and statistic.policy is not None:
+        is_paying &= rows.ratios.products(statistic.policy, rows.log)[rows.log.lasts] > 0
 
     def present(members: Ints) -> Ints:
         leaving = np.bincount(lasts[members] + 1, minlength=steps + 1)[1:]
@@ -146,5 +145,7 @@ def _counts(rows: Rows, statistic: Statistic, by_step: bool, steps: int) -> dict
     counts = {}
     for label, members in pooled_sets(rows).items():
         weighted = returns.sums(members).padded(steps)[:REWARDS, :steps]
-        counts[label] = np.vstack([weighted, present(members), present(members[pays[members]])])
+        counts[label] = np.vstack(
+            [weighted, present(members), present(members[is_paying[members]])]
+        )
     return counts

@@ -95,15 +95,13 @@ def test_quantiles_stand_in_for_too_many_times(monkeypatch):
 
 def test_a_study_comes_close_though_no_site_names_a_patients_time(tmp_path):
     pytest.importorskip("flwr")
-    from whole_study import WholeStudy
+    from whole_study import DefaultStudy
 
     generator = np.random.default_rng(3)
     time, died = early_exits(generator)
     time = time + generator.uniform(0, 0.5, len(time))
     log = as_log(time, died).with_columns(pl.format("site-{}", "site").alias("site"))
-    study = WholeStudy(
-        tmp_path, log, at_sites={"min_episodes": 10}, **SURVIVAL, site="site", horizon=730
-    )
+    study = DefaultStudy(tmp_path, log, **SURVIVAL, site="site", horizon=730)
     mean, error = restricted_mean(time, died, 730)
     assert abs(study.serve().mean_return - mean) < 0.1 * error
     record = (study.folders["site-0"] / "sent.jsonl").read_text()

@@ -22,8 +22,16 @@ from hftd.site.cell_counts import CountCells, Survey
 from hftd.site.description import Describe, Description
 from hftd.site.naming import CountNames, Introduce
 from hftd.site.setup import Setup
-from hftd.site.small_cells.coarsening import ALL, TUNING, Coarsening, Marks, feature_key, group_key
-from hftd.site.small_cells.families import families_of, features_in
+from hftd.site.small_cells.coarsening import (
+    ALL,
+    ASIDE,
+    TUNING,
+    Coarsening,
+    Marks,
+    feature_key,
+    group_key,
+)
+from hftd.site.small_cells.families import EVERYONE, families_of, features_in
 from hftd.site.small_cells.judging import Judged
 from hftd.site.small_cells.marking import Marking, judged_parts, parts_of
 from hftd.site.small_cells.rules import CellRule
@@ -54,6 +62,8 @@ class Negotiation:
         for column in options.by:
             limits.check_groups(column, len(self._coarsening.levels[group_key(column)]))
         self._exposing: Setup | None = None
+        self._objections = 0
+        self._small: list[str] = []
         self._description: Description | None = None
         self._outline: Outline | None = None
         self._feature_counts: Floats | None = None
@@ -61,20 +71,33 @@ class Negotiation:
 
     def agreements(self) -> Iterator[Agreement]:
         """Yield an agreement, and another whenever a site objects to the last."""
-        for objections in range(MOST_OBJECTIONS):
+        while True:
             setup, parts = self._settle()
-            if self._withheld.left_out > self._allowance(objections, math.sqrt(self._episodes) / 2):
-                break
-            yield self._agreement(setup)
+            yield self._agreement(setup, parts)
             self._exposing = setup
+            self._objections += 1
             self._description = None
-            causes = [name for name, unsafe in parts[ALL].unsafe.items() if unsafe.any()]
-        raise InputError(
-            "The sums would single out too many episodes for the study to go on without them"
-            + (f", in the {listing(causes)}" if causes else "")
-            + ". Merge rare levels or combinations, or leave out a column that nearly repeats "
-            "another. Under a --ridge, a model does without its rare combinations."
-        )
+            everyone = parts[ALL]
+            self._small = [
+                name
+                for name, family in everyone.families.items()
+                if everyone.unsafe[name].any() and not family.within
+            ]
+
+    def _require_few_left_out(self) -> None:
+        """Figures without a few episodes are those of all, within a part of a standard error."""
+        if self._outline is None:
+            return
+        episodes = self._outline.description.episodes
+        self._withheld.left_out = episodes - self._episodes
+        allowed = self._allowance(self._objections, math.sqrt(episodes) / 2)
+        if self._withheld.left_out > allowed or self._objections > MOST_OBJECTIONS:
+            where = f", in the {listing(self._small)}" if self._small else ""
+            raise InputError(
+                f"The sums would single out too many episodes to go on without them{where}. Merge "
+                "rare levels or combinations, or leave out a column that nearly repeats another. "
+                "Under a --ridge, a model does without its rare combinations."
+            )
 
     def _settle(self) -> tuple[Setup, dict[str, Judged]]:
         """Levels come first, then the features that rest on them, and then the parts."""
@@ -116,6 +139,7 @@ class Negotiation:
         answers = self._sites.ask(*queries)
         if self._description is None:
             self._description = answers.total(Describe)
+            self._require_few_left_out()
             check_columns(self._options, self._described, self._writing)
         return answers
 
@@ -178,7 +202,12 @@ class Negotiation:
         has_later_steps = bool(options.stop) or description.has_several_rows
         sets_aside = tunes_ridge or (options.chooses_trace and has_later_steps and may_be_wide)
         setup = replace(setup, design=design)
-        return _changed(setup, sets_aside=sets_aside, transitions=description.transitions)
+        return _changed(
+            setup,
+            may_be_wide=may_be_wide,
+            sets_aside=sets_aside,
+            transitions=description.transitions,
+        )
 
     def _with_coarser_features(
         self, setup: Setup, parts: dict[str, Judged], survey: Survey
@@ -203,7 +232,6 @@ class Negotiation:
         return _changed(replace(setup, design=design), marks=Marks())
 
     def _note_changes(self, everyone: Judged, survey: Survey) -> None:
-        assert self._outline is not None
         withheld = self._withheld
         withheld.with_rare = []
         for key, column in columns.level_keys(self._options, self._coarsening).items():
@@ -212,20 +240,20 @@ class Negotiation:
             is_used = RARE_LEVEL in columns.levels_in_use(key, self._coarsening, everyone)
             if is_used and column not in withheld.with_rare:
                 withheld.with_rare.append(column)
-        withheld.left_out = self._outline.description.episodes - self._episodes
         withheld.blanked = survey.blanked
         withheld.has_smaller_holdout = survey.smaller_holdouts > 0
 
-    def _agreement(self, setup: Setup) -> Agreement:
+    def _agreement(self, setup: Setup, parts: dict[str, Judged]) -> Agreement:
         design = setup.chosen_design
         hidden = features_in(setup.agreed_coarsening.marks.hidden.get(TUNING, {}), setup)
         self._withheld.tunes_on_fewer = bool(hidden.any())
-        is_penalized = design.penalized[: design.static_size]
-        if self._options.ridge == "auto" and hidden.any() and hidden[is_penalized].all():
-            raise InputError(
-                "Each level has too few episodes for --ridge auto to set some aside, without "
-                "singling them out. Give a number, such as --ridge 10."
+        if ASIDE in parts and self._options.ridge == "auto":
+            is_penalized = design.penalized[: design.static_size]
+            is_empty = not parts[ASIDE].counts.cells[EVERYONE].any()
+            self._withheld.is_untuned = is_empty or bool(
+                hidden.any() and hidden[is_penalized].all()
             )
+            setup = _changed(setup, tunes_ridge=not self._withheld.is_untuned)
         description = self._described
         if remarks := [*self._withheld.warnings(), *self._withheld.notes()]:
             # The same rows under other rules give other equations, and so other checkpoints.

@@ -30,7 +30,8 @@ class TrainingRows:
     @classmethod
     def of(cls, rows: Rows) -> "TrainingRows":
         assert rows.setup.basis is not None
-        features, transitions = with_traces(rows.features, rows.transitions, rows.setup.trace)
+        traces = rows.traces(rows.setup.trace, None)
+        features, transitions = with_traces(rows.features, rows.transitions, traces)
         return cls(features.transformed(rows.setup.basis), transitions, rows.weight)
 
 

@@ -20,6 +20,7 @@ TUNING = "tuning"
 
 # What happens to the episodes in marked cells.
 BLANKED = "blanked"  # Their numbers count as missing.
+UNTRACED = "untraced"  # No trace goes on from their rows.
 NOT_HELD = "not held out"
 NOT_ASIDE = "not set aside"
 
@@ -95,6 +96,8 @@ class Coarsening:
         blankable: Those whose values an episode's first or last row may give away.
         has_amounts: Whether rewards are more than counts of events or of time.
         pays_at_end: Whether they are, and only last rows have any.
+        may_be_wide: Whether the model may be solved by products, and not from its matrices.
+        tunes_ridge: Whether enough is left to choose a ridge by, if one is to be chosen.
         sets_aside: Whether some episodes are set aside to choose a ridge or a trace.
         transitions: Those of all sites, once they are known.
         marks: Under masks. Without them, each site finds its own.
@@ -112,6 +115,8 @@ class Coarsening:
     blankable: list[str] = field(default_factory=list)
     has_amounts: bool = True
     pays_at_end: bool = False
+    may_be_wide: bool = False
+    tunes_ridge: bool = True
     sets_aside: bool = False
     transitions: Count = 0
     marks: Marks = field(default_factory=Marks)

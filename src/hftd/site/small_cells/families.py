@@ -35,6 +35,7 @@ class Role(Enum):
     SETS = auto()  # Everything, but not by part.
     NUMBERS = auto()  # Numeric features alone.
     REWARDS = auto()  # Rewards alone.
+    TRACES = auto()  # Later rewards, under a trace.
     POWERS = auto()  # Everything, weighted by a power of time. Its cells are another family's.
     TIMES = auto()  # Everything, as the difference between two times.
 
@@ -85,7 +86,9 @@ def families_of(setup: Setup) -> dict[str, Family]:
         families |= _of_design(setup.design)
         if setup.design.clock and (coarsening.has_amounts or coarsening.blankable):
             knots = setup.design.clock.knots
-            families[EXITS] = Family(max(1, len(knots) - 1), partial(_exits, knots), Role.TIMES)
+            families[EXITS] = Family(
+                max(1, len(knots) - 1), partial(_exits, setup, knots), Role.TIMES
+            )
     of_numbers = _of_numbers(families, setup.design) if coarsening.blankable else {}
     return families | of_numbers | _of_rewards(families, setup) | _of_powers(families, setup)
 
@@ -245,25 +248,28 @@ def _of_powers(families: Families, setup: Setup) -> dict[str, Family]:
 
 
 def _of_rewards(families: Families, setup: Setup) -> dict[str, Family]:
-    """A cell's rewards may be those of its last rows alone.
+    """A cell's rewards may be those of its last rows alone. Powers of time omit its first rows.
 
-    Its sums under the three traces that are compared differ by the rows that more rows follow.
+    Its sums under two traces differ by the rows that more rows follow. A wide model has no way to
+    cut the trace in those.
     """
     options = setup.options
     coarsening = setup.agreed_coarsening
-    rows: dict[str, Callable[[Family, SiteLog], Ints]] = {}
+    kinds: dict[str, tuple[Callable[[Family, SiteLog], Ints], Role]] = {}
     if coarsening.pays_at_end:
-        rows["paid"] = _last
+        kinds["paid"] = (partial(_paid, setup), Role.REWARDS)
+    if coarsening.has_amounts and setup.design and setup.design.clock:
+        kinds["paid later"] = (partial(_paid_later, setup), Role.REWARDS)
     if coarsening.has_amounts and options.chooses_trace and (setup.grid or not options.stop):
-        rows |= {f"{steps} more": partial(_going_on, steps) for steps in (1, 2)}
+        if coarsening.may_be_wide:
+            kinds["going on"] = (going_on, Role.REWARDS)
+        else:
+            kinds["traced"] = (going_on, Role.TRACES)
     return {
-        f"{which} in {name}": Family(
-            family.size,
-            partial(codes, family),
-            Role.REWARDS,
-            within=None if name == EVERYONE else name,
+        f"{kind} in {name}": Family(
+            family.size, partial(codes, family), role, within=None if name == EVERYONE else name
         )
-        for which, codes in rows.items()
+        for kind, (codes, role) in kinds.items()
         for name, family in families.items()
         if family.role in (Role.FEATURES, Role.SETS)
     }
@@ -296,9 +302,10 @@ def _among(codes: Ints, known: Ints) -> Ints:
     return np.where(np.isin(codes, known), np.searchsorted(known, codes), UNKNOWN)
 
 
-def _exits(knots: list[float], log: SiteLog) -> Ints:
+def _exits(setup: Setup, knots: list[float], log: SiteLog) -> Ints:
     """Return the stretch between two knots in which each row's episode has its last row."""
-    return np.searchsorted(knots[1:-1], log.elapsed[log.lasts])[log.episode]
+    stretches = np.searchsorted(knots[1:-1], log.elapsed[log.lasts])
+    return np.where(pays(log, setup), stretches, UNKNOWN)[log.episode]
 
 
 def _censored(log: SiteLog) -> Ints:
@@ -314,6 +321,19 @@ def _last(family: Family, log: SiteLog) -> Ints:
     return np.where(terminates, family.codes(log), UNKNOWN)
 
 
+def pays(log: SiteLog, setup: Setup) -> Bools:
+    """Tell for each episode whether it may have rewards, as far as the coordinator can know."""
+    if not setup.agreed_coarsening.pays_at_end:
+        return np.ones(log.episodes, bool)
+    # An episode that the horizon cuts counts as complete, but has not been paid.
+    return log.complete & (log.reward[log.lasts] != 0 if setup.options.horizon else True)
+
+
+def _paid(setup: Setup, family: Family, log: SiteLog) -> Ints:
+    codes = _last(family, log) if setup.agreed_coarsening.pays_at_end else family.codes(log)
+    return np.where(pays(log, setup)[log.episode], codes, UNKNOWN)
+
+
 def _lost(family: Family, log: SiteLog) -> Ints:
     is_lost = np.bincount(log.lasts[~log.complete], minlength=log.rows) > 0
     # The last row of a censored episode is no transition, so the one before stands for it.
@@ -322,6 +342,10 @@ def _lost(family: Family, log: SiteLog) -> Ints:
 
 def _later(family: Family, log: SiteLog) -> Ints:
     return np.where(log.step > 0, family.codes(log), UNKNOWN)
+
+
+def _paid_later(setup: Setup, family: Family, log: SiteLog) -> Ints:
+    return np.where(log.step > 0, _paid(setup, family, log), UNKNOWN)
 
 
 def _before(time: float, family: Family, log: SiteLog) -> Ints:
@@ -336,9 +360,10 @@ def _power(horizon: float, power: int, log: SiteLog) -> Floats:
     return (log.elapsed / horizon) ** power
 
 
-def _going_on(steps: int, family: Family, log: SiteLog) -> Ints:
+def going_on(family: Family, log: SiteLog) -> Ints:
+    """Return the cell of each row that another transition follows."""
     last_transitions = log.lasts - ~log.complete
-    goes_on = np.arange(log.rows) + steps <= last_transitions[log.episode]
+    goes_on = np.arange(log.rows) < last_transitions[log.episode]
     return np.where(goes_on, family.codes(log), UNKNOWN)
 
 

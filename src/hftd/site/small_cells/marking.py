@@ -1,6 +1,7 @@
 """Small cells within a part of the episodes, such as the holdout, and what is done about them.
 
-These leave the levels alone, and so the model of all episodes too, apart from `BLANKED`.
+These leave the levels alone, and so the model of all episodes too, apart from `BLANKED` and
+`UNTRACED`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -9,15 +10,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from hftd.site.policies.ratios import FOLDS
+from hftd.site.problem import SET_ASIDE_SHARE
 from hftd.site.setup import Setup
 from hftd.site.small_cells import coarsening as names
 from hftd.site.small_cells.coarsening import CellCounts, Cells, Marks
 from hftd.site.small_cells.families import Families, Family, Role
 from hftd.site.small_cells.judging import Flags, Judged, as_cells, to_hide
-from hftd.site.small_cells.rules import CellRule
+from hftd.site.small_cells.rules import EPISODES, CellRule
 
-# If small cells could take more of all episodes out of those set aside, they are hidden instead.
-LARGEST_SHARE_MOVED = 0.05
+# If small cells could take more of the episodes that are set aside, they are hidden instead.
+LARGEST_SHARE_MOVED = 0.6
 
 
 def parts_of(setup: Setup, families: Families) -> dict[str, dict[str, Family]]:
@@ -29,19 +31,19 @@ def parts_of(setup: Setup, families: Families) -> dict[str, dict[str, Family]]:
         for name, family in families.items()
         if of_sets.isdisjoint([name, family.within])
     }
-    of_rewards = {
+    untimed = {
         name: family
         for name, family in families.items()
-        if family.role not in (Role.NUMBERS, Role.TIMES)
+        if family.role not in (Role.TIMES, Role.TRACES)
     }
-    in_folds = {name: family for name, family in of_rewards.items() if name in in_parts}
+    in_folds = {name: family for name, family in untimed.items() if name in in_parts}
     parts = {names.ALL: dict(families)}
     if options.holdout is not None:
         parts |= dict.fromkeys([names.HELD, names.TRAINING], in_parts)
     if setup.agreed_coarsening.sets_aside:
         parts |= dict.fromkeys([names.ASIDE, names.TUNING], in_parts)
     for candidate in _candidates(setup):
-        parts |= dict.fromkeys(_by_action(candidate), of_rewards)
+        parts |= dict.fromkeys(_by_action(candidate), untimed)
         parts |= dict.fromkeys(_by_fold(candidate), in_folds)
     return parts
 
@@ -71,6 +73,13 @@ class Marking:
         for candidate in _candidates(self.setup):
             wanted[names.followed(candidate)] = self._unsafe(_by_action(candidate))
         everyone = self.parts[names.ALL]
+        wanted[names.UNTRACED] = {
+            name: np.any(
+                [part.small[name] for part in self.parts.values() if name in part.families], axis=0
+            )
+            for name, family in everyone.families.items()
+            if family.role is Role.TRACES
+        }
         wanted[names.BLANKED] = _with_role(everyone.small, everyone.families, Role.NUMBERS)
         repaired = {
             repair: cells
@@ -93,11 +102,12 @@ class Marking:
     @property
     def _hides_in_tuning(self) -> bool:
         """A ridge is for many rare levels, and no episode would be left without one."""
-        small = sum(flags.sum() for flags in self._unsafe([names.ASIDE, names.TUNING]).values())
-        rule = self.parts[names.ALL].rule
-        return bool(
-            small * rule.min_cell > max(LARGEST_SHARE_MOVED * self.episodes, 3 * rule.min_cell)
+        aside = self.parts[names.ASIDE]
+        unsafe = _with_role(
+            self._unsafe([names.ASIDE, names.TUNING]), aside.families, Role.FEATURES
         )
+        moved = sum(aside.counts.cells[name][EPISODES] @ flags for name, flags in unsafe.items())
+        return bool(moved > LARGEST_SHARE_MOVED * SET_ASIDE_SHARE * self.episodes)
 
     def _unsafe(self, parts: Sequence[str]) -> Flags:
         """Knots are merged for the times, since moving those who leave would bias the rest."""
@@ -105,7 +115,7 @@ class Marking:
         return {
             name: np.any([self.parts[part].unsafe[name] for part in parts], axis=0)
             for name, family in families.items()
-            if family.role is not Role.TIMES
+            if family.role not in (Role.TIMES, Role.TRACES)
         }
 
     @staticmethod
@@ -115,14 +125,14 @@ class Marking:
             name: np.any([part.small_or_close[name] for part in parts], axis=0) for name in families
         }
         for name, family in families.items():
-            if family.within:
+            if family.within and family.role is not Role.TRACES:
                 unsafe[family.within] = unsafe[family.within] | unsafe[name]
         hidden = {
             name: to_hide(name, parts, flags)
             for name, flags in _with_role(unsafe, families, Role.FEATURES).items()
         }
         for name, family in families.items():
-            if family.role not in (Role.FEATURES, Role.TIMES):
+            if family.role not in (Role.FEATURES, Role.TIMES, Role.TRACES):
                 hidden[name] = hidden[family.within] if family.within else unsafe[name]
         return as_cells(hidden)
 

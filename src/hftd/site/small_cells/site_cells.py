@@ -123,21 +123,26 @@ class SiteCells:
         ranks[self._marked_episodes(names.NOT_ASIDE) & is_aside] = rank_of("tuning")
         return ranks
 
+    @cached_property
+    def untraced(self) -> Bools:
+        """Whether each row ends all traces."""
+        return self._marked_rows(names.UNTRACED)
+
     def as_logged(self, candidate: int) -> Bools:
         """Tell for each row whether the candidate is taken to act there as was logged."""
         return self._marked_rows(names.followed(candidate))
 
     def members(self, families: Families, rows: Bools) -> Membership:
-        """Return these rows by cell. Only a transition is summed, and no blanked number."""
+        """Return these rows by cell. Only transitions are summed, and nothing that is repaired."""
         log = self.log
         is_transition = np.ones(log.rows, bool)
         is_transition[log.lasts] = log.complete | log.periods
         rows = rows & is_transition
-        is_blanked = self.blanked[log.episode[rows]]
+        repaired = {Role.NUMBERS: self.blanked[log.episode[rows]], Role.TRACES: self.untraced[rows]}
         codes = {}
         for name, family in families.items():
             of_rows = (self._codes(name) if name in self.families else family.codes(log))[rows]
-            codes[name] = np.where(is_blanked & (family.role is Role.NUMBERS), UNKNOWN, of_rows)
+            codes[name] = np.where(repaired.get(family.role, False), UNKNOWN, of_rows)
         values = {name: each.values(log)[rows] for name, each in families.items() if each.values}
         return Membership(families, codes, values, log.episode[rows], self._weights[rows])
 

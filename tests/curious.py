@@ -4,13 +4,11 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from known import leaves
 
 from hftd.logs.reading import read_logs
 from hftd.options.log_format import log_format
 from hftd.protocol.local_sites import LocalSites
-from hftd.protocol.outlines import Extent, Split
-from hftd.protocol.parts import added
+from hftd.protocol.outlines import Split
 from hftd.site.calibration import Bins
 from hftd.site.rows import RowCache, Rows
 from hftd.site.site import Site
@@ -64,6 +62,7 @@ class Curious(LocalSites):
             cache.key = (site, id(setup))
             replay = self._site(log, cache)
             replay.all_rows.secret_draws = partial(self._draws, site, secret)
+            replay.all_rows._content = self.sites[site].all_rows._content
             replay.adopt(setup)
             # Bare counts are an exception, and depend on no outcome or number but by steps.
             for query in (each for each in queries if each.name not in BARE_COUNTS):
@@ -79,6 +78,15 @@ class Curious(LocalSites):
         if (key := (site, id(query))) not in self.kept:
             self.kept[key] = query.bins.codes(rows)
         return replace(query, bins=_FixedBins(query.bins.theta, self.kept[key]))
+
+    def moved_by_rewards(self):
+        """Whether each number depends on any reward."""
+        moved = False
+        for site, log in self.logs.items():
+            logs = [log, other_rewards(log, np.linspace(1, 2, log.rows))]
+            before, after = (_joined(self.totals_at(site, own, _Remembering())) for own in logs)
+            moved |= before != after
+        return moved
 
     def dependence(self, change, directions=2):
         """Return how the numbers move with the episodes, as (number, episode, direction).
