@@ -29,7 +29,7 @@ class Curious(LocalSites):
         self.options, _ = fit_options(None, options)
         logs, _ = read_logs({"log": log}, log_format(self.options))
         self.logs = {own.name: own for own in logs}
-        self.rules = SiteRules(CellRule(min_cell, masked=True))
+        self.rules = SiteRules(CellRule(min_cell, masked=True, own_levels=min_cell == 1))
         super().__init__({name: self._site(own) for name, own in self.logs.items()})
         self.seen = []
         self.kept = {}

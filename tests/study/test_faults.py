@@ -361,7 +361,7 @@ def test_only_a_sites_own_settings_recode_its_cells(study, tmp_path):
     vast = {"reward": {str(LOG["reward"][0]): "1e12"}}
     with pytest.raises(hftd.HftdError, match="only they may change a cell"):
         study(method="lstd", recode=vast).fit()
-    folders = hftd.study.init(tmp_path / "new", ["north"], **SMALL_FIT, recode=vast)
+    folders = hftd.study.init(tmp_path / "new", NAMES, **SMALL_FIT, recode=vast)
     assert SiteSettings.read(folders["north"], "log.csv").recode == vast
 
 

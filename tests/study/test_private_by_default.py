@@ -233,7 +233,7 @@ NOTHING_RARE = {
     "bins": (MANY_STEPS, SMALL_FIT | {"bins": {"x": 4}, "interactions": [["flag", "ward"]]}, 9),
     "horizon": (MANY_STEPS, SMALL_FIT | {"horizon": 3}, 7),
     "flights": (
-        pl.read_csv(FLIGHTS).filter(pl.col("site").is_in(["AA", "AS", "FL", "VX", "WN"])),
+        pl.read_csv(FLIGHTS).filter(pl.col("site").is_in(["AA", "AS", "MQ", "US", "VX"])),
         {key: value for key, value in read_toml(FLIGHTS_CONFIG).items() if key != "data"},
         6,
     ),

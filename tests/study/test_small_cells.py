@@ -62,8 +62,10 @@ def test_a_level_of_one_patient_appears_nowhere(tmp_path, monkeypatch, case, sec
     study = DefaultStudy(tmp_path, LOG, at_sites={"cluster_sums": True}, **options)
     result = study.serve()
     assert RARE not in everything_sent(study)
-    assert case == "cluster" or any("count as (rare)" in own for own in result.warnings)
-    if case != "crossed":
+    if case == "crossed":
+        assert any("left out of all figures" in own for own in result.warnings)
+    else:
+        assert case == "cluster" or any("count as (rare)" in own for own in result.warnings)
         assert result.mean_return == pytest.approx(hftd.fit(LOG, **FIT).mean_return)
 
 
@@ -86,7 +88,7 @@ def test_many_rare_names_get_a_larger_table(tmp_path):
     log = USUAL.with_columns(
         own=pl.when(pl.col("episode") < 2)
         .then(pl.lit("shared"))
-        .otherwise(pl.format("{} {} {}", "site", "episode", "step"))
+        .otherwise(pl.format("{} {} {}", "site", "episode", pl.col("step") // 2))
     )
     study = DefaultStudy(tmp_path, log, **FIT | {"features": ["own"]}, trace=0)
     assert list(study.serve().coefficients) == ["intercept", "own=shared"]
@@ -161,15 +163,17 @@ def test_a_small_bin_joins_its_neighbour(tmp_path, secure):
     assert any("bins of x are merged" in note for note in result.notes)
 
 
-STRAY = USUAL.with_columns(unit=pl.when(IS_THE_PATIENT).then(pl.lit("team 0")).otherwise("team"))
-
-
 def test_under_a_ridge_a_rare_combination_has_no_feature(tmp_path):
-    options = FIT | {"interactions": [["illness", "unit"]], "ridge": 1}
-    assert "illness=illness 1:unit=team 0" in hftd.fit(STRAY, **options).coefficients
-    result = DefaultStudy(tmp_path, STRAY, **options).serve()
-    assert "illness=illness 1:unit=team 0" not in result.coefficients
+    log = USUAL.with_columns(unit=pl.format("u{}", pl.col("episode") % 4))
+    log = log.remove(~IS_THE_PATIENT, illness="illness 1", unit="u3")
+    options = FIT | {"features": ["illness", "unit"], "interactions": [["illness", "unit"]]}
+    assert "illness=illness 1:unit=u3" in hftd.fit(log, **options, ridge=1).coefficients
+    result = DefaultStudy(tmp_path, log, **options, ridge=1).serve()
+    assert "illness=illness 1:unit=u3" not in result.coefficients
     assert any("combinations or tiles have no effect" in own for own in result.warnings)
+
+
+STRAY = USUAL.with_columns(unit=pl.when(IS_THE_PATIENT).then(pl.lit("team 0")).otherwise("team"))
 
 
 @pytest.mark.parametrize("secure", [False, True])

@@ -87,10 +87,10 @@ def _blends(following: Floats, transitions: Transitions, carried: Floats) -> Flo
 
 
 def with_traces(
-    features: Features, transitions: Transitions, trace: float
+    features: Features, transitions: Transitions, trace: Floats | float
 ) -> tuple[Features, Transitions]:
     """Return one-step transitions that give TD(λ). The blends follow the states in the table."""
-    if not trace:
+    if not np.any(trace):
         return features, transitions
     numbers = features.states * features.size
     remedy = "Use fewer features, --trace 0, or a method without rounds of local steps."

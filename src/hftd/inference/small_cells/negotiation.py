@@ -75,6 +75,7 @@ class Negotiation:
             setup, parts = self._settle()
             yield self._agreement(setup, parts)
             self._exposing = setup
+            self._coarsening = replace(self._coarsening, lent={})
             self._objections += 1
             self._description = None
             everyone = parts[ALL]

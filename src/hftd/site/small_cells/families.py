@@ -196,7 +196,7 @@ def _of_numbers(families: Families, design: Design | None) -> dict[str, Family]:
     for name, family in plain.items():
         if family.role is Role.FEATURES:
             of_numbers = replace(family, role=Role.NUMBERS, within=name)
-            found[f"first in {name}"] = replace(of_numbers, codes=partial(_first, family))
+            found[f"open ends in {name}"] = replace(of_numbers, codes=partial(_open_ends, family))
             found[f"last in {name}"] = replace(of_numbers, codes=partial(_last, family))
             if design and design.clock:
                 found |= _of_numbers_in_time(name, of_numbers, design.clock)
@@ -211,6 +211,7 @@ def _of_numbers(families: Families, design: Design | None) -> dict[str, Family]:
 
 def _of_numbers_in_time(name: str, family: Family, clock: Clock) -> dict[str, Family]:
     """Under the powers of time, a cell has up to eight equations for those who leave it early."""
+    found = {f"first in {name}": replace(family, codes=partial(_first, family))}
     if len(clock.knots) <= MOST_EQUATIONS_IN_TIME:
         by_time = Family(len(clock.knots), partial(_knot, clock.knots))
         size = family.size * by_time.size
@@ -219,9 +220,12 @@ def _of_numbers_in_time(name: str, family: Family, clock: Clock) -> dict[str, Fa
             codes = partial(_in_both, replace(family, codes=partial(ends, family)), by_time)
             return Family(size, codes, Role.NUMBERS)
 
-        return {f"last in {name} by time": by_end(_last), f"lost in {name} by time": by_end(_lost)}
+        return found | {
+            f"last in {name} by time": by_end(_last),
+            f"lost in {name} by time": by_end(_lost),
+        }
     early = replace(family, codes=partial(_before, clock.knots[-1], family))
-    return {
+    return found | {
         f"later in {name}": replace(family, codes=partial(_later, family)),
         f"last in {name} early": replace(family, codes=partial(_last, early), equations=2),
         f"lost in {name} early": replace(family, codes=partial(_lost, early), equations=2),
@@ -314,6 +318,14 @@ def _censored(log: SiteLog) -> Ints:
 
 def _first(family: Family, log: SiteLog) -> Ints:
     return np.where(log.step == 0, family.codes(log), UNKNOWN)
+
+
+def _open_ends(family: Family, log: SiteLog) -> Ints:
+    """A's columns add up along an episode to its first state, less its last if it is censored."""
+    codes = _first(family, log)
+    closing = log.lasts[~log.complete & (log.lasts > log.starts + 1)]
+    codes[closing - 1] = family.codes(log)[closing]
+    return codes
 
 
 def _last(family: Family, log: SiteLog) -> Ints:
