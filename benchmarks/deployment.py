@@ -24,6 +24,7 @@ from real_study import (
 import hftd
 
 IN_ROUNDS = {"config": EXAMPLE / "flights.toml", "method": "hftd-cv"}
+OPEN = {"secure": False}
 SINGLE_STEPS = {"site": "site", "episode": "episode", "reward": "reward", "gamma": 1}
 SINGLE_STEPS |= {"ends": "terminal", "features": ["x"]}
 
@@ -46,7 +47,7 @@ def compare(result: hftd.FitResult, expected: hftd.FitResult) -> None:
 
 
 def undisturbed() -> None:
-    with real_study(three_airlines(), **IN_ROUNDS) as study:
+    with real_study(three_airlines(), **OPEN, **IN_ROUNDS) as study:
         result = study.run()
     check_convergence(result)
     compare(result, hftd.fit(three_airlines(), **IN_ROUNDS))
@@ -66,7 +67,7 @@ def status_of_the_control_interface(study: RealStudy) -> int:
 def disturbed() -> None:
     """With a time budget and through nginx. A site is killed, and later the coordinator."""
     timing = {"deadline": 25, "time_budget": 0.1, "tolerance": 1e-6}
-    with real_study(three_airlines(), nginx=True, **IN_ROUNDS, **timing) as study:
+    with real_study(three_airlines(), nginx=True, **OPEN, **IN_ROUNDS, **timing) as study:
 
         def steps(name: str) -> list[int]:
             return [sent.get("steps", 0) for sent in study.sent(name, "step")]
@@ -76,10 +77,10 @@ def disturbed() -> None:
         wait_for(coordinator, lambda: len(steps("FL")) >= 2)
         assert status_of_the_control_interface(study) == 403
         sites["FL"].kill()
-        wait_for(coordinator, lambda: len(steps("AA")) >= 4)
+        sites["FL"].wait()
         sites["FL"] = study.join("FL")
         before = len(steps("FL"))
-        wait_for(coordinator, lambda: len(steps("FL")) > before)
+        wait_for(coordinator, lambda: len(steps("FL")) > before + 1)
         coordinator.kill()
         time.sleep(2)
         result = study.outcome([study.serve(), *sites.values()])
@@ -101,7 +102,7 @@ def large() -> None:
     """Through nginx, with matrices of 4,500 × 4,500."""
     rows = single_steps(2, 90_000, 4_500)
     options = SINGLE_STEPS | {"categorical": ["level"], "method": "lstd"}
-    with real_study(rows, nginx=True, deadline=900, **options) as study:
+    with real_study(rows, nginx=True, deadline=900, **OPEN, **options) as study:
         result = study.run()
     print(f"{result.features:,} features, {result.bytes_sent / 1e6:,.0f} MB sent")
     compare(result, hftd.fit(rows, **options))
@@ -110,7 +111,7 @@ def large() -> None:
 def many() -> None:
     """A secure rehearsal with as many sites as one may have."""
     rows = single_steps(30, 3_000, 1)
-    result = hftd.study.rehearse(rows, secure=True, **SINGLE_STEPS)
+    result = hftd.study.rehearse(rows, **SINGLE_STEPS)
     compare(result, hftd.fit(rows, **SINGLE_STEPS))
 
 

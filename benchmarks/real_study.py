@@ -14,6 +14,7 @@ from typing import Any
 import polars as pl
 
 import hftd
+from hftd.settings.table import read_toml, toml_bytes
 from hftd.study.flower.processes import Child, free_port
 
 AIRLINES = ["AA", "FL", "WN"]
@@ -30,7 +31,13 @@ def three_airlines() -> pl.DataFrame:
 
 class RealStudy:
     def __init__(
-        self, place: Path, stack: ExitStack, rows: pl.DataFrame, nginx: bool, **settings: Any
+        self,
+        place: Path,
+        stack: ExitStack,
+        rows: pl.DataFrame,
+        nginx: bool,
+        at_sites: dict[str, Any],
+        **settings: Any,
     ) -> None:
         self.place = place
         self.stack = stack
@@ -41,9 +48,15 @@ class RealStudy:
         drafts = hftd.study.init(
             self.folder, public_keys=keys, address=self.address, port=free_port(), **settings
         )
+        self.confirming = []
         for name, draft in drafts.items():
-            shutil.copytree(draft, place / name, dirs_exist_ok=True)
-            by_site[name].write_parquet(place / name / "log.parquet")
+            folder = shutil.copytree(draft, place / name, dirs_exist_ok=True)
+            by_site[name].write_parquet(folder / "log.parquet")
+            rules = read_toml(folder / "site.toml") | at_sites
+            rules["secure"] = settings.get("secure", True)
+            (folder / "site.toml").write_bytes(toml_bytes(rules))
+            if fingerprint := hftd.study.preview(folder, folder / "log.parquet").fingerprint:
+                self.confirming = ["--fingerprint", fingerprint]
         self.sites = list(by_site)
         if nginx:
             command = ["nginx", "-p", self.folder, "-c", "nginx.conf"]
@@ -53,7 +66,9 @@ class RealStudy:
         return self._start("serve", self.folder)
 
     def join(self, name: str) -> Process:
-        return self._start("join", self.place / name, self.place / name / "log.parquet")
+        return self._start(
+            "join", self.place / name, self.place / name / "log.parquet", *self.confirming
+        )
 
     def sent(self, name: str, query: str) -> list[Any]:
         record = self.place / name / "sent.jsonl"
@@ -76,11 +91,14 @@ class RealStudy:
 
 
 @contextmanager
-def real_study(rows: pl.DataFrame, nginx: bool = False, **settings: Any) -> Iterator[RealStudy]:
-    """Its sites pool nothing, so that its result can be compared with that of one process."""
+def real_study(
+    rows: pl.DataFrame, nginx: bool = False, defaults: bool = False, **settings: Any
+) -> Iterator[RealStudy]:
+    """Unless they keep their `defaults`, its sites allow everything, as one process does."""
+    at_sites = {} if defaults else {"min_cell": 1, "own_levels": True, "show_size": True}
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         try:
-            yield RealStudy(Path(folder), stack, rows, nginx, min_cell=1, **settings)
+            yield RealStudy(Path(folder), stack, rows, nginx, at_sites, **settings)
         except AssertionError:
             print(Path(folder, "commands.log").read_text(), file=sys.stderr)
             raise

@@ -101,7 +101,7 @@ def test_two_sites_get_the_in_process_model_and_strangers_are_refused(tmp_path, 
         *("systems", "trace-evidence", "systems"),
         "gains",
         *["step"] * 3,
-        *("influences", "site-influences", "count-bounds", "personalize", "holdout", "calibrate"),
+        *("influences", "site-influences", "count-bounds", "personalize", "holdout"),
         "finish",
     ]
     assert not (tmp_path / "ran").exists()
