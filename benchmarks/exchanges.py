@@ -18,6 +18,8 @@ from hftd.study.keys import public_pem
 from hftd.study.settings import SiteSettings, StudySettings
 
 FLIGHTS = {"config": EXAMPLE / "flights.toml"}
+# Each of them flies from every airport, so nothing is rare.
+AIRLINES = ["AA", "MQ", "US"]
 EXCHANGES = 6
 EMPTY_APPS = """
 import os, pathlib, time
@@ -51,7 +53,7 @@ def main(grid, context):
 
 def of_a_study() -> float:
     """From the last reply of the first exchange to that of the last, by the sites' records."""
-    with real_study(three_airlines(), defaults=True, **FLIGHTS) as study:
+    with real_study(three_airlines(AIRLINES), defaults=True, **FLIGHTS) as study:
         assert study.run().exchanges == EXCHANGES
         records = [(study.place / name / "sent.jsonl").read_text() for name in study.sites]
     entries = [json.loads(line) for record in records for line in record.splitlines()]
@@ -65,7 +67,7 @@ def of_a_study() -> float:
 def of_an_empty_app() -> float:
     apps = EMPTY_APPS.replace("EXCHANGES", str(EXCHANGES)).encode()
     with (
-        real_study(three_airlines(), defaults=True, **FLIGHTS) as study,
+        real_study(three_airlines(AIRLINES), defaults=True, **FLIGHTS) as study,
         patch.object(superlink, "_APPS", apps),
         patch.dict(supernode.PROGRAMS, {"flwr-clientapp": None}),
         ThreadPoolExecutor(len(study.sites)) as background,

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -25,8 +25,8 @@ EXAMPLE = hftd.example(Path(SCRATCH.name) / "example")
 Process = subprocess.Popen[bytes]
 
 
-def three_airlines() -> pl.DataFrame:
-    return pl.read_csv(EXAMPLE / "flights.csv.gz").filter(pl.col("site").is_in(AIRLINES))
+def three_airlines(names: Sequence[str] = AIRLINES) -> pl.DataFrame:
+    return pl.read_csv(EXAMPLE / "flights.csv.gz").filter(pl.col("site").is_in(names))
 
 
 class RealStudy:

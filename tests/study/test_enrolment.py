@@ -18,7 +18,7 @@ import hftd
 from hftd.settings.table import read_toml
 from hftd.study.flower import supernode
 from hftd.study.flower.processes import Child
-from hftd.study.previewing import QUERIES
+from hftd.study.preview_summary import QUERIES
 from hftd.study.settings import SiteSettings
 
 NAMES = ["north", "south", "west"]

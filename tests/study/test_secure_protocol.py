@@ -173,7 +173,8 @@ def test_a_site_answers_only_among_the_keys_that_its_operator_confirmed(tmp_path
     study.set("west", roster=agreed | {"north": agreed["east"]})
     with pytest.raises(hftd.HftdError, match="'west': it refused, since its operator has not conf"):
         study.serve()
-    assert "CSV" not in (notices := study.notices("west")) and "Parquet" not in notices
+    assert "Parquet" not in study.notices("west")
+    assert "Parquet" in study.notices("east")
 
 
 @pytest.mark.parametrize("change", [{"bins": {"x": [30, 31]}}, {"by": ["flag"]}, {"gamma": 0.5}])

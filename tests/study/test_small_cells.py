@@ -165,7 +165,7 @@ def test_a_small_bin_joins_its_neighbour(tmp_path, secure):
 
 def test_under_a_ridge_a_rare_combination_has_no_feature(tmp_path):
     log = USUAL.with_columns(unit=pl.format("u{}", pl.col("episode") % 4))
-    log = log.remove(~IS_THE_PATIENT, illness="illness 1", unit="u3")
+    log = log.remove(pl.col("episode") > 7, illness="illness 1", unit="u3")
     options = FIT | {"features": ["illness", "unit"], "interactions": [["illness", "unit"]]}
     assert "illness=illness 1:unit=u3" in hftd.fit(log, **options, ridge=1).coefficients
     result = DefaultStudy(tmp_path, log, **options, ridge=1).serve()

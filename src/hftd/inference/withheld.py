@@ -46,7 +46,8 @@ class Withheld:
             among = f", among them {listing(names)}" if names else ""
             yield (
                 f"Levels of '{column}' that {WHY} have get no figures of their own{among}. "
-                f"They count as {RARE_LEVEL}, with as much of another as it takes to hide them."
+                f"They count as {RARE_LEVEL}, with as much of another as it takes to hide them. "
+                "A level needs min_cell episodes, and three sites unless they set own_levels."
             )
         if self.flags:
             yield (

@@ -14,10 +14,11 @@ from hftd.site.rows import Rows
 from hftd.site.setup import PerFeature
 from hftd.site.site import SumOverRows
 from hftd.site.small_cells.coarsening import ALL, HELD, CellCounts
-from hftd.site.small_cells.families import Family, Role, going_on, linked, pays
+from hftd.site.small_cells.family import Family, Role, linked
 from hftd.site.small_cells.guard import NOT_COUNTED, hidden_in_further_family
 from hftd.site.small_cells.judging import Judged
 from hftd.site.small_cells.membership import Membership
+from hftd.site.small_cells.row_families import going_on, pays
 from hftd.types import Bools, Floats, Ints
 
 EDGES_IN_DEVIATIONS = np.arange(-3, 3.1, 0.5) + 0.25

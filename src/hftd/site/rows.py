@@ -36,6 +36,10 @@ class RowCache:
         """Return the dataclass that is kept under this name, or else prepare it."""
         return prepare()
 
+    def log(self, read: Callable[[], SiteLog]) -> SiteLog:
+        """Return the log if it is kept, or else read it."""
+        return read()
+
 
 class Rows:
     """Whole episodes of one site, under the setup that was last announced.
@@ -111,7 +115,7 @@ class Rows:
     @cached_property
     def written(self) -> SiteLog:
         """The log with one row for each row of its file."""
-        return self._read_log()
+        return self.cache.log(self._read_log)
 
     @cached_property
     def recorded(self) -> SiteLog:

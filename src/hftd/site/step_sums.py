@@ -15,8 +15,8 @@ from hftd.site.rows import Rows
 from hftd.site.scores import ValueModel
 from hftd.site.setup import Setup
 from hftd.site.site import SumOverRows
-from hftd.site.small_cells.families import pays
 from hftd.site.small_cells.guard import NOT_COUNTED
+from hftd.site.small_cells.row_families import pays
 from hftd.site.small_cells.steps import PRESENT, merged_rewards
 from hftd.site.statistics import (
     DOUBLY_ROBUST,

@@ -1,15 +1,12 @@
 """`preview`: what would leave a site. The study is run on its log alone, and nothing is sent."""
 
-import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hftd.display.blocks import Block, Points, Table
-from hftd.display.summary import Summarised
 from hftd.errors import HftdError, InputError, listing
 from hftd.inference.pooling import Pooled, pool
 from hftd.logs.account import Account
@@ -27,147 +24,13 @@ from hftd.site.small_cells.rules import FEWEST_SITES
 from hftd.storage.checkpoints import Checkpoint
 from hftd.study.flower.processes import require_flower
 from hftd.study.plans import note_as_previewed
+from hftd.study.preview_summary import MOST_NAMES, Preview, QueryUse
 from hftd.study.rosters import Roster
 from hftd.study.settings import PLAN_FILE, SiteSettings
 from hftd.study.site_rules import is_sent_openly, permitted_site
 from hftd.tasks.catalogue import task_for
 from hftd.tasks.configuration import fit_options
-from hftd.types import Json, PathLike
-
-MOST_NAMES = 40
-QUERIES = {
-    "introduce": "the names above, min_cell, and which numeric columns vary",
-    "count-cells": "how many episodes have each level, bin and combination, and each two",
-    "count-names": "the episodes of levels that no site could name, under a secret of the sites",
-    "name-common": "the names of those that are common over all sites",
-    "count-steps": "how many episodes reach each step, and end there",
-    "count-bounds": "how many returns lie beyond some bounds",
-    "count-bins": "how many episodes have predictions in each bin",
-    "describe": "counts, and each numeric column's sum and sum of squares",
-    "vocabulary": "the names above, currencies, and which columns were hard to read",
-    "histogram": "how many values of a column, or ends of episodes, lie below some edges",
-    "occurring": "how many rows have each level, combination and tile",
-    "moments": "sums of products of features and rewards; returns, also by group and step",
-    "systems": "those sums of products again, under another trace",
-    "census": "this site's counts, and its mean first row",
-    "trace-evidence": "sums of errors under several traces, and of their squares",
-    "validate": "squared errors of trial models",
-    "pace": "a bound on the longest row, and the local steps",
-    "gains": "how far local steps get",
-    "step": "the change to the model in a round",
-    "multiply": "sums of features times the coordinator's vectors",
-    "resample": "sums of errors with random signs",
-    "values": "sums of the model's values and of their squares",
-    "influences": "sums for standard errors",
-    "site-influences": "this site's mean returns, and sums for their standard errors",
-    "calibrate": "predicted and observed returns by bin",
-    "personalize": "this site's personalised model, and its held-out errors",
-    "holdout": "squared errors on held-out rows",
-    "choices": "sums of features by action",
-    "surpluses": "how far this site's actions are from the pooled model of them",
-    "weigh": "the sums of moments, weighted for each policy",
-    "outcomes": "weighted returns, for each policy",
-    "corrections": "sums for each policy's bias and checks, and for estimated propensities",
-}
-
-
-@dataclass
-class QueryUse:
-    """One of a preview's `queries`, with types."""
-
-    name: str
-    leaves: str
-    times: int = 0
-    numbers: int = 0
-    bytes: int = 0
-
-
-class Preview(Summarised):
-    """What would leave a site, under its settings as they are.
-
-    Attributes:
-        site: Its name.
-        secure: Whether its sums would be masked.
-        plan: The study's options, as far as they differ from the defaults.
-        rules: Its settings, in sentences.
-        fingerprint: That of the roster, to compare with the other sites and to give to `join`.
-        names: By column, the levels, actions and clusters whose names would be seen.
-        values: By column, the usual value of a flag or of a number that hardly varies.
-        bounds: The lowest and the highest return, where so many episodes share it that it is seen.
-        times: The times at which so many episodes are censored that they are seen.
-        queries: For each: its `name`, how many `times` it was asked, the `numbers` and `bytes` of
-            its largest answer, and whether that `leaves` "openly", "masked" or "not at all".
-        withheld: What would be pooled or withheld, in sentences.
-        refusal: Why the site would refuse, if it would.
-        warnings: What to look into before joining.
-
-    Examples:
-        >>> import polars as pl
-        >>> pl.DataFrame({"stay": range(3), "age": [40, 50, 60], "cost": 3}).write_csv("log.csv")
-        >>> folders = hftd.study.init(
-        ...     "study", ["north", "south", "west"],
-        ...     episode="stay", reward="cost", features=["age"], gamma=1, ends="terminal",
-        ... )
-        >>> hftd.study.preview(folders["north"], "log.csv").refusal
-        'it has fewer than its minimum of 10 episodes.'
-    """
-
-    site: str
-    secure: bool
-    plan: Json
-    rules: list[str]
-    fingerprint: str | None
-    names: dict[str, list[str]]
-    values: dict[str, str]
-    bounds: list[float]
-    times: list[float]
-    queries: list[Json]
-    withheld: list[str]
-    refusal: str | None
-    warnings: list[str]
-
-    def _blocks(self) -> list[Block]:
-        plan = [
-            f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in self.plan.items()
-        ]
-        blocks: list[Block] = [
-            Points("The plan, which is now the only one that the site answers", plan),
-            Points(f"The rules of site '{self.site}'", self.rules),
-        ]
-        names = [
-            f"{column} ({len(levels):,}): {listing(levels, MOST_NAMES)}"
-            for column, levels in self.names.items()
-        ]
-        names += [f"the usual value of {column}: {value}" for column, value in self.values.items()]
-        if bounds := self.bounds:
-            shared = " and ".join(f"{bound:g}" for bound in bounds)
-            names.append(f"the lowest or highest return, which many episodes share: {shared}")
-        if self.times:
-            times = listing((f"{time:g}" for time in self.times), MOST_NAMES)
-            names.append(f"times at which min_cell episodes or more are censored: {times}")
-        if self.queries:
-            nothing = (
-                "Only what turns out to be rare over all sites." if self.secure else "Nothing."
-            )
-            blocks.append(Points("Names that the coordinator would see", names or ["None."]))
-            blocks.append(_query_table([QueryUse(**query) for query in self.queries]))
-            blocks.append(Points("Pooled or withheld", self.withheld or [nothing]))
-        if refusal := self.refusal:
-            blocks.append(f"The site would refuse, since {refusal}")
-        return [*blocks, "Nothing was sent. This is not differential privacy: no noise is added."]
-
-
-def _query_table(queries: list[QueryUse]) -> Table:
-    rows = [
-        (query.name, QUERIES.get(query.name, ""), query.times, query.numbers, query.leaves)
-        for query in queries
-    ]
-    caption = (
-        "This is the study on this site's rows alone. With the other sites' levels there are more "
-        "numbers, and training takes other rounds."
-    )
-    header = ("query", "the answer holds", "times", "numbers", "it leaves")
-    return Table("Sums", header, rows, caption, prose=(0, 1, 4))
+from hftd.types import PathLike
 
 
 def preview(

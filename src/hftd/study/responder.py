@@ -93,8 +93,9 @@ class Responder:
         self, request: Request, setup: Setup, queries: list[Query[Any]], common_secret: bytes = b""
     ) -> list[Any]:
         key = request.setup_key
-        row_cache = StoredRows(self.state, self._rows_key(key))
         secure = request.masking is not None
+        log_key = self._log_key(setup.options, secure)
+        row_cache = StoredRows(self.state, digest(key, log_key), log_key)
         tell_reading = partial(self._tell_reading, setup.options)
         site = permitted_site(
             self.settings, setup.options, secure, tell_reading, row_cache, common_secret
@@ -117,11 +118,11 @@ class Responder:
         sentences = account.sentences(options.order or options.stop)
         self.state.post_notice("\n".join([*sentences, *account.skipped, *warnings]))
 
-    def _rows_key(self, setup_key: str) -> str:
+    def _log_key(self, options: FitOptions, secure: bool) -> str:
         data = Path(self.settings.data or "")
         files = [path.stat() for path in [data, *sorted(data.rglob("*"))]]
         versions = [(file.st_size, file.st_mtime_ns) for file in files]
-        return digest(setup_key, self.settings.as_json(), versions)
+        return digest(options.as_json(), secure, self.settings.as_json(), versions)
 
     def _finish(self, result: Message) -> None:
         folder_name = ""

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
+from hftd.logs.site_log import SiteLog
 from hftd.protocol.fields import Lengths
 from hftd.protocol.messages import Message, rejoined, text_and_arrays
 from hftd.site.rows import RowCache, Value
@@ -15,8 +16,10 @@ from hftd.storage.arrays import from_arrays, to_arrays
 from hftd.storage.checkpoints import Checkpoint, Schema
 from hftd.storage.files import json_bytes, write_atomically
 from hftd.study.settings import SiteSettings
+from hftd.study.stored_log import log_from, log_message
 
 KINDS_OF_ROWS = ("prepared", "ratios", "clearance")
+LOG = "log"
 
 
 class SiteState:
@@ -41,6 +44,7 @@ class SiteState:
         """These settings hold until the site joins again, whatever becomes of `site.toml`."""
         self.path.mkdir(mode=0o700, exist_ok=True)
         write_atomically(self._settings, json_bytes(settings.as_json()))
+        self.discard_training_rows()
         self.finished.unlink(missing_ok=True)
         self.oversized.unlink(missing_ok=True)
         self._notice.unlink(missing_ok=True)
@@ -90,7 +94,7 @@ class SiteState:
         return arrays and rejoined(str(arrays["json"]), arrays)
 
     def discard_training_rows(self) -> None:
-        for name in KINDS_OF_ROWS:
+        for name in (*KINDS_OF_ROWS, LOG):
             self.file(name).discard()
 
     def file(self, name: str) -> Checkpoint:
@@ -99,10 +103,21 @@ class SiteState:
 
 @dataclass(frozen=True)
 class StoredRows(RowCache):
-    """Rows are prepared once for each key, so that a round needs neither the log nor Polars."""
+    """Rows are prepared once for each key, so that a round needs neither the log nor Polars.
+
+    The log itself does not depend on the setup, and has a key of its own.
+    """
 
     state: SiteState
     key: str
+    log_key: str
+
+    def log(self, read: Callable[[], SiteLog]) -> SiteLog:
+        if kept := self.state.kept(LOG, self.log_key):
+            return log_from(kept)
+        log = read()
+        self.state.keep(LOG, self.log_key, log_message(log))
+        return log
 
     def fetch(self, name: str, kind: type[Value], prepare: Callable[[], Value]) -> Value:
         assert name in KINDS_OF_ROWS

@@ -8,7 +8,7 @@ import numpy as np
 from hftd.errors import InputError
 from hftd.options.fit import FitOptions
 from hftd.site.small_cells.coarsening import Coarsening, feature_key, group_key
-from hftd.site.small_cells.families import value_key, with_rare
+from hftd.site.small_cells.family import value_key, with_rare
 from hftd.site.small_cells.judging import Judged
 from hftd.site.small_cells.rules import COUNTED_MULTIPLE, EPISODES, SITES
 

@@ -7,7 +7,8 @@ import numpy as np
 from hftd.design.design import Design
 from hftd.site.setup import Setup
 from hftd.site.small_cells.coarsening import ALL, feature_key
-from hftd.site.small_cells.families import EVERYONE, EXITS, features_in
+from hftd.site.small_cells.families import features_in
+from hftd.site.small_cells.family import EVERYONE, EXITS
 from hftd.site.small_cells.judging import Judged, as_cells, to_hide
 from hftd.site.small_cells.rules import EPISODES
 from hftd.types import Bools

@@ -31,7 +31,8 @@ from hftd.site.small_cells.coarsening import (
     feature_key,
     group_key,
 )
-from hftd.site.small_cells.families import EVERYONE, families_of, features_in
+from hftd.site.small_cells.families import families_of, features_in
+from hftd.site.small_cells.family import EVERYONE
 from hftd.site.small_cells.judging import Judged
 from hftd.site.small_cells.marking import Marking, judged_parts, parts_of
 from hftd.site.small_cells.rules import CellRule

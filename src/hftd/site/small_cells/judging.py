@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from hftd.site.small_cells.coarsening import CellCounts, Cells
-from hftd.site.small_cells.families import EVERYONE, Families, Role, linked
+from hftd.site.small_cells.family import EVERYONE, Families, Role, linked
 from hftd.site.small_cells.rules import EPISODES, CellRule
 from hftd.types import Bools, Floats, Ints
 
@@ -109,7 +109,7 @@ def to_hide(name: str, parts: Sequence[Judged], unsafe: Bools) -> Bools:
     """Return the `unsafe` cells of a family, and as many others as it takes to hide them.
 
     A whole less its shown cells is the sum of its hidden ones. So one of those must be large in
-    every part, unless all are hidden.
+    every part, unless all are hidden. In a table, it must not be alone in its other whole either.
     """
     family = parts[0].families[name]
     episodes = np.array([part.counts.cells[name][EPISODES] for part in parts])
@@ -119,16 +119,21 @@ def to_hide(name: str, parts: Sequence[Judged], unsafe: Bools) -> Bools:
     while name != EVERYONE:
         before = hidden.sum()
         for whole in family.wholes or [np.zeros(family.size, np.int64)]:
-            hidden |= _covers(whole, hidden & episodes.any(axis=0), is_large, smallest_first)
+            has_sums = hidden & episodes.any(axis=0)
+            wholes, counts = np.unique(whole[has_sums], return_counts=True)
+            bare = np.setdiff1d(wholes, whole[has_sums & is_large])
+            if family.wholes:
+                bare = np.union1d(bare, wholes[counts == 1])
+            hidden |= _covers(whole, bare, is_large & ~hidden, smallest_first)
         if hidden.sum() == before:
             break
     return hidden
 
 
-def _covers(whole: Ints, hidden: Bools, is_large: Bools, smallest_first: Ints) -> Bools:
-    """Return the smallest large cell of each whole that hides only small ones, or else all."""
-    is_bare = np.isin(whole, np.setdiff1d(whole[hidden], whole[hidden & is_large]))
-    candidates = smallest_first[(is_bare & is_large)[smallest_first]]
+def _covers(whole: Ints, bare: Ints, can_cover: Bools, smallest_first: Ints) -> Bools:
+    """Return the smallest cell that can cover in each `bare` whole, or else all its cells."""
+    is_bare = np.isin(whole, bare)
+    candidates = smallest_first[(is_bare & can_cover)[smallest_first]]
     covered, firsts = np.unique(whole[candidates], return_index=True)
     covers = is_bare & ~np.isin(whole, covered)
     covers[candidates[firsts]] = True

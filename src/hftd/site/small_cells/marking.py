@@ -14,7 +14,7 @@ from hftd.site.problem import SET_ASIDE_SHARE
 from hftd.site.setup import Setup
 from hftd.site.small_cells import coarsening as names
 from hftd.site.small_cells.coarsening import CellCounts, Cells, Marks
-from hftd.site.small_cells.families import Families, Family, Role
+from hftd.site.small_cells.family import Families, Family, Role
 from hftd.site.small_cells.judging import Flags, Judged, as_cells, to_hide
 from hftd.site.small_cells.rules import EPISODES, CellRule
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from hftd.site.small_cells.coarsening import CellCounts
-from hftd.site.small_cells.families import Families, Role
+from hftd.site.small_cells.family import Families, Role
 from hftd.site.small_cells.judging import Flags, Judged, spans_of
 from hftd.site.small_cells.rules import CellRule, cell_sizes
 from hftd.types import Bools, Floats, Ints

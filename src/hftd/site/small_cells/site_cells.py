@@ -16,7 +16,8 @@ from hftd.site.setup import Setup
 from hftd.site.small_cells import coarsening as names
 from hftd.site.small_cells.coarsening import CellCounts, Marks
 from hftd.site.small_cells.columns import at_random
-from hftd.site.small_cells.families import Families, Family, Role, families_of
+from hftd.site.small_cells.families import families_of
+from hftd.site.small_cells.family import Families, Family, Role
 from hftd.site.small_cells.judging import Judged, as_flags
 from hftd.site.small_cells.marking import Marking, judged_parts, parts_of
 from hftd.site.small_cells.membership import Membership

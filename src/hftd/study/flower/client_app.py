@@ -4,7 +4,6 @@ import os
 import traceback
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
@@ -34,19 +33,3 @@ def _request(message: Message) -> Any:
         return wire.unpacked(message.content)
     except MalformedError:
         return None
-
-
-def main() -> None:
-    """`flwr-clientapp`, but with the app above, whatever code the coordinator has sent.
-
-    Flower would unpack and run the coordinator's bundle. If a later Flower renames either of
-    these functions, patching fails, and the site answers nothing.
-    """
-    from flwr.supernode.cli.flwr_clientapp import flwr_clientapp
-
-    runtime = "flwr.supernode.runtime.run_clientapp"
-    with (
-        patch(f"{runtime}.install_from_fab"),
-        patch(f"{runtime}.get_load_client_app_fn", return_value=lambda *_: app),
-    ):
-        flwr_clientapp()

@@ -32,7 +32,7 @@ WRONG_CERTIFICATE = "CERTIFICATE_VERIFY_FAILED"
 PROGRAMS = {
     "flower-supernode": None,
     "flower-superexec": None,
-    "flwr-clientapp": "hftd.study.flower.client_app:main",
+    "flwr-clientapp": "hftd.study.flower.client_main:main",
 }
 ASKING_SECONDS = 10.0
 RESOLUTION = 1.0
