@@ -68,15 +68,14 @@ def compare(case):
     study = hftd.study.rehearse(rows, **options)
     seconds = time.monotonic() - began
     pooled = (hftd.evaluate if case is sepsis else hftd.fit)(rows, **options)
-    print(
-        f"{case.__name__}: {study.exchanges} exchanges, {study.bytes_sent / 1e6:,.1f} MB, {seconds:.0f} s"
-    )
+    megabytes = study.bytes_sent / 1e6
+    print(f"{case.__name__}: {study.exchanges} exchanges, {megabytes:,.1f} MB, {seconds:.0f} s")
     for kind, known in figures(pooled).items():
         pairs = list(zip(figures(study)[kind], known, strict=True))
         gap = max(abs(found[0] - value) / error for found, (value, error) in pairs)
         of_errors = max(abs(found[1] / error - 1) for found, (_, error) in pairs)
         print(
-            f"  {kind}: within {gap:.2g} standard errors, and those within {of_errors:.2g} of theirs",
+            f"  {kind}: within {gap:.2g} standard errors; those differ by {of_errors:.2g}",
             flush=True,
         )
 

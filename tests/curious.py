@@ -56,7 +56,7 @@ class Curious(LocalSites):
         return draws.spawn(1)[0] if secret and purpose != "weights" else draws
 
     def totals_at(self, site, log, cache, secret=0):
-        """A site's part in every number of every total, by where that stands, if it had this log."""
+        """A site's part in every total, by exchange and query, if it had this log."""
         numbers = {}
         for exchange, (setup, queries) in enumerate(self.seen):
             cache.key = (site, id(setup))

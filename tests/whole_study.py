@@ -48,7 +48,7 @@ class WholeStudy:
     """Its sites allow everything. `on_the_way` gets each `Exchange`, and may lose its reply."""
 
     ALLOWED = dict.fromkeys(["cluster_sums", "own_levels", "show_size"], True)
-    DRAFTED = {"min_cell": 1, "min_episodes": 1}  # noqa: RUF012
+    DRAFTED = {"min_cell": 1, "min_episodes": 1}
 
     def __init__(self, place, log, at_sites=None, **options):
         self.place = place
@@ -126,4 +126,4 @@ class WholeStudy:
 class DefaultStudy(WholeStudy):
     """Its sites have the settings that `init` drafts."""
 
-    ALLOWED = DRAFTED = {}  # noqa: RUF012
+    ALLOWED = DRAFTED = {}

@@ -111,7 +111,7 @@ def pooled(log=LOG):
 
 
 def findings(result):
-    """All but the account of the files, which stays at the sites, and the cost of counting first."""
+    """All but the account of the files, which stays at the sites, and the cost of counting."""
     fields = result.to_dict()
     del fields["reading"]["files"], fields["exchanges"], fields["bytes_sent"], fields["lstd_bytes"]
     fields["notes"] = [note for note in fields["notes"] if "fewer bytes" not in note]
@@ -401,8 +401,7 @@ def wide_study(study, tmp_path, monkeypatch):
     compile_kernels()
 
     def make(*arguments, **options):
-        made = study(*arguments, **WIDE | options)
-        return made
+        return study(*arguments, **WIDE | options)
 
     return make
 

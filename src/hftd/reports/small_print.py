@@ -51,11 +51,11 @@ def _what_left(result: LogResult, in_study: bool, further_sums: list[str]) -> It
     if deployment_of(result).secure:
         yield (
             "No row left its site. Sums left it under masks, so the coordinator learnt only their "
-            "totals over all sites, and each site's names of levels. A total over few rows can "
-            "still reveal them."
+            "totals over all sites, and the names of common levels. Cells below the sites' "
+            "min_cell were coarsened. This is not differential privacy."
         )
     elif in_study:
-        yield "No row left its site, only sums. A sum over few rows can still reveal them."
+        yield "No row left its site, but the coordinator saw each site's own sums."
     else:
         yield "All rows were read on one computer, but the fit used only sums from each site."
     sums = ["counts and the names of levels", "sums of features and rewards"]

@@ -45,7 +45,7 @@ def counted_as(statistic: Statistic, setup: Setup, by_step: bool) -> Statistic |
 
 @dataclass(frozen=True)
 class CountSteps(SumOverRows[dict[str, dict[str, StepCounts]]]):
-    """Asks how many episodes are observed, terminate, are present and will pay in the first `steps`.
+    """Asks, for the first `steps`, how many episodes are observed, end, are present and will pay.
 
     The answer is by statistic, and then by set of episodes.
     """
