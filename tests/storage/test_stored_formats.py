@@ -10,8 +10,10 @@ from known import ROOT, TWO_AGENTS, arrays_config, leaves
 
 import hftd
 from hftd.options.fit import FitOptions
+from hftd.protocol.query import Refusal
 from hftd.settings.table import read_toml
 from hftd.simulate.config import Training
+from hftd.site.setup import Setup
 from hftd.storage.checkpoints import Checkpoint
 from hftd.storage.files import digest
 from hftd.study.settings import SiteSettings, StudySettings
@@ -21,7 +23,7 @@ from hftd.tasks.fit.task import FIT
 @pytest.fixture
 def stored(tmp_path, monkeypatch):
     folder = shutil.copytree(ROOT / "tests/stored/1", tmp_path / "stored")
-    for number in "2356789":
+    for number in [*"2356789", "10"]:
         shutil.copytree(ROOT / "tests/stored" / number, folder / number)
     monkeypatch.chdir(folder)
     return folder
@@ -307,6 +309,20 @@ def test_a_secure_sites_keys_and_own_result_open_whole(stored):
     assert pins.roster == read_toml("9/site.toml")["roster"]
     assert pins.roster["west"] == public.mask
     assert_whole(hftd.load("9/result"), json.loads((stored / "9/result/result.json").read_text()))
+
+
+def test_a_site_still_answers_the_plan_and_roster_that_it_agreed_to(stored):
+    pytest.importorskip("flwr")
+    from hftd.study.plans import require_previewed
+    from hftd.study.rosters import Roster
+
+    folder = stored / "10"
+    study = StudySettings.read(folder)
+    assert study.as_json() == read_toml(folder / "study.toml")
+    assert Roster(folder, SiteSettings.read(folder, "log.csv")).is_confirmed
+    require_previewed(folder, Setup(FitOptions.checked(study.fit)))
+    with pytest.raises(Refusal, match="not the one that it previewed"):
+        require_previewed(folder, Setup(FitOptions.checked(study.fit | {"gamma": 0.5})))
 
 
 def test_an_evaluation_opens_whole_and_its_checkpoint_gives_it(stored, monkeypatch):
