@@ -114,7 +114,7 @@ def test_two_sites_get_the_in_process_model_and_strangers_are_refused(tmp_path, 
         ("fit", "--method lstd", ["start_value", "start_value_se", "coefficients"]),
         (
             "evaluate",
-            "--action dose --propensity chance --policy low=always:low",
+            "--action dose --propensity chance --policy low=always:low --trace 0",
             ["logged_value", "logged_value_se", "policies"],
         ),
     ],
