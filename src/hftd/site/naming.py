@@ -7,7 +7,6 @@ level is common if all its places have enough episodes in the total: a count-min
 
 import hashlib
 import hmac
-import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
@@ -23,7 +22,7 @@ from hftd.protocol.query import Content, Query
 from hftd.site.rows import Rows
 from hftd.site.site import Site, SumOverRows
 from hftd.site.small_cells.coarsening import CLUSTERS, feature_key, group_key
-from hftd.site.small_cells.columns import is_among, spelled_as
+from hftd.site.small_cells.columns import common_levels, is_among, spelled_as
 from hftd.site.small_cells.families import is_at
 from hftd.site.small_cells.rules import cell_sizes
 from hftd.types import Floats, Ints
@@ -70,10 +69,8 @@ class Introduce(Query[Introduction]):
         levels = {}
         with_others = set()
         for key, column in _labelled(log).items():
-            is_common = column.sizes >= min_cell
-            levels[key] = frozenset(itertools.compress(column.labels.levels, is_common)) - {
-                NO_ACTION
-            }
+            common = common_levels(column.labels, column.episode, min_cell)
+            levels[key] = frozenset(common) - {NO_ACTION}
             if set(column.labels.levels) - levels[key] - {NO_ACTION}:
                 with_others.add(key)
         numbers = {
@@ -134,10 +131,6 @@ class _Labelled(NamedTuple):
     episode: Ints
     as_written: bool
 
-    @property
-    def sizes(self) -> Ints:
-        return cell_sizes(self.labels.codes, self.episode, len(self.labels.levels))
-
 
 def _labelled(log: SiteLog) -> dict[str, _Labelled]:
     """Return each column of names, under its key."""
@@ -165,7 +158,7 @@ def _unnamed(rows: Rows, table_size: int) -> Iterator[tuple[str, str, int, Ints]
         known = named.get(key, [])
         labels = spelled_as(column.labels, known, column.as_written)
         meanings = {} if column.as_written else spellings.meanings(labels.levels)
-        sizes = column._replace(labels=labels).sizes
+        sizes = cell_sizes(labels.codes, column.episode, len(labels.levels))
         for code in np.flatnonzero(~is_among(labels, [*known, NO_ACTION])):
             level = labels.levels[code]
             text = repr((key, meanings.get(level, level))).encode()

@@ -1,6 +1,6 @@
 """What the coordinator has announced to the sites, and the axes that it defines."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -88,6 +88,10 @@ class Setup:
         """The coarsening, for code that runs after a study's first exchange."""
         assert self.coarsening is not None
         return self.coarsening
+
+    def with_coarsening(self, **changes: Any) -> "Setup":
+        """Return the setup with these fields of its coarsening changed."""
+        return replace(self, coarsening=replace(self.agreed_coarsening, **changes))
 
     @property
     def in_block(self) -> Ints | slice:

@@ -1,6 +1,5 @@
 """How a site writes its columns: the names of its levels, and its decimal marks."""
 
-import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +12,7 @@ from hftd.protocol.parts import Part
 from hftd.protocol.query import Content
 from hftd.site.rows import Rows
 from hftd.site.site import SumOverRows
-from hftd.site.small_cells.rules import cell_sizes
+from hftd.site.small_cells.columns import common_levels
 from hftd.types import Ints
 
 
@@ -21,8 +20,7 @@ def _named(labels: Labels, episode: Ints, rows: Rows) -> list[str]:
     """Return the levels that this site may name without knowing of the others."""
     if rows.rule.min_cell == 1:
         return labels.levels
-    is_common = cell_sizes(labels.codes, episode, len(labels.levels)) >= rows.rule.min_cell
-    return list(itertools.compress(labels.levels, is_common))
+    return common_levels(labels, episode, rows.rule.min_cell)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import numpy as np
 
 from hftd.errors import HftdError, InputError, listing
 from hftd.inference.pooling import Pooled, pool
+from hftd.inference.small_cells.columns import columns_by_key
 from hftd.logs.account import Account
 from hftd.options.fit import FitOptions
 from hftd.protocol.local_sites import LocalSites
@@ -19,7 +20,6 @@ from hftd.protocol.sites import Batches
 from hftd.site.description import Describe
 from hftd.site.moments import Moments
 from hftd.site.naming import Introduce, NameCommon
-from hftd.site.small_cells.coarsening import feature_key, group_key
 from hftd.site.small_cells.rules import FEWEST_SITES
 from hftd.storage.checkpoints import Checkpoint
 from hftd.study.flower.processes import require_flower
@@ -188,8 +188,7 @@ def _fingerprint(place: Path, settings: SiteSettings) -> str | None:
 
 
 def _by_column(levels: Mapping[str, Collection[str]], options: FitOptions) -> dict[str, list[str]]:
-    columns = {feature_key(column): column for column in options.feature_columns}
-    columns |= {group_key(column): column for column in options.by}
+    columns = columns_by_key(options)
     columns |= options.policies.decision_columns if options.policies else {}
     names: dict[str, set[str]] = {}
     for key, of_key in levels.items():

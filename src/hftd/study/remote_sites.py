@@ -12,14 +12,13 @@ from hftd.protocol.messages import MalformedError, Message, from_message, to_mes
 from hftd.protocol.query import Objection, Query
 from hftd.protocol.sites import Announcement, Batches, Sites
 from hftd.study.envelopes import Masking, Reply, Request, message_digest
-from hftd.study.settings import StudySettings
+from hftd.study.settings import MOST_NAMED_SITES, StudySettings
 from hftd.text.escaping import printable
 from hftd.types import Json
 
 POLL_SECONDS = 0.2
 # A site whose reply is of no use so often stops the study.
 ATTEMPTS = 3
-MOST_NAMED = 30
 NOT_CONNECTED = "it is not connected"
 
 Queries = Sequence[Query[Any]]
@@ -98,7 +97,7 @@ class RemoteSites(Sites):
                 raise _stopped(dict.fromkeys(sorted(absent), NoAnswer(NOT_CONNECTED)))
             if absent != named:
                 self.tell(
-                    f"Waiting for these sites to join: {listing(sorted(absent), MOST_NAMED)}."
+                    f"Waiting for these sites to join: {listing(sorted(absent), MOST_NAMED_SITES)}."
                 )
                 named = absent
             time.sleep(POLL_SECONDS)
@@ -227,7 +226,7 @@ def _reasons(by_site: Mapping[str, str]) -> str:
     for name, reason in by_site.items():
         sites.setdefault(reason, []).append(f"'{name}'")
     return "; ".join(
-        f"site {listing(names, MOST_NAMED)}: {reason}" for reason, names in sites.items()
+        f"site {listing(names, MOST_NAMED_SITES)}: {reason}" for reason, names in sites.items()
     )
 
 

@@ -9,10 +9,9 @@ from hftd.protocol.query import Refusal
 from hftd.settings.table import Settings, Version, read_toml, toml_bytes
 from hftd.site.small_cells.rules import FEWEST_SITES
 from hftd.storage.files import write_atomically
-from hftd.study.settings import SITE_FILE, SiteSettings
+from hftd.study.settings import MOST_NAMED_SITES, SITE_FILE, SiteSettings
 
 PINS_FILE = "peers.toml"
-MOST_NAMED = 30
 
 
 class Pins(Settings):
@@ -45,11 +44,12 @@ class Roster:
     def describe(self) -> str:
         """Return what the operator must know of it."""
         if keyless := sorted(name for name, key in self.keys.items() if not key):
+            names = listing(keyless, MOST_NAMED_SITES)
             return (
-                f"The roster lacks the keys of {listing(keyless, MOST_NAMED)}. Once all sites have "
+                f"The roster lacks the keys of {names}. Once all sites have "
                 f"sent theirs, the coordinator runs `hftd study enrol`, and sends {SITE_FILE} anew."
             )
-        names = listing(sorted(self.keys), MOST_NAMED)
+        names = listing(sorted(self.keys), MOST_NAMED_SITES)
         told = f"The roster of {names} has the fingerprint {fingerprint(self.keys)}"
         if self.is_confirmed:
             return f"{told}, which you have confirmed."

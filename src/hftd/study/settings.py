@@ -22,6 +22,7 @@ PUBLIC_KEY_FILE = "site.key.pub"
 PLAN_FILE = "fit.toml"
 DEFAULT_MIN_CELL = 5
 DEFAULT_MIN_EPISODES = 10
+MOST_NAMED_SITES = 30
 LARGEST_PORT = 65535
 
 Seconds = Annotated[float, Field(gt=0)]

@@ -13,10 +13,15 @@ from hftd.site.small_cells.judging import Judged
 from hftd.site.small_cells.rules import COUNTED_MULTIPLE, EPISODES, SITES
 
 
+def columns_by_key(options: FitOptions) -> dict[str, str]:
+    """Return the columns of features and of groups, under their keys."""
+    keys = {feature_key(column): column for column in options.feature_columns}
+    return keys | {group_key(column): column for column in options.by}
+
+
 def level_keys(options: FitOptions, coarsening: Coarsening) -> dict[str, str]:
     """Return the column under each key that has levels to pool."""
-    keys = {feature_key(column): column for column in options.feature_columns}
-    keys |= {group_key(column): column for column in options.by}
+    keys = columns_by_key(options)
     return {key: column for key, column in keys.items() if key in coarsening.levels}
 
 

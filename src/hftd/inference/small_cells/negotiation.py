@@ -121,10 +121,10 @@ class Negotiation:
             if revised := self._with_coarser_features(setup, parts, survey):
                 setup = revised
             elif marks := marking.further():
-                setup = _changed(setup, marks=marks)
+                setup = setup.with_coarsening(marks=marks)
             else:
                 self._note_changes(parts[ALL], survey)
-                setup = _changed(setup, marks=marking.settled(), counts=survey.parts)
+                setup = setup.with_coarsening(marks=marking.settled(), counts=survey.parts)
                 return with_steps(self._sites, setup, self._described, answers), parts
 
     def _count(self, setup: Setup) -> Answers:
@@ -204,8 +204,7 @@ class Negotiation:
         has_later_steps = bool(options.stop) or description.has_several_rows
         sets_aside = tunes_ridge or (options.chooses_trace and has_later_steps and may_be_wide)
         setup = replace(setup, design=design)
-        return _changed(
-            setup,
+        return setup.with_coarsening(
             may_be_wide=may_be_wide,
             sets_aside=sets_aside,
             transitions=description.transitions,
@@ -231,7 +230,7 @@ class Negotiation:
         if self._feature_counts is not None:
             self._feature_counts = self._feature_counts[~design.for_all_features(hidden)]
         design = with_occurring(design, design.occurring[~hidden])
-        return _changed(replace(setup, design=design), marks=Marks())
+        return replace(setup, design=design).with_coarsening(marks=Marks())
 
     def _note_changes(self, everyone: Judged, survey: Survey) -> None:
         withheld = self._withheld
@@ -255,7 +254,7 @@ class Negotiation:
             self._withheld.is_untuned = is_empty or bool(
                 hidden.any() and hidden[is_penalized].all()
             )
-            setup = _changed(setup, tunes_ridge=not self._withheld.is_untuned)
+            setup = setup.with_coarsening(tunes_ridge=not self._withheld.is_untuned)
         description = self._described
         if remarks := [*self._withheld.warnings(), *self._withheld.notes()]:
             # The same rows under other rules give other equations, and so other checkpoints.
@@ -278,10 +277,6 @@ class Negotiation:
     @property
     def _episodes(self) -> int:
         return self._described.episodes
-
-
-def _changed(setup: Setup, **changes: Any) -> Setup:
-    return replace(setup, coarsening=replace(setup.agreed_coarsening, **changes))
 
 
 def _layout(setup: Setup) -> dict[str, list[str]]:

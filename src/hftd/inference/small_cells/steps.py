@@ -1,7 +1,6 @@
 """The counts by step that the sites of a study need before they give rewards by step."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -35,7 +34,7 @@ def with_counted_steps(setup: Setup, answers: Answers) -> Setup:
         steps[statistic] = {label: counts[:, :used] for label, counts in sets.items()}
     if not steps:
         return setup
-    return replace(setup, coarsening=replace(setup.agreed_coarsening, steps=steps))
+    return setup.with_coarsening(steps=steps)
 
 
 def with_steps(sites: Sites, setup: Setup, description: Description, answers: Answers) -> Setup:

@@ -1,5 +1,6 @@
 """A log with its rare levels, flags and clusters coarsened, before any feature is made of it."""
 
+import itertools
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -66,6 +67,12 @@ def is_among(labels: Labels, names: Collection[str]) -> Bools:
     """Tell for each level whether it is one of these."""
     known = set(names)
     return np.array([level in known for level in labels.levels], bool)
+
+
+def common_levels(labels: Labels, episode: Ints, min_cell: int) -> list[str]:
+    """Return those that `min_cell` episodes have, given each row's episode."""
+    is_common = cell_sizes(labels.codes, episode, len(labels.levels)) >= min_cell
+    return list(itertools.compress(labels.levels, is_common))
 
 
 def at_random(episodes: Ints, count: int) -> Ints:

@@ -45,12 +45,12 @@ class Membership:
             cells[name] = rule.counts(sizes[name] / family.equations, may_show_site)
             squares = self.weights * np.square(self.values.get(name, 1.0))
             weights[name] = np.bincount(codes + 1, squares, family.size + 1)[1:].astype(float)
-        gram = self._valued.T @ sparse.diags_array(self.weights) @ self._valued
+        gram = sparse.csr_array(self._valued.T @ sparse.diags_array(self.weights) @ self._valued)
         together = {}
         apart = {}
         for name, span in self._spans.items():
             others = np.delete(np.arange(gram.shape[0]), span)
-            together[name] = sparse.csr_array(gram)[span][:, others].toarray()
+            together[name] = gram[span][:, others].toarray()
             apart[name] = rule.capped(sizes[name][:, None] - self._always_together(name, others))
         return CellCounts(cells, weights, together, apart)
 

@@ -10,7 +10,8 @@ from flwr.serverapp import Grid
 from hftd.errors import listing
 from hftd.protocol.messages import MalformedError, Message
 from hftd.study.flower import wire
-from hftd.study.remote_sites import MOST_NAMED, NOT_CONNECTED, Delivery
+from hftd.study.remote_sites import NOT_CONNECTED, Delivery
+from hftd.study.settings import MOST_NAMED_SITES
 
 POLL_SECONDS = 0.2
 # An exchange takes some seconds. After so many, the sites that it lacks are named.
@@ -108,6 +109,6 @@ class FlowerLink:
             if not (slow := set(awaited.values()).difference(list(replies))):
                 break
             if slow != named:
-                self.tell(f"Waiting for the replies of: {listing(sorted(slow), MOST_NAMED)}.")
+                self.tell(f"Waiting for the replies of: {listing(sorted(slow), MOST_NAMED_SITES)}.")
                 named = slow
         return dict(replies)
