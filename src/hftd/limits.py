@@ -23,6 +23,9 @@ SOLVED_FEATURES = 5_000
 # Each has a 64-bit code, whether it occurs or not.
 POSSIBLE_COMBINATIONS = 10**18
 GROUP_LEVELS = 200
+CAUSES = 20
+# A mean return under censoring takes no later steps.
+STEPS_OF_A_RETURN = 10_000
 CANDIDATES = 50
 ACTIONS = 1_000
 # Propensities are estimated for so many actions, and with so many features times actions.

@@ -37,7 +37,7 @@ def _reading_options() -> Declarations:
     from hftd.logs.options import ReadingOptions
 
     # A table of states has no order, and its levels are the model's.
-    of_logs = ("date_format", "time_zone", "day_starts", "as_written")
+    of_logs = ("day_starts", "as_written")
     return [(ReadingOptions, key) for key in ReadingOptions.declared() if key not in of_logs]
 
 
@@ -89,7 +89,7 @@ def evaluate(out: Path | None, full: bool, as_json: bool, **keywords: Any) -> No
 
 @click.command(cls=CommandWithOptions, declared=_reading_options)
 @click.argument("model", type=PATH, metavar="MODEL_DIR", help="The --out of a fit or evaluation.")
-@click.argument("data", type=PATH, help="A table with the feature columns.")
+@click.argument("data", type=PATH, help="A table with the feature columns, or one of events.")
 @click.option("--intervals", is_flag=True, help="Add standard errors and 95% intervals.")
 @click.option(
     "--unseen",
@@ -99,6 +99,8 @@ def evaluate(out: Path | None, full: bool, as_json: bool, **keywords: Any) -> No
     help="What a row gets that has a level which the fit never saw.",
 )
 @click.option("--time", metavar="COL", help="With a horizon: the time since the episode's start.")
+@click.option("--until", metavar="DATE", help="With a history: value each episode as of this date.")
+@click.option("--horizon", type=float, metavar="H", help="With --until: look less far ahead.")
 @click.option("--at-start", is_flag=True, help="Each row is its episode's first.")
 @click.option("--raw", is_flag=True, help="Give the linear values, even if they are impossible.")
 @click.option("--personalized", is_flag=True, help="Use each row's site's own model.")

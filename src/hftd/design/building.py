@@ -10,9 +10,11 @@ import numpy as np
 from hftd import limits
 from hftd.design.clock import Clock
 from hftd.design.design import Design
+from hftd.design.history import History
 from hftd.design.options import DesignOptions, Tiles
 from hftd.design.terms import Group, Term
 from hftd.design.tiles import TileCode, quantiles_for
+from hftd.design.windows import Windows
 from hftd.errors import InputError, suggestion
 from hftd.logs.columns import Columns, Labels
 from hftd.types import Floats, Ints
@@ -103,6 +105,21 @@ def build_design(
         clock=clock,
     )
     _check_possible_size(design, options)
+    return design
+
+
+def with_history(design: Design, history: History, windows: Windows | None) -> Design:
+    """Return the design with a term for each column of a history. Those need no scaling."""
+    changes = {
+        "terms": [*design.terms, *(Term(numbers=[name]) for name in history.names)],
+        "means": design.means | dict.fromkeys(history.names, 0.0),
+        "history": history,
+        "windows": windows,
+    }
+    design = design.model_copy(update=changes)
+    if windows:
+        remedy = f"--history has each feature {windows.count} times. {FEWER}"
+        limits.check("features", design.size, limits.SOLVED_FEATURES, remedy)
     return design
 
 

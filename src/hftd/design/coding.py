@@ -150,7 +150,8 @@ def _redundant(design: Design, system: LinearSystem, order: list[int]) -> set[in
     """`order` is that of the terms' features."""
     clock = design.clock
     if clock is None:
-        return set(system.redundant_features(order))
+        repeats = np.isin(np.arange(design.static_size), system.redundant_features(order))
+        return set(np.flatnonzero(design.for_all_features(repeats)).tolist())
     static = design.static_size
     levels = clock.levels(static).tolist()
     others = order[1:]
@@ -193,6 +194,8 @@ def with_unseen_level(
     blocks += [sparse.eye_array(tiles.size) for tiles in design.tiles]
     if clock := design.clock:
         blocks += [sparse.eye_array(len(clock.knots) - 1), *blocks[1:] * clock.degree]
+    if design.windows:
+        blocks *= design.windows.count
     terms = [
         term.model_copy(update={"groups": [extended(group) for group in term.groups]})
         for term in design.terms

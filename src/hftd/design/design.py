@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hftd.design.clock import Clock
+from hftd.design.history import History
 from hftd.design.terms import UNKNOWN, Term
 from hftd.design.tiles import TileCode
+from hftd.design.windows import Windows
 from hftd.logs.columns import Columns, Labels
 from hftd.td.features import Features
 from hftd.types import Bools, Floats, Ints
@@ -41,6 +43,8 @@ class Design(Result):
         means: The numeric columns, each with what stands in for a missing value.
         dropped: The features that have no data or repeat others. Their coefficients are 0.
         clock: With a horizon, how the features vary with time.
+        history: What makes some of the numeric columns from an episode's past.
+        windows: With that and a horizon, they take the place of the clock.
         occurring: Under a ridge, only the combinations and tiles that occur are features. These
             are their positions among all possible ones, in order. Any other counts as 0.
     """
@@ -50,7 +54,20 @@ class Design(Result):
     means: dict[str, float]
     dropped: list[int] = []
     clock: Clock | None = None
+    history: History | None = None
+    windows: Windows | None = None
     occurring: IntArray | None = None
+
+    @property
+    def timing(self) -> Clock | Windows | None:
+        """What makes the features vary with time, if there is a horizon."""
+        return self.clock or self.windows
+
+    @property
+    def given_numbers(self) -> list[str]:
+        """The numeric columns that come from the user's files."""
+        made = self.history.names if self.history else []
+        return [column for column in self.means if column not in made]
 
     @property
     def has_intercept(self) -> bool:
@@ -73,12 +90,12 @@ class Design(Result):
 
     @property
     def size(self) -> int:
-        return self.clock.size(self.static_size) if self.clock else self.static_size
+        return self.timing.size(self.static_size) if self.timing else self.static_size
 
     @property
     def non_zeros(self) -> int:
         """The number of non-zero features in each row."""
-        return self.clock.non_zeros(self._static_slots) if self.clock else self._static_slots
+        return self.timing.non_zeros(self._static_slots) if self.timing else self._static_slots
 
     @property
     def _static_slots(self) -> int:
@@ -110,7 +127,7 @@ class Design(Result):
 
     def for_all_features(self, static: NDArray[Any]) -> NDArray[Any]:
         """A property of each static feature, given to the clock's features that derive from it."""
-        return self.clock.spread(static) if self.clock else static
+        return self.timing.spread(static) if self.timing else static
 
     def sections(self) -> list[Section]:
         """The terms, and then the tile codes."""
@@ -123,8 +140,10 @@ class Design(Result):
         sections = []
         for index, name in enumerate(names):
             slots = list(range(*first_slots[index : index + 2]))
-            if clock := self.clock:
-                slots = [timed for slot in slots for timed in clock.slots(slot, self._static_slots)]
+            if timing := self.timing:
+                slots = [
+                    timed for slot in slots for timed in timing.slots(slot, self._static_slots)
+                ]
             sections.append(Section(name, range(*firsts[index : index + 2]), slots))
         return sections
 
@@ -143,8 +162,8 @@ class Design(Result):
         names = [name for term in self.terms for name in term.names(next(codes))]
         for tiles in self.tiles:
             names += [f"{tiles.name}[{tile}]" for tile in next(codes).tolist()]
-        if self.clock:
-            names = self.clock.names(names)
+        if self.timing:
+            names = self.timing.names(names)
         if len(set(names)) == len(names):
             return names
         seen: Counter[str] = Counter()
@@ -156,7 +175,7 @@ class Design(Result):
 
     def encode(self, columns: Columns, rows: int, time: Floats | None = None) -> Features:
         """Dense or sparse, whichever is faster. Without a `time`, rows are at their start."""
-        if self.size == self._static_slots and not (self.clock or self.has_ridge):
+        if self.size == self._static_slots and not (self.timing or self.has_ridge):
             return Features.dense(self._values(self.numbers(columns), rows))
         features = self.encode_sparse(columns, rows, time)
         return features if self.sparse else Features.dense(features.to_array())
@@ -170,8 +189,8 @@ class Design(Result):
             if not is_feature.all():
                 values[~is_feature, slot] = 0.0
         features = Features(values, np.ascontiguousarray(places.T), self.static_size)
-        if self.clock:
-            return self.clock.applied(features, np.zeros(rows) if time is None else time)
+        if self.timing:
+            return self.timing.applied(features, np.zeros(rows) if time is None else time)
         return features
 
     def positions(self, columns: Columns, rows: int) -> Iterator[Ints]:

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from hftd.design.building import build_design, wanted_quantiles, with_occurring
+from hftd.design.building import build_design, wanted_quantiles, with_history, with_occurring
 from hftd.design.design import Design
 from hftd.errors import InputError
+from hftd.inference import timing
 from hftd.inference.quantiles import Distribution, find_quantiles
-from hftd.inference.timing import clock_for, cuts_for, end_time_distribution, grid_for
 from hftd.inference.withheld import Withheld
 from hftd.logs import spellings
 from hftd.logs.columns import mixed_kinds
@@ -104,17 +104,21 @@ class Outline:
             for column, parts in wanted_quantiles(options)
         }
         ends = self.distributions.get(END_TIMES)
-        grid = grid_for(options, description.times, description.episodes, ends)
-        clock = clock_for(options, description.times, grid)
+        grid = timing.grid_for(options, description.times, description.episodes, ends)
+        clock = timing.clock_for(options, description.times, grid)
         if clock and self.knots:
             clock = clock.model_copy(update={"knots": self.knots})
         merged = options.model_copy(update={"bins": {**options.bins, **self.edges}})
         design = build_design(merged, levels, spreads, products, quantiles, clock)
-        setup = replace(named, design=design, grid=grid)
-        if ends is None:
-            return setup
-        in_study = named.coarsening is not None
-        return replace(setup, cuts=cuts_for(description, ends, self.sites, in_study))
+        if options.history:
+            windows = timing.windows_for(options, description)
+            design = with_history(design, timing.history_for(description), windows)
+        cuts: Floats = np.zeros(0)
+        if ends is not None:
+            cuts = timing.cuts_for(description, ends, self.sites, named.coarsening is not None)
+        if grid and options.horizon and options.has_curve:
+            cuts = np.union1d(cuts, timing.curve_times(options.horizon))
+        return replace(named, design=design, grid=grid, cuts=cuts)
 
 
 def _distributions(options: FitOptions, description: Description) -> dict[str, Distribution]:
@@ -127,8 +131,8 @@ def _distributions(options: FitOptions, description: Description) -> dict[str, D
         least_gap = 0.0 if sums.fractional else 1.0
         tolerance = BIN_TOLERANCE / max(parts)
         distributions[column] = Distribution.unknown(sums, parts, tolerance, least_gap)
-    if options.stop and description.censored_episodes:
-        distributions[END_TIMES] = end_time_distribution(description)
+    if options.has_periods and (description.censored_episodes or options.origin is not None):
+        distributions[END_TIMES] = timing.end_time_distribution(description)
     return distributions
 
 
@@ -157,6 +161,11 @@ def check_columns(
 ) -> None:
     """Refuse logs without transitions, and columns of another kind than the fit needs."""
     _require_transitions(description)
+    if description.observation.dated and description.observation.undated and not options.time_unit:
+        raise InputError(
+            "Some sites' times are dates, and others' are numbers. Write them alike, or say what "
+            "the numbers count, with --time-unit."
+        )
     for column in options.feature_columns:
         if description.levels.get(column) and description.has_numbers(column):
             raise _mixed_kinds(writing, column)
@@ -174,6 +183,10 @@ def _require_transitions(description: Description) -> None:
     why = "every episode is censored and has one row"
     if description.dropped_episodes:
         why = "every usable episode has a missing value"
+    elif description.observation.later_episodes:
+        raise InputError("Every episode starts after --until. Give a later one.")
+    elif description.observation.never_at_risk:
+        raise InputError("No episode is under way between --origin and the horizon. Move either.")
     raise InputError(f"There are no transitions: {why}. Check --episode and --ends.")
 
 

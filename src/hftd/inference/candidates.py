@@ -76,7 +76,9 @@ def fit_candidates(
     if not isinstance(logged.sensitivity, ResampledSensitivity):
         to_resample.append((pooled.equations, logged.model, logged.solution))
 
-    outcomes = Outcomes([logged.model, *models], checks, pooled.description.needs_sums_by_step)
+    outcomes = Outcomes(
+        [logged.model, *models], checks, pooled.description.needs_sums_by_step(pooled.options)
+    )
     if (counted := with_counted_steps(pooled.setup, answers)) is not pooled.setup:
         pooled.sites.announce(counted)
     answers = pooled.sites.ask(outcomes, Resample([model for _, model, _ in to_resample]))

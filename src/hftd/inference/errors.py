@@ -45,7 +45,7 @@ def find_errors(
     _announce_bases(pooled, list(wanted.values()))
     across_sites = {name: _request(each, about_a_site=False) for name, each in wanted.items()}
     at_sites = {name: _request(each, about_a_site=True) for name, each in wanted.items()}
-    query = Influences(across_sites, by_step=pooled.description.needs_sums_by_step)
+    query = Influences(across_sites, by_step=pooled.description.needs_sums_by_step(pooled.options))
     answers = pooled.sites.ask(query, SiteInfluences(at_sites), *other_queries)
     by_site = answers.by_site(SiteInfluences)
     sandwiches = {

@@ -117,7 +117,7 @@ def pool(
     setup = agreement.setup
     description = agreement.description
     currencies = site_spellings.currencies(agreement.writing)
-    if options.stop:
+    if options.has_periods:
         # Release 2 cut periods into other steps, so its checkpoints are of other equations.
         checkpoint = checkpoint.part("cells")
     if apart := _with_near_repeats_apart(Equations(problem, sums.moments.td, setup)):
@@ -209,7 +209,7 @@ def _first_sums(
         problem=TDProblem(trace=options.first_trace),
         with_holdout=options.holdout is not None,
         with_tuning=_tunes_ridge(setup),
-        by_step=description.needs_sums_by_step,
+        by_step=description.needs_sums_by_step(options),
         with_sizes=options.weights == "sites" or (solver.steps_by_size and not options.local_steps),
     )
     problems = problems_to_compare(setup, description)

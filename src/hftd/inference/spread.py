@@ -18,7 +18,7 @@ class ValueSpread:
 
     Attributes:
         value_norm: The root mean square of the transitions' values.
-        mean: Their mean. With a horizon, it is that of the first rows' values.
+        mean: Their mean. With a clock, it is that of the first rows' values.
         deviation: The standard deviation of the same values.
         contributions: Those of `ValueSums`, if the sites were asked for them.
     """
@@ -34,6 +34,9 @@ class ValueSpread:
 
 
 def spread_from_matrices(equations: Equations, moments: MomentSums, theta: Floats) -> ValueSpread:
+    if equations.design.windows:
+        # The values are those over the whole horizon.
+        theta = np.where(np.arange(len(theta)) < equations.design.static_size, theta, 0.0)
     centred = _without_intercept(equations, theta)
     products = moments.td.C if moments.start_products is None else moments.start_products
     squares = float(abs(centred @ to_array(products) @ centred))
@@ -52,7 +55,7 @@ def spread_from_squares(
     """Values are measured from the intercept before they are squared, to keep their digits."""
     mean_row = moments.td.mean_row
     count = moments.td.weight
-    if equations.setup.options.horizon:
+    if equations.design.clock:
         mean_row = moments.everyone.mean_start.to_array()
         count = moments.everyone.episodes
     centred_mean = float(mean_row @ _without_intercept(equations, theta))

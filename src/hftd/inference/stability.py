@@ -20,6 +20,9 @@ def stable(equations: Equations) -> Equations:
         if stiffer is not design:
             candidate = replace(equations, setup=replace(setup, design=stiffer))
         system = candidate.system
+        if design.windows:
+            # A has the same block along its diagonal, and zeros below.
+            system = system.keeping(design.kept & (np.arange(design.size) < design.static_size))
         if system.slowest_rate >= NEARLY_ZERO:
             return candidate
     if system.slowest_rate < -NEARLY_ZERO:

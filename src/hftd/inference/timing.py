@@ -1,10 +1,13 @@
 """Where time is cut: the grid of TD's steps, the clock's knots, and the mean return's cuts."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from hftd.design.clock import Clock
+from hftd.design.history import History
+from hftd.design.windows import Windows
 from hftd.inference.quantiles import Distribution
 from hftd.logs.periods import NEARLY_THE_END, Grid
 from hftd.options.fit import FitOptions
@@ -17,6 +20,15 @@ FEWEST_CELLS = 20
 AFFORDABLE_PIECES = 2_000_000
 CELLS_IN_A_MEAN_EPISODE = 16
 MOST_STEPS_WITH_A_LEVEL = 200
+CURVE_POINTS = 50
+
+# A history has at least so many moments in a mean episode, and more while those are affordable.
+MOMENTS_IN_A_MEAN_EPISODE = 24
+MOMENTS_IN_A_HORIZON = 48
+AFFORDABLE_MOMENTS = 1_000_000
+FEWEST_WINDOWS = 12
+MOST_WINDOWS = 48
+WINDOWS_IN_A_MEAN_EPISODE = 3
 
 # The times at which episodes end are cut into parts of about so many.
 EPISODES_IN_A_PART = 50
@@ -40,8 +52,10 @@ def grid_for(
     options: FitOptions, times: TimeSums, episodes: int, ends: Distribution | None = None
 ) -> Grid | None:
     """Return the grid to cut periods on, if there are any. Censored ones have their `ends`."""
-    if not options.stop:
+    if not options.has_periods:
         return None
+    if options.horizon and options.history:
+        return Grid.at_least(_between_moments(options.horizon, times, episodes), options.horizon)
     # Censoring within a cell is taken to be even, which holds only if episodes span many.
     widths = [times.follow_up / episodes / CELLS_IN_A_MEAN_EPISODE]
     if not options.policies:
@@ -57,7 +71,7 @@ def grid_for(
 
 
 def clock_for(options: FitOptions, times: TimeSums, grid: Grid | None) -> Clock | None:
-    if not (horizon := options.horizon):
+    if not (horizon := options.horizon) or options.history:
         return None
     if grid:
         even = _points_before(horizon, Grid.at_least(max(grid.width, horizon / MOST_CELLS)))
@@ -74,6 +88,34 @@ def clock_for(options: FitOptions, times: TimeSums, grid: Grid | None) -> Clock 
         column=options.time_column,
         origin=times.origin,
     )
+
+
+def _between_moments(horizon: float, times: TimeSums, episodes: int) -> float:
+    """Return how far apart the moments are from which a history's windows are taken."""
+    affordable = max(horizon / MOMENTS_IN_A_HORIZON, times.follow_up / AFFORDABLE_MOMENTS)
+    return min(affordable, times.follow_up / episodes / MOMENTS_IN_A_MEAN_EPISODE) or horizon
+
+
+def history_for(description: Description) -> History:
+    observation = description.observation
+    amounts = observation.amounts.spread
+    gap = description.times.follow_up / max(1, observation.later_events)
+    return History(gap=gap or 1.0, mean_amount=amounts.mean, amount_deviation=amounts.deviation)
+
+
+def windows_for(options: FitOptions, description: Description) -> Windows | None:
+    """A window must be learned from rewards, and not mostly from its own completions."""
+    if not (horizon := options.horizon):
+        return None
+    spacing = description.times.follow_up / description.episodes / WINDOWS_IN_A_MEAN_EPISODE
+    count = math.ceil(horizon / max(spacing, horizon / MOST_WINDOWS) - NEARLY_THE_END)
+    return Windows(horizon=horizon, count=max(FEWEST_WINDOWS, count))
+
+
+def curve_times(end: float, least_gap: float = 0.0) -> Floats:
+    """Return the round times at which a curve has its points, from 0 to its end."""
+    grid = Grid.at_least(max(least_gap, end / CURVE_POINTS) or 1.0)
+    return np.unique([*_points_before(end, grid), end])
 
 
 def cuts_for(description: Description, ends: Distribution, sites: int, in_study: bool) -> Floats:

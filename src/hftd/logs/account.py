@@ -30,6 +30,7 @@ class FileAccount:
         missing_markers: By column, the cells other than empty ones that were read as missing.
         doubtful_levels: By column, the levels that may have been meant as missing.
         currencies: By column, the currency that its amounts name.
+        censoring_values: Some values of its column of causes that are none of those listed.
         skipped: The rows that are no data, in words.
         warnings: What the file cannot show to be right.
         hints: What the user may want to do otherwise, though no number is wrong for it.
@@ -43,6 +44,7 @@ class FileAccount:
     missing_markers: dict[str, set[str]] = field(default_factory=dict)
     doubtful_levels: dict[str, set[str]] = field(default_factory=dict)
     currencies: dict[str, str] = field(default_factory=dict)
+    censoring_values: set[str] = field(default_factory=set)
     skipped: list[str] = field(default_factory=list)
     warnings: list[ReadingWarning] = field(default_factory=list)
     hints: list[str] = field(default_factory=list)
@@ -84,6 +86,10 @@ class Account:
         return _by_column(file.missing_markers for file in self.files)
 
     @property
+    def censoring_values(self) -> list[str]:
+        return sorted({value for file in self.files for value in file.censoring_values})
+
+    @property
     def skipped(self) -> list[str]:
         """A sentence on the rows that are no data, if there are any."""
         files = [file for file in self.files if file.skipped]
@@ -97,6 +103,8 @@ class Account:
         """
         hints = dict.fromkeys(hint for file in self.files for hint in file.hints)
         about_cells = [self._about_order(order), *self._about_gaps()]
+        if self.censoring_values:
+            about_cells.append(f"Read as no cause of an end: {quoted(self.censoring_values)}.")
         return [*self._about_files(), *about_cells, *self.remarks, *hints]
 
     def _about_files(self) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,8 @@ MISSING_LEVEL = "(missing)"
 RARE_LEVEL = "(rare)"
 # Stands for every level that a fit never saw. Cells are stripped, so none can hold it.
 UNSEEN_LEVEL = " unseen "
+# In place of a cause, for an episode that has not ended.
+NO_CAUSE = -1
 
 # How a column that describes a state is to be read. With "either", its cells decide.
 Kind = Literal["numbers", "labels", "either"]
@@ -49,6 +51,24 @@ class Labels:
 
 # By name. A missing number is NaN.
 Columns = dict[str, Floats | Labels]
+
+
+class Past(NamedTuple):
+    """What some episodes of events had been through, each at one moment.
+
+    Attributes:
+        age: The time since the start.
+        quiet: The time since the last event, or else since the start.
+        events: The times at which there were events.
+        later_events: Those that came after the start.
+        total: The events' rewards.
+    """
+
+    age: Floats
+    quiet: Floats
+    events: Floats
+    later_events: Floats
+    total: Floats
 
 
 def mixed_kinds(column: str, numbers_at: str, text_at: str) -> InputError:

@@ -8,55 +8,75 @@ import polars as pl
 
 from hftd import limits
 from hftd.errors import InputError
-from hftd.logs.account import Account, quoted
+from hftd.logs import events
+from hftd.logs.account import quoted
 from hftd.logs.cells.labels import as_column, as_labels
 from hftd.logs.columns import Labels
 from hftd.logs.decisions import checked_decisions
+from hftd.logs.observation import up_to_until
 from hftd.logs.options import EpisodeOptions
 from hftd.logs.roles import LogFormat
 from hftd.logs.rows import RowTable
-from hftd.logs.site_log import SiteLog
+from hftd.logs.site_log import LeftOut, SiteLog
 from hftd.logs.timing import timed
 from hftd.types import Bools, Floats
 
 
-def site_log(name: str, table: pl.DataFrame, account: Account, log_format: LogFormat) -> SiteLog:
-    """`table` is sorted by episode and order."""
+def site_log(name: str, written: RowTable, log_format: LogFormat) -> SiteLog:
+    """Return the log of one site's rows, which are sorted by episode and order."""
+    rows, left_out, dropped = episode_rows(written, log_format)
+    log = log_of(name, rows, log_format)
+    left_out = replace(left_out, never_at_risk=log.left_out.never_at_risk)
+    return replace(log, left_out=left_out, dropped_episodes=dropped)
+
+
+def log_of(name: str, rows: RowTable, log_format: LogFormat) -> SiteLog:
+    """Return the log of some `episode_rows`."""
     options = log_format.episodes
-    rows = RowTable(table, account)
-    first = _first_rows(rows, options)
+    table = rows.table
+    first = rows.flag("first")
     last = np.roll(first, -1)
-    episode = np.cumsum(first) - 1
-    terminated = _terminated(rows, options)
-    complete = terminated[last]
-
-    spoiled = np.zeros(len(complete), bool)
-    spoiled[episode[_rows_with_gaps(rows, first, last & ~terminated, log_format)]] = True
-    if spoiled.any():
-        kept = ~spoiled[episode]
-        table = table.filter(kept)
-        rows = RowTable(table, account)
-        first = first[kept]
-        complete = complete[~spoiled]
-
+    has_rewards = "reward" in table.columns
     log = SiteLog(
         name=name,
         columns={column: as_column(table[role]) for column, role in log_format.state_roles.items()},
-        reward=table["reward"].fill_null(0).to_numpy() if options.reward else np.zeros(len(table)),
+        reward=table["reward"].fill_null(0).to_numpy() if has_rewards else np.zeros(len(table)),
         rate=_rates(table, options),
         duration=_durations(rows, options.duration) if options.duration else None,
         starts=np.flatnonzero(first),
-        complete=complete,
+        complete=_terminated(rows, options)[last],
+        causes=table["cause"].to_numpy()[last] if options.causes else None,
+        events=rows.flag("event") if options.time else None,
         held=_held_episodes(name, rows, first, options),
         clusters=as_labels(table["cluster"]) if options.cluster else None,
-        dropped_episodes=int(spoiled.sum()),
+        dropped_episodes=0,
         groups=_groups(table, first, log_format),
     )
     if log_format.policies:
         decides = np.ones(log.rows, bool)
-        decides[log.lasts] = log.complete | bool(options.stop)
+        decides[log.lasts] = log.complete | options.has_periods
         log = replace(log, decisions=checked_decisions(rows, decides, log_format.policies))
     return timed(log, rows, options)
+
+
+def episode_rows(rows: RowTable, log_format: LogFormat) -> tuple[RowTable, LeftOut, int]:
+    """Return the rows that count, what `until` leaves out, and the episodes dropped for gaps.
+
+    The column `first` flags each episode's first row. Events have become periods.
+    """
+    options = log_format.episodes
+    rows = rows.with_columns(first=pl.Series(_first_rows(rows, options)))
+    if options.time:
+        rows = events.from_their_starts(rows, log_format)
+    rows, left_out = up_to_until(rows, options)
+    first = rows.flag("first")
+    episode = np.cumsum(first) - 1
+    is_censored = np.roll(first, -1) & ~_terminated(rows, options)
+    spoiled = np.zeros(first.sum(), bool)
+    spoiled[episode[_rows_with_gaps(rows, first, is_censored, log_format)]] = True
+    if spoiled.any():
+        rows = rows.having(rows.table.filter(~spoiled[episode]))
+    return (events.as_periods(rows) if options.time else rows), left_out, int(spoiled.sum())
 
 
 def _first_rows(rows: RowTable, options: EpisodeOptions) -> Bools:
@@ -64,7 +84,7 @@ def _first_rows(rows: RowTable, options: EpisodeOptions) -> Bools:
     if options.stop and not options.episode:
         return np.ones(rows.table.height, bool)
     if options.episode:
-        first = rows.changes("episode")
+        first = rows.changes("episode") | rows.changes("site")
     else:
         first = np.roll(rows.flag("terminal") | rows.flag("truncated"), 1)
         first[0] = True
@@ -76,6 +96,9 @@ def _first_rows(rows: RowTable, options: EpisodeOptions) -> Bools:
     if options.stop:
         # A period without a stop has no place in the order. It is dealt with as a gap.
         followed &= rows.table["stop"].is_not_null().to_numpy()
+    if options.time:
+        times = rows.table["time"].to_numpy()
+        followed = times < times[~followed][np.cumsum(first) - 1]
     for role in ("terminal", "truncated"):
         if (early := rows.flag(role) & followed).any():
             raise InputError(
@@ -90,7 +113,8 @@ def _repeated(rows: RowTable, repeated: Bools, options: EpisodeOptions) -> Input
     remedy = "Remove the duplicate" if options.episode else "Give --episode"
     return InputError(
         f"{rows.place(repeated)}: this '{options.order}' is repeated, first seen at {earlier}. "
-        f"{remedy}, or choose another --order.{_of_sites(options)}"
+        f"{remedy}, or choose another --order. If rows are events, such as orders, give --time "
+        f"and --until instead.{_of_sites(options)}"
     )
 
 
@@ -103,7 +127,7 @@ def _terminated(rows: RowTable, options: EpisodeOptions) -> Bools:
     """Tell whether an episode that ends at each row has terminated."""
     if options.terminal:
         return rows.flag("terminal")
-    return ~rows.flag("truncated") & (options.ends == "terminal")
+    return ~rows.flag("truncated") & ~rows.flag("cut") & (options.ends == "terminal")
 
 
 def _rows_with_gaps(rows: RowTable, first: Bools, censored: Bools, log_format: LogFormat) -> Bools:
@@ -121,10 +145,21 @@ def _rows_with_gaps(rows: RowTable, first: Bools, censored: Bools, log_format: L
         "truncated": (options.truncated, True),
         "held": (options.holdout_rule and options.holdout_rule.column, True),
     }
+    needed |= {"until": (options.until_column, True), "time": (options.time, True)}
+    begins_state: Bools | bool = True
+    if options.time:
+        has_ended = rows.flag("terminal")
+        is_at_start = (rows.table["time"] == rows.table["start"]).fill_null(True).to_numpy()
+        begins_state = ~has_ended | is_at_start
+        needed |= {
+            "reward": (options.reward, rows.flag("event")),
+            "terminal": (options.terminal, rows.flag("event")),
+            "rate_column": (options.rate_column, begins_state),
+        }
     needed |= {role: (column, rewarded) for role, column in log_format.decision_columns.items()}
     imputable = [*log_format.state_roles.values(), *log_format.group_roles.values()]
     if options.missing != "impute":
-        needed |= {role: (column, True) for column, role in log_format.state_roles.items()}
+        needed |= {role: (column, begins_state) for column, role in log_format.state_roles.items()}
         needed |= {role: (column, first) for column, role in log_format.group_roles.items()}
     gaps = np.zeros(rows.table.height, bool)
     for role, (column, where) in needed.items():
@@ -139,6 +174,7 @@ def _rows_with_gaps(rows: RowTable, first: Bools, censored: Bools, log_format: L
             raise InputError(
                 f"{rows.place(gaps)}, column '{column}': the value is missing{read_as}. Fill it "
                 f"in, or choose --missing drop-episodes{imputing}."
+                + (" If the period still goes on, give --until." if role == "stop" else "")
                 + (" If it is a level, give --missing-values ''." if as_level else "")
             )
     return gaps

@@ -6,10 +6,14 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from hftd import limits
 from hftd.errors import InputError
+from hftd.logs.spellings import by_value
 from hftd.settings.flag_text import assignments, comma_separated, separated, toml_value, unquoted
 from hftd.settings.table import FROM_ZERO, Option, Seed, Settings
 
+# Of the time between dates.
+DEFAULT_TIME_UNIT = "days"
 _HOLDOUT_RULE = re.compile(r"\s*(.+?)\s*(>=|<=|!=|==|=|>|<)\s*(.+?)\s*")
 
 
@@ -100,9 +104,10 @@ class ReadingOptions(Settings):
         ),
     ] = None
     time_unit: Annotated[
-        Literal["seconds", "minutes", "hours", "days", "weeks"] | None,
+        Literal["seconds", "minutes", "hours", "days", "weeks", "months", "years"] | None,
         Option(
-            "What durations like '2 days' are counted in: seconds, minutes, hours, days or weeks.",
+            "What durations, and the time between dates, are counted in: seconds, minutes, hours, "
+            "days, weeks, months or years. For dates it is days by default.",
             metavar="UNIT",
         ),
     ] = None
@@ -159,6 +164,10 @@ def _number_or_text(given: object) -> object:
     return number if isinstance(number, int | float) else given
 
 
+# A number or a date. Either is a moment on the clock of a log's times.
+Moment = Annotated[float | str | None, BeforeValidator(_number_or_text)]
+
+
 class EpisodeOptions(Settings):
     """Which column plays which role, and how rows make episodes."""
 
@@ -176,11 +185,44 @@ class EpisodeOptions(Settings):
     terminal: Annotated[
         str | None, _column("Flags the episodes that terminate; others are censored.")
     ] = None
+    causes: Annotated[
+        Annotated[list[str], Field(min_length=1, max_length=limits.CAUSES)] | None,
+        BeforeValidator(_as_cells),
+        Option(
+            "The values of --terminal that end an episode, each by a cause. Others censor it.",
+            f"a list of 1 to {limits.CAUSES} cells",
+            "A,B",
+            comma_separated,
+        ),
+    ] = None
     truncated: Annotated[str | None, _column("Flags the episodes that were cut off.")] = None
     duration: Annotated[str | None, _column("Discount a step by gamma to this power.")] = None
     stop: Annotated[str | None, _column("Makes a row a period, which ends at this time.")] = None
     start: Annotated[
-        str | None, _column("When a period begins. Without it, at the previous stop, or 0.")
+        str | None,
+        _column("When a period begins, if not at the previous stop; with --time, an episode."),
+    ] = None
+    time: Annotated[str | None, _column("Makes a row an event, at this date or time.")] = None
+    until: Annotated[
+        Moment,
+        Option(
+            "When observation ended. What comes later is left out.",
+            "a date, a number or the name of a column",
+            "DATE|COL",
+            _number_or_text,
+        ),
+    ] = None
+    history: Annotated[
+        bool, Option("With --time, add each episode's age, recency, count and total so far.")
+    ] = False
+    origin: Annotated[
+        Moment,
+        Option(
+            "Count time from here, on the clock of --start and --stop. Episodes may enter later.",
+            "a number or a date",
+            "T",
+            _number_or_text,
+        ),
     ] = None
     rate: Annotated[
         float | str | None,
@@ -226,7 +268,8 @@ class EpisodeOptions(Settings):
 
     @model_validator(mode="after")
     def _ends_are_stated(self) -> Self:
-        if (self.ends is None) == (self.terminal is None):
+        ways = (self.ends is not None) + (self.terminal is not None)
+        if ways > 1 or not (ways or self.time):
             raise ValueError(
                 "Say how episodes end, in one way: --ends terminal (nothing follows the last row), "
                 "--ends censored (the recording stopped), or --terminal COLUMN."
@@ -235,25 +278,78 @@ class EpisodeOptions(Settings):
 
     @model_validator(mode="after")
     def _rewards_and_times_are_stated(self) -> Self:
-        if self.reward is None and self.rate is None:
+        if not (self.names_reward or self.time or self.causes):
             raise ValueError(
                 "'reward' is missing. It must be the name of a column, unless there is a --rate."
             )
-        if self.start and not self.stop:
-            raise ValueError("--start needs --stop, the column with the time at which a row ends.")
+        for key in ("start", "until"):
+            if getattr(self, key) is not None and not self.has_periods:
+                raise ValueError(
+                    f"--{key} needs --stop, the column with the time at which a row ends, or "
+                    "--time if rows are events."
+                )
+        if self.origin is not None and not self.stop:
+            raise ValueError("--origin needs --stop, and --start for when each episode enters.")
         if self.stop and self.duration:
             raise ValueError("--stop and --duration both say how long a row lasts. Give one.")
         if self.horizon and self.counts_steps and not self.horizon.is_integer():
             raise ValueError(
                 f"--horizon {self.horizon:g} is not a whole number of steps. For units of time, "
-                "give --stop or --duration."
+                "give --time, --stop or --duration."
             )
         return self
+
+    @model_validator(mode="after")
+    def _events_are_possible(self) -> Self:
+        if self.history and not self.time:
+            raise ValueError("--history is made from events. Name their column of dates in --time.")
+        if not self.time:
+            return self
+        for key in ("order", "duration", "stop", "truncated"):
+            if getattr(self, key):
+                raise ValueError(f"With --time, a row is an event, which has no --{key}. Drop one.")
+        if not self.episode:
+            raise ValueError("--time needs --episode, the column that says whose event a row is.")
+        if self.until is None:
+            raise ValueError(
+                "--time needs --until, the date on which observation ended, or a column with it. "
+                "An episode's last event does not tell how long it was quiet afterwards."
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _causes_are_possible(self) -> Self:
+        if not self.causes:
+            return self
+        if not self.terminal:
+            raise ValueError("--causes needs --terminal, the column that holds them.")
+        if self.duration:
+            raise ValueError(
+                "--causes needs times that episodes share. Give --stop, not --duration."
+            )
+        if len(set(map(by_value, self.causes))) < len(self.causes):
+            raise ValueError("--causes names one cause twice.")
+        return self
+
+    @property
+    def names_reward(self) -> bool:
+        """Whether a reward or a rate is given. If not, the first cause counts 1, or each event."""
+        return self.reward is not None or self.rate is not None
+
+    @property
+    def has_periods(self) -> bool:
+        """Whether the log is one of periods. Those of an event table lie between its events."""
+        return bool(self.stop or self.time)
+
+    @property
+    def until_column(self) -> str | None:
+        """The column with the end of observation. A date or a number begins with a digit."""
+        return self.until if isinstance(self.until, str) and not self.until[:1].isdigit() else None
 
     @property
     def counts_steps(self) -> bool:
         """Whether every row lasts one unit of time."""
-        return not (self.stop or self.duration)
+        return not (self.has_periods or self.duration)
 
     @property
     def rate_column(self) -> str | None:
@@ -262,7 +358,14 @@ class EpisodeOptions(Settings):
     @property
     def time_column(self) -> str | None:
         """The column that may hold the time since the start of a row's episode."""
+        if self.origin is not None:
+            return None
         return self.start if self.stop else self.order
+
+    @property
+    def ordering_column(self) -> str | None:
+        """The column that puts an episode's rows in order."""
+        return self.order or self.stop or self.time
 
     def without_site_column(self) -> Self:
         """Return the options for a file that is one site's throughout."""
@@ -279,5 +382,5 @@ class EpisodeOptions(Settings):
     def role_columns(self) -> list[str]:
         roles = [self.site, self.episode, self.order, self.reward, self.terminal, self.truncated]
         roles += [self.duration, self.cluster, self.holdout_rule and self.holdout_rule.column]
-        roles += [self.start, self.stop, self.rate_column, *self.by]
+        roles += [self.start, self.stop, self.time, self.until_column, self.rate_column, *self.by]
         return [name for name in roles if name]

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from hftd.logs.columns import Labels
+from hftd.logs.columns import NO_CAUSE, Labels
 from hftd.logs.site_log import SiteLog
 from hftd.types import Floats, Ints
 
@@ -86,6 +86,30 @@ def end_times(log: SiteLog) -> Floats:
     return (log.elapsed + log.duration)[log.lasts]
 
 
+def within_horizon(log: SiteLog, horizon: float) -> SiteLog:
+    """Return the log up to the horizon. An episode that is seen so far terminates there."""
+    time = log.elapsed
+    almost = horizon * (1 - SAME_TIME)
+    seen_until = time
+    reward = log.reward
+    duration = log.duration
+    counts = ends_in_time = time < almost
+    if duration is not None:
+        if log.periods:
+            seen_until = time + duration
+            ends_in_time = seen_until <= horizon * (1 + SAME_TIME)
+            reward = np.where(ends_in_time, reward, 0.0)
+            counts = counts | ends_in_time
+        duration = np.clip(horizon - time, 0.0, duration)
+    complete = log.complete | (seen_until[log.lasts] >= almost)
+    causes = np.where(ends_in_time[log.lasts], log.ended_by, NO_CAUSE)
+    events = None if log.events is None else log.events & ends_in_time
+    shortened = replace(
+        log, reward=reward, duration=duration, complete=complete, causes=causes, events=events
+    )
+    return shortened.taking(np.flatnonzero(counts))
+
+
 def _with_rate_accrued(log: SiteLog, gamma: float) -> SiteLog:
     if log.rate is None:
         return log
@@ -120,7 +144,7 @@ def _cut(log: SiteLog, gamma: float, grid: Grid) -> SiteLog:
     cut = log.taking(period)
     duration = ends - begins
     reward = np.where(pieces_after == 0, cut.reward * gamma**duration, 0.0)
-    steps = replace(cut, reward=reward, duration=duration, time=begins, periods=False)
+    steps = replace(cut, reward=reward, duration=duration, time=begins, periods=False, events=None)
     return replace(steps, continues=piece > 0)
 
 
@@ -139,6 +163,7 @@ def _joined_in_cells(pieces: SiteLog, gamma: float, grid: Grid) -> SiteLog:
     cell_ends = grid.end_of(cell[closing])
     has_seen_all = cell_ends - begins[closing] < NEARLY_THE_END * grid.width
     time[closing] = np.where(has_seen_all, cell_ends, begins[closing])
+    time[pieces.starts] = begins[pieces.starts]
     delays = np.maximum(0.0, begins - time)
     return replace(
         pieces.taking(firsts),

@@ -13,7 +13,7 @@ from hftd.logs.cells import keys, labels, missing, numbers, times
 from hftd.logs.cells.dates import Positions
 from hftd.logs.cells.text import first, stripped
 from hftd.logs.certain_order import rival_role
-from hftd.logs.columns import Kind
+from hftd.logs.columns import NO_CAUSE, Kind
 from hftd.logs.decisions import typed_decisions
 from hftd.logs.holdout_rule import held_out
 from hftd.logs.options import EpisodeOptions, ReadingOptions
@@ -24,6 +24,7 @@ from hftd.logs.sources import Source, is_path, read_sheets
 
 KEYS = ("site", "episode", "cluster")
 NEVER_MISSING = (*KEYS, "order")
+TIMES = ("start", "stop", "time", "until_column")
 
 Reader = Callable[[Sheet, str], pl.Series]
 STATE_READERS: dict[Kind, Reader] = {
@@ -37,12 +38,12 @@ ROLE_READERS: dict[str, Reader] = {
     "terminal": partial(numbers.flags, means_ended=True),
     "truncated": partial(numbers.flags, means_ended=False),
     "duration": numbers.lengths_of_time,
-    "start": times.period_times,
-    "stop": times.period_times,
+    **dict.fromkeys(TIMES, times.moments),
     "rate_column": numbers.measurements,
 }
 # These belong to one row. In a cell that spans several, they may be each row's or their sum.
 OF_ONE_ROW = ("reward", "duration")
+SHOWN_VALUES = 20
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,8 @@ class LogFormat:
     def number_columns(self) -> list[str]:
         """The columns that may hold numbers, and so show a file's decimal mark."""
         options = self.episodes
-        roles = [options.reward, options.duration, options.order, options.start, options.stop]
+        roles = [options.reward, options.duration, options.order]
+        roles += [getattr(options, role) for role in TIMES]
         states = [column for column, kind in self.states.items() if kind != "labels"]
         probabilities = self.policies.probability_columns if self.policies else []
         columns = (*roles, options.rate_column, *states, *probabilities)
@@ -144,8 +146,13 @@ def typed_file(name: str, sheet: Sheet, log_format: LogFormat, frame: Source = N
 
     columns = {"row": sheet.rows}
     for role, reader in ROLE_READERS.items():
-        if column := getattr(options, role):
+        if role == "terminal" and options.terminal and options.causes:
+            columns["cause"] = _causes(sheet, options.terminal, options.causes)
+            columns["terminal"] = columns["cause"] != NO_CAUSE
+        elif column := getattr(options, role):
             columns[role] = reader(_for_role(sheet, role, log_format), column)
+    if not options.names_reward:
+        columns["reward"] = _counted(columns).cast(pl.Float64)
     order = times.order(sheet, options.order) if options.order else None
     if order:
         columns["order"] = order.values
@@ -164,6 +171,28 @@ def typed_file(name: str, sheet: Sheet, log_format: LogFormat, frame: Source = N
     if options.missing == "drop-episodes":
         missing.require_certain_levels(sheet)
     return TypedFile(sheet, table if options.site else table.with_columns(site=pl.lit(name)), order)
+
+
+def _causes(sheet: Sheet, name: str, causes: list[str]) -> pl.Series:
+    """Return each row's place among the causes. A labelled variable may be named by its codes."""
+    written = labels.labels(sheet, name, causes)
+    written = labels.as_known(written, causes)
+    label_of_code = sheet.labels_of(name)
+    places = pl.repeat(NO_CAUSE, len(written), dtype=pl.Int64, eager=True)
+    for place, cause in enumerate(causes):
+        is_cause = labels.among(written, [cause, label_of_code.get(cause, cause)])
+        places = places.set(is_cause.fill_null(False), place)
+    others = written.filter(places == NO_CAUSE).drop_nulls().unique().sort()
+    sheet.account.censoring_values = set(others.head(SHOWN_VALUES))
+    return places
+
+
+def _counted(columns: Mapping[str, pl.Series]) -> pl.Series:
+    """Tell which rows count 1 where no reward is named: the first cause, or else the events."""
+    if "cause" in columns:
+        return columns["cause"] == 0
+    is_event = columns["time"].is_not_null()
+    return is_event & ~columns["terminal"].fill_null(False) if "terminal" in columns else is_event
 
 
 def _for_role(sheet: Sheet, role: str, log_format: LogFormat) -> Sheet:

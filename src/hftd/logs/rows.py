@@ -1,6 +1,7 @@
 """Typed rows, which can say where in the files a faulty one is."""
 
-from dataclasses import dataclass
+import datetime
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -10,11 +11,43 @@ from hftd.types import Bools
 
 
 @dataclass(frozen=True)
+class TimeScale:
+    """What a table's times count.
+
+    Attributes:
+        dated: Whether they were dates. They are then microseconds since 1970.
+        per_unit: How much of them makes one unit of time.
+        origin: Where time is counted from, if that is the same for all episodes.
+    """
+
+    dated: bool = False
+    per_unit: float = 1.0
+    origin: float | None = None
+
+    def shown(self, time: float) -> str:
+        """Return a time for a message."""
+        if not self.dated:
+            return f"{time:.12g}"
+        moment = datetime.datetime(1970, 1, 1) + datetime.timedelta(microseconds=float(time))
+        return f"{moment:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
+
+
+@dataclass(frozen=True)
 class RowTable:
     """`account` is that of the files, to which the column `file` points."""
 
     table: pl.DataFrame
     account: Account
+    scale: TimeScale = TimeScale()
+
+    def having(self, table: pl.DataFrame) -> "RowTable":
+        """Return other rows of the same files."""
+        return replace(self, table=table)
+
+    def with_columns(
+        self, *named: pl.Expr | pl.Series, **columns: pl.Expr | pl.Series
+    ) -> "RowTable":
+        return self.having(self.table.with_columns(*named, **columns))
 
     def flag(self, role: str) -> Bools:
         if role not in self.table.columns:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hftd.logs.columns import Columns, Labels
+from hftd.logs.columns import NO_CAUSE, Columns, Labels
 from hftd.logs.spellings import by_value, plain
 from hftd.types import Bools, Floats, Ints
 
@@ -20,12 +20,39 @@ class Writing:
         kept_apart: The columns whose levels are taken as they are written.
         currencies: By column, the currency that its amounts name.
         uncertain_columns: The columns with a warning that only the site's operator has seen.
+        dated: Whether its times are dates.
     """
 
     decimal_marks: frozenset[str] = frozenset()
     kept_apart: frozenset[str] = frozenset()
     currencies: dict[str, str] = field(default_factory=dict)
     uncertain_columns: frozenset[str] = frozenset()
+    dated: bool = False
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """What lies outside the time that a fit is about.
+
+    Attributes:
+        later_rows: The events or periods after the end of observation.
+        later_episodes: The episodes that start after it.
+        never_at_risk: Those that are not under way between the origin and the horizon.
+    """
+
+    later_rows: int = 0
+    later_episodes: int = 0
+    never_at_risk: int = 0
+
+    def sentences(self, rows: str) -> list[str]:
+        """Return that in words. `rows` is what the log's rows are called."""
+        counts = {
+            f"{rows} after the end of observation": self.later_rows,
+            "episodes that start after it": self.later_episodes,
+            "episodes that are never at risk after the origin": self.never_at_risk,
+        }
+        found = [f"{what}: {count:,}" for what, count in counts.items() if count]
+        return [f"Left out are {'; and '.join(found)}."] if found else []
 
 
 @dataclass(frozen=True)
@@ -51,6 +78,9 @@ class SiteLog:
         writing: What its files show about their cells.
         decisions: In an evaluation, by role: each row's action, and what policies make of it.
         continues: Once periods are cut, whether each row is a later piece of one.
+        causes: What ended each episode, if that is more than `complete` tells.
+        events: In an event table, whether each period ends with an event that does not terminate.
+        left_out: What its files have besides.
     """
 
     name: str
@@ -70,6 +100,9 @@ class SiteLog:
     writing: Writing = field(default_factory=Writing)
     decisions: Columns = field(default_factory=dict)
     continues: Bools | None = None
+    causes: Ints | None = None
+    events: Bools | None = None
+    left_out: LeftOut = LeftOut()
 
     @property
     def rows(self) -> int:
@@ -92,6 +125,11 @@ class SiteLog:
     def episode(self) -> Ints:
         """Each row's episode."""
         return np.repeat(np.arange(self.episodes), self.lasts + 1 - self.starts)
+
+    @property
+    def ended_by(self) -> Ints:
+        """Each episode's cause, from 0. One that is censored, or outlasts a horizon, has none."""
+        return np.where(self.complete, 0, NO_CAUSE) if self.causes is None else self.causes
 
     @property
     def cluster(self) -> Ints:
@@ -136,6 +174,7 @@ class SiteLog:
             rate=taken(self.rate),
             time=taken(self.time),
             written_time=taken(self.written_time),
+            events=None if self.events is None else self.events[rows],
         )
 
     def without(self, episodes: Bools) -> "SiteLog":
@@ -146,6 +185,7 @@ class SiteLog:
             rows,
             starts=rows.starts[kept],
             complete=self.complete[kept],
+            causes=None if self.causes is None else self.causes[kept],
             held=self.held[kept],
             groups={column: labels.taking(kept) for column, labels in self.groups.items()},
         )
@@ -175,7 +215,8 @@ class SiteLog:
         decisions = map(_plain, self.decisions.values())
         for values in (self.reward, self.duration, self.clusters, *columns, *decisions):
             content += [values.codes, values.levels] if isinstance(values, Labels) else [values]
-        return content + [values for values in (self.rate, self.time) if values is not None]
+        further = (self.rate, self.time, self.events)
+        return content + [values for values in further if values is not None]
 
 
 def _plain(values: Floats | Labels) -> Floats | Labels:

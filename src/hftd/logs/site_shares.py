@@ -74,6 +74,8 @@ def _typed_columns(file: TypedFile, log_format: LogFormat) -> dict[str, pl.Serie
             readings.setdefault(column, []).append(_plain(file.table[role], role in KEYS))
     if options.order:
         readings.setdefault(options.order, []).append(_order(file))
+    if options.terminal and options.causes:
+        readings.pop(options.terminal)
     if options.holdout_rule:
         readings.pop(options.holdout_rule.column, None)
     return {
@@ -85,7 +87,7 @@ def _typed_columns(file: TypedFile, log_format: LogFormat) -> dict[str, pl.Serie
 
 def _plain(values: pl.Series, is_key: bool) -> pl.Series:
     """A category stays one, though the site's own share of its levels may all be numbers."""
-    if is_key:
+    if is_key or values.dtype.is_temporal():
         return values
     return values.cast(pl.Categorical if values.dtype == pl.String else pl.Float64)
 

@@ -67,6 +67,10 @@ def read_states(source: Source, reading: ReadingOptions, wanted: StateFormat) ->
     names = [*wanted.numbers, *wanted.levels, *filter(None, others)]
     optional = list(filter(None, [wanted.time]))
     sheet = read_sheet(source, Wanted(names, optional, whole=True, lines_up=True), reading)
+    return states_in(sheet, wanted)
+
+
+def states_in(sheet: Sheet, wanted: StateFormat) -> States:
     time = wanted.time if wanted.time and sheet.has_column(wanted.time) else None
     sheet.number_columns = [*wanted.numbers, *filter(None, [time])]
     sheet.earlier_marks = wanted.decimal_marks

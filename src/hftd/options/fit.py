@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from hftd import limits
 from hftd.design.building import wanted_quantiles
 from hftd.design.options import DesignOptions
 from hftd.errors import suggestion
@@ -133,7 +134,7 @@ class FitOptions(ReadingOptions, WordingOptions, TrainingOptions, DesignOptions,
 
     @model_validator(mode="after")
     def _model_is_possible(self) -> Self:
-        has_other_purpose = self.horizon or self.stop or self.by
+        has_other_purpose = self.horizon or self.has_periods or self.by or self.causes
         if not (self.feature_columns or (has_other_purpose and self.intercept)):
             raise ValueError("Name at least one feature, with --features.")
         if self.horizon and not self.intercept:
@@ -143,6 +144,11 @@ class FitOptions(ReadingOptions, WordingOptions, TrainingOptions, DesignOptions,
                 f"'{self.stop}' says when a period ends, which is not known when it begins. "
                 "Leave it out of the features."
             )
+        if self.time in self.feature_columns or self.until_column in self.feature_columns:
+            raise ValueError(
+                "The columns of --time and --until say when things happen, and describe no state. "
+                "Leave them out of the features. --history adds an episode's age."
+            )
         for column in self.reference:
             if column not in (known := [*self.feature_columns, *self.by]):
                 raise ValueError(
@@ -150,6 +156,44 @@ class FitOptions(ReadingOptions, WordingOptions, TrainingOptions, DesignOptions,
                     f"{suggestion(column, known)}"
                 )
         return self
+
+    @model_validator(mode="after")
+    def _windows_are_solved_at_once(self) -> Self:
+        if not self.has_windows:
+            return self
+        given = self.changes()
+        if self.method == catalogue.LSTD.name:
+            del given["method"]
+        for key in ("ridge", "method", "trace", "holdout", "personalize", *TRAINING_OPTIONS):
+            if key in given:
+                raise ValueError(
+                    f"--history with a --horizon solves one shared model at once, so it takes no "
+                    f"{self.flag(key)}. Leave that out. To test the model, fit it --until an "
+                    "earlier date."
+                )
+        return self
+
+    @property
+    def has_windows(self) -> bool:
+        """Whether the model's horizon counts from every moment, and not only from the start."""
+        return self.history and self.horizon is not None
+
+    @property
+    def has_curve(self) -> bool:
+        """Whether the mean return is wanted over time, for which episodes must share a clock."""
+        if self.policies or self.duration:
+            return False
+        has_few_steps = self.horizon is not None and self.horizon <= limits.STEPS_OF_A_RETURN
+        return self.has_periods or has_few_steps or bool(self.causes)
+
+    @property
+    def chooses_trace(self) -> bool:
+        return super().chooses_trace and not self.has_windows
+
+    @property
+    def first_trace(self) -> float:
+        """A window's target has all the rewards that are seen in it."""
+        return 1.0 if self.has_windows else super().first_trace
 
     def fingerprinted(self) -> Json:
         """The options that tie a checkpoint to its work.
@@ -221,6 +265,9 @@ class EvaluationOptions(PolicyOptions, FitOptions):
                     f"'{self.action}' is the action, which is not known before it is chosen. "
                     f"Leave it out of {role}."
                 )
+        for key in ("time", "origin", "causes"):
+            if getattr(self, key) is not None:
+                raise ValueError(f"--{key} is for `hftd fit`. An evaluation has no use for it.")
         if self.first_trace and self.stop:
             raise ValueError("An evaluation of periods (--stop) has no traces. Drop --trace.")
         return self

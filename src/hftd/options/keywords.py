@@ -13,10 +13,15 @@ class FitKeywords(TypedDict, total=False):
     order: str | None
     ends: str | None
     terminal: str | None
+    causes: Sequence[str] | None
     truncated: str | None
     duration: str | None
     stop: str | None
     start: str | None
+    time: str | None
+    until: float | str | None
+    history: bool
+    origin: float | str | None
     rate: float | str | None
     horizon: float | None
     by: Sequence[str]

@@ -62,7 +62,7 @@ def _what_left(result: LogResult, in_study: bool, further_sums: list[str]) -> It
     if result.ridge:
         sums.append("the number of rows with each level and combination")
     sums += further_sums
-    if result.censored_rows:
+    if result.censored_rows or options.has_curve:
         sums.append("sums by time step")
     sums += [f"sums by '{column}'" for column in options.by]
     sums += [f"sums by '{options.cluster}'"] if options.cluster else []
@@ -123,7 +123,7 @@ def _texts(key: str, value: Any) -> Iterator[str]:
         yield from (f"{joined(grid.columns, ':')}={grid.tiles}x{grid.tilings}" for grid in value)
     elif key == "interactions":
         yield ",".join(joined(factors, ":") for factors in value)
-    elif key in ("features", "categorical", "missing_values"):
+    elif key in ("features", "categorical", "missing_values", "causes"):
         yield joined(value, ",")
     elif key == "by":
         yield from value

@@ -17,20 +17,24 @@ class Words:
     outcome: str
     episode: str
     scope: str
+    unit: str | None
+    origin: str | None
 
     @classmethod
     def of(cls, result: LogResult) -> "Words":
         options = options_of(result)
         scope = []
-        if horizon := options.horizon:
-            timed = options.stop or options.duration
-            scope.append(
-                f"up to time {horizon:,g}" if timed else f"in the first {horizon:,g} steps"
-            )
+        unit = "steps" if options.counts_steps else result.model.time_unit
+        origin = None if options.origin is None else str(options.origin).removesuffix(".0")
+        if options.horizon:
+            scope.append(up_to(options.horizon, unit, origin))
+        elif origin:
+            scope.append(f"from {origin} on")
         if options.gamma < 1:
-            scope.append(f"discounted at gamma = {options.gamma:g}")
-        outcome = options.reward_label or _unlabelled_outcome(options)
-        return cls(outcome, options.episode_label or "episode", ", ".join(scope))
+            each = f" per {unit.removesuffix('s')}" if unit and not options.counts_steps else ""
+            scope.append(f"discounted at gamma = {options.gamma:g}{each}")
+        outcome = options.reward_label or _unlabelled_outcome(options, unit)
+        return cls(outcome, options.episode_label or "episode", ", ".join(scope), unit, origin)
 
     @property
     def measure(self) -> str:
@@ -47,13 +51,23 @@ class Words:
         return title[0].upper() + title[1:]
 
 
-def _unlabelled_outcome(options: FitOptions) -> str:
+def up_to(time: float, unit: str | None, origin: str | None) -> str:
+    """Return the words for the stretch from the start, or from an origin, to a time."""
+    if origin:
+        return f"in the {time:,g} {unit or 'units of time'} from {origin}"
+    return f"in the first {time:,g} {unit}" if unit else f"up to time {time:,g}"
+
+
+def _unlabelled_outcome(options: FitOptions, unit: str | None) -> str:
+    if not options.names_reward:
+        return f"chance of '{options.causes[0]}'" if options.causes else "number of events"
     rate = options.rate
+    time = f"time in {unit}" if unit and not options.counts_steps else "time"
     parts = [f"total '{options.reward}'"] if options.reward else []
     if isinstance(rate, str):
         parts.append(f"accrued '{rate}'")
     elif rate is not None:
-        parts.append("time" if rate == 1 else f"time × {rate:g}")
+        parts.append(time if rate == 1 else f"{time} × {rate:g}")
     return " plus ".join(parts)
 
 
@@ -76,7 +90,8 @@ def rests_on(result: LogResult, shown_sites: int) -> str:
     sentence = f"This rests on {result.episodes:,} episodes{each} at {sites:,} site"
     sentence += "." if sites == 1 else "s."
     if censored := result.censored_rows:
-        sentence += f" Of these, {censored:,} were not seen to their end, and count as far as seen."
+        end = "up to the horizon" if options_of(result).horizon else "to their end"
+        sentence += f" Of these, {censored:,} were not seen {end}, and count as far as seen."
     return sentence
 
 

@@ -24,7 +24,7 @@ class Reading(Result):
     Attributes:
         files: Their formats, the order of their rows, and what counted as missing.
         columns: Which features are numbers and which categories, and the spellings of one level.
-        skipped: The rows that are no data, such as totals.
+        skipped: The rows that do not count, such as totals, or events after the end of observation.
     """
 
     files: list[str]

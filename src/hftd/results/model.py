@@ -16,7 +16,7 @@ from hftd.storage.folders import Folder, damaged
 from hftd.types import Floats, Json
 from hftd.types.result import Array, IntArray, Result
 
-FORMAT = 5
+FORMAT = 6
 
 
 class ReturnRange(Result):
@@ -79,13 +79,14 @@ class Model(Result):
         site_changes: How each site's personalised model differs from the shared one.
         decimal_marks: Those of the files that it was fitted on.
         missing_values: The fit's option, which predictions follow.
-        time_unit: Likewise.
+        time_unit: Likewise. For a fit on dates it is their unit.
         codes: Likewise.
         recode: Likewise.
         currencies: By column, the currency that the fit's files named.
+        event_options: With a history, the fit's options that say how to read an event table.
     """
 
-    format: Literal[5] = 5
+    format: Literal[6] = 6
     design: Design
     theta: Array
     covariance_root: Array | None = Field(repr=False)
@@ -108,6 +109,7 @@ class Model(Result):
     codes: list[str] | None = None
     recode: dict[str, dict[str, str]] | None = None
     currencies: dict[str, str] = {}
+    event_options: Json | None = None
 
     @property
     def interval_factor(self) -> float:
@@ -116,8 +118,8 @@ class Model(Result):
 
     def nearest_start_value(self, value: float) -> float:
         """Return the nearest value that a whole episode's return can have."""
-        clock = self.design.clock
-        time_left = np.array(clock.horizon) if clock else None
+        timing = self.design.timing
+        time_left = np.array(timing.horizon) if timing else None
         return float(self.return_range.nearest(np.array(value), time_left))
 
     def standard_errors(self, gradients: Any) -> Floats | None:
@@ -184,9 +186,10 @@ class Model(Result):
         fields |= npz_arrays(folder.read("model.npz"), folder.path)
         try:
             require_known_format(f"The model in {folder.path}", fields["format"], FORMAT)
-            if fields["format"] < FORMAT:
+            if fields["format"] < 5:
                 fields = _migrated(fields, folder.result())
-            return cls.model_validate(fields)
+            # Format 5 lacks only what a history needs.
+            return cls.model_validate(fields | {"format": FORMAT})
         except (KeyError, TypeError, ValueError) as error:
             raise damaged(folder.path / "model.json") from error
 
@@ -203,7 +206,7 @@ def _migrated(old: Json, result: Json) -> Json:
         "time_unit": None,
         "several_rows": result["transitions"] > result["episodes"],
     }
-    fields: Json = lacking | old | {"format": FORMAT, "design": old["encoding"]}
+    fields: Json = lacking | old | {"design": old["encoding"]}
     fields["degrees_of_freedom"] = old.get("degrees_of_freedom") or max(1, old["clusters"] - 1)
     if old.get("covariance") is not None:
         fields["covariance_root"] = covariance_root(np.asarray(old["covariance"]))

@@ -19,6 +19,7 @@ from hftd.site.small_cells.guard import NOT_COUNTED, hidden_in_further_family
 from hftd.site.small_cells.judging import Judged
 from hftd.site.small_cells.membership import Membership
 from hftd.site.small_cells.row_families import going_on, pays
+from hftd.site.windows import WindowReturns
 from hftd.types import Bools, Floats, Ints
 
 EDGES_IN_DEVIATIONS = np.arange(-3, 3.1, 0.5) + 0.25
@@ -58,7 +59,7 @@ def _is_scored(rows: Rows) -> Bools:
     scored = rows.by_row(np.ones(len(rows.transitions))) > 0
     if rows.options.holdout is not None:
         scored &= rows.is_held_out
-    if rows.options.horizon:
+    if rows.design.clock:
         # Among later rows, the time left alone would make any model look well calibrated.
         scored &= rows.log.step == 0
     return scored
@@ -99,7 +100,10 @@ class Calibrate(SumOverRows[CalibrationSums]):
 
     def part(self, rows: Rows) -> CalibrationSums:
         values = rows.phi @ self.theta
-        returns = rows.completed_returns(values)
+        if rows.design.windows:
+            returns = rows.by_row(WindowReturns.of(rows).completed(self.theta)[:, 0])
+        else:
+            returns = rows.completed_returns(values)
         bins = self.bins.codes(rows)
         scored = _is_scored(rows)
         shown = scored & ~self._hidden_bins(rows)[bins]

@@ -1,22 +1,25 @@
 """The first exchange: how much data there is, and what its columns are like."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Annotated
 
 import numpy as np
 from pydantic import NonNegativeInt
 
+from hftd import limits
 from hftd.design.building import Spread, numeric_products
 from hftd.errors import InputError
 from hftd.logs.columns import Labels
+from hftd.logs.options import DEFAULT_TIME_UNIT
 from hftd.logs.periods import Grid, end_times, state_changes
 from hftd.logs.site_log import SiteLog
+from hftd.logs.timelines import Timelines
+from hftd.options.fit import FitOptions
 from hftd.protocol.fields import Count, Exact, Names, NonNegative, Numbers, Shape
 from hftd.protocol.parts import Part, added
 from hftd.protocol.query import Content
-from hftd.site.mean_return import MOST_STEPS
 from hftd.site.period_returns import censoring_times
 from hftd.site.policies.actions import written_actions
 from hftd.site.rows import Rows
@@ -47,7 +50,11 @@ class ExtentSums(Part):
     def columns(self, grid: Grid | None, cuts: int, by_step: bool) -> int:
         """Return how many steps sums can have, if time has so many `cuts` besides the grid."""
         length = POWERS_OF_TWO[np.flatnonzero(self.longest).max(initial=0)]
-        steps = min(MOST_STEPS, math.ceil(length / (grid.width if grid else 1.0))) if by_step else 0
+        steps = (
+            min(limits.STEPS_OF_A_RETURN, math.ceil(length / (grid.width if grid else 1.0)))
+            if by_step
+            else 0
+        )
         return steps + cuts + len(grid.further if grid else ()) + SPARE_STEPS
 
 
@@ -100,7 +107,7 @@ class TimeSums(Part):
         follow_up: The length of all periods.
         states: The periods, without those that only go on with the features of the one before.
         ends: The times at which episodes of periods end.
-        censored_at: Those at which some are censored, as far as a site may name them.
+        censored_at: Those at which some are censored or enter, as far as a site may name them.
         unlike_from_0: The rows whose written time is not that since their episode's start.
         unlike_from_1: Likewise, for a time that is written from 1 on.
     """
@@ -121,11 +128,12 @@ class TimeSums(Part):
             unlike = [int((~is_alike).sum()) for is_alike in alike]
         if not log.periods:
             return cls(0.0, 0, NumberSums(), frozenset(), *unlike)
-        ends = end_times(log)
+        assert log.duration is not None
+        ends = NumberSums.of(end_times(rows.followed))
         states = len(log.reward[state_changes(log)])
-        named = censoring_times(log, rows.rule.min_cell)
+        named = censoring_times(rows.followed, rows.rule.min_cell)
         censored_at = frozenset(named.tolist() if len(named) <= MOST_NAMED_TIMES else ())
-        return cls(float(ends.sum()), states, NumberSums.of(ends), censored_at, *unlike)
+        return cls(float(log.duration.sum()), states, ends, censored_at, *unlike)
 
     @property
     def origin(self) -> float | None:
@@ -133,6 +141,37 @@ class TimeSums(Part):
         if not self.unlike_from_0:
             return 0.0
         return None if self.unlike_from_1 else 1.0
+
+
+@dataclass(frozen=True)
+class ObservationSums(Part):
+    """How time was observed. The fields of a `LeftOut` come first.
+
+    Attributes:
+        dated: The sites whose times are dates.
+        undated: Those whose periods have numbers for times.
+        later_events: For a history, the events after their episodes' starts.
+        amounts: For a history, the events' rewards up to the horizon.
+    """
+
+    later_rows: Count
+    later_episodes: Count
+    never_at_risk: Count
+    dated: Count
+    undated: Count
+    later_events: Count = 0
+    amounts: NumberSums = NumberSums()
+
+    @classmethod
+    def of(cls, rows: Rows) -> "ObservationSums":
+        log = rows.recorded
+        dated = log.writing.dated
+        sums = cls(**vars(log.left_out), dated=int(dated), undated=int(log.periods and not dated))
+        if not rows.options.history:
+            return sums
+        later_events = int((Timelines(log).stops[log.events] > 0).sum())
+        amounts = NumberSums.of(rows.followed.reward[rows.followed.events])
+        return replace(sums, later_events=later_events, amounts=amounts)
 
 
 @dataclass(frozen=True)
@@ -157,6 +196,7 @@ class Description(Part):
     dropped_episodes: Count
     imputed_numbers: Count
     times: TimeSums
+    observation: ObservationSums
     empty_sites: Names
     levels: dict[str, Names]
     writing: WritingSums
@@ -166,10 +206,13 @@ class Description(Part):
     checksum: NonNegativeInt
     extents: ExtentSums | None
 
-    @property
-    def needs_sums_by_step(self) -> bool:
-        """Whether some episodes are censored, so that a mean return is no plain mean."""
-        return self.censored_episodes > 0
+    def needs_sums_by_step(self, options: FitOptions) -> bool:
+        """Tell whether censoring makes a mean return no plain mean, or its curve is wanted."""
+        return self.censored_episodes > 0 or options.has_curve
+
+    def time_unit(self, options: FitOptions) -> str | None:
+        """Return the unit of the log's times, if it is known."""
+        return options.time_unit or (DEFAULT_TIME_UNIT if self.observation.dated else None)
 
     @property
     def has_several_rows(self) -> bool:
@@ -218,10 +261,11 @@ class Describe(SumOverRows[Description]):
         return Description(
             episodes=log.episodes,
             transitions=log.transitions,
-            censored_episodes=int((~log.complete).sum()),
+            censored_episodes=int((~rows.followed.complete).sum()),
             dropped_episodes=log.dropped_episodes,
             imputed_numbers=gaps,
             times=TimeSums.of(rows),
+            observation=ObservationSums.of(rows),
             empty_sites=frozenset() if log.transitions else frozenset([rows.site]),
             levels=levels,
             writing=WritingSums.of(rows),
@@ -229,5 +273,5 @@ class Describe(SumOverRows[Description]):
             products={str(index): NumberSums.of(product) for index, product in enumerate(products)},
             actions={} if in_study else written_actions(log),
             checksum=int(checksum, 16),
-            extents=ExtentSums.of(log) if in_study else None,
+            extents=ExtentSums.of(rows.followed) if in_study else None,
         )

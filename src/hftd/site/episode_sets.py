@@ -8,7 +8,7 @@ import numpy as np
 
 from hftd.protocol.fields import Count
 from hftd.protocol.parts import Part, Scattered
-from hftd.site.mean_return import StepSums
+from hftd.site.mean_return import Endings, StepSums
 from hftd.site.rows import Rows
 from hftd.site.setup import PerOwnFeature
 from hftd.types import Ints
@@ -45,16 +45,20 @@ def pooled_sets(rows: Rows) -> dict[str, Ints]:
 
 def start_features(rows: Rows, members: Ints) -> Scattered:
     """Return Σ φ over these episodes' first rows."""
-    return Scattered.of(np.asarray(rows.phi[rows.log.starts[members]].sum(axis=0)))
+    return Scattered.of(np.asarray(rows.start_phi[members].sum(axis=0)))
 
 
 @dataclass(frozen=True)
 class SetSums(Part):
-    """A set's episodes, Σ φ over their first rows, and the sums behind their mean return."""
+    """A set's episodes, Σ φ over their first rows, and the sums behind their mean return.
+
+    For a curve, it has their `endings` too.
+    """
 
     episodes: Count
     start_features: PerOwnFeature
     by_step: StepSums
+    endings: Endings | None = None
 
     @property
     def mean_start(self) -> Scattered:

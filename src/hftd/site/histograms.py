@@ -43,7 +43,7 @@ class Histogram(SumOverRows[dict[str, PerEdge]]):
 def _values(rows: Rows, column: str) -> Floats:
     log = rows.recorded
     if column == END_TIMES:
-        return end_times(log)
+        return end_times(rows.followed)
     values = log.columns[column]
     assert isinstance(values, np.ndarray)
     return values[state_changes(log)]

@@ -170,7 +170,8 @@ class SiteInfluences(Query[dict[str, SiteEstimates]]):
 
 
 def _about_site(rows: Rows, request: InfluenceRequest) -> SiteEstimates:
-    episodes = _Episodes(rows, request, by_step=not rows.log.complete.all(), stays_here=True)
+    is_plain_mean = rows.followed.complete.all() and rows.options.origin is None
+    episodes = _Episodes(rows, request, by_step=not is_plain_mean, stays_here=True)
     members = np.arange(rows.log.episodes)
     mean_start = start_features(rows, members) / max(1, len(members))
     thetas = {model.policy: model.theta for model in request.models}
@@ -217,7 +218,7 @@ class _Episodes:
         for statistic in request.statistics:
             scores = self.scores.by_policy[statistic.policy]
             if statistic.kind == START_VALUE:
-                self.start_values[str(statistic)] = scores.values[rows.log.starts]
+                self.start_values[str(statistic)] = rows.start_phi @ scores.model.theta
             else:
                 self.steps[str(statistic)] = returns_of(
                     statistic.kind, rows, scores.model, by_step, stays_here

@@ -12,18 +12,21 @@ from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
+from scipy import sparse
 
+from hftd import limits
 from hftd.logs.periods import SAME_TIME
 from hftd.protocol.fields import Shape
-from hftd.protocol.parts import Ragged
+from hftd.protocol.parts import Ragged, sum_of
 from hftd.site.rows import Rows
-from hftd.td.traces import discounted_sums
 from hftd.types import Floats, Ints
 
-MOST_STEPS = 10_000
 NEGLIGIBLE_DISCOUNT = 1e-12
 # Of the discounted weight, no more than this may lie beyond the last step with data.
 LARGEST_SHARE_UNSEEN = 0.01
+
+# The row of the rewards in `StepSums`.
+REWARDS = 2
 
 # By step, how the mean return changes with each of the first three sums of `StepSums`.
 StepDerivatives = Annotated[Floats, Shape(3, None)]
@@ -40,9 +43,14 @@ class StepSums(Ragged):
         return int(self.table.shape[1])
 
     @property
+    def unbroken_steps(self) -> int:
+        """The steps before the first at which nobody is at risk. Episodes may enter after that."""
+        return int(np.argmin(np.append(self.table[0] > 0, False)))
+
+    @property
     def share_unseen(self) -> float:
         """The share of the discounted weight that lies beyond the last step with data."""
-        if not self.steps:
+        if not self.steps or self.unbroken_steps < self.steps:
             return 1.0
         _, hazard, _, discount = self._means()
         return float(np.prod(1 - hazard) * discount[-1])
@@ -51,21 +59,52 @@ class StepSums(Ragged):
     def mean_return(self) -> float | None:
         if self.share_unseen > LARGEST_SHARE_UNSEEN:
             return None
+        return float(self.cumulative_means()[-1])
+
+    def cumulative_means(self) -> Floats:
+        """Return the mean return up to the end of each step."""
         _, hazard, reward, _ = self._means()
-        return float(reward[0] + np.cumprod(1 - hazard)[:-1] @ reward[1:])
+        return np.cumsum(_reaching(hazard) * reward)
+
+    def of_counts(self, counts: Floats) -> "StepSums":
+        """Return the sums in which the reward is 1 for each of these events, by step."""
+        table = self.table.copy()
+        table[REWARDS] = counts[: self.steps]
+        return StepSums(table)
 
     def derivatives(self) -> Floats:
         """An episode's influence on the mean return is these times its own sums."""
-        observed, hazard, reward, _ = self._means()
-        reaching = np.cumprod(np.append(1.0, 1 - hazard))[:-1]
-        afterwards = np.append(discounted_sums(reward, 1 - hazard), 0.0)[1:]
-        changes = np.stack([afterwards * hazard - reward, -afterwards, np.ones(self.steps)])
-        return np.asarray(changes * reaching / observed)
+        return self.derivatives_up_to(np.array([self.steps - 1]))[..., 0]
+
+    def derivatives_up_to(self, last_steps: Ints) -> Floats:
+        """Return them for the mean return up to each of these steps, along a further axis."""
+        observed, hazard, reward, _ = (row[:, None] for row in self._means())
+        reaching = _reaching(hazard[:, 0])[:, None]
+        counts = np.arange(self.steps)[:, None] <= last_steps
+        parts = reaching * reward * counts
+        later = np.zeros(parts.shape)
+        later[:-1] = np.cumsum(parts[:0:-1], axis=0)[::-1]
+        # What is lost with each episode that terminates at a step.
+        at_stake = np.divide(later, 1 - hazard, out=np.zeros(parts.shape), where=hazard < 1)
+        changes = np.stack([at_stake * hazard - parts, -at_stake, reaching * counts])
+        return np.asarray(changes / observed)
 
     def _means(self) -> tuple[Floats, Floats, Floats, Floats]:
         observed = np.where(self.table[0] > 0, self.table[0], 1.0)
         hazard, reward, discount = self.table[1:] / observed
         return observed, np.clip(hazard, 0, 1), reward, discount
+
+
+def _reaching(hazard: Floats) -> Floats:
+    """Return the share of the episodes that reach each step."""
+    return np.cumprod(np.append(1.0, 1 - hazard))[:-1]
+
+
+@dataclass(frozen=True)
+class Endings(Ragged):
+    """How many episodes end at each step, with a row for each cause."""
+
+    table: Annotated[Floats, Shape(None, None)]
 
 
 class Returns(ABC):
@@ -81,7 +120,14 @@ class Returns(ABC):
 
     @abstractmethod
     def influences(self, members: Ints, derivatives: Floats) -> Floats:
-        """How each of these episodes moves a mean return to which their `sums` were added."""
+        """How each of these episodes moves a mean return to which their `sums` were added.
+
+        Derivatives with a further axis give a column for each of several mean returns.
+        """
+
+    def first_steps(self) -> Ints:
+        """Return the first step in which each episode counts."""
+        return np.zeros(len(self.last_steps()), np.int64)
 
 
 class EpisodeSteps(Returns):
@@ -144,7 +190,7 @@ class EpisodeSteps(Returns):
         return longer
 
     def sums(self, members: Ints) -> StepSums:
-        entries, _ = members_entries(members, self._firsts, self._lengths)
+        entries = members_entries(members, self._firsts, self._lengths)
         step = self._step[entries]
         table = np.array([np.bincount(step, amount[entries], 1) for amount in self._amounts], float)
         observed = np.bincount(step, self._present[entries], 1).astype(float)
@@ -157,36 +203,41 @@ class EpisodeSteps(Returns):
         return lasts
 
     def influences(self, members: Ints, derivatives: Floats) -> Floats:
-        entries, member = members_entries(members, self._firsts, self._lengths)
+        entries = members_entries(members, self._firsts, self._lengths)
         step = self._step[entries]
         observed = np.bincount(step, self._present[entries], 1).astype(float)
         weights = counted_derivatives(derivatives, observed)
-        moves = np.zeros(len(entries))
-        for amount, by_step in zip(self._amounts, weights, strict=False):
-            moves += amount[entries] * by_step[step]
-        return np.bincount(member, moves, len(members)).astype(float)
+        return sum_of(
+            by_episode(amount[entries], step, self._lengths[members], by_step)
+            for amount, by_step in zip(self._amounts, weights, strict=False)
+        )
 
 
-def members_entries(members: Ints, firsts: Ints, lengths: Ints) -> tuple[Ints, Ints]:
-    """Return where these episodes' entries are, and which of the episodes each belongs to.
-
-    The entries of an episode follow each other from its first, and it has a length.
-    """
+def members_entries(members: Ints, firsts: Ints, lengths: Ints) -> Ints:
+    """Return where these episodes' entries are. Those of each follow each other from its first."""
     lengths = lengths[members]
-    member = np.repeat(np.arange(len(members)), lengths)
     shifts = firsts[members] - (np.cumsum(lengths) - lengths)
-    return np.arange(len(member)) + shifts[member], member
+    return np.asarray(np.arange(lengths.sum()) + np.repeat(shifts, lengths))
+
+
+def by_episode(amounts: Floats, steps: Ints, lengths: Ints, by_step: Floats) -> Floats:
+    """Return each episode's sum of its entries' amounts, each times what its step has."""
+    ends = np.append(0, np.cumsum(lengths))
+    matrix = sparse.csr_array((amounts, steps, ends), (len(lengths), len(by_step)))
+    return np.asarray(matrix @ by_step, float)
 
 
 def counted_derivatives(derivatives: Floats, observed: Floats) -> Floats:
     """Return the derivatives for each step of `observed`. They are 0 where it does not count."""
     steps = min(steps_observed(observed), derivatives.shape[1])
-    return np.pad(derivatives[:, :steps], [(0, 0), (0, len(observed) - steps)])
+    counted = np.zeros((len(derivatives), len(observed), *derivatives.shape[2:]))
+    counted[:, :steps] = derivatives[:, :steps]
+    return counted
 
 
 def steps_observed(observed: Floats) -> int:
-    """Count the steps at which an episode, or a share of one, is observed."""
-    return int((observed >= SAME_TIME).sum())
+    """Count the steps up to the last at which an episode, or a share of one, is observed."""
+    return int(np.flatnonzero(observed >= SAME_TIME).max(initial=-1)) + 1
 
 
 def _amounts_by_step(rows: Rows, rewards: Floats) -> tuple[Ints, list[Floats]]:
@@ -218,6 +269,6 @@ def _amounts_by_step(rows: Rows, rewards: Floats) -> tuple[Ints, list[Floats]]:
 def _steps_that_matter(rows: Rows, step: Ints) -> int:
     if rows.options.duration:
         # Another site's episodes may take more steps for the same time.
-        return MOST_STEPS
+        return limits.STEPS_OF_A_RETURN
     matters = rows.options.gamma**rows.log.elapsed > NEGLIGIBLE_DISCOUNT
-    return min(MOST_STEPS, int(step[matters].max(initial=0)) + 1)
+    return min(limits.STEPS_OF_A_RETURN, int(step[matters].max(initial=0)) + 1)

@@ -10,6 +10,7 @@ from hftd.protocol.fields import Count, CountByFeature, NonNegative, Numbers
 from hftd.protocol.parts import Part, Tally
 from hftd.protocol.query import Content
 from hftd.site import bounds
+from hftd.site.curves import endings
 from hftd.site.episode_sets import ALL_EPISODES, SetSums, group_label, group_members, start_features
 from hftd.site.period_returns import observed_returns
 from hftd.site.problem import TDProblem
@@ -104,7 +105,7 @@ class MomentSums(Part):
         weighted_transitions: Σ pᵢnᵢ, where site i has nᵢ transitions, if it was asked for.
         groups: By column and level.
         censored_weight: The sum of the censored episodes' discounts at their ends.
-        start_products: With a horizon, Σ φφᵀ over the first rows, unless that is too large.
+        start_products: With a clock, Σ φφᵀ over the first rows, unless that is too large.
         tuning: For choosing a ridge.
     """
 
@@ -142,9 +143,11 @@ class Moments(SumOverRows[MomentSums]):
         problem = self.problem
         returns = observed_returns(rows, self.by_step)
         by_set = sums_by_set(rows, Statistic(MEAN_RETURN), returns, self.by_step)
+        last_steps = returns.last_steps() if rows.options.has_curve else None
 
         def set_sums(label: str, members: Ints) -> SetSums:
-            return SetSums(len(members), start_features(rows, members), by_set[label])
+            ended = endings(rows, last_steps, members) if last_steps is not None else None
+            return SetSums(len(members), start_features(rows, members), by_set[label], ended)
 
         groups = {
             column: {
@@ -153,8 +156,8 @@ class Moments(SumOverRows[MomentSums]):
             }
             for column in log.groups
         }
-        censored_at = log.elapsed[log.lasts[~log.complete]]
-        has_horizon = rows.options.horizon is not None
+        censored_at = log.elapsed[log.lasts[~rows.followed.complete]]
+        has_clock = rows.design.clock is not None
         tuning = replace(problem, episodes="tuning")
         return MomentSums(
             td=TDSums.of(rows, problem),
@@ -163,7 +166,7 @@ class Moments(SumOverRows[MomentSums]):
             groups=groups,
             censored_weight=float(np.sum(rows.options.gamma**censored_at)),
             proposed_bounds=bounds.proposals(rows),
-            start_products=system_of(rows, problem).start_products() if has_horizon else None,
+            start_products=system_of(rows, problem).start_products() if has_clock else None,
             training=TrainingSums.of(rows, problem) if self.with_holdout else None,
             tuning=TDSums.of(rows, tuning) if self.with_tuning else None,
         )

@@ -2,7 +2,8 @@
 
 Between two such times nobody is lost, so the product-limit estimate over these stretches is
 Kaplan and Meier's exactly. A stretch includes its end, so whoever is censored at a time is at risk
-at it. The first stretch is the instant 0.
+at it. The first stretch is the instant 0. An episode that enters late is at risk after its entry:
+as one that was there from 0, less one that is censored then.
 """
 
 import numpy as np
@@ -13,6 +14,7 @@ from hftd.site.mean_return import (
     EpisodeSteps,
     Returns,
     StepSums,
+    by_episode,
     counted_derivatives,
     members_entries,
     steps_observed,
@@ -29,20 +31,22 @@ def observed_returns(rows: Rows, by_step: bool, stays_here: bool = False) -> Ret
     """Return what happened in these rows. Sums that stay here are cut at the site's own times."""
     if not (by_step and rows.setup.grid):
         return EpisodeSteps(rows, by_step)
-    cuts = censoring_times(rows.recorded, fewest=1) if stays_here else rows.setup.cuts
-    return EpisodePeriods(rows.recorded, rows.options.gamma, _edges(rows.setup.grid, cuts))
+    cuts = censoring_times(rows.followed, fewest=1) if stays_here else rows.setup.cuts
+    return EpisodePeriods(rows.followed, rows.options.gamma, stretch_ends(rows.setup.grid, cuts))
 
 
 def censoring_times(log: SiteLog, fewest: int) -> Floats:
-    """Return the times at which the `fewest` episodes or more are censored, in order."""
-    times = end_times(log)[~log.complete]
+    """Return the times at which the `fewest` episodes or more are censored or enter, in order."""
+    entries = log.elapsed[log.starts]
+    times = np.append(end_times(log)[~log.complete], entries[entries > 0])
     # Sums of durations differ in their last digits.
     scales = 10.0 ** (SIGNIFICANT_DIGITS - np.ceil(np.log10(np.where(times > 0, times, 1.0))))
     times, counts = np.unique(np.round(times * scales) / scales, return_counts=True)
     return times[counts >= fewest]
 
 
-def _edges(grid: Grid, cuts: Floats) -> Floats:
+def stretch_ends(grid: Grid, cuts: Floats) -> Floats:
+    """Return the time at which each stretch ends."""
     return np.unique(np.clip(np.append(grid.width * LADDER, cuts), 0, grid.horizon))
 
 
@@ -61,51 +65,82 @@ class EpisodePeriods(Returns):
 
         self._beginnings = np.append(0.0, edges[:-1])
         self._last = self._stretches[1][log.lasts]
-        seen = self._times[1][log.lasts] - self._beginnings[self._last]
-        widths = (edges - self._beginnings)[self._last]
-        share = np.divide(seen, widths, out=np.ones(len(seen)), where=seen < widths * (1 - 1e-6))
+        share = self._share_before(self._times[1][log.lasts], self._last)
         # How an episode that terminates would have spent the rest of the stretch is known too.
         self._share_of_last = np.where(log.complete, 1.0, share)
+        entries = self._times[0][log.starts]
+        self._is_late = entries > 0
+        self._entry = self._stretches[0][log.starts]
+        self._share_before_entry = self._is_late * self._share_before(entries, self._entry)
 
     def sums(self, members: Ints) -> StepSums:
         observed = self._observed(members)
         size = len(observed)
         terminating = np.bincount(self._last[members], self._log.complete[members], size)
-        rows, _ = members_entries(members, self._log.starts, self._lengths)
+        rows = members_entries(members, self._log.starts, self._lengths)
         rewards = np.bincount(self._stretches[1][rows], self._lumps[rows], size).astype(float)
         if self._log.rate is not None:
             rewards += self._accrued_by_stretch(rows, self._log.rate[rows], size)
         table = np.array([observed, terminating, rewards, observed * self._weight_after(size)])
+        table[:, observed == 0] = 0.0
         return StepSums(table[:, : steps_observed(observed)])
 
     def last_steps(self) -> Ints:
         return self._last
 
+    def first_steps(self) -> Ints:
+        return np.asarray(self._entry + (self._share_before_entry == 1))
+
     def influences(self, members: Ints, derivatives: Floats) -> Floats:
         observed = self._observed(members)
-        by_observed, by_end, by_reward = counted_derivatives(derivatives, observed)
-        last = self._last[members]
-        influences = _before(by_observed)[last] + self._share_of_last[members] * by_observed[last]
-        influences += self._log.complete[members] * by_end[last]
+        columns = derivatives if derivatives.ndim > 2 else derivatives[..., None]
+        by_observed, by_end, by_reward = counted_derivatives(columns, observed)
+        earlier = _before(by_observed)
 
-        rows, member = members_entries(members, self._log.starts, self._lengths)
-        moves = self._lumps[rows] * by_reward[self._stretches[1][rows]]
+        def of_presence(stretch: Ints, share: Floats) -> Floats:
+            stretch = stretch[members]
+            return np.asarray(earlier[stretch] + share[members, None] * by_observed[stretch])
+
+        influences = of_presence(self._last, self._share_of_last)
+        if self._is_late.any():
+            influences -= of_presence(self._entry, self._share_before_entry)
+        influences += self._log.complete[members, None] * by_end[self._last[members]]
+        if by_reward.any():
+            influences += self._of_rewards(members, by_reward)
+        return influences.reshape(len(members), *derivatives.shape[2:])
+
+    def _of_rewards(self, members: Ints, by_reward: Floats) -> Floats:
+        rows = members_entries(members, self._log.starts, self._lengths)
+        lengths = self._lengths[members]
+        moves = by_episode(self._lumps[rows], self._stretches[1][rows], lengths, by_reward)
         if self._log.rate is not None:
-            earlier = _before(by_reward * self._discounted_widths(len(observed)))
+            earlier = _before(by_reward * self._discounted_widths(len(by_reward))[:, None])
             for sign, (stretch, part) in zip((-1, 1), self._discounted_ends(rows), strict=True):
-                moves += (
-                    sign * self._log.rate[rows] * (earlier[stretch] + part * by_reward[stretch])
-                )
-        return np.asarray(influences + np.bincount(member, moves, len(members)))
+                rates = sign * self._log.rate[rows]
+                moves += by_episode(rates, stretch, lengths, earlier)
+                moves += by_episode(rates * part, stretch, lengths, by_reward)
+        return moves
 
     def _stretch_until(self, time: Floats) -> Ints:
         return np.searchsorted(self._edges, time * (1 - SAME_TIME))
 
+    def _share_before(self, time: Floats, stretch: Ints) -> Floats:
+        """Return the share of each time's stretch that has passed by then."""
+        seen = time - self._beginnings[stretch]
+        widths = (self._edges - self._beginnings)[stretch]
+        is_within = seen < widths * (1 - 1e-6)
+        return np.asarray(np.divide(seen, widths, out=np.ones(len(seen)), where=is_within))
+
     def _observed(self, members: Ints) -> Floats:
-        last = self._last[members]
-        return _after(np.bincount(last, minlength=1)) + np.bincount(
-            last, self._share_of_last[members], 1
-        )
+        size = int(self._last[members].max(initial=0)) + 1
+
+        def present_until(stretch: Ints, share: Floats) -> Floats:
+            leaving = np.bincount(stretch[members], minlength=size)
+            return _after(leaving) + np.bincount(stretch[members], share[members], size)
+
+        observed = present_until(self._last, self._share_of_last)
+        observed -= present_until(self._entry, self._share_before_entry)
+        return np.where(observed < SAME_TIME, 0.0, observed)
 
     def _accrued_by_stretch(self, rows: Ints, rates: Floats, size: int) -> Floats:
         """What accrues in a period is what would from 0 to its stop, less that to its start."""
@@ -137,7 +172,9 @@ class EpisodePeriods(Returns):
 
 def _before(values: Floats) -> Floats:
     """Return the sum of the values before each."""
-    return np.append(0.0, np.cumsum(values[:-1]))
+    before = np.zeros(values.shape)
+    before[1:] = np.cumsum(values[:-1], axis=0)
+    return before
 
 
 def _after(values: Floats | Ints) -> Floats:

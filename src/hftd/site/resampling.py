@@ -99,12 +99,12 @@ class Values(SumOverRows[ValueSums]):
         values = rows.phi @ self.theta
         weights = rows.by_row(rows.weight * rows.transitions.weight)
         centred = np.square(values - self.theta[0] * rows.design.has_intercept)
-        has_horizon = rows.options.horizon is not None
+        centred_squares = weights @ centred
+        if rows.options.horizon:
+            centred_squares = np.square(rows.start_phi @ self.theta - self.theta[0]).sum()
         return ValueSums(
             value_squares=float(weights @ np.square(values)),
-            centred_squares=float(
-                centred[rows.log.starts].sum() if has_horizon else weights @ centred
-            ),
+            centred_squares=float(centred_squares),
             contributions=_contributions(rows, self.theta),
         )
 

@@ -8,8 +8,9 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from hftd.design.design import Design
-from hftd.logs.periods import as_steps
+from hftd.logs.periods import Grid, as_steps, within_horizon
 from hftd.logs.site_log import SiteLog
+from hftd.logs.timelines import Timelines
 from hftd.options.fit import FitOptions
 from hftd.protocol.query import Refusal
 from hftd.site.policies.ratios import SMALLEST_WEIGHT, Ratios
@@ -69,8 +70,8 @@ class Rows:
         """Answer under this setup from now on. It has the same options as the one before."""
         earlier = vars(self).get("setup", Setup(setup.options))
         is_coarser = setup.coarsening is not earlier.coarsening
-        if is_coarser or (setup.grid, setup.level_names) != (earlier.grid, earlier.level_names):
-            self._forget("recorded", "log", "transitions")
+        if is_coarser or _makes_steps(setup) != _makes_steps(earlier):
+            self._forget("recorded", "followed", "log", "transitions")
         is_other = setup.block is not earlier.block or _terms_differ(setup.design, earlier.design)
         if is_coarser or is_other:
             self._for_this_design.clear()
@@ -83,7 +84,7 @@ class Rows:
     def end_exchange(self) -> None:
         """Free what is as large as the log, since only one site needs it at a time."""
         self._for_this_exchange.clear()
-        self._forget("phi", "returns")
+        self._forget("phi", "start_phi", "returns")
         if self.setup.block is None:
             self._forget("features")
 
@@ -131,6 +132,14 @@ class Rows:
         return earlier.recorded.without(left_out)
 
     @cached_property
+    def followed(self) -> SiteLog:
+        """The same up to the horizon. Only a history has rows after that."""
+        options = self.options
+        if options.horizon and options.history:
+            return within_horizon(self.recorded, options.horizon)
+        return self.recorded
+
+    @cached_property
     def log(self) -> SiteLog:
         """The log with one row for each step, and with the levels' agreed names."""
         setup = self.setup
@@ -141,7 +150,12 @@ class Rows:
                 log = with_named_actions(log, {*setup.actions.names, *setup.actions.spelled})
         if log.periods and setup.grid is None:
             return log  # A study counts its levels before it cuts time.
-        return as_steps(log, self.options.gamma, setup.grid)
+        if not (setup.grid and setup.design and setup.design.history):
+            return as_steps(log, self.options.gamma, setup.grid)
+        steps = as_steps(log, self.options.gamma, Grid(setup.grid.width))
+        past = Timelines(log).past(steps.episode, steps.elapsed)
+        made = setup.design.history.columns(past, is_at_start=steps.step == 0)
+        return replace(steps, columns=steps.columns | made)
 
     @cached_property
     def cells(self) -> SiteCells:
@@ -181,13 +195,22 @@ class Rows:
     @cached_property
     def features(self) -> Features:
         """The features of each row."""
+        return self._encoded(self.log.time if self.design.clock else None)
+
+    def _encoded(self, time: Floats | None) -> Features:
         encode = self.design.encode if self.setup.block is None else self.design.encode_sparse
-        return encode(self.cells.columns, self.log.rows, self.log.time)
+        return encode(self.cells.columns, self.log.rows, time)
 
     @cached_property
     def phi(self) -> Any:
         """The features as a dense or sparse matrix."""
         return self.features.matrix()
+
+    @cached_property
+    def start_phi(self) -> Any:
+        """Those of each episode's first row. One that enters late counts as there at time 0."""
+        phi = self.phi if self.options.origin is None else self._encoded(None).matrix()
+        return phi[self.log.starts]
 
     @property
     def weight(self) -> float:
@@ -283,6 +306,11 @@ class Rows:
     def _forget(self, *cached: str) -> None:
         for name in cached:
             vars(self).pop(name, None)
+
+
+def _makes_steps(setup: Setup) -> tuple[object, ...]:
+    """Return what the log of steps depends on, apart from a study's coarsening."""
+    return setup.grid, setup.level_names, setup.design and setup.design.history
 
 
 def _terms_differ(one: Design | None, other: Design | None) -> bool:

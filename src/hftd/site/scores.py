@@ -19,6 +19,7 @@ from hftd.site.policies.ratios import FOLDS
 from hftd.site.problem import TDProblem
 from hftd.site.rows import Rows
 from hftd.site.setup import PerFeature, model_key
+from hftd.site.windows import WindowReturns
 from hftd.td.features import from_basis, to_array
 from hftd.td.traces import traced_errors
 from hftd.td.transitions import Transitions
@@ -95,7 +96,8 @@ class ModelScores:
         """The logged policy's serve a whole exchange. The candidates' are too many to keep."""
         if model.policy is not None:
             return cls(rows, model)
-        return rows.once((cls, model.theta.tobytes()), lambda: cls(rows, model))
+        kind = WindowScores if rows.design.windows else cls
+        return rows.once((cls, model.theta.tobytes()), lambda: kind(rows, model))
 
     @cached_property
     def by_cluster(self) -> Any:
@@ -124,6 +126,26 @@ class ModelScores:
         if (subset := self.model.problem.episodes) != "all":
             errors *= self.rows.episodes_in(subset)[self.rows.log.episode[transitions.state]]
         return errors if self._ratios is None else errors * self._ratios[transitions.state]
+
+
+class WindowScores(ModelScores):
+    """The scores under a model with windows, in which a transition has an error for each."""
+
+    def __init__(self, rows: Rows, model: ValueModel) -> None:
+        super().__init__(rows, model)
+        self._returns = WindowReturns.of(rows)
+        errors = self._returns.completed(model.theta) - self._returns.values(model.theta)
+        self.errors = rows.weight * rows.transitions.weight[:, None] * errors
+
+    @cached_property
+    def by_cluster(self) -> Any:
+        cluster = self.rows.log.cluster[self.rows.transitions.state]
+        clusters = cluster_count(self.rows)
+        blocks = [self._returns.by_cluster(errors, cluster, clusters) for errors in self.errors.T]
+        return sparse.hstack(blocks, "csr") if sparse.issparse(blocks[0]) else np.hstack(blocks)
+
+    def by_transition(self, sensitivity: Floats) -> Floats:
+        return np.asarray((self.errors * self._returns.values(sensitivity)).sum(axis=1))
 
 
 class JointScores:

@@ -1,7 +1,7 @@
 """The sums behind mean returns as they leave a site, and the counts that a study takes first."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from hftd.protocol.fields import Count, Shape
 from hftd.protocol.parts import Ragged
 from hftd.protocol.query import Content, Refusal
 from hftd.site.episode_sets import ALL_EPISODES, pooled_sets
-from hftd.site.mean_return import EpisodeSteps, Returns, StepSums
+from hftd.site.mean_return import REWARDS, EpisodeSteps, Returns, StepSums
 from hftd.site.period_returns import observed_returns
 from hftd.site.rows import Rows
 from hftd.site.scores import ValueModel
@@ -17,7 +17,8 @@ from hftd.site.setup import Setup
 from hftd.site.site import SumOverRows
 from hftd.site.small_cells.guard import NOT_COUNTED
 from hftd.site.small_cells.row_families import pays
-from hftd.site.small_cells.steps import PRESENT, merged_rewards
+from hftd.site.small_cells.rules import CellRule
+from hftd.site.small_cells.steps import PRESENT, merged_rewards, stretches
 from hftd.site.statistics import (
     DOUBLY_ROBUST,
     IMPORTANCE_SAMPLING,
@@ -27,9 +28,8 @@ from hftd.site.statistics import (
 )
 from hftd.types import Floats, Ints
 
-REWARDS = 2
 NO_STEPS = StepSums(np.zeros((4, 0)))
-StepCounts = Annotated[Floats, Shape(4, None)]
+StepCounts = Annotated[Floats, Shape(None, None)]
 
 
 def counted_as(statistic: Statistic, setup: Setup, by_step: bool) -> Statistic | None:
@@ -86,28 +86,53 @@ class Outcomes(SumOverRows[dict[str, dict[str, StepSums]]]):
         return None if is_complete else "it lacks the sums of a statistic"
 
 
+class Merging(NamedTuple):
+    """The counts by step that tell how a study merges rewards, by set.
+
+    Attributes:
+        totals: Those of all sites.
+        present: Those that decide, from the row `PRESENT` on. Other sets show no rewards.
+    """
+
+    totals: dict[str, Floats]
+    present: dict[str, Floats]
+
+    def merged_up_to(self, steps: Ints, rule: CellRule) -> Ints:
+        """Return the last step that each of these is merged with."""
+        stretch = stretches(np.vstack(list(self.present.values())), rule)
+        return np.searchsorted(stretch, stretch[np.minimum(steps, len(stretch) - 1)], "right") - 1
+
+
+def merging_of(rows: Rows, statistic: Statistic, by_step: bool) -> Merging | None:
+    """Return how this site merges the statistic's rewards by step, if it does."""
+    counted = counted_as(statistic, rows.setup, by_step)
+    if counted is None or rows.rule.min_cell == 1:
+        return None
+    if (totals := rows.setup.agreed_coarsening.steps.get(str(counted))) is None:
+        raise Refusal(NOT_COUNTED)
+    deciding = totals
+    if not rows.rule.masked:
+        deciding = _counts(rows, counted, by_step, totals[ALL_EPISODES].shape[1])
+    is_few = {
+        label: bool(rows.rule.is_few(counts[[PRESENT, -1], 0]).any())
+        for label, counts in deciding.items()
+    }
+    return Merging(totals, {label: deciding[label][PRESENT:] for label in _shown_sets(is_few)})
+
+
 def sums_by_set(
     rows: Rows, statistic: Statistic, returns: Returns, by_step: bool
 ) -> dict[str, StepSums]:
     """Return the sums of each set that spans the sites, by its label, as they may leave."""
     sets = pooled_sets(rows)
     sums = {label: returns.sums(members) for label, members in sets.items()}
-    counted = counted_as(statistic, rows.setup, by_step)
-    if counted is None or rows.rule.min_cell == 1:
+    if (merging := merging_of(rows, statistic, by_step)) is None:
         return sums
-    if (totals := rows.setup.agreed_coarsening.steps.get(str(counted))) is None:
-        raise Refusal(NOT_COUNTED)
+    totals, present = merging
     steps = totals[ALL_EPISODES].shape[1]
-    deciding = totals
-    if not rows.rule.masked:
-        deciding = _counts(rows, counted, by_step, steps)
-    present = {label: counts[PRESENT:] for label, counts in deciding.items()}
-    shown = _shown_sets(
-        {label: bool(rows.rule.is_few(each[:, 0]).any()) for label, each in present.items()}
-    )
     # A doubly robust estimate begins with a guess for every episode.
     first = int(statistic.kind == DOUBLY_ROBUST)
-    tables = {label: np.array(sums[label].padded(first + steps)) for label in shown}
+    tables = {label: np.array(sums[label].padded(first + steps)) for label in present}
     rewards = {label: table[REWARDS, first : first + steps] for label, table in tables.items()}
     for label, merged in merged_rewards(rewards, totals, present, rows.rule).items():
         tables[label][REWARDS, first : first + steps] = merged
@@ -138,14 +163,16 @@ def _counts(rows: Rows, statistic: Statistic, by_step: bool, steps: int) -> dict
     if rows.setup.agreed_coarsening.pays_at_end and statistic.policy is not None:
         is_paying &= rows.ratios.products(statistic.policy, rows.log)[rows.log.lasts] > 0
 
-    def present(members: Ints) -> Ints:
-        leaving = np.bincount(lasts[members] + 1, minlength=steps + 1)[1:]
+    def up_to(last_steps: Ints) -> Ints:
+        leaving = np.bincount(last_steps + 1, minlength=steps + 1)[1:]
         return np.cumsum(leaving[::-1])[::-1]
 
     counts = {}
     for label, members in pooled_sets(rows).items():
         weighted = returns.sums(members).padded(steps)[:REWARDS, :steps]
-        counts[label] = np.vstack(
-            [weighted, present(members), present(members[is_paying[members]])]
-        )
+        present = [up_to(lasts[members])]
+        if rows.options.origin is not None:
+            to_enter = up_to(np.minimum(returns.first_steps()[members], steps) - 1)
+            present += [to_enter, present[0] - to_enter]
+        counts[label] = np.vstack([weighted, *present, up_to(lasts[members[is_paying[members]]])])
     return counts

@@ -85,4 +85,5 @@ def may_train_in_rounds(options: FitOptions, has_time_budget: bool) -> bool:
     is_auto = options.method == catalogue.AUTO
     wants_rounds = not is_auto or has_time_budget or options.shapes_local_steps
     # The difference between two policies needs both models as exact as they can be.
-    return wants_rounds and options.method not in SOLVERS and not options.policies
+    is_exact = options.policies or options.has_windows
+    return wants_rounds and options.method not in SOLVERS and not is_exact

@@ -28,12 +28,12 @@ from hftd.storage.files import (
     require_unused,
     write_atomically,
 )
-from hftd.storage.migrations import from_format_1
+from hftd.storage.migrations import migrated
 from hftd.text.nesting import check_json
 from hftd.types import Json
 from hftd.version import __version__
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "manifest.json"
 RESULT = "result.json"
 CHECKPOINTS = "checkpoints"
@@ -102,7 +102,7 @@ class Folder:
         """Return the fields of the stored result, in the current format."""
         fields = self.read_json(RESULT)
         try:
-            return fields if self.format == FORMAT else from_format_1(self.kind, fields)
+            return migrated(self.kind, fields, self.format)
         except (KeyError, TypeError) as error:
             # The file has its checksum, so the manifest names another kind of work.
             raise damaged(self.path / MANIFEST) from error

@@ -11,7 +11,24 @@ from hftd.types import Json
 ALWAYS_STORED = {"version", "intercept", "standardize", "weights", "seed", "missing", "step_size"}
 
 
-def from_format_1(kind: str, fields: Json) -> Json:
+def migrated(kind: str, fields: Json, version: int) -> Json:
+    """Return the fields of a `result.json` of any format as those of the current one."""
+    for step in (_from_format_1, _from_format_2)[version - 1 :]:
+        fields = step(kind, fields)
+    return fields
+
+
+def _from_format_2(kind: str, fields: Json) -> Json:
+    if kind != "fit":
+        return fields
+    over_time: Json = {"curve": None, "causes": []}
+    groups = [over_time | group for group in fields["groups"]]
+    return (
+        over_time | {"time_unit": fields["options"].get("time_unit")} | fields | {"groups": groups}
+    )
+
+
+def _from_format_1(kind: str, fields: Json) -> Json:
     """Return the fields of a `result.json` of format 1 as those of format 2."""
     migrations: dict[str, Callable[[Json], Json]] = {
         "fit": _fit,

@@ -24,6 +24,8 @@ def require_previewed(folder: Path, setup: Setup) -> None:
     path = folder / PREVIEWED_FILE
     previewed = read_toml(path) if path.exists() else {}
     asked = setup.options.as_json()
+    # An option that came after the preview is as it was, as long as it has its default.
+    asked = {key: asked[key] for key in asked if key in previewed or key in setup.options.changes()}
     if differing := [key for key in previewed | asked if previewed.get(key) != asked.get(key)]:
         raise Refusal(
             NOT_PREVIEWED,
@@ -36,13 +38,17 @@ def require_previewed(folder: Path, setup: Setup) -> None:
 def _follows(design: Design, options: FitOptions) -> bool:
     planned = [{column} for column in options.feature_columns]
     planned += [set(), *map(set, options.interactions)]
+    if options.history and design.history:
+        planned += [{column} for column in design.history.names]
     terms = [{*term.numbers, *(group.column for group in term.groups)} for term in design.terms]
     groups = [group for term in design.terms for group in term.groups]
     return (
         all(columns in planned for columns in terms)
         and all(_has_planned_bins(group, options) for group in groups)
         and all(_shape(tiles) in map(_shape, options.tiles) for tiles in design.tiles)
-        and (design.clock is None or design.clock.horizon == options.horizon)
+        and (design.timing is None or design.timing.horizon == options.horizon)
+        and (design.history is not None) == options.history
+        and (design.windows is not None) == options.has_windows
     )
 
 

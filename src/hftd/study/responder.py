@@ -115,7 +115,7 @@ class Responder:
 
     def _tell_reading(self, options: FitOptions, account: Account) -> None:
         warnings = [f"Warning: {text}" for text in account.warning_texts]
-        sentences = account.sentences(options.order or options.stop)
+        sentences = account.sentences(options.ordering_column)
         self.state.post_notice("\n".join([*sentences, *account.skipped, *warnings]))
 
     def _log_key(self, options: FitOptions, secure: bool) -> str:
@@ -146,6 +146,7 @@ def query_kind(name: str) -> type[Query[Any]]:
         from hftd.site import (  # noqa: F401
             calibration,
             cell_counts,
+            curves,
             description,
             histograms,
             influences,

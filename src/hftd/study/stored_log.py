@@ -3,7 +3,7 @@
 from typing import Any
 
 from hftd.logs.columns import Labels
-from hftd.logs.site_log import SiteLog, Writing
+from hftd.logs.site_log import LeftOut, SiteLog, Writing
 from hftd.protocol.messages import Message, from_message, to_message
 
 _TABLES = ("columns", "groups", "decisions")
@@ -13,6 +13,7 @@ def log_message(log: SiteLog) -> Message:
     fields = {name: getattr(log, name) for name in SiteLog.__dataclass_fields__}
     for table in _TABLES:
         fields[table] = {name: _plain(values) for name, values in fields[table].items()}
+    fields["left_out"] = vars(log.left_out)
     return fields | {"clusters": _plain(log.clusters), "writing": _written(log.writing)}
 
 
@@ -20,6 +21,7 @@ def log_from(message: Message) -> SiteLog:
     fields = dict(message)
     for table in _TABLES:
         fields[table] = {name: _typed(values) for name, values in fields[table].items()}
+    fields["left_out"] = LeftOut(**fields["left_out"])
     writing = from_message(fields["writing"], Writing, {})
     return SiteLog(**fields | {"clusters": _typed(fields["clusters"]), "writing": writing})
 

@@ -147,10 +147,11 @@ def with_account(result: Kind, account: Account) -> Kind:
     """Return the result with how its files were read, which a study's coordinator cannot know."""
     assert result.reading is not None
     options = options_of(result)
-    files = account.sentences(options.order or options.stop)
+    files = account.sentences(options.ordering_column)
     others = [text for text in result.warnings if not text.startswith(AT_A_SITE)]
+    skipped = list(dict.fromkeys([*account.skipped, *result.reading.skipped]))
     changes = {
         "warnings": account.warning_texts + others,
-        "reading": Reading(files=files, columns=result.reading.columns, skipped=account.skipped),
+        "reading": Reading(files=files, columns=result.reading.columns, skipped=skipped),
     }
     return result.model_copy(update=changes)

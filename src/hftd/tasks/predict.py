@@ -9,7 +9,7 @@ from hftd.results.evaluation.models import stored_candidates
 from hftd.results.evaluation.result import Evaluation
 from hftd.results.fit.result import FitResult
 from hftd.results.model import Model
-from hftd.results.prediction.predicting import RowOptions, Unseen, predicted
+from hftd.results.prediction.predicting import RowOptions, Unseen, Until, predicted
 from hftd.results.prediction.result import Prediction
 from hftd.storage.folders import Folder
 from hftd.types import PathLike
@@ -21,11 +21,15 @@ def predict(
     *,
     unseen: Unseen = "error",
     time: str | None = None,
+    until: Until = None,
+    horizon: float | None = None,
     at_start: bool = False,
     raw: bool = False,
     personalized: bool = False,
     site: str | None = None,
     decimal: str | None = None,
+    date_format: str | None = None,
+    time_zone: str | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
     missing_values: Sequence[str] | None = None,
@@ -35,16 +39,20 @@ def predict(
     short_rows: str | None = None,
     totals: str | None = None,
 ) -> Prediction:
-    """Give each row of a table its value under a fitted model.
+    """Give each row of a table, or each episode of an event table, its value under a model.
 
     Args:
         model: The result of a fit or an evaluation, or its folder.
-        data: A path, or a Polars or pandas frame. It needs the feature columns only.
+        data: A path, or a Polars or pandas frame. It needs the feature columns only. For a model
+            with a history, it is an event table like the fit's.
         unseen: What a row gets that has a level which the fit never saw: an "error", an "empty"
             value, or the "average" over the known levels, weighted by how common they were.
             Under a ridge such a level has no effect, unless this is "empty".
         time: With a horizon, the column with the time since the episode's start. Without it, the
             fit's `start` or `order` column if that held such a time.
+        until: For a model with a history, the date as of which each episode is valued, or a column
+            with it. Later events are left out.
+        horizon: The time after that date whose rewards count. It is the fit's, or may be shorter.
         at_start: Whether each row is its episode's first. With a horizon, a model of episodes with
             several rows needs this or a time.
         raw: Whether to give the linear values, also where they are impossible or rest on no data.
@@ -53,6 +61,8 @@ def predict(
             `personalize` or a `holdout`.
         site: The site whose personalised model all rows get.
         decimal: The decimal mark, "." or ",", if neither the file nor the fit's files tell.
+        date_format: How an event table's dates are written, if not as in the fit.
+        time_zone: The zone of its times that name none, likewise.
         sheet: The Excel sheet, if several fit.
         encoding: The encoding of a text file that is not UTF-8, UTF-16 or Windows-1252.
         missing_values: The cells that mean "missing", if they are not the fit's.
@@ -81,6 +91,8 @@ def predict(
     """
     reading = {
         "decimal": decimal,
+        "date_format": date_format,
+        "time_zone": time_zone,
         "sheet": sheet,
         "encoding": encoding,
         "missing_values": missing_values,
@@ -90,7 +102,7 @@ def predict(
         "short_rows": short_rows,
         "totals": totals,
     }
-    options = RowOptions(unseen, time, personalized, site, at_start, raw)
+    options = RowOptions(unseen, time, personalized, site, at_start, raw, until, horizon)
     return predicted(*_models(model), data, options, reading)
 
 

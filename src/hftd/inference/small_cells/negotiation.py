@@ -115,7 +115,7 @@ class Negotiation:
             if setup.design is None:
                 counted = _layout(setup)
                 setup = self._with_design(parts[ALL], survey)
-                if _layout(setup) != counted or self._options.stop:
+                if _layout(setup) != counted or self._options.has_periods:
                     continue
             marking = Marking(setup, parts, setup.agreed_coarsening.marks, self._episodes)
             if revised := self._with_coarser_features(setup, parts, survey):
@@ -135,7 +135,7 @@ class Negotiation:
             queries.append(FIRST_COUNT_OF_NAMES)
         if setup.design:
             queries += count_steps(setup, self._described, [Statistic(MEAN_RETURN)])
-        elif self._coarsening.has_amounts and not (self._options.by or self._options.stop):
+        elif self._coarsening.has_amounts and not (self._options.by or self._options.has_periods):
             queries.append(FIRST_COUNT_OF_STEPS)
         self._sites.announce(setup)
         answers = self._sites.ask(*queries)
@@ -190,7 +190,7 @@ class Negotiation:
         levels = {column: in_use[feature_key(column)] for column in description.levels}
         setup = self._outline.setup(levels, self._without_design())
         assert description.extents is not None
-        by_step = description.needs_sums_by_step
+        by_step = description.needs_sums_by_step(options)
         steps = description.extents.columns(setup.grid, len(setup.cuts), by_step)
         setup = replace(
             setup,
@@ -201,7 +201,7 @@ class Negotiation:
         self._withheld.features = 0
         may_be_wide = may_need_counts(options, design)
         tunes_ridge = options.ridge == "auto" and (may_be_wide or not options.policies)
-        has_later_steps = bool(options.stop) or description.has_several_rows
+        has_later_steps = options.has_periods or description.has_several_rows
         sets_aside = tunes_ridge or (options.chooses_trace and has_later_steps and may_be_wide)
         setup = replace(setup, design=design)
         return setup.with_coarsening(

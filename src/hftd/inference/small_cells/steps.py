@@ -17,7 +17,7 @@ def count_steps(
     setup: Setup, description: Description, statistics: Sequence[Statistic]
 ) -> list[CountSteps]:
     """Return the query for the counts that these statistics need, if they need any."""
-    by_step = description.needs_sums_by_step
+    by_step = description.needs_sums_by_step(setup.options)
     counted = dict.fromkeys(counted_as(statistic, setup, by_step) for statistic in statistics)
     wanted = [statistic for statistic in counted if statistic]
     return [CountSteps(wanted, by_step, setup.extent.columns)] if wanted else []

@@ -8,6 +8,8 @@ from hftd.logs.cells.text import faulty_cell, stripped
 from hftd.logs.sheets import Sheet
 
 SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}
+# A year has 365.25 days, and a month is a twelfth of that.
+SECONDS |= {"months": 2_629_800, "years": 31_557_600}
 _UNITS = {unit[:3]: seconds for unit, seconds in SECONDS.items()}
 _COUNT = r"(?<count>-?\d+(?:\.\d+)?) ?(?<unit>sec|min|hou|day|wee)(?:ond|ute|r|k)?s?"
 _CLOCK = r"\+?(?<hours>\d+):(?<minutes>\d\d):(?<seconds>\d\d(?:\.\d+)?)"

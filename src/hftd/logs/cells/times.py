@@ -2,6 +2,8 @@
 
 import datetime
 import re
+from contextlib import suppress
+from copy import copy
 
 import polars as pl
 
@@ -54,15 +56,60 @@ def positions(sheet: Sheet, name: str) -> Positions:
     return Positions(values, "numbers", "numbers", rivals=_as_dates(sheet, values, False))
 
 
-def period_times(sheet: Sheet, name: str) -> pl.Series:
-    """Return when periods start or stop. Dates like 20240131 would be the wrong distance apart."""
+def moments(sheet: Sheet, name: str) -> pl.Series:
+    """Return when things happen, where distances matter: as numbers, days or points in time."""
+    column = sheet.column(name)
+    if column.dtype == pl.Duration or durations.are_written_out(column):
+        return lengths_of_time(sheet, name)
+    has_numbers = not column.dtype.is_temporal() and _holds_numbers(sheet, name)
+    if not column.count() or (has_numbers and _digits_of_dates(sheet, name) is None):
+        return _numbers_or_days(sheet, name)
+    # Days stay whole days apart, whatever the clocks of a time zone do between them.
+    local = positions(_read_with(sheet, time_zone=None), name)
+    are_days = not local.zoned and (local.values % dates.DAY == 0).all()
+    found = local if are_days or not sheet.reading.time_zone else positions(sheet, name)
+    _require_certain_dates(sheet, name, found)
+    values = found.values.cast(pl.Datetime("us", "UTC" if found.zoned else None))
+    return values.cast(pl.Date) if are_days else values
+
+
+def moment(value: float | str, flag: str, reading: ReadingOptions) -> pl.Series:
+    """Return one number or date that an option gives, as `moments` would a cell."""
+    text = f"{value:.15g}" if isinstance(value, float | int) else value
+    sheet = Sheet.of(flag, "", [flag], pl.DataFrame({flag: [text]}))
+    sheet.reading = reading.model_copy(update={"decimal": "."})
+    # However the files write their dates, the year may come first here.
+    for date_format in (reading.date_format and None, reading.date_format):
+        with suppress(InputError):
+            return moments(_read_with(sheet, date_format=date_format), flag)
+    raise InputError(f"In {flag}, '{text}' is neither a number nor a date like 2024-03-31.")
+
+
+def _read_with(sheet: Sheet, **changes: str | None) -> Sheet:
+    other = copy(sheet)
+    other.reading = sheet.reading.model_copy(update=changes)
+    return other
+
+
+def _numbers_or_days(sheet: Sheet, name: str) -> pl.Series:
+    """Dates like 20240131 would be the wrong distance apart as numbers."""
     values = lengths_of_time(sheet, name)
-    if _as_dates(sheet, values, True):
-        raise InputError(
-            f"{sheet.name}, column '{name}': numbers like {values.drop_nulls()[0]:.0f} may be "
-            f"dates. If they are, turn them into days since each episode's start. {_NOT_DATES}"
-        )
+    as_dates = _as_dates(sheet, values, True)
+    if list(as_dates) == [_YEAR_FIRST]:
+        return as_dates[_YEAR_FIRST].values.cast(pl.Datetime("us")).cast(pl.Date)
+    for rival in as_dates.values():
+        raise InputError(f"{sheet.name}, column '{name}': {rival.doubt}")
     return values
+
+
+def _require_certain_dates(sheet: Sheet, name: str, found: Positions) -> None:
+    if found.scale != "dates":
+        raise InputError(
+            f"{sheet.name}, column '{name}' holds {found.scale}, which do not tell how far apart "
+            "two rows are. Write dates with them, or numbers."
+        )
+    for rival in found.rivals.values():
+        raise InputError(f"{sheet.name}, column '{name}' is unclear: {rival.doubt}")
 
 
 def possible_positions(value: str, reading: ReadingOptions) -> dict[dates.Scale, float]:

@@ -36,6 +36,11 @@ def fit_report(result: FitResult) -> dict[str, bytes]:
 
 def assumptions(result: FitResult) -> Iterator[str]:
     yield from about_episodes(result)
+    if result.model.design.history:
+        yield (
+            "An episode's history tells what comes next in the same way at every date, and at "
+            "ages that have not been observed. Seasons and trends are not allowed for."
+        )
     yield (
         "What is expected of a site allows only for the model's features. Any other difference "
         "between its cases and the others' shows as its excess."

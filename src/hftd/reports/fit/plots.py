@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from hftd.reports.fit.comparisons import comparisons, largest_sites
+from hftd.reports.fit.curves import curve_plots
 from hftd.reports.style import Plot, finish, look, name_rows, rows_height
 from hftd.results.fit.result import FitResult, took_rounds
 from hftd.results.fit.rows import CalibrationBin, HeldOut, TermResult
@@ -17,7 +18,7 @@ SMALLEST_BIN = 10
 
 
 def fit_plots(result: FitResult) -> list[Plot]:
-    plots = list(comparisons(result))
+    plots = [*curve_plots(result), *comparisons(result)]
     if result.calibration:
         panel = partial(_calibration, bins=result.calibration)
         title = "Calibration: do predictions come true?"
@@ -48,7 +49,8 @@ def fit_plots(result: FitResult) -> list[Plot]:
 
 
 def _calibration_caption(result: FitResult) -> str:
-    cases = "episodes" if options_of(result).horizon else "rows"
+    cases = "episodes" if result.model.design.clock else "rows"
+    cases = "moments" if options_of(result).history else cases
     source = "held out from the fit" if result.holdout else "those that the model was fitted on"
     caption = (
         f"Each dot gathers {cases} with a like prediction, and larger dots hold more. Near the "

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from hftd.display.blocks import interval, rounded, with_interval
 from hftd.errors import listing
-from hftd.results.captions import Words, compares_sites
+from hftd.results.captions import Words, compares_sites, up_to
+from hftd.results.fit.curves import CauseResult, Curve
 from hftd.results.fit.rows import (
     LIMIT_99_8,
     GroupResult,
@@ -32,10 +33,28 @@ def headline(result: LogResult, start_value: float, start_value_se: float | None
     if result.model.flaw:
         return f"The average {measure} cannot be told from these data."
     expected = with_interval(start_value, start_value_se, result.interval_factor)
-    return (
-        f"On average, the model expects the {measure} to be {expected}. "
-        "There is no observed average to set beside that."
-    )
+    basis = "There is no observed average to set beside that."
+    if result.model.design.history:
+        basis = (
+            f"No {words.episode} was observed that long, so this rests on an assumption: that a "
+            "history tells what comes next in the same way at later ages."
+        )
+    return f"On average, the model expects the {measure} to be {expected}. {basis}"
+
+
+def about_causes(
+    result: LogResult, curve: Curve | None, causes: Sequence[CauseResult]
+) -> Iterator[str]:
+    factor = result.interval_factor
+    shares = [
+        f"'{cause.name}', {with_interval(cause.incidence, cause.incidence_se, factor)}"
+        for cause in causes
+        if cause.incidence is not None
+    ]
+    if curve and shares:
+        words = Words.of(result)
+        span = up_to(curve.time[-1], words.unit, words.origin)
+        yield f"The shares that end by each cause {span}: {'; '.join(shares)}."
 
 
 def about_groups(groups: Sequence[GroupResult]) -> Iterator[str]:
@@ -92,10 +111,13 @@ def about_effects(
         names = ", ".join(term.name for term in terms[:MOST_NAMED])
         yield f"Of its {result.features:,} features, the model relies most on: {names}."
         return
+    # The features of a history overlap, so none says much by itself.
+    history = result.model.design.history
+    unnamed = ["intercept", *(history.names if history else ())]
     clear = [
         (abs(value) / error, f"{name}, {with_interval(value, error, result.interval_factor)}")
         for name, (value, error) in coefficients.items()
-        if name != "intercept" and error and abs(value) > result.interval_factor * error
+        if name not in unnamed and error and abs(value) > result.interval_factor * error
     ]
     if effects := [effect for _, effect in sorted(clear, reverse=True)[:MOST_EFFECTS]]:
         yield f"The model's clearest coefficients: {'; '.join(effects)}."

@@ -11,9 +11,10 @@ from hftd.display.blocks import Block, Points, with_error
 from hftd.logs.sources import Source
 from hftd.results import captions
 from hftd.results.fit import answer, tables
+from hftd.results.fit.curves import CauseResult, Curve, curve_table
 from hftd.results.fit.rows import CalibrationBin, GroupResult, HoldoutResult, SiteResult, TermResult
 from hftd.results.log_result import LogResult, options_of
-from hftd.results.prediction.predicting import RowOptions, Unseen, predicted
+from hftd.results.prediction.predicting import RowOptions, Unseen, Until, predicted
 from hftd.results.prediction.result import Prediction
 from hftd.text.escaping import csv_bytes
 from hftd.types.result import Result
@@ -55,6 +56,10 @@ class FitResult(LogResult):
         sites: One row per site, in the order of their names. A secure study has only those of
             the sites that share them.
         groups: One row per level of each `by` column, with the reference level first.
+        curve: The mean return and survival over time. Periods and events have one, and so have
+            steps with a horizon or with causes.
+        causes: The incidence of each of the `causes` that were listed.
+        time_unit: What the horizon, the discount, a rate and the curve count, if that is known.
         holdout: Whether sharing helps, if episodes were held out.
         calibration: Predicted values against realised returns.
         warnings: What may make these figures mislead, and what to do about it.
@@ -87,6 +92,9 @@ class FitResult(LogResult):
     lstd_bytes: int
     sites: list[SiteResult]
     groups: list[GroupResult]
+    curve: Curve | None = Field(repr=False)
+    causes: list[CauseResult]
+    time_unit: str | None
     holdout: HoldoutResult | None
     calibration: list[CalibrationBin] = Field(repr=False)
 
@@ -122,9 +130,19 @@ class FitResult(LogResult):
         """Return the groups as a table.
 
         Returns:
-            A Polars frame with a column for each field of a `GroupResult`.
+            A Polars frame with a column for each field of a `GroupResult` that is one value.
         """
         return _frame(self.groups, GroupResult)
+
+    def curve_frame(self) -> pl.DataFrame:
+        """Return the curves as a table.
+
+        Returns:
+            A Polars frame with a row for each point and a column for each field of a `Curve`.
+            All episodes come first. The groups follow, with their `column` and `level`.
+        """
+        curves = [(group.curve, group.column, group.level) for group in self.groups if group.curve]
+        return pl.concat(itertools.starmap(curve_table, [(self.curve, None, None), *curves]))
 
     def predict(
         self,
@@ -132,6 +150,8 @@ class FitResult(LogResult):
         *,
         unseen: Unseen = "error",
         time: str | None = None,
+        until: Until = None,
+        horizon: float | None = None,
         at_start: bool = False,
         raw: bool = False,
         personalized: bool = False,
@@ -144,11 +164,13 @@ class FitResult(LogResult):
             data: A path, or a Polars or pandas frame. It needs the feature columns only.
             unseen: What a row gets that has a level which the fit never saw.
             time: With a horizon, the column with the time since the episode's start.
+            until: For a model with a history, the date as of which an event table is valued.
+            horizon: The time after that date whose rewards count, if it is not the fit's.
             at_start: Whether each row is its episode's first.
             raw: Whether to give the linear values, even where they are impossible.
             personalized: Whether each row gets its own site's model.
             site: The site whose personalised model all rows get.
-            **reading: `decimal`, `sheet`, `encoding`, `missing_values` or `time_unit`.
+            **reading: `decimal`, `sheet`, `encoding`, `missing_values` and the like.
 
         Returns:
             The values, with standard errors and intervals unless they are personalised.
@@ -159,7 +181,7 @@ class FitResult(LogResult):
             >>> len(result.predict(folder / "flights.csv.gz").values)
             71123
         """
-        options = RowOptions(unseen, time, personalized, site, at_start, raw)
+        options = RowOptions(unseen, time, personalized, site, at_start, raw, until, horizon)
         return predicted(self.model, {}, data, options, reading)
 
     def _coefficient_rows(self) -> list[tuple[str, float, float | None]]:
@@ -171,6 +193,7 @@ class FitResult(LogResult):
 
     def _answer(self) -> Points:
         sentences = [answer.headline(self, self.start_value, self.start_value_se)]
+        sentences += answer.about_causes(self, self.curve, self.causes)
         sentences += answer.about_groups(self.groups)
         if not self.model.flaw:
             sentences += answer.about_sites(self, self.sites)
@@ -184,6 +207,8 @@ class FitResult(LogResult):
         has_model = not self.model.flaw
         start_value = self.start_value if has_model else None
         blocks: list[Block] = [tables.headline(self, start_value, self.start_value_se, caption)]
+        if self.curve and self.causes:
+            blocks.append(tables.cause_table(self, self.curve, self.causes, self.groups))
         for _, groups in itertools.groupby(self.groups, lambda group: group.column):
             blocks.append(tables.group_table(list(groups), has_model))
         if not has_model:
@@ -205,6 +230,9 @@ class FitResult(LogResult):
             "coefficients.csv": csv_bytes(COEFFICIENT_COLUMNS, self._coefficient_rows()),
             "sites.csv": _csv(self.sites, SiteResult),
         }
+        if self.curve:
+            curves = self.curve_frame()
+            files["curves.csv"] = csv_bytes(curves.columns, curves.rows())
         return files | ({"groups.csv": _csv(self.groups, GroupResult)} if self.groups else {})
 
 
@@ -226,12 +254,17 @@ def _about_training(result: FitResult) -> str:
 
 
 def _csv(rows: Sequence[Result], kind: type[Result]) -> bytes:
-    return csv_bytes(list(kind.model_fields), [list(dict(row).values()) for row in rows])
+    columns = _plain_fields(kind)
+    return csv_bytes(columns, [[getattr(row, column) for column in columns] for row in rows])
+
+
+def _plain_fields(kind: type[Result]) -> list[str]:
+    return [name for name in kind.model_fields if name not in ("curve", "causes")]
 
 
 def _frame(rows: list[SiteResult] | list[GroupResult], kind: type[Result]) -> pl.DataFrame:
-    fields = kind.model_fields
     schema = {
-        name: COLUMN_TYPES.get(field.annotation, pl.Float64) for name, field in fields.items()
+        name: COLUMN_TYPES.get(kind.model_fields[name].annotation, pl.Float64)
+        for name in _plain_fields(kind)
     }
-    return pl.DataFrame([dict(row) for row in rows], schema)
+    return pl.DataFrame({name: [getattr(row, name) for row in rows] for name in schema}, schema)

@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 
+from pydantic import Field
+
 from hftd.display.blocks import LIMIT_95
+from hftd.results.fit.curves import CauseResult, Curve
 from hftd.types.result import Result
 
 # The outer limits of a funnel plot, in standard errors of the normal distribution.
@@ -61,6 +64,8 @@ class GroupResult(Result):
         shrunk_excess_se: Its standard error.
         interval_factor: Times one of these standard errors, it is half a 95% interval's width.
             For the difference, take the reference's if that is larger.
+        curve: What happened to its episodes over time, if the fit has curves.
+        causes: By which causes they end, if any were listed.
     """
 
     column: str
@@ -78,6 +83,8 @@ class GroupResult(Result):
     shrunk_excess: float | None
     shrunk_excess_se: float | None
     interval_factor: float
+    curve: Curve | None = Field(repr=False)
+    causes: list[CauseResult]
 
 
 class TermResult(Result):

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from hftd.display.blocks import Table, interval, rounded
-from hftd.results.captions import MOST_SITES, Words, compares_sites
+from hftd.results.captions import MOST_SITES, Words, compares_sites, up_to
+from hftd.results.fit.curves import CauseResult, Curve
 from hftd.results.fit.rows import (
     GroupResult,
     HoldoutResult,
@@ -72,6 +73,27 @@ def group_table(groups: Sequence[GroupResult], has_model: bool) -> Table:
     return Table(f"Groups by '{column}'", (*header, "expected"), rows, caption)
 
 
+def cause_table(
+    result: LogResult, curve: Curve, causes: Sequence[CauseResult], groups: Sequence[GroupResult]
+) -> Table:
+    sets = [("all", causes, result.interval_factor)]
+    sets += [(f"{row.column}={row.level}", row.causes, row.interval_factor) for row in groups]
+    rows = [
+        (
+            name,
+            cause.name,
+            rounded(cause.incidence, cause.incidence_se),
+            interval(cause.incidence, cause.incidence_se, factor),
+        )
+        for name, of_set, factor in sets
+        for cause in of_set
+    ]
+    words = Words.of(result)
+    title = f"Causes, {up_to(curve.time[-1], words.unit, words.origin)}"
+    caption = "An incidence is the share that ends by a cause, where the others can come first."
+    return Table(title, ("episodes", "cause", "incidence", "95% interval"), rows, caption, (0, 1))
+
+
 def site_table(result: LogResult, all_sites: Sequence[SiteResult]) -> Table:
     sites = all_sites[:MOST_SITES]
     more = len(all_sites) - len(sites)
@@ -129,7 +151,9 @@ def coefficient_table(
     if base_levels:
         levels = ", ".join(f"{column}={level}" for column, level in base_levels.items())
         caption.append(f"Base levels, which the others are measured from: {levels}.")
-    if options_of(result).horizon:
+    if options_of(result).history:
+        caption.append("The features of the history overlap, so only their sum has a meaning.")
+    elif options_of(result).horizon:
         caption.append("These are the effects at an episode's start. They change with time.")
     if (more := len(rows) - MOST_COEFFICIENTS) > 0:
         caption.append(f"{more:,} more are in coefficients.csv.")

@@ -1,5 +1,6 @@
 """From a table of states and some models to a `Prediction`, with warnings about its rows."""
 
+import datetime
 import typing
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -14,10 +15,12 @@ from hftd.logs.options import ReadingOptions
 from hftd.logs.sources import Source
 from hftd.logs.states import StateFormat, States, read_states
 from hftd.results.model import Model
+from hftd.results.prediction.events import READING_KEYS, episode_states
 from hftd.results.prediction.result import VALUE_COLUMN, PolicyValues, Prediction
 from hftd.types import Bools, Floats
 
 Unseen = Literal["error", "empty", "average"]
+Until = datetime.date | str | float | None
 NEARLY_ZERO = 1e-12
 
 
@@ -31,6 +34,8 @@ class RowOptions:
     site: str | None = None
     at_start: bool = False
     raw: bool = False
+    until: Until = None
+    horizon: float | None = None
 
 
 @dataclass(frozen=True)
@@ -51,16 +56,22 @@ def predicted(
 ) -> Prediction:
     """Return the rows' values under the logged policy's `model`, and under each candidate's."""
     of_the_fit = model.model_dump(include={"missing_values", "time_unit", "codes", "recode"})
+    of_events = model.event_options or {}
+    of_the_fit |= {key: of_events[key] for key in READING_KEYS if key in of_events}
     given = {key: value for key, value in reading.items() if value is not None}
     how = ReadingOptions.checked(of_the_fit | given)
     wanted = _state_format(model, options)
-    states = read_states(data, how, wanted)
+    _check_dates(model, options, how)
+    episodes = None
+    if model.design.history:
+        episodes = episode_states(model, data, options.until, how, wanted)
+    states = episodes.states if episodes else read_states(data, how, wanted)
     if options.site is not None:
         states = replace(states, sites=Labels(np.zeros(states.rows, np.int32), [options.site]))
     if model.flaw and not options.raw:
         raise InputError(f"This model gives no values. {model.flaw} --raw shows it as it is.")
     time = _times(model, states, wanted, options)
-    time_left = model.design.clock.horizon - time if model.design.clock else None
+    time_left = model.design.timing.horizon - time if model.design.timing else None
 
     def finished(valued: Valuation, of_model: Model) -> PolicyValues:
         errors = valued.standard_errors
@@ -71,6 +82,12 @@ def predicted(
         if not options.raw:
             nearest = model.return_range.nearest
             figures = {name: nearest(values, time_left) for name, values in figures.items()}
+        if episodes:
+            # Nothing follows the end of an episode, for certain.
+            figures = {
+                name: np.where(episodes.has_ended, 0.0, each) for name, each in figures.items()
+            }
+            errors = None if errors is None else np.where(episodes.has_ended, 0.0, errors)
         return PolicyValues(standard_errors=errors, **figures)
 
     logged = valuation(model, states, time, wanted, options)
@@ -86,9 +103,39 @@ def predicted(
         **dict(finished(logged, model)),
         policies=policies or None,
         warnings=warnings,
-        skipped=Account([states.sheet.account]).skipped,
+        episodes=episodes.names if episodes else None,
+        skipped=Account([states.sheet.account]).skipped + (episodes.remarks if episodes else []),
         sheet=states.sheet,
     )
+
+
+def _check_dates(model: Model, options: RowOptions, reading: ReadingOptions) -> None:
+    """Refuse the options about time that do not suit the model."""
+    design = model.design
+    if not design.history:
+        if options.until is not None or options.horizon is not None:
+            raise InputError(
+                "--until and --horizon value episodes by their past, which this model does not "
+                "know of. Fit it with --history."
+            )
+        return
+    if options.until is None or options.time or options.at_start:
+        raise InputError(
+            "This model values each episode of an event table by its history. Say as of when, with "
+            "--until DATE, and not with --time or --at-start."
+        )
+    if model.time_unit not in (None, reading.time_unit):
+        raise InputError(f"This model counts time in {model.time_unit}. Leave out --time-unit.")
+    if options.horizon is None:
+        return
+    if not options.horizon > 0:
+        raise InputError(f"'horizon' is {options.horizon:g}, but it must be a positive number.")
+    if design.windows is None or options.horizon > design.windows.horizon:
+        reach = f"looks {design.windows.horizon:g} ahead" if design.windows else "has no horizon"
+        raise InputError(
+            f"This model {reach}. Fit it with --horizon {options.horizon:g} or more. That serves "
+            "every shorter horizon too."
+        )
 
 
 def _state_format(model: Model, options: RowOptions) -> StateFormat:
@@ -105,7 +152,7 @@ def _state_format(model: Model, options: RowOptions) -> StateFormat:
     if site is not None:
         require_personalized(site, model)
     return StateFormat(
-        numbers=list(model.design.means),
+        numbers=model.design.given_numbers,
         levels=model.design.levels,
         gaps_allowed=model.imputes,
         unseen_allowed=unseen != "error" or model.design.has_ridge,
@@ -218,6 +265,9 @@ def _rows_with_new_levels(states: States) -> Bools:
 
 def _times(model: Model, states: States, read_as: StateFormat, options: RowOptions) -> Floats:
     """Return each row's time since its episode's start, or 0 where that does not matter."""
+    if windows := model.design.windows:
+        # A shorter horizon is what is left of the fit's after some time.
+        return np.full(states.rows, windows.horizon - (options.horizon or windows.horizon))
     clock = model.design.clock
     may_be_later = clock is not None and model.several_rows and not options.at_start
     if clock is None or states.time is None or read_as.time is None:

@@ -31,6 +31,8 @@ class PolicyValues(Result):
 class Prediction(Result):
     """What `predict` returns: one entry per row, in the order of the rows.
 
+    Of an event table, it has one per episode, in the order in which they first appear.
+
     Attributes:
         values: The expected discounted reward from each row's state; NaN if it is left empty.
         standard_errors: Those of the values. Personalised values have none, and it is NaN for a
@@ -38,8 +40,9 @@ class Prediction(Result):
         low: The lower ends of the 95% intervals.
         high: Their upper ends.
         policies: For an evaluation, each candidate's values. Those above are the logged policy's.
+        episodes: For an event table, each entry's episode, as it is written.
         warnings: What may make these figures mislead.
-        skipped: A sentence on the file's rows that are no data, such as totals, and get no value.
+        skipped: Sentences on the file's rows that do not count, such as totals or later events.
         sheet: The table as it was read, for `to_csv`. It is not part of `to_dict()`.
 
     Examples:
@@ -55,12 +58,15 @@ class Prediction(Result):
     low: Array | None = None
     high: Array | None = None
     policies: dict[str, PolicyValues] | None = if_recorded()
+    episodes: list[str] | None = if_recorded(shown=False)
     warnings: list[str]
     skipped: list[str] = []
     sheet: InstanceOf[Sheet] = Field(exclude=True, repr=False)
 
     def to_csv(self, intervals: bool = False) -> bytes:
         """Return the table with a column of values added, and one for each candidate policy.
+
+        An event table becomes one row per episode, with its `age`, `recency`, `count` and `total`.
 
         Args:
             intervals: Whether to add the standard errors and the intervals too.

@@ -26,6 +26,7 @@ from hftd.site.small_cells.row_families import (
     families_of_numbers,
     families_of_powers,
     families_of_rewards,
+    families_of_windows,
 )
 from hftd.types import Bools, Floats, Ints
 
@@ -59,6 +60,7 @@ def families_of(setup: Setup) -> dict[str, Family]:
         | of_numbers
         | families_of_rewards(families, setup)
         | families_of_powers(families, setup)
+        | families_of_windows(families, setup)
     )
 
 

@@ -111,7 +111,7 @@ def families_of_rewards(families: Families, setup: Setup) -> dict[str, Family]:
         kinds["paid"] = (partial(_paid, setup), Role.REWARDS)
     if coarsening.has_amounts and setup.design and setup.design.clock:
         kinds["paid later"] = (partial(_paid_later, setup), Role.REWARDS)
-    if coarsening.has_amounts and options.chooses_trace and (setup.grid or not options.stop):
+    if coarsening.has_amounts and options.chooses_trace and (setup.grid or not options.has_periods):
         if coarsening.may_be_wide:
             kinds["going on"] = (going_on, Role.REWARDS)
         else:
@@ -127,9 +127,40 @@ def families_of_rewards(families: Families, setup: Setup) -> dict[str, Family]:
 
 
 def exit_stretches(setup: Setup, knots: list[float], log: SiteLog) -> Ints:
-    """Return the stretch between two knots in which each row's episode has its last row."""
+    """Return the stretch between two knots in which each row's episode has its last row.
+
+    An episode that enters late counts where it does so too, by its first row.
+    """
     stretches = np.searchsorted(knots[1:-1], log.elapsed[log.lasts])
-    return np.where(pays(log, setup), stretches, UNKNOWN)[log.episode]
+    codes = np.where(pays(log, setup), stretches, UNKNOWN)[log.episode]
+    entries = log.starts[log.elapsed[log.starts] > 0]
+    codes[entries] = np.searchsorted(knots[1:-1], log.elapsed[entries])
+    return codes
+
+
+def families_of_windows(families: Families, setup: Setup) -> dict[str, Family]:
+    """Two windows' sums differ by the episodes that are observed for a time between their lengths.
+
+    Those of the censored ones have their last states.
+    """
+    windows = setup.design.windows if setup.design else None
+    if windows is None:
+        return {}
+
+    def exits(counts_all: bool, log: SiteLog) -> Ints:
+        lags = np.minimum(log.elapsed[log.lasts] // windows.spacing, windows.count)
+        return np.where(counts_all | ~log.complete, lags, UNKNOWN).astype(np.int64)[log.episode]
+
+    found = {}
+    for kind, counts_all in (("leaving", True), ("censored", False)):
+        by_time = Family(windows.count + 1, partial(exits, counts_all))
+        for name, family in families.items():
+            if family.role is Role.FEATURES:
+                codes = partial(_in_both, family, by_time)
+                found[f"{kind} in {name} by time"] = Family(
+                    family.size * by_time.size, codes, Role.REWARDS
+                )
+    return found
 
 
 def _censored(log: SiteLog) -> Ints:

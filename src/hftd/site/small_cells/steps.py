@@ -17,6 +17,7 @@ OBSERVED = 0
 TERMINATING = 1
 PRESENT = 2
 # The last row has those of them that have a reward to come, which may be only at the end.
+# With late entry, two rows come before it: those of them that are yet to enter, and the others.
 
 
 def stretches(present: Floats, rule: CellRule) -> Ints:
@@ -57,7 +58,7 @@ def merged_rewards(
     present: Mapping[str, Floats],
     rule: CellRule,
 ) -> dict[str, Floats]:
-    """Return each set's rewards as they may leave. `present` has the last two rows of counts."""
+    """Return each set's rewards as they may leave. `present` has the last rows of the counts."""
     if not rewards:
         return {}
     stretch = stretches(np.vstack([present[label] for label in rewards]), rule)

@@ -37,8 +37,7 @@ class MatrixSystem(SiteSystem):
         return PlainSums(A, b, C, C.diagonal(), row_features)
 
     def start_products(self) -> Any:
-        first_rows = self.rows.phi[self.rows.log.starts]
-        return first_rows.T @ first_rows
+        return self.rows.start_phi.T @ self.rows.start_phi
 
     def signed_sums(self, errors: Floats, signs: Floats) -> Scattered:
         places = (self.rows.log.cluster, np.arange(len(errors)))

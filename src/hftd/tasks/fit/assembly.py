@@ -8,17 +8,19 @@ import numpy as np
 from hftd.design.coding import base_levels, level_shares
 from hftd.design.units import to_own_units
 from hftd.inference.comparisons import SetFigures
-from hftd.inference.estimate import SetKey
+from hftd.inference.estimate import EVERYONE, SetKey
 from hftd.inference.small_samples import interval_factor
 from hftd.results.fit.result import FitResult
 from hftd.results.fit.rows import CalibrationBin, GroupResult, SiteResult, TermResult
 from hftd.results.log_result import Reading
 from hftd.results.model import Model, SiteChange
+from hftd.results.prediction.events import event_options
 from hftd.site.calibration import CalibrationSums
 from hftd.site.moments import SiteCounts
 from hftd.site.personalization import Holdout, Personalize, SiteModel
 from hftd.solvers.solver import standard_deviation
 from hftd.tasks.fit import remarks
+from hftd.tasks.fit.curves import over_time
 from hftd.tasks.fit.estimates import FitEstimates, group_differences
 from hftd.tasks.fit.holdout import holdout_result
 from hftd.tasks.fit.interval_warnings import interval_warnings
@@ -74,6 +76,8 @@ def fit_result(estimates: FitEstimates) -> FitResult:
             for name, counts in pooled.census.items()
         ],
         groups=list(_group_rows(estimates)),
+        **over_time(estimates, EVERYONE, everyone),
+        time_unit=model.time_unit,
         holdout=holdout,
         calibration=_bins(estimates.calibration) if estimates.calibration else [],
         warnings=[
@@ -86,6 +90,7 @@ def fit_result(estimates: FitEstimates) -> FitResult:
         reading=Reading(
             files=["Each site read its own file, and showed its operator how."],
             columns=list(columns),
+            skipped=remarks.left_out(pooled),
         ),
         options=pooled.options.as_json(),
         deployment=None,
@@ -137,6 +142,7 @@ def _group_rows(estimates: FitEstimates) -> Iterator[GroupResult]:
             difference=difference,
             difference_se=error,
             interval_factor=interval_factor(figures.degrees),
+            **over_time(estimates, SetKey(group.column, group.level), figures),
             **_common_fields(figures),
         )
 
@@ -175,10 +181,11 @@ def _model(estimates: FitEstimates) -> Model:
         site_changes={},
         decimal_marks=pooled.description.writing.decimal_marks,
         missing_values=options.missing_values,
-        time_unit=options.time_unit,
+        time_unit=pooled.description.time_unit(options),
         codes=options.codes,
         recode=options.recode,
         currencies=pooled.currencies,
+        event_options=event_options(options) if options.history else None,
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from hftd.design.building import natural_order, reference_level
 from hftd.inference.comparisons import ObservedAndExpected, SetFigures, Tails, side_by_side
+from hftd.inference.curves import curve_query
 from hftd.inference.errors import ErrorRequest, find_errors
 from hftd.inference.estimate import EVERYONE, EpisodeSet, Estimate, SetKey, mean_return
 from hftd.inference.fitted import LoggedModel, any_site, episode_sets
@@ -17,6 +18,7 @@ from hftd.protocol.sites import Answers
 from hftd.results.model import ReturnRange
 from hftd.site.bounds import CountBounds, candidates
 from hftd.site.calibration import CalibrationSums
+from hftd.site.curves import Curves
 from hftd.site.personalization import Holdout, Personalize, SharedFit
 from hftd.site.setup import model_key
 from hftd.site.statistics import MEAN_RETURN, Statistic
@@ -33,6 +35,7 @@ class FitEstimates:
         bounds: The candidates for the range of the returns.
         calibration: Its sums, if there are any.
         answers: Those of the last exchange.
+        curve_query: What it asked about the curves, if there are any.
     """
 
     pooled: Pooled
@@ -41,6 +44,7 @@ class FitEstimates:
     bounds: Floats
     calibration: CalibrationSums | None
     answers: Answers
+    curve_query: Curves | None
 
     @property
     def without_sites(self) -> "FitEstimates":
@@ -141,6 +145,8 @@ def estimate_fit(pooled: Pooled, logged: LoggedModel, shared: SharedFit | None) 
 
     bounds = candidates(pooled.moments.proposed_bounds)
     queries: list[Query[Any]] = [CountBounds(bounds, typical=logged.spread.value_norm)]
+    if curves := curve_query(pooled):
+        queries.append(curves)
     if shared:
         queries.append(Personalize(shared))
     if shared and shared.training is not None:
@@ -154,7 +160,7 @@ def estimate_fit(pooled: Pooled, logged: LoggedModel, shared: SharedFit | None) 
     except Objection:
         sandwiches, answers = find_errors(pooled, wanted, *queries)
     return FitEstimates(
-        pooled, logged, sandwiches[name], bounds, calibration.sums(answers), answers
+        pooled, logged, sandwiches[name], bounds, calibration.sums(answers), answers, curves
     )
 
 

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping
 
 from hftd.errors import listing
 from hftd.inference.comparisons import FEW_EPISODES, SetFigures
-from hftd.inference.estimate import SetKey
+from hftd.inference.estimate import EVERYONE, SetKey
 from hftd.inference.pooling import Pooled
+from hftd.site.statistics import MEAN_RETURN, Statistic
 from hftd.tasks.fit.estimates import FitEstimates
 
 FEW_CLUSTERS = 20
@@ -21,6 +22,7 @@ def interval_warnings(estimates: FitEstimates) -> Iterator[str]:
     yield from _few_clusters(estimates)
     yield from _misfit(pooled, estimates)
     yield from _censoring(pooled, estimates)
+    yield from _few_at_risk(estimates)
     yield from _lopsided(estimates)
     yield from _all_alike(estimates)
 
@@ -60,18 +62,23 @@ def _misfit(pooled: Pooled, estimates: FitEstimates) -> Iterator[str]:
         f"The model's start value, {everyone.start_value:.4g}, is far from the mean return, "
         f"{everyone.mean_return:.4g}"
         + (f": {', or '.join(causes)}." if causes else ".")
-        + remedy * (not pooled.options.chooses_trace)
+        + remedy * (not pooled.options.chooses_trace and not pooled.options.has_windows)
     )
 
 
 def _censoring(pooled: Pooled, estimates: FitEstimates) -> Iterator[str]:
     description = pooled.description
     horizon = pooled.options.horizon
-    if horizon and estimates.everyone.mean_return is None and not estimates.logged.flaw:
+    is_unreached = horizon and estimates.everyone.mean_return is None
+    if is_unreached and not (estimates.logged.flaw or pooled.options.history):
         yield (
             f"Too few episodes are followed up to the horizon of {horizon:g}, so there is no "
             "mean return. Choose a shorter --horizon."
         )
+    options = pooled.options
+    has_one_end = options.until is not None and not options.until_column
+    if has_one_end and (options.time or options.ends == "terminal"):
+        return  # Then only the calendar censors an episode.
     # Where no episode ever terminates, the recording stops by design.
     censored = description.censored_episodes
     censored_share = pooled.moments.censored_weight / description.episodes
@@ -81,6 +88,25 @@ def _censoring(pooled: Pooled, estimates: FitEstimates) -> Iterator[str]:
             "assume that these would have gone on like the others. If they were lost because they "
             "went well or badly, the intervals do not hold. Check why they ended. Or choose a "
             "--horizon that most of them reach."
+        )
+
+
+def _few_at_risk(estimates: FitEstimates) -> Iterator[str]:
+    """With late entry, a few early episodes can decide what share of all goes on."""
+    if estimates.pooled.options.origin is None:
+        return
+    sets = {"the whole data set": (estimates.sets[EVERYONE], estimates.everyone)}
+    sets |= {str(key): (estimates.sets[key], each) for key, each in estimates.groups.items()}
+    names = []
+    for name, (episodes, figures) in sets.items():
+        at_risk = episodes.by_step[str(Statistic(MEAN_RETURN))].table[0]
+        if figures.mean_return is not None and (at_risk[: at_risk.argmax()] < FEW_EPISODES).any():
+            names.append(name)
+    if names:
+        yield (
+            f"For a time after the origin, fewer than {FEW_EPISODES} episodes are at risk in "
+            f"{listing(names)}. What happens to those few decides the result, and the interval "
+            "may be too narrow. Choose a later --origin."
         )
 
 

@@ -15,7 +15,7 @@ def rare_levels(pooled: Pooled) -> list[int]:
     if design.has_ridge or pooled.moments.everyone.episodes < 2 * FEW_EPISODES:
         return []
     counts = pooled.moments.td.row_features
-    if options.stop or options.weights == "sites":
+    if options.has_periods or options.weights == "sites":
         # Cut periods and weighted rows would not give counts. First rows do, or shares of all rows.
         first_rows = pooled.moments.everyone.start_features.to_array()
         counts = np.maximum(first_rows, pooled.moments.td.mean_row * pooled.description.episodes)

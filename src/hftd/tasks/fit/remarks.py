@@ -13,6 +13,7 @@ from hftd.inference.site_spellings import agreed_names, vocabularies
 from hftd.inference.withheld import WHY
 from hftd.logs import spellings
 from hftd.logs.policies import ACTION
+from hftd.logs.site_log import LeftOut
 from hftd.results.fit.rows import HoldoutResult
 from hftd.results.model import Model
 from hftd.tasks.fit.estimates import FitEstimates
@@ -30,13 +31,18 @@ def data_warnings(pooled: Pooled) -> Iterator[str]:
         yield f"Episodes dropped for a missing value: {dropped:,}."
     if imputed := description.imputed_numbers:
         yield f"Missing numbers replaced by their column's pooled mean: {imputed:,}."
-    if not (options.episode or options.terminal or options.truncated or options.stop):
+    if not (options.episode or options.terminal or options.truncated or options.has_periods):
         yield "All rows of a site count as one episode. If they are several, give --episode."
-    if options.start and description.times.unlike_from_0:
+    if options.stop and description.times.unlike_from_0 and not description.observation.dated:
         yield (
-            f"Not every episode starts at '{options.start}' = 0. Time is counted from each one's "
-            "first start, and not as a late entry. If an episode has several rows, give --episode."
+            f"Not every episode starts at '{options.start}' = 0, and time is counted from each "
+            "one's first start. If they enter late on one clock, such as age, give --origin. If an "
+            "episode has several rows, give --episode."
         )
+    endings = pooled.moments.everyone.endings
+    for cause, counts in zip(options.causes or (), endings.table if endings else (), strict=False):
+        if not counts.any():
+            yield f"No episode ends by '{cause}' in the time that counts. Check its spelling."
     yield from pooled.withheld.warnings()
     yield from pooled.warnings
 
@@ -60,6 +66,13 @@ def holdout_warnings(holdout: HoldoutResult | None, pooled: Pooled) -> Iterator[
         yield "Nothing is scored on the held-out episodes, since training did not converge."
 
 
+def left_out(pooled: Pooled) -> list[str]:
+    """Return a sentence on what lies outside the time that the fit is about, if anything does."""
+    sums = pooled.description.observation
+    counts = LeftOut(sums.later_rows, sums.later_episodes, sums.never_at_risk)
+    return counts.sentences("events" if pooled.options.time else "periods")
+
+
 def what_intervals_cover(pooled: Pooled) -> str:
     shrinkage = ", nor the ridge's shrinkage" if pooled.problem.ridge else ""
     return (
@@ -79,7 +92,12 @@ def notes(estimates: FitEstimates, model: Model) -> Iterator[str]:
             f"For that, leave out '{site}', and what belongs to one site alone."
         )
     censored = pooled.description.censored_episodes
-    if censored and pooled.options.stop:
+    if censored and pooled.options.time:
+        yield (
+            f"Episodes that are censored, and count up to the end of observation: {censored:,}. "
+            "They are taken to go on as those did that were observed for longer."
+        )
+    elif censored and pooled.options.stop:
         yield f"Episodes that are censored, and count up to their last stop: {censored:,}."
     elif censored:
         yield f"Last rows of censored episodes, used only as next states: {censored:,}."
@@ -113,12 +131,17 @@ def _about_model(model: Model) -> Iterator[str]:
 def _missing_mean_returns(estimates: FitEstimates) -> Iterator[str]:
     sets = {str(key): figures for key, figures in estimates.sites.items() if figures.clusters}
     sets |= {str(key): figures for key, figures in estimates.groups.items()}
+    options = estimates.pooled.options
     if estimates.everyone.mean_return is None:
+        if options.history:
+            return  # The headline says so.
         sets = {"all episodes together": estimates.everyone}
+    of_late_entry = ", or in a time after the origin when none is at risk"
     if missing := [name for name, figures in sets.items() if figures.mean_return is None]:
         yield (
             f"There is no mean return for {listing(missing)}, since too much of it may lie "
-            "beyond the longest episode. Give a --horizon that the episodes reach."
+            f"beyond the longest episode{of_late_entry * (options.origin is not None)}. Give a "
+            "--horizon that the episodes reach."
         )
 
 
@@ -145,7 +168,7 @@ def column_sentences(pooled: Pooled) -> Iterator[str]:
         f"{column} ({len(levels):,} level{'s' * (len(levels) != 1)})"
         for column, levels in design.levels.items()
     ]
-    kinds = {"Numbers": list(design.means), "Categories": categories}
+    kinds = {"Numbers": design.given_numbers, "Categories": categories}
     if sentences := [
         f"{kind}: {listing(columns, 12)}." for kind, columns in kinds.items() if columns
     ]:

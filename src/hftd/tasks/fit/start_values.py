@@ -64,8 +64,8 @@ def may_shift(pooled: Pooled) -> bool:
 def is_kaplan_meier(pooled: Pooled) -> bool:
     """Tell whether the model has nothing but its clock, and so is the mean return on a grid."""
     options = pooled.options
-    has_only_a_clock = options.stop and options.horizon and not options.feature_columns
-    is_censored = pooled.description.censored_episodes > 0
+    has_only_a_clock = options.has_periods and pooled.design.clock and not options.feature_columns
+    is_censored = pooled.description.censored_episodes > 0 or options.origin is not None
     return bool(has_only_a_clock and is_censored and options.weights != "sites")
 
 
@@ -89,7 +89,11 @@ def return_range(pooled: Pooled, bounds: Floats, counts: BoundCounts) -> ReturnR
     # Returns that are all alike bound nothing but their sign.
     floors = plausible & (counts.returns_below == 0) & (counts.returns_above > 0)
     ceilings = plausible & (counts.returns_above == 0) & (counts.returns_below > 0)
-    rate = options.rate if options.stop and not options.reward else None
+    if options.has_windows:
+        # A window may hold any part of a return, or none of it.
+        floors &= bounds <= 0
+        ceilings &= bounds >= 0
+    rate = options.rate if options.has_periods and not options.reward else None
     return ReturnRange(
         low=max(bounds[floors].tolist(), default=None),
         high=min(bounds[ceilings].tolist(), default=None),
