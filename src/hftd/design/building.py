@@ -108,19 +108,42 @@ def build_design(
     return design
 
 
-def with_history(design: Design, history: History, windows: Windows | None) -> Design:
-    """Return the design with a term for each column of a history. Those need no scaling."""
+def with_history(
+    design: Design, history: History, windows: Windows | None, pays_in_silence: bool
+) -> Design:
+    """Return the design with the columns of a history, alone and times each of its terms.
+
+    What a level is worth depends on whether its episode is still active, so it cannot just add.
+    Unless an episode `pays_in_silence`, one that has stopped is worth nothing, and the terms do
+    not stay by themselves. A constant would be learned from young episodes and misjudge old ones.
+    """
+    alone = [Term(numbers=[name]) for name in history.names]
+    crossed = [
+        _times(term, name) for term in design.terms if term.factors for name in history.names
+    ]
     changes = {
-        "terms": [*design.terms, *(Term(numbers=[name]) for name in history.names)],
+        "terms": [*design.terms * pays_in_silence, *alone, *crossed],
         "means": design.means | dict.fromkeys(history.names, 0.0),
         "history": history,
         "windows": windows,
     }
     design = design.model_copy(update=changes)
-    if windows:
-        remedy = f"--history has each feature {windows.count} times. {FEWER}"
-        limits.check("features", design.size, limits.SOLVED_FEATURES, remedy)
+    times = len(history.names) * (windows.count if windows else 1)
+    remedy = f"--history has each level or number {times} times. Use fewer levels or bins."
+    limits.check("features", design.size, limits.SOLVED_FEATURES, remedy)
     return design
+
+
+def _times(term: Term, column: str) -> Term:
+    origins = term.origins
+    if term.centre and len(term.numbers) == 1:
+        origins = {term.numbers[0]: term.centre}
+    return Term(
+        numbers=[*term.numbers, column],
+        groups=term.groups,
+        origins=origins and origins | {column: 0.0},
+        scale=term.scale,
+    )
 
 
 def with_occurring(design: Design, occurring: Ints) -> Design:

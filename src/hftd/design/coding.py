@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from hftd.design.design import Design
+from hftd.design.history import AT_START
 from hftd.design.terms import Group, Term
 from hftd.errors import InputError, listing
 from hftd.logs.columns import UNSEEN_LEVEL
@@ -116,7 +117,7 @@ def level_shares(design: Design, mean_features: Floats) -> dict[str, Floats]:
     return {
         group.column: totals / totals.sum()
         for term, group, totals in _totals_by_level(design, mean_features)
-        if not term.numbers and group.edges is None and totals.any()
+        if term.numbers in ([], [AT_START]) and group.edges is None and totals.any()
     }
 
 

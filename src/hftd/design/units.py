@@ -92,7 +92,8 @@ def _lower_products(term: Term) -> Iterator[tuple[list[str], float]]:
         if not all(stays):
             gone = (name for name, kept in zip(term.numbers, stays, strict=True) if not kept)
             factor = math.prod(-term.origins[name] for name in gone)
-            yield list(itertools.compress(term.numbers, stays)), factor
+            if factor:
+                yield list(itertools.compress(term.numbers, stays)), factor
     for name, multiple in term.explained.items():
         yield [name], -multiple
         yield [], multiple * term.origins[name]

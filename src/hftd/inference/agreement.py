@@ -112,7 +112,10 @@ class Outline:
         design = build_design(merged, levels, spreads, products, quantiles, clock)
         if options.history:
             windows = timing.windows_for(options, description)
-            design = with_history(design, timing.history_for(description), windows)
+            pays_in_silence = bool(
+                options.rate is not None or options.terminal or options.ends == "terminal"
+            )
+            design = with_history(design, timing.history_for(description), windows, pays_in_silence)
         cuts: Floats = np.zeros(0)
         if ends is not None:
             cuts = timing.cuts_for(description, ends, self.sites, named.coarsening is not None)

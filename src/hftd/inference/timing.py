@@ -99,8 +99,13 @@ def _between_moments(horizon: float, times: TimeSums, episodes: int) -> float:
 def history_for(description: Description) -> History:
     observation = description.observation
     amounts = observation.amounts.spread
-    gap = description.times.follow_up / max(1, observation.later_events)
-    return History(gap=gap or 1.0, mean_amount=amounts.mean, amount_deviation=amounts.deviation)
+    follow_up = description.times.follow_up or 1.0
+    return History(
+        observed=follow_up / description.episodes,
+        gap=follow_up / max(1, observation.later_events),
+        mean_amount=amounts.mean,
+        amount_deviation=amounts.deviation,
+    )
 
 
 def windows_for(options: FitOptions, description: Description) -> Windows | None:

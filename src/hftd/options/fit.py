@@ -158,13 +158,18 @@ class FitOptions(ReadingOptions, WordingOptions, TrainingOptions, DesignOptions,
         return self
 
     @model_validator(mode="after")
-    def _windows_are_solved_at_once(self) -> Self:
+    def _history_is_possible(self) -> Self:
+        if self.history and (self.tiles or self.ridge):
+            raise ValueError(
+                "--history multiplies every feature by its own, which --tiles and --ridge do not "
+                "allow for. Use --bins, and merge rare levels."
+            )
         if not self.has_windows:
             return self
         given = self.changes()
         if self.method == catalogue.LSTD.name:
             del given["method"]
-        for key in ("ridge", "method", "trace", "holdout", "personalize", *TRAINING_OPTIONS):
+        for key in ("method", "trace", "holdout", "personalize", *TRAINING_OPTIONS):
             if key in given:
                 raise ValueError(
                     f"--history with a --horizon solves one shared model at once, so it takes no "

@@ -145,7 +145,8 @@ class WindowScores(ModelScores):
         return sparse.hstack(blocks, "csr") if sparse.issparse(blocks[0]) else np.hstack(blocks)
 
     def by_transition(self, sensitivity: Floats) -> Floats:
-        return np.asarray((self.errors * self._returns.values(sensitivity)).sum(axis=1))
+        products = self.errors * self._returns.values(sensitivity)
+        return np.asarray(self._returns.precisions * products.sum(axis=1))
 
 
 class JointScores:

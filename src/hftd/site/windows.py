@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from hftd.design.design import ALWAYS_DENSE
+from hftd.design.history import precisions
 from hftd.logs.periods import discounted_time
 from hftd.logs.timelines import Timelines
 from hftd.site.rows import Rows
@@ -29,6 +30,7 @@ class WindowReturns:
         phi: The features of one window.
         last_phi: Those of each episode's last state.
         episode: The transition's episode.
+        precisions: What it counts for in the equations.
         rewards: Those that are seen.
         lag: How many windows shorter the one is that the last state completes, rounded down.
         weights: The discounted shares of that window and of the next shorter one. They are 0 in
@@ -38,6 +40,7 @@ class WindowReturns:
     phi: Any
     last_phi: Any
     episode: Ints
+    precisions: Floats
     rewards: Floats
     lag: Ints
     weights: Floats
@@ -65,8 +68,15 @@ class WindowReturns:
         weights = ~log.complete[episode] * gamma**time_left * np.array([1 - beyond, beyond])
         phi = rows.phi[:, : rows.design.static_size]
         phi = to_array(phi) if phi.shape[1] <= ALWAYS_DENSE else phi
-        lags = np.minimum(lag, windows.count).astype(np.int64)
-        return cls(phi[state], phi[log.lasts], episode, np.column_stack(rewards), lags, weights)
+        return cls(
+            phi=phi[state],
+            last_phi=phi[log.lasts],
+            episode=episode,
+            precisions=precisions(log.columns)[state],
+            rewards=np.column_stack(rewards),
+            lag=np.minimum(lag, windows.count).astype(np.int64),
+            weights=weights,
+        )
 
     @property
     def count(self) -> int:
@@ -85,7 +95,8 @@ class WindowReturns:
         return sums
 
     def by_cluster(self, weights: Floats, cluster: Ints, clusters: int) -> Any:
-        """Return each cluster's weighted sum of φ."""
+        """Return each cluster's sum of φ, times these weights and the precisions."""
+        weights = weights * self.precisions
         used = np.flatnonzero(weights)
         shape = (clusters, len(weights))
         return sparse.csr_array((weights[used], (cluster[used], used)), shape) @ self.phi

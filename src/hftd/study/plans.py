@@ -39,7 +39,7 @@ def _follows(design: Design, options: FitOptions) -> bool:
     planned = [{column} for column in options.feature_columns]
     planned += [set(), *map(set, options.interactions)]
     if options.history and design.history:
-        planned += [{column} for column in design.history.names]
+        planned += [{*columns, name} for columns in planned for name in design.history.names]
     terms = [{*term.numbers, *(group.column for group in term.groups)} for term in design.terms]
     groups = [group for term in design.terms for group in term.groups]
     return (

@@ -111,13 +111,12 @@ def about_effects(
         names = ", ".join(term.name for term in terms[:MOST_NAMED])
         yield f"Of its {result.features:,} features, the model relies most on: {names}."
         return
-    # The features of a history overlap, so none says much by itself.
-    history = result.model.design.history
-    unnamed = ["intercept", *(history.names if history else ())]
+    if result.model.design.history:
+        return  # Its features overlap, so none says much by itself.
     clear = [
         (abs(value) / error, f"{name}, {with_interval(value, error, result.interval_factor)}")
         for name, (value, error) in coefficients.items()
-        if name not in unnamed and error and abs(value) > result.interval_factor * error
+        if name != "intercept" and error and abs(value) > result.interval_factor * error
     ]
     if effects := [effect for _, effect in sorted(clear, reverse=True)[:MOST_EFFECTS]]:
         yield f"The model's clearest coefficients: {'; '.join(effects)}."

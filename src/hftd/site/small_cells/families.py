@@ -23,10 +23,10 @@ from hftd.site.small_cells.family import (
 )
 from hftd.site.small_cells.row_families import (
     exit_stretches,
+    families_of_history,
     families_of_numbers,
     families_of_powers,
     families_of_rewards,
-    families_of_windows,
 )
 from hftd.types import Bools, Floats, Ints
 
@@ -60,7 +60,7 @@ def families_of(setup: Setup) -> dict[str, Family]:
         | of_numbers
         | families_of_rewards(families, setup)
         | families_of_powers(families, setup)
-        | families_of_windows(families, setup)
+        | families_of_history(families, setup)
     )
 
 

@@ -138,29 +138,32 @@ def exit_stretches(setup: Setup, knots: list[float], log: SiteLog) -> Ints:
     return codes
 
 
-def families_of_windows(families: Families, setup: Setup) -> dict[str, Family]:
-    """Two windows' sums differ by the episodes that are observed for a time between their lengths.
+def families_of_history(families: Families, setup: Setup) -> dict[str, Family]:
+    """A history's numbers are summed by each two cells, and over the last states in each cell.
 
-    Those of the censored ones have their last states.
+    Two windows' sums differ by the episodes that are observed for a time between their lengths.
     """
-    windows = setup.design.windows if setup.design else None
-    if windows is None:
+    if not (setup.design and setup.design.history):
         return {}
+    windows = setup.design.windows
+    plain = {name: family for name, family in families.items() if family.role is Role.FEATURES}
 
     def exits(counts_all: bool, log: SiteLog) -> Ints:
-        lags = np.minimum(log.elapsed[log.lasts] // windows.spacing, windows.count)
+        ends = log.elapsed[log.lasts]
+        lags = np.minimum(ends // windows.spacing, windows.count) if windows else 0
         return np.where(counts_all | ~log.complete, lags, UNKNOWN).astype(np.int64)[log.episode]
 
-    found = {}
+    pairs = {
+        f"{one} and {other} in a history": (plain[one], plain[other])
+        for one, other in itertools.combinations(sorted(plain.keys() - {EVERYONE}), 2)
+    }
     for kind, counts_all in (("leaving", True), ("censored", False)):
-        by_time = Family(windows.count + 1, partial(exits, counts_all))
-        for name, family in families.items():
-            if family.role is Role.FEATURES:
-                codes = partial(_in_both, family, by_time)
-                found[f"{kind} in {name} by time"] = Family(
-                    family.size * by_time.size, codes, Role.REWARDS
-                )
-    return found
+        by_time = Family(windows.count + 1 if windows else 1, partial(exits, counts_all))
+        pairs |= {f"{kind} in {name} by time": (each, by_time) for name, each in plain.items()}
+    return {
+        name: Family(one.size * other.size, partial(_in_both, one, other), Role.REWARDS)
+        for name, (one, other) in pairs.items()
+    }
 
 
 def _censored(log: SiteLog) -> Ints:

@@ -1,6 +1,7 @@
 """A site's equations for a model with windows. Each window's rest on the shorter ones alone."""
 
 import numpy as np
+from scipy import sparse
 
 from hftd.site.systems.matrices import MatrixSystem
 from hftd.site.systems.system import PlainSums
@@ -13,9 +14,10 @@ class WindowedSystem(MatrixSystem):
         returns = WindowReturns.of(self.rows)
         phi = returns.phi
         count = returns.count
-        C = np.kron(np.eye(count), to_array(phi.T @ phi))
-        A = C.copy()
+        weighted = sparse.diags_array(returns.precisions) @ phi
+        A = np.kron(np.eye(count), to_array(weighted.T @ phi))
         for lag, completion in enumerate(returns.completions()):
             A -= np.kron(np.eye(count, k=lag), completion)
-        b = np.asarray(phi.T @ returns.rewards).T.ravel()
+        b = np.asarray(weighted.T @ returns.rewards).T.ravel()
+        C = np.kron(np.eye(count), to_array(phi.T @ phi))
         return PlainSums(A, b, C, C.diagonal(), np.tile(np.asarray(phi.sum(axis=0)), count))
