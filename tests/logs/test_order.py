@@ -72,7 +72,7 @@ def test_dates_as_numbers_in_a_holdout_and_as_the_stop_of_a_period():
     plain = fit(log, holdout="day>2000000", date_format="")
     assert plain.holdout == fit(log, holdout="day<2024-01-01", date_format="%m%d%Y").holdout
     periods = pl.DataFrame({"left": [20240131, 20240201, 20240315], "done": 1})
-    with pytest.raises(hftd.InputError, match="numbers like 20240131 may be dates"):
+    with pytest.raises(hftd.InputError, match="'left' holds dates, so say when each period"):
         hftd.fit(periods, stop="left", terminal="done", rate=1, gamma=1)
 
 

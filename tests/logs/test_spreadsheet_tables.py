@@ -174,7 +174,8 @@ def test_totals_as_a_survival_time_in_spss_and_in_a_frame(tmp_path):
     )
     pyreadstat.write_sav(trial, tmp_path / "trial.sav")
     for data in (trial, tmp_path / "trial.sav"):
-        assert hftd.fit(data, stop="days", terminal="died", rate=1, gamma=1).mean_return == 5
+        result = hftd.fit(data, stop="days", terminal="died", rate=1, gamma=1)
+        assert result.mean_return == pytest.approx(5)
 
 
 def test_a_policys_function_gets_the_frame_without_its_totals():

@@ -145,7 +145,8 @@ def test_a_fits_page_opens_with_the_answer_and_ends_with_its_source(browser, tmp
     assert re.search("arm is new.*higher.*more than chance", answer[1])
     assert [re.findall(r"(\w+) \(by", line) for line in answer[2:4]] == [["E"], ["C"]]
     figures = page.locator(".figure").all_inner_texts()
-    assert len(figures) == 4
+    assert len(figures) == 6
+    assert figures[0].startswith("What happened over time")
     assert all("How to read it." in figure for figure in figures)
     text = page.inner_text("main")
     assert "private" not in page.content()

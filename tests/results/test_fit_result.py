@@ -27,7 +27,8 @@ def test_it_shows_itself_briefly_and_as_tables(result):
     assert f"{result.mean_return:.2f}" in result.summary().splitlines()[0]
     assert result.coefficient_frame()["coefficient"].to_list() == [*result.coefficients.values()]
     assert result.site_frame().to_dicts() == result.to_dict()["sites"]
-    assert result.group_frame().to_dicts() == result.to_dict()["groups"]
+    rows = [row | {"curve": None, "causes": []} for row in result.group_frame().to_dicts()]
+    assert rows == result.to_dict()["groups"]
     assert (
         hftd.fit(LOG, **SMALL_FIT, method="lstd").group_frame().schema
         == result.group_frame().schema

@@ -33,7 +33,13 @@ def written(folder):
 def figures(fields):
     """Messages, personalised models and one estimate have changed. Seconds are never the same."""
     changed = ("bytes_sent", "lstd_bytes", "personalized", "shrinkage", "seconds", "deployment")
-    changed += ("doubly_robust", "/trace", "/centre", *["exchanges"] * ("policies" in fields))
+    changed += (
+        "doubly_robust",
+        "/trace",
+        "/centre",
+        "/history",
+        *["exchanges"] * ("policies" in fields),
+    )
     return {
         key: value for key, value in numbers(fields).items() if not any(map(key.count, changed))
     }

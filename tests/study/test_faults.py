@@ -277,7 +277,7 @@ def test_a_record_of_earlier_studies_is_kept_whole(study, tmp_path):
     assert earlier[:2] == record(ROOT / "tests/stored/2")
     assert entries[: len(earlier)] == earlier
     described = next(entry for entry in entries[len(earlier) :] if entry["query"] == "describe")
-    assert described["sent"].keys() == earlier[6]["sent"].keys()
+    assert described["sent"].keys() >= earlier[6]["sent"].keys()
     assert entries[len(earlier)].keys() == earlier[0].keys()
 
 

@@ -11,6 +11,9 @@ FILES = (
     "flights-wide.toml",
     "flights.csv.gz",
     "flights.md",
+    "orders.toml",
+    "orders.csv",
+    "orders.md",
     "repairs.toml",
     "repairs.csv.gz",
     "sepsis.toml",
@@ -23,7 +26,7 @@ FILES = (
 
 
 def example(folder: PathLike = "hftd-example") -> Path:
-    """Write the flight logs, some simulated logs, and ready configurations into a new folder.
+    """Write public and simulated logs, with ready configurations, into a new folder.
 
     Args:
         folder: A new or empty folder.
@@ -32,8 +35,8 @@ def example(folder: PathLike = "hftd-example") -> Path:
         That folder.
 
     Examples:
-        >>> print(*sorted(path.name for path in hftd.example("mine").glob("*.toml")))
-        flights-wide.toml flights.toml repairs.toml sepsis.toml simulation.toml trial.toml
+        >>> print(*sorted(path.stem for path in hftd.example("mine").glob("*.toml")))
+        flights flights-wide orders repairs sepsis simulation trial
     """
     place = Path(folder)
     require_unused(place)

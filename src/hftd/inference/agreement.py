@@ -112,9 +112,7 @@ class Outline:
         design = build_design(merged, levels, spreads, products, quantiles, clock)
         if options.history:
             windows = timing.windows_for(options, description)
-            pays_in_silence = bool(
-                options.rate is not None or options.terminal or options.ends == "terminal"
-            )
+            pays_in_silence = options.rate is not None or description.observation.paid_at_ends > 0
             design = with_history(design, timing.history_for(description), windows, pays_in_silence)
         cuts: Floats = np.zeros(0)
         if ends is not None:

@@ -11,10 +11,8 @@ from hftd.inference.estimate import EVERYONE, EpisodeSet, SetKey
 from hftd.inference.pooling import Pooled
 from hftd.inference.sensitivity import ExactSensitivity, Resampling, Sensitivity
 from hftd.inference.spread import ValueSpread, spread_from_matrices, spread_from_squares
-from hftd.inference.timing import MOST_WINDOWS, WINDOWS_IN_A_MEAN_EPISODE
 from hftd.options.fit import TRAINING_OPTIONS
 from hftd.protocol.parts import Scattered
-from hftd.site.description import Description
 from hftd.site.mean_return import StepSums
 from hftd.site.resampling import Resample, Values
 from hftd.site.scores import ValueModel
@@ -22,8 +20,6 @@ from hftd.site.setup import model_key
 from hftd.site.statistics import MEAN_RETURN, Statistic
 from hftd.solvers.solver import Solution
 from hftd.types import Progress
-
-LONGEST_CHAIN = MOST_WINDOWS // WINDOWS_IN_A_MEAN_EPISODE
 
 
 @dataclass(frozen=True)
@@ -99,10 +95,8 @@ def _lack_of_data(pooled: Pooled) -> str | None:
     design = pooled.design
     moments = pooled.moments
     by_step = moments.everyone.by_step
-    if design.timing is None or by_step.mean_return is not None:
+    if design.clock is None or by_step.mean_return is not None:
         return None
-    if design.clock is None:
-        return _too_far_to_chain(pooled.description, design.timing.horizon)
     if by_step.unbroken_steps < by_step.steps:
         return "For some time after the origin, no episode is at risk. Choose a later --origin."
     if moments.td.squares[design.clock.levels(design.static_size)[-1]]:
@@ -110,16 +104,6 @@ def _lack_of_data(pooled: Pooled) -> str | None:
     return (
         f"No episode is followed up to the horizon of {design.clock.horizon:g}, so nothing shows "
         "what comes later. Choose a shorter --horizon."
-    )
-
-
-def _too_far_to_chain(description: Description, horizon: float) -> str | None:
-    observed = description.times.follow_up / description.episodes
-    if horizon <= LONGEST_CHAIN * observed:
-        return None
-    return (
-        f"The horizon of {horizon:g} is more than {LONGEST_CHAIN} times as long as an episode is "
-        f"observed, which is {observed:.3g} on average. Choose a shorter --horizon."
     )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from hftd.design.clock import Clock
 from hftd.design.history import History
 from hftd.design.windows import Windows
+from hftd.errors import InputError
 from hftd.inference.quantiles import Distribution
 from hftd.logs.periods import NEARLY_THE_END, Grid
 from hftd.options.fit import FitOptions
@@ -112,7 +113,17 @@ def windows_for(options: FitOptions, description: Description) -> Windows | None
     """A window must be learned from rewards, and not mostly from its own completions."""
     if not (horizon := options.horizon):
         return None
-    spacing = description.times.follow_up / description.episodes / WINDOWS_IN_A_MEAN_EPISODE
+    observed = description.times.follow_up / description.episodes
+    spacing = observed / WINDOWS_IN_A_MEAN_EPISODE
+    if (
+        horizon > MOST_WINDOWS * spacing
+        and 2 * description.censored_episodes > description.episodes
+    ):
+        raise InputError(
+            f"--horizon {horizon:g} is more than {MOST_WINDOWS // WINDOWS_IN_A_MEAN_EPISODE} times "
+            f"as long as an episode is observed, which is {observed:.3g} on average. A history "
+            "cannot tell so much. Choose a shorter one."
+        )
     count = math.ceil(horizon / max(spacing, horizon / MOST_WINDOWS) - NEARLY_THE_END)
     return Windows(horizon=horizon, count=max(FEWEST_WINDOWS, count))
 

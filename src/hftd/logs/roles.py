@@ -151,7 +151,7 @@ def typed_file(name: str, sheet: Sheet, log_format: LogFormat, frame: Source = N
             columns["terminal"] = columns["cause"] != NO_CAUSE
         elif column := getattr(options, role):
             columns[role] = reader(_for_role(sheet, role, log_format), column)
-    if not options.names_reward:
+    if not options.names_reward and (options.time or options.causes):
         columns["reward"] = _counted(columns).cast(pl.Float64)
     order = times.order(sheet, options.order) if options.order else None
     if order:

@@ -152,6 +152,7 @@ class ObservationSums(Part):
         undated: Those whose periods have numbers for times.
         later_events: For a history, the events after their episodes' starts.
         amounts: For a history, the events' rewards up to the horizon.
+        paid_at_ends: For a history, the episodes that get a reward as they terminate.
     """
 
     later_rows: Count
@@ -161,6 +162,7 @@ class ObservationSums(Part):
     undated: Count
     later_events: Count = 0
     amounts: NumberSums = NumberSums()
+    paid_at_ends: Count = 0
 
     @classmethod
     def of(cls, rows: Rows) -> "ObservationSums":
@@ -171,7 +173,8 @@ class ObservationSums(Part):
             return sums
         later_events = int((Timelines(log).stops[log.events] > 0).sum())
         amounts = NumberSums.of(rows.followed.reward[rows.followed.events])
-        return replace(sums, later_events=later_events, amounts=amounts)
+        paid_at_ends = int(np.count_nonzero(log.reward[log.lasts[log.complete]]))
+        return replace(sums, later_events=later_events, amounts=amounts, paid_at_ends=paid_at_ends)
 
 
 @dataclass(frozen=True)

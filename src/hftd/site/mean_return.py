@@ -25,6 +25,8 @@ NEGLIGIBLE_DISCOUNT = 1e-12
 # Of the discounted weight, no more than this may lie beyond the last step with data.
 LARGEST_SHARE_UNSEEN = 0.01
 
+# After all have terminated, less than this share of them is what rounding leaves of weights.
+NEWCOMERS = 1e-6
 # The row of the rewards in `StepSums`.
 REWARDS = 2
 
@@ -44,8 +46,13 @@ class StepSums(Ragged):
 
     @property
     def unbroken_steps(self) -> int:
-        """The steps before the first at which nobody is at risk. Episodes may enter after that."""
-        return int(np.argmin(np.append(self.table[0] > 0, False)))
+        """The steps until nobody is at risk. With late entry, others may enter after that."""
+        observed, terminating = self.table[:2]
+        # Then the survival would stay 0, however long those live who come later.
+        are_new = (terminating >= observed)[:-1] & (observed[1:] > NEWCOMERS * observed[:-1])
+        is_broken = observed <= 0
+        is_broken[1:] |= are_new
+        return int(np.argmax(np.append(is_broken, True)))
 
     @property
     def share_unseen(self) -> float:

@@ -151,7 +151,7 @@ def test_a_level_whose_episodes_are_all_censored_is_named(horizon):
 def test_late_starts_and_a_horizon_beyond_the_data_get_warnings():
     data = periods((1, 5, 7, 1, 0), (2, 0, 3, 0, 0))
     warnings = " ".join(hftd.fit(data, **PERIODS, start="start", rate=1, horizon=9).warnings)
-    assert "not as a late entry" in warnings
+    assert "give --origin" in warnings
     assert "Choose a shorter --horizon" in warnings
 
 
