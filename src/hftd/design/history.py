@@ -52,7 +52,7 @@ class History(Result):
         """Return the features. A row `is_at_start` before any event, even one at time 0."""
         pace = (past.later_events + 1) / (past.age / self.gap + 1)
         active = {name: self._chance_of_activity(past, stay) for name, stay in STAYS.items()}
-        later = {name: pace * chance for name, chance in active.items()}
+        later: dict[str, Floats] = {name: pace * chance for name, chance in active.items()}
         later[ACTIVE] = active[MIDDLE_STAY]
         if self.amount_deviation:
             surplus = (past.total - past.events * self.mean_amount) / (past.events + PRIOR_EVENTS)
@@ -71,4 +71,4 @@ class History(Result):
 
 def precisions(columns: Columns) -> Floats:
     """Return each row's weight. Like a count, a return varies more where more events are due."""
-    return 1 / (LEAST_VARIANCE + np.asarray(columns[LONG_STAY], float))
+    return np.reciprocal(LEAST_VARIANCE + np.asarray(columns[LONG_STAY], float))

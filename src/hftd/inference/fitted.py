@@ -11,7 +11,7 @@ from hftd.inference.estimate import EVERYONE, EpisodeSet, SetKey
 from hftd.inference.pooling import Pooled
 from hftd.inference.sensitivity import ExactSensitivity, Resampling, Sensitivity
 from hftd.inference.spread import ValueSpread, spread_from_matrices, spread_from_squares
-from hftd.options.fit import TRAINING_OPTIONS
+from hftd.options.fit import TRAINING_OPTIONS, FitOptions
 from hftd.protocol.parts import Scattered
 from hftd.site.mean_return import StepSums
 from hftd.site.resampling import Resample, Values
@@ -103,8 +103,13 @@ def _lack_of_data(pooled: Pooled) -> str | None:
         return None
     return (
         f"No episode is followed up to the horizon of {design.clock.horizon:g}, so nothing shows "
-        "what comes later. Choose a shorter --horizon."
+        f"what comes later. {shorter_horizon(pooled.options)}"
     )
+
+
+def shorter_horizon(options: FitOptions) -> str:
+    """Return the advice for a horizon that the episodes do not reach."""
+    return f"Choose a shorter --horizon{', or give --history' if options.time else ''}."
 
 
 def _resampled(

@@ -30,6 +30,7 @@ AFFORDABLE_MOMENTS = 1_000_000
 FEWEST_WINDOWS = 12
 MOST_WINDOWS = 48
 WINDOWS_IN_A_MEAN_EPISODE = 3
+LONGEST_CHAIN = MOST_WINDOWS // WINDOWS_IN_A_MEAN_EPISODE
 
 # The times at which episodes end are cut into parts of about so many.
 EPISODES_IN_A_PART = 50
@@ -111,21 +112,30 @@ def history_for(description: Description) -> History:
 
 def windows_for(options: FitOptions, description: Description) -> Windows | None:
     """A window must be learned from rewards, and not mostly from its own completions."""
+    observed = description.times.follow_up / description.episodes
+    _require_short_chain(options, description, observed)
     if not (horizon := options.horizon):
         return None
-    observed = description.times.follow_up / description.episodes
-    spacing = observed / WINDOWS_IN_A_MEAN_EPISODE
-    if (
-        horizon > MOST_WINDOWS * spacing
-        and 2 * description.censored_episodes > description.episodes
-    ):
-        raise InputError(
-            f"--horizon {horizon:g} is more than {MOST_WINDOWS // WINDOWS_IN_A_MEAN_EPISODE} times "
-            f"as long as an episode is observed, which is {observed:.3g} on average. A history "
-            "cannot tell so much. Choose a shorter one."
-        )
-    count = math.ceil(horizon / max(spacing, horizon / MOST_WINDOWS) - NEARLY_THE_END)
+    spacing = max(observed / WINDOWS_IN_A_MEAN_EPISODE, horizon / MOST_WINDOWS)
+    count = math.ceil(horizon / spacing - NEARLY_THE_END)
     return Windows(horizon=horizon, count=max(FEWEST_WINDOWS, count))
+
+
+def _require_short_chain(options: FitOptions, description: Description, observed: float) -> None:
+    """Refuse to look far beyond what is seen, unless episodes are seen to end."""
+    longest = LONGEST_CHAIN * observed
+    limit = (
+        f"{LONGEST_CHAIN} times as long as an episode is observed, which is {observed:.3g} on "
+        "average. A history cannot tell so much."
+    )
+    censored = description.censored_episodes / description.episodes
+    if options.horizon and options.horizon > longest and censored > 0.5:
+        raise InputError(f"--horizon {options.horizon:g} is over {limit} Choose a shorter one.")
+    if not options.horizon and options.gamma**longest > 1 / math.e and censored == 1:
+        raise InputError(
+            f"With gamma = {options.gamma:g}, rewards count for over {limit} Give a --horizon, or "
+            "a smaller gamma."
+        )
 
 
 def curve_times(end: float, least_gap: float = 0.0) -> Floats:

@@ -39,7 +39,7 @@ def test_mgus_has_its_known_incidences():
     assert (result.mean_return, result.mean_return_se) == pytest.approx(
         (progression.incidence, progression.incidence_se)
     )
-    with pytest.raises(hftd.InputError, match="no row of 'outcome' is 'deaht'.*'death'"):
+    with pytest.raises(hftd.InputError, match=r"no row of 'outcome' is 'deaht'.*'death'"):
         hftd.fit(MGUS, **CAUSES | {"causes": ["progression", "deaht"]})
 
 

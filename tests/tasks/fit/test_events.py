@@ -173,7 +173,7 @@ def test_a_horizon_on_rows_with_dates_means_time_or_is_refused():
         hftd.InputError, match=r"would count rows, not days.*--time date and --until"
     ):
         hftd.fit(FEW.unique(["customer", "date"]), **options)
-    with pytest.raises(hftd.InputError, match="is repeated.*give --time and --until"):
+    with pytest.raises(hftd.InputError, match=r"is repeated.*give --time and --until"):
         hftd.fit(ORDERS, **options | {"horizon": None}, features=["cds"])
     monthly = table(*((1, f"2024-0{month}-01", month) for month in (1, 2, 3)))
     assert hftd.fit(monthly, **options, time_unit="months").mean_return == 3

@@ -118,7 +118,7 @@ def test_predict_takes_the_features_that_hold_on_the_day_and_knows_sites_apart()
     new = pl.DataFrame(rows, ["shop", "customer", "day", "basket"], orient="row").with_columns(
         date=pl.col("day").cast(pl.Date), amount=20.0, cds=2
     )
-    with pytest.raises(hftd.InputError, match="row 4.*'huge' was not seen"):
+    with pytest.raises(hftd.InputError, match=r"row 4.*'huge' was not seen"):
         result.predict(new, until="1970-01-11")
     written = pl.read_csv(result.predict(new, until="1970-01-11", unseen="average").to_csv())
     assert written.select("shop", "basket", "count").rows() == [(0, "large", 2), (1, "huge", 1)]
@@ -138,5 +138,7 @@ def test_what_a_history_cannot_tell_is_refused(cdnow):
         plain.predict(ORDERS, until=CUT)
     with pytest.raises(hftd.InputError, match="takes no --holdout"):
         hftd.fit(ORDERS, **CDNOW, until=CUT, horizon=90, holdout=0.2)
-    with pytest.raises(hftd.InputError, match="more than 16 times as long"):
+    with pytest.raises(hftd.InputError, match="With gamma = 1, rewards count for over 16 times"):
+        hftd.fit(ORDERS, **CDNOW, until=CUT)
+    with pytest.raises(hftd.InputError, match="3650 is over 16 times as long"):
         hftd.fit(ORDERS, **CDNOW, until="1997-03-31", horizon=3650)

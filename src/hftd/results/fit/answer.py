@@ -33,13 +33,16 @@ def headline(result: LogResult, start_value: float, start_value_se: float | None
     if result.model.flaw:
         return f"The average {measure} cannot be told from these data."
     expected = with_interval(start_value, start_value_se, result.interval_factor)
-    basis = "There is no observed average to set beside that."
-    if result.model.design.history:
-        basis = (
-            f"No {words.episode} was observed that long, so this rests on an assumption: that a "
-            "history tells what comes next in the same way at later ages."
+    aside = " There is no observed average to set beside that." * (not result.model.design.history)
+    return f"On average, the model expects the {measure} to be {expected}.{aside}"
+
+
+def about_history(result: LogResult) -> Iterator[str]:
+    if result.model.design.history and result.mean_return is None:
+        yield (
+            f"No {Words.of(result).episode} was observed that long, so this rests on an "
+            "assumption: that a history tells what comes next in the same way at later ages."
         )
-    return f"On average, the model expects the {measure} to be {expected}. {basis}"
 
 
 def about_causes(

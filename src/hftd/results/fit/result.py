@@ -193,6 +193,7 @@ class FitResult(LogResult):
 
     def _answer(self) -> Points:
         sentences = [answer.headline(self, self.start_value, self.start_value_se)]
+        sentences += answer.about_history(self)
         sentences += answer.about_causes(self, self.curve, self.causes)
         sentences += answer.about_groups(self.groups)
         if not self.model.flaw:

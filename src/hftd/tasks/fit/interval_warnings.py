@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from hftd.errors import listing
 from hftd.inference.comparisons import FEW_EPISODES, SetFigures
 from hftd.inference.estimate import EVERYONE, SetKey
+from hftd.inference.fitted import shorter_horizon
 from hftd.inference.pooling import Pooled
 from hftd.site.statistics import MEAN_RETURN, Statistic
 from hftd.tasks.fit.estimates import FitEstimates
@@ -73,7 +74,7 @@ def _censoring(pooled: Pooled, estimates: FitEstimates) -> Iterator[str]:
     if is_unreached and not (estimates.logged.flaw or pooled.options.history):
         yield (
             f"Too few episodes are followed up to the horizon of {horizon:g}, so there is no "
-            "mean return. Choose a shorter --horizon."
+            f"mean return. {shorter_horizon(pooled.options)}"
         )
     options = pooled.options
     has_one_end = options.until is not None and not options.until_column
