@@ -24,16 +24,17 @@ FORECASTS = [("1997-09-30", 273), ("1997-06-30", 365), ("1997-12-31", 181)]
 PENALTIES = (0.0, 0.001, 0.01, 0.1)
 # It prints the seconds of a fit, and the memory that the fit adds to the process.
 MEASURED_FIT = """
-import json, resource, sys, time
+import json, re, sys, time
 import polars as pl
 import hftd
+def megabytes(field):
+    return int(re.search(field + r":\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1e3
 path, options = sys.argv[1], json.loads(sys.argv[2])
 hftd.fit(pl.read_parquet(path, n_rows=2000), **options | {"horizon": 1})
-before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+before = megabytes("VmRSS")
 began = time.perf_counter()
 hftd.fit(path, **options)
-seconds = time.perf_counter() - began
-print(seconds, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1e3)
+print(time.perf_counter() - began, megabytes("VmHWM") - before)
 """
 
 

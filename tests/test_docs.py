@@ -20,6 +20,8 @@ def blocks(page, language):
         "docs/logs.md",
         "docs/files.md",
         "docs/tutorial.md",
+        "docs/tutorial-orders.md",
+        "docs/events.md",
         "docs/simulations.md",
         "docs/live.md",
         "docs/off-policy.md",

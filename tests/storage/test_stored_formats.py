@@ -23,7 +23,7 @@ from hftd.tasks.fit.task import FIT
 @pytest.fixture
 def stored(tmp_path, monkeypatch):
     folder = shutil.copytree(ROOT / "tests/stored/1", tmp_path / "stored")
-    for number in [*"2356789", "10"]:
+    for number in [*"2356789", "10", "11"]:
         shutil.copytree(ROOT / "tests/stored" / number, folder / number)
     monkeypatch.chdir(folder)
     return folder
@@ -340,3 +340,10 @@ def test_an_evaluation_opens_whole_and_its_checkpoint_gives_it(stored, monkeypat
     assert resumed.policies[0].estimates["td"] == pytest.approx(written["policies"][0]["value"])
     # One more exchange tells whether the sites act alike.
     assert resumed.exchanges == written["exchanges"] + 1
+
+
+def test_a_fit_with_a_history_and_curves_opens_whole(stored):
+    assert_whole(hftd.load("11/fit"), json.loads((stored / "11/fit/result.json").read_text()))
+    then = pl.read_csv("11/predictions.csv")
+    now = hftd.predict("11/fit", "11/orders.csv", until="2024-12-01", horizon=90)
+    np.testing.assert_allclose([now.values, now.high], [then["value"], then["value_high"]])

@@ -56,7 +56,7 @@ def example(folder: Path | None, out: Path | None, as_json: bool) -> None:
         print_json({"folder": str(place)})
         return
     print(f"Wrote {place}. Try:")
-    for name in ("flights.toml", "flights-wide.toml", "trial.toml"):
+    for name in ("flights.toml", "flights-wide.toml", "orders.toml", "trial.toml"):
         print(f"  hftd fit --config {shlex.quote(str(place / name))}")
     for name in ("repairs.toml", "sepsis.toml"):
         print(f"  hftd evaluate --config {shlex.quote(str(place / name))}")

@@ -71,4 +71,5 @@ class History(Result):
 
 def precisions(columns: Columns) -> Floats:
     """Return each row's weight. Like a count, a return varies more where more events are due."""
-    return np.reciprocal(LEAST_VARIANCE + np.asarray(columns[LONG_STAY], float))
+    variances = LEAST_VARIANCE + np.asarray(columns[LONG_STAY], float)
+    return np.asarray(1 / variances)

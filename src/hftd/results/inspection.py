@@ -179,4 +179,6 @@ def suggested_fit(command: str, open_options: list[str]) -> Points:
         advice.append(
             "ENDS is terminal if nothing follows an episode's last row, or else censored."
         )
+    if "until" in open_options:
+        advice[1] = "Rows are taken for events. --until is the last day that the file covers."
     return Points("Suggested fit", [command, *advice])

@@ -144,6 +144,12 @@ def test_an_end_long_after_the_last_event_gets_a_warning():
     )
 
 
+def test_inspect_suggests_the_options_of_an_event_table():
+    found = hftd.inspect(FEW.sort("date"))
+    assert found.options == {"episode": "customer", "time": "date", "reward": "amount"}
+    assert (found.open_options, found.warnings) == (["until", "horizon", "gamma"], [])
+
+
 def test_periods_may_have_dates_and_go_on_at_the_end_of_observation():
     log = table(
         ("2024-01-01", "2024-01-11"),

@@ -28,6 +28,7 @@ USUAL_NAMES = {
     "reward": "reward r cost outcome",
     "terminal": "terminal terminated done",
     "truncated": "truncated",
+    "amount": "amount revenue sales spend spent price",
 }
 MAY_HOLD: dict[str, set[Holds]] = {
     "order": {"numbers", "flags", "times", "durations"},
@@ -64,11 +65,24 @@ def suggested(columns: Mapping[str, Column], given: Json) -> Json:
         ]
         if fitting and role not in options:
             options[role] = fitting[0]
+    if "order" not in given and (of_events := _as_events(columns, options)):
+        return of_events
     others = [column for name, column in columns.items() if name not in options.values()]
     features = [column for column in others if _may_be_a_feature(column)]
     options["features"] = [column.name for column in features]
     options["categorical"] = [column.name for column in features if _has_codes(column)]
     return {key: value for key, value in options.items() if value != []} | given
+
+
+def _as_events(columns: Mapping[str, Column], options: Json) -> Json | None:
+    """Return the options for an event table, if rows have an episode, a date and an amount."""
+    amounts = [name for name in named_for("amount", columns) if columns[name].holds == {"numbers"}]
+    is_dated = "order" in options and columns[options["order"]].holds == {"times"}
+    has_steps = not options.keys().isdisjoint(["reward", "terminal", "truncated"])
+    if has_steps or not (amounts and is_dated and "episode" in options):
+        return None
+    others = {key: value for key, value in options.items() if key != "order"}
+    return others | {"time": options["order"], "reward": amounts[0]}
 
 
 def _may_be_a_feature(column: Column) -> bool:
@@ -89,6 +103,8 @@ def _has_codes(column: Column) -> bool:
 def open_options(options: Json, warnings: Sequence[str]) -> list[str]:
     """Return the options that any fit needs, and those on reading that a warning asks for."""
     needed = ["reward", "gamma", *([] if "terminal" in options else ["ends"])]
+    if "time" in options:
+        needed = ["until", "horizon", "gamma"]
     keys = {FitOptions.flag(key): key for key in ReadingOptions.declared()}
     # A warning may name several options, of which one is enough.
     named = (re.search("|".join(keys), warning) for warning in warnings)
@@ -136,6 +152,8 @@ def warnings(
         if "levels" in columns[name].holds or name in options.get("categorical", [])
     ]
     roles = {role: options[role] for role in ROLES if role in options}
+    if "time" in options:
+        del roles["episode"]  # Its events need not stand together.
     episodes = EpisodeOptions.model_construct(**roles, ends="terminal", missing="impute")
     states: dict[str, Kind] = dict.fromkeys(categories, "labels")
     log_format = LogFormat(episodes, states, reading, shrinks_levels=True)
