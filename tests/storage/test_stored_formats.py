@@ -347,3 +347,12 @@ def test_a_fit_with_a_history_and_curves_opens_whole(stored):
     then = pl.read_csv("11/predictions.csv")
     now = hftd.predict("11/fit", "11/orders.csv", until="2024-12-01", horizon=90)
     np.testing.assert_allclose([now.values, now.high], [then["value"], then["value_high"]])
+
+
+def test_a_fit_from_before_the_curves_opens_whole(stored):
+    folder = "11/without-curves"
+    result = hftd.load(folder)
+    assert_whole(result, json.loads((stored / folder / "result.json").read_text()))
+    assert (result.curve, result.groups[0].causes, result.curve_frame().height) == (None, [], 0)
+    predicted = hftd.predict(folder, pl.DataFrame({"arm": ["a"]}))
+    assert predicted.values[0] == pytest.approx(result.start_value)

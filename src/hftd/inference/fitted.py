@@ -21,6 +21,9 @@ from hftd.site.statistics import MEAN_RETURN, Statistic
 from hftd.solvers.solver import Solution
 from hftd.types import Progress
 
+# If no more of the mean return is unseen, a start value can be moved to its level.
+NEGLIGIBLE_UNSEEN = 1e-4
+
 
 @dataclass(frozen=True)
 class FittedModel:
@@ -95,6 +98,13 @@ def _lack_of_data(pooled: Pooled) -> str | None:
     design = pooled.design
     moments = pooled.moments
     by_step = moments.everyone.by_step
+    options = pooled.options
+    starts_with_event = options.time and not (options.start or options.history or options.horizon)
+    if starts_with_event and by_step.share_unseen > NEGLIGIBLE_UNSEEN:
+        return (
+            "Nothing tells an episode's first event, and what follows it, from later times. Give "
+            "--history, or a --horizon."
+        )
     if design.clock is None or by_step.mean_return is not None:
         return None
     if by_step.unbroken_steps < by_step.steps:
@@ -103,7 +113,7 @@ def _lack_of_data(pooled: Pooled) -> str | None:
         return None
     return (
         f"No episode is followed up to the horizon of {design.clock.horizon:g}, so nothing shows "
-        f"what comes later. {shorter_horizon(pooled.options)}"
+        f"what comes later. {shorter_horizon(options)}"
     )
 
 

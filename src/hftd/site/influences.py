@@ -170,8 +170,8 @@ class SiteInfluences(Query[dict[str, SiteEstimates]]):
 
 
 def _about_site(rows: Rows, request: InfluenceRequest) -> SiteEstimates:
-    is_plain_mean = rows.followed.complete.all() and rows.options.origin is None
-    episodes = _Episodes(rows, request, by_step=not is_plain_mean, stays_here=True)
+    by_step = rows.options.has_curve or not rows.log.complete.all()
+    episodes = _Episodes(rows, request, by_step, stays_here=True)
     members = np.arange(rows.log.episodes)
     mean_start = start_features(rows, members) / max(1, len(members))
     thetas = {model.policy: model.theta for model in request.models}

@@ -137,6 +137,12 @@ def test_a_feature_holds_from_its_event_and_is_never_taken_from_the_future():
         fit(log, start="joined", features=["plan"], until=20, horizon=10)
 
 
+def test_without_a_horizon_a_start_value_has_the_first_event_or_is_not_given():
+    seen = fit(ORDERS, horizon=None, gamma=0.9)
+    assert seen.start_value == pytest.approx(seen.mean_return, rel=0.01)
+    assert "Give --history, or a --horizon" in fit(horizon=None, gamma=0.995).model.flaw
+
+
 def test_an_end_long_after_the_last_event_gets_a_warning():
     assert any(
         "No event comes after 1998-06-30" in text

@@ -39,6 +39,16 @@ def test_nothing_comes_from_the_future(cdnow):
     assert with_future.skipped == ["Left out are events after the end of observation: 1,959."]
 
 
+def test_what_happened_is_the_same_with_a_history():
+    log = ORDERS.with_columns(shop=pl.col("customer") % 2)
+    options = CDNOW | {"site": "shop", "until": CUT, "horizon": 100}
+    with_it, without = (hftd.fit(log, **options | {"history": each}) for each in (True, False))
+    np.testing.assert_allclose(
+        *(each.site_frame().select("mean_return", "mean_return_se") for each in (with_it, without))
+    )
+    assert with_it.curve.mean_return == pytest.approx(without.curve.mean_return)
+
+
 def test_one_year_values_two_in_each_segment_also_where_customers_quit_soon():
     generator = np.random.default_rng(0)
     stays = {"usual": 400, "fickle": 100}
