@@ -16,7 +16,7 @@ from log_files import CSV, LOG, assert_same, by_site, fit, pandas, refusal, save
 
 import hftd
 from hftd.cli import app
-from hftd.logs.options import ReadingOptions
+from hftd.logs.reading_options import ReadingOptions
 from hftd.logs.sheets import Wanted
 from hftd.logs.sources import read_sheet
 

@@ -34,7 +34,7 @@ def evaluation_options() -> Declarations:
 
 
 def _reading_options() -> Declarations:
-    from hftd.logs.options import ReadingOptions
+    from hftd.logs.reading_options import ReadingOptions
 
     # A table of states has no order, and its levels are the model's.
     of_logs = ("day_starts", "as_written")
@@ -42,7 +42,8 @@ def _reading_options() -> Declarations:
 
 
 def _inspection_options() -> Declarations:
-    from hftd.logs.options import EpisodeOptions, ReadingOptions
+    from hftd.logs.options import EpisodeOptions
+    from hftd.logs.reading_options import ReadingOptions
 
     roles = [(EpisodeOptions, key) for key in ("site", "episode", "order")]
     return [*roles, *((ReadingOptions, key) for key in ReadingOptions.declared())]

@@ -14,7 +14,7 @@ import polars as pl
 from hftd.errors import InputError
 from hftd.logs.cells import zones
 from hftd.logs.cells.dates import CLOCK, DAY, Positions, Rival
-from hftd.logs.options import ReadingOptions
+from hftd.logs.reading_options import ReadingOptions
 from hftd.logs.sequence import Steps
 from hftd.types import Bools, Ints
 

@@ -11,9 +11,9 @@ from hftd.logs.account import Account
 from hftd.logs.cells import labels
 from hftd.logs.columns import Past
 from hftd.logs.episodes import episode_rows, log_of
-from hftd.logs.options import ReadingOptions
 from hftd.logs.periods import end_times
 from hftd.logs.reading import sorted_rows
+from hftd.logs.reading_options import ReadingOptions
 from hftd.logs.roles import LogFormat, typed_file
 from hftd.logs.sheets import Sheet, Wanted, comparable
 from hftd.logs.site_log import LeftOut

@@ -16,9 +16,10 @@ from hftd.logs.certain_order import rival_role
 from hftd.logs.columns import NO_CAUSE, Kind
 from hftd.logs.decisions import typed_decisions
 from hftd.logs.holdout_rule import held_out
-from hftd.logs.options import EpisodeOptions, ReadingOptions
+from hftd.logs.options import EpisodeOptions
 from hftd.logs.policies import PolicyFunction, PolicyOptions
 from hftd.logs.policy_functions import as_frame, its_rows
+from hftd.logs.reading_options import ReadingOptions
 from hftd.logs.sheets import Sheet, Wanted, find_column
 from hftd.logs.sources import Source, is_path, read_sheets
 

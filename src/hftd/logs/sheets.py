@@ -14,7 +14,7 @@ from hftd import limits
 from hftd.errors import InputError, listing, suggestion
 from hftd.logs import recoding
 from hftd.logs.account import FileAccount
-from hftd.logs.options import ReadingOptions
+from hftd.logs.reading_options import ReadingOptions
 
 HEADER_SEARCH_ROWS = 60
 WORDS_OF_NO_TITLE = 5

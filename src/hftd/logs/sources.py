@@ -17,7 +17,7 @@ from hftd.logs.formats.frames import read_frame
 from hftd.logs.margins.descriptions import skip_descriptions, skip_notes
 from hftd.logs.margins.short_rows import check_short_rows
 from hftd.logs.margins.totals import skip_totals
-from hftd.logs.options import ReadingOptions
+from hftd.logs.reading_options import ReadingOptions
 from hftd.logs.sheets import MissingColumnError, Sheet, Wanted
 from hftd.text.decoding import FALLBACK_ENCODING, decode, read_bytes
 

@@ -11,7 +11,7 @@ from hftd.logs.cells import labels, numbers
 from hftd.logs.cells.text import first
 from hftd.logs.columns import MISSING_LEVEL, RARE_LEVEL, UNSEEN_LEVEL, Columns, Labels
 from hftd.logs.currencies import agreed_currencies
-from hftd.logs.options import ReadingOptions
+from hftd.logs.reading_options import ReadingOptions
 from hftd.logs.sheets import Sheet, Wanted
 from hftd.logs.sources import Source, read_sheet
 from hftd.logs.vocabularies import are_codes_and_labels

@@ -9,7 +9,7 @@ from hftd.logs.account import Account
 from hftd.logs.cells import times, zones
 from hftd.logs.cells.dates import DAY
 from hftd.logs.cells.durations import SECONDS
-from hftd.logs.options import DEFAULT_TIME_UNIT, ReadingOptions
+from hftd.logs.reading_options import DEFAULT_TIME_UNIT, ReadingOptions
 from hftd.logs.roles import TIMES, LogFormat
 from hftd.logs.rows import TimeScale
 

@@ -7,8 +7,9 @@ import polars as pl
 
 from hftd.errors import InputError
 from hftd.logs.observation import from_the_origin
-from hftd.logs.options import DEFAULT_TIME_UNIT, EpisodeOptions
+from hftd.logs.options import EpisodeOptions
 from hftd.logs.periods import SAME_TIME, within_horizon
+from hftd.logs.reading_options import DEFAULT_TIME_UNIT
 from hftd.logs.roles import LogFormat
 from hftd.logs.rows import RowTable
 from hftd.logs.sequence import Steps

@@ -9,8 +9,9 @@ from hftd.design.building import wanted_quantiles
 from hftd.design.options import DesignOptions
 from hftd.errors import suggestion
 from hftd.logs.columns import Kind
-from hftd.logs.options import EpisodeOptions, ReadingOptions
+from hftd.logs.options import EpisodeOptions
 from hftd.logs.policies import PolicyOptions
+from hftd.logs.reading_options import ReadingOptions
 from hftd.methods import catalogue
 from hftd.methods.algorithm import Algorithm
 from hftd.settings.flag_text import toml_value

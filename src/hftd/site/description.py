@@ -12,8 +12,8 @@ from hftd import limits
 from hftd.design.building import Spread, numeric_products
 from hftd.errors import InputError
 from hftd.logs.columns import Labels
-from hftd.logs.options import DEFAULT_TIME_UNIT
 from hftd.logs.periods import Grid, end_times, state_changes
+from hftd.logs.reading_options import DEFAULT_TIME_UNIT
 from hftd.logs.site_log import SiteLog
 from hftd.logs.timelines import Timelines
 from hftd.options.fit import FitOptions

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from hftd.errors import InputError
-from hftd.logs.options import ReadingOptions
+from hftd.logs.reading_options import ReadingOptions
 from hftd.settings.table import FROM_ONE, Option, Settings, Version, read_toml
 from hftd.site.small_cells.rules import FEWEST_SITES
 from hftd.types import Json, PathLike

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from hftd.logs.account import Account
-from hftd.logs.options import ReadingOptions
+from hftd.logs.reading_options import ReadingOptions
 from hftd.logs.site_log import SiteLog
 from hftd.options.fit import FitOptions
 from hftd.protocol.query import Content, Query, Refusal

@@ -13,7 +13,7 @@ from hftd.logs.cells.dates import Positions, Rival
 from hftd.logs.cells.numbers import lengths_of_time, numbers
 from hftd.logs.cells.text import faulty_cell, stripped, unstripped
 from hftd.logs.cells.written_times import WrittenTimes
-from hftd.logs.options import ReadingOptions
+from hftd.logs.reading_options import ReadingOptions
 from hftd.logs.sheets import Sheet
 
 _SAMPLE = 1000

@@ -8,7 +8,8 @@ import numpy as np
 from hftd.errors import InputError
 from hftd.logs.columns import Kind
 from hftd.logs.latest_states import latest_states
-from hftd.logs.options import EpisodeOptions, ReadingOptions
+from hftd.logs.options import EpisodeOptions
+from hftd.logs.reading_options import ReadingOptions
 from hftd.logs.roles import LogFormat
 from hftd.logs.sources import Source
 from hftd.logs.states import StateFormat, States, states_in

@@ -11,7 +11,7 @@ import numpy as np
 from hftd.errors import InputError, listing, suggestion
 from hftd.logs.account import Account
 from hftd.logs.columns import UNSEEN_LEVEL, Labels
-from hftd.logs.options import ReadingOptions
+from hftd.logs.reading_options import ReadingOptions
 from hftd.logs.sources import Source
 from hftd.logs.states import StateFormat, States, read_states
 from hftd.results.model import Model

@@ -9,8 +9,9 @@ from hftd.errors import InputError, listing
 from hftd.logs.account import Account
 from hftd.logs.columns import Kind
 from hftd.logs.identifiers import NAMED_LIKE_AN_ID
-from hftd.logs.options import EpisodeOptions, ReadingOptions
+from hftd.logs.options import EpisodeOptions
 from hftd.logs.reading import site_logs
+from hftd.logs.reading_options import ReadingOptions
 from hftd.logs.roles import LogFormat, typed_file
 from hftd.logs.sheets import Sheet, comparable
 from hftd.logs.spellings import level_names

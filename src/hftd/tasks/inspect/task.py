@@ -9,7 +9,7 @@ from hftd import limits
 from hftd.errors import InputError
 from hftd.logs import forgotten_site, survey
 from hftd.logs.account import Account
-from hftd.logs.options import ReadingOptions
+from hftd.logs.reading_options import ReadingOptions
 from hftd.logs.sheets import Sheet, Wanted, comparable
 from hftd.logs.sources import Data, is_path, named_sources, read_sheets, require_rows
 from hftd.results.inspection import InspectedFile, Inspection
