@@ -182,9 +182,9 @@ def _about_site(rows: Rows, request: InfluenceRequest) -> SiteEstimates:
         if statistic.kind == START_VALUE:
             means[name] = PooledMean(len(members), float(mean_start @ thetas[statistic.policy]))
         else:
-            by_step = episodes.steps[name].sums(members)
-            means[name] = PooledMean(len(members), derivatives=by_step.derivatives())
-            mean_returns[name] = by_step.mean_return
+            sums = episodes.steps[name].sums(members)
+            means[name] = PooledMean(len(members), derivatives=sums.derivatives())
+            mean_returns[name] = sums.mean_return
     return SiteEstimates(mean_returns, episodes.sums({THIS_SITE: members}, {THIS_SITE: means}))
 
 
