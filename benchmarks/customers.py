@@ -32,7 +32,7 @@ def orders(generator, customers=20_000, span=1095.0, mean_stay=MEAN_STAY, mean_r
 HABITS = {
     "stay 100 days on average": {"stays": lambda draw, size: draw.exponential(100, size)},
     "never quit": {"stays": lambda draw, size: np.full(size, np.inf)},
-    "some quit much sooner than others": {
+    "quit at very different rates": {
         "stays": lambda draw, size: draw.exponential(1, size) / draw.gamma(0.7, 1 / 200, size)
     },
     "quit more readily with age": {"stays": lambda draw, size: 400 * draw.weibull(1.5, size)},

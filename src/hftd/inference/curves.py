@@ -16,7 +16,7 @@ from hftd.site.period_returns import stretch_ends
 from hftd.site.scores import small_sample_factor
 from hftd.types import Floats
 
-# Of a share, less than this is rounding.
+# Relative to a series, less than this is rounding.
 ROUNDING = 1e-12
 
 
@@ -65,6 +65,7 @@ class SetCurve:
 
         is_known = np.tile(query.steps < steps.by_step.unbroken_steps, (len(values), 1))
         errors = _errors(sums, figures.episodes)
+        errors[errors < ROUNDING * abs(values).max(axis=1, keepdims=True)] = 0.0
         coarsening = pooled.setup.coarsening
         if coarsening and coarsening.has_amounts and pooled.options.cluster:
             errors[OF_RETURN] = np.nan
@@ -75,7 +76,6 @@ class SetCurve:
             values[OF_RETURN, -1] = figures.mean_return
             error = figures.mean_return_se
             errors[OF_RETURN, -1] = np.nan if error is None else error
-        errors[OF_SURVIVAL:][errors[OF_SURVIVAL:] < ROUNDING] = 0.0
         return cls(np.where(is_known, values, np.nan), np.where(is_known, errors, np.nan))
 
     @property

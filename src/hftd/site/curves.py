@@ -15,8 +15,9 @@ from hftd.logs.periods import SAME_TIME, end_times
 from hftd.logs.site_log import SiteLog
 from hftd.protocol.fields import NamedRows, Positions, Shape
 from hftd.protocol.parts import ByName, Part
+from hftd.site.derivatives import REWARDS
 from hftd.site.episode_sets import pooled_sets
-from hftd.site.mean_return import REWARDS, Endings, Returns, StepSums
+from hftd.site.mean_return import Endings, Returns, StepSums
 from hftd.site.period_returns import observed_returns
 from hftd.site.rows import Rows
 from hftd.site.site import SumOverRows
@@ -134,7 +135,7 @@ class _SetInfluences:
             belongs = sparse.csr_array((np.ones(shape[1]), places), shape)
             sizes = belongs.sum(axis=1)
 
-        at_once = max(1, NUMBERS_AT_ONCE // max(1, len(self.members), self.pooled.by_step.steps))
+        at_once = max(1, NUMBERS_AT_ONCE // max(1, len(self.members)))
         for first in range(0, points if len(self.members) else 0, at_once):
             some = slice(first, first + at_once)
             of_returns = None if steps_of_returns is None else steps_of_returns[some]
@@ -151,7 +152,7 @@ class _SetInfluences:
         found = {}
         if steps_of_returns is not None:
             derivatives = self.pooled.by_step.derivatives_up_to(steps_of_returns)
-            found[OF_RETURN] = self.returns.influences(self.members, derivatives)
+            found[OF_RETURN] = self.returns.influences_over_time(self.members, derivatives)
         if self.pooled.endings.table.any():
             for cause, sums in enumerate(self.pooled.by_cause):
                 found[FIRST_CAUSE + cause] = of_cause = self._on_incidence(cause, sums, steps)
@@ -162,10 +163,8 @@ class _SetInfluences:
         derivatives = sums.derivatives_up_to(steps)
         last = self.last_steps[self.members]
         ends = (self.rows.followed.ended_by[self.members] == cause) & (last < sums.steps)
-        of_endings = derivatives[REWARDS, last[ends]]
-        derivatives[REWARDS] = 0.0
-        influences = self.returns.influences(self.members, derivatives)
-        influences[ends] += of_endings
+        influences = self.returns.influences_over_time(self.members, derivatives.without_rewards())
+        influences[ends] += derivatives.at(REWARDS, last[ends])
         return influences
 
 

@@ -9,15 +9,16 @@ and an episode that is censored within it is observed for a share of it.
 import copy
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 import numpy as np
-from scipy import sparse
 
 from hftd import limits
 from hftd.logs.periods import SAME_TIME
 from hftd.protocol.fields import Shape
 from hftd.protocol.parts import Ragged, sum_of
+from hftd.site.derivatives import REWARDS, Derivatives, by_episode
 from hftd.site.rows import Rows
 from hftd.types import Floats, Ints
 
@@ -27,8 +28,6 @@ LARGEST_SHARE_UNSEEN = 0.01
 
 # After all have terminated, less than this share of them is what rounding leaves of weights.
 NEWCOMERS = 1e-6
-# The row of the rewards in `StepSums`.
-REWARDS = 2
 
 # By step, how the mean return changes with each of the first three sums of `StepSums`.
 StepDerivatives = Annotated[Floats, Shape(3, None)]
@@ -81,20 +80,26 @@ class StepSums(Ragged):
 
     def derivatives(self) -> Floats:
         """An episode's influence on the mean return is these times its own sums."""
-        return self.derivatives_up_to(np.array([self.steps - 1]))[..., 0]
+        observed, hazard, reward, _ = self._means()
+        reaching = _reaching(hazard)
+        parts = reaching * reward
+        later = np.append(np.cumsum(parts[::-1])[::-1], 0.0)[1:]
+        return np.asarray(
+            np.stack([-parts, 0 * parts, reaching]) / observed + later * self._per_later_reward()
+        )
 
-    def derivatives_up_to(self, last_steps: Ints) -> Floats:
-        """Return them for the mean return up to each of these steps, along a further axis."""
-        observed, hazard, reward, _ = (row[:, None] for row in self._means())
-        reaching = _reaching(hazard[:, 0])[:, None]
-        counts = np.arange(self.steps)[:, None] <= last_steps
-        parts = reaching * reward * counts
-        later = np.zeros(parts.shape)
-        later[:-1] = np.cumsum(parts[:0:-1], axis=0)[::-1]
-        # What is lost with each episode that terminates at a step.
-        at_stake = np.divide(later, 1 - hazard, out=np.zeros(parts.shape), where=hazard < 1)
-        changes = np.stack([at_stake * hazard - parts, -at_stake, reaching * counts])
-        return np.asarray(changes / observed)
+    def derivatives_up_to(self, last_steps: Ints) -> Derivatives:
+        """Return them for the mean return up to each of these steps."""
+        means = self.cumulative_means()
+        omitted = means[-1] - means[np.minimum(last_steps, self.steps - 1)]
+        return Derivatives(self.derivatives(), -self._per_later_reward(), omitted, last_steps)
+
+    def _per_later_reward(self) -> Floats:
+        """An episode that terminates takes its share of all that comes later with it."""
+        observed, hazard, _, _ = self._means()
+        going_on = observed * (1 - hazard)
+        share = np.divide(1.0, going_on, out=np.zeros(self.steps), where=hazard < 1)
+        return np.stack([share * hazard, -share, 0 * share])
 
     def _means(self) -> tuple[Floats, Floats, Floats, Floats]:
         observed = np.where(self.table[0] > 0, self.table[0], 1.0)
@@ -125,12 +130,13 @@ class Returns(ABC):
     def last_steps(self) -> Ints:
         """Return the last step in which each episode counts, or -1 if there is none."""
 
-    @abstractmethod
     def influences(self, members: Ints, derivatives: Floats) -> Floats:
-        """How each of these episodes moves a mean return to which their `sums` were added.
+        """How each of these episodes moves a mean return to which their `sums` were added."""
+        return self.influences_over_time(members, Derivatives.of_all_steps(derivatives))[:, 0]
 
-        Derivatives with a further axis give a column for each of several mean returns.
-        """
+    @abstractmethod
+    def influences_over_time(self, members: Ints, derivatives: Derivatives) -> Floats:
+        """Return those with a column for each of the derivatives' last steps."""
 
     def first_steps(self) -> Ints:
         """Return the first step in which each episode counts."""
@@ -209,14 +215,14 @@ class EpisodeSteps(Returns):
         np.maximum.at(lasts, episode[self._present > 0], self._step[self._present > 0])
         return lasts
 
-    def influences(self, members: Ints, derivatives: Floats) -> Floats:
+    def influences_over_time(self, members: Ints, derivatives: Derivatives) -> Floats:
         entries = members_entries(members, self._firsts, self._lengths)
         step = self._step[entries]
         observed = np.bincount(step, self._present[entries], 1).astype(float)
-        weights = counted_derivatives(derivatives, observed)
+        counted = derivatives.within(steps_observed(observed), len(observed))
         return sum_of(
-            by_episode(amount[entries], step, self._lengths[members], by_step)
-            for amount, by_step in zip(self._amounts, weights, strict=False)
+            by_episode(amount[entries], step, self._lengths[members], partial(counted.at, row))
+            for row, amount in enumerate(self._amounts[: REWARDS + 1])
         )
 
 
@@ -225,21 +231,6 @@ def members_entries(members: Ints, firsts: Ints, lengths: Ints) -> Ints:
     lengths = lengths[members]
     shifts = firsts[members] - (np.cumsum(lengths) - lengths)
     return np.asarray(np.arange(lengths.sum()) + np.repeat(shifts, lengths))
-
-
-def by_episode(amounts: Floats, steps: Ints, lengths: Ints, by_step: Floats) -> Floats:
-    """Return each episode's sum of its entries' amounts, each times what its step has."""
-    ends = np.append(0, np.cumsum(lengths))
-    matrix = sparse.csr_array((amounts, steps, ends), (len(lengths), len(by_step)))
-    return np.asarray(matrix @ by_step, float)
-
-
-def counted_derivatives(derivatives: Floats, observed: Floats) -> Floats:
-    """Return the derivatives for each step of `observed`. They are 0 where it does not count."""
-    steps = min(steps_observed(observed), derivatives.shape[1])
-    counted = np.zeros((len(derivatives), len(observed), *derivatives.shape[2:]))
-    counted[:, :steps] = derivatives[:, :steps]
-    return counted
 
 
 def steps_observed(observed: Floats) -> int:

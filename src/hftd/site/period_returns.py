@@ -6,16 +6,17 @@ at it. The first stretch is the instant 0. An episode that enters late is at ris
 as one that was there from 0, less one that is censored then.
 """
 
+from functools import partial
+
 import numpy as np
 
 from hftd.logs.periods import SAME_TIME, Grid, discounted_time, end_times
 from hftd.logs.site_log import SiteLog
+from hftd.site.derivatives import OBSERVED, REWARDS, TERMINATING, Derivatives, by_episode
 from hftd.site.mean_return import (
     EpisodeSteps,
     Returns,
     StepSums,
-    by_episode,
-    counted_derivatives,
     members_entries,
     steps_observed,
 )
@@ -91,34 +92,35 @@ class EpisodePeriods(Returns):
     def first_steps(self) -> Ints:
         return np.asarray(self._entry + (self._share_before_entry == 1))
 
-    def influences(self, members: Ints, derivatives: Floats) -> Floats:
+    def influences_over_time(self, members: Ints, derivatives: Derivatives) -> Floats:
         observed = self._observed(members)
-        columns = derivatives if derivatives.ndim > 2 else derivatives[..., None]
-        by_observed, by_end, by_reward = counted_derivatives(columns, observed)
-        earlier = _before(by_observed)
+        counted = derivatives.within(steps_observed(observed), len(observed))
 
         def of_presence(stretch: Ints, share: Floats) -> Floats:
-            stretch = stretch[members]
-            return np.asarray(earlier[stretch] + share[members, None] * by_observed[stretch])
+            in_part = share[members, None] * counted.at(OBSERVED, stretch[members])
+            return np.asarray(counted.before(OBSERVED, stretch[members]) + in_part)
 
         influences = of_presence(self._last, self._share_of_last)
         if self._is_late.any():
             influences -= of_presence(self._entry, self._share_before_entry)
-        influences += self._log.complete[members, None] * by_end[self._last[members]]
-        if by_reward.any():
-            influences += self._of_rewards(members, by_reward)
-        return influences.reshape(len(members), *derivatives.shape[2:])
+        ends = self._log.complete[members]
+        influences[ends] += counted.at(TERMINATING, self._last[members[ends]])
+        if counted.whole[REWARDS].any():
+            influences += self._of_rewards(members, counted)
+        return influences
 
-    def _of_rewards(self, members: Ints, by_reward: Floats) -> Floats:
+    def _of_rewards(self, members: Ints, derivatives: Derivatives) -> Floats:
         rows = members_entries(members, self._log.starts, self._lengths)
         lengths = self._lengths[members]
-        moves = by_episode(self._lumps[rows], self._stretches[1][rows], lengths, by_reward)
+        within = partial(derivatives.at, REWARDS)
+        moves = by_episode(self._lumps[rows], self._stretches[1][rows], lengths, within)
         if self._log.rate is not None:
-            earlier = _before(by_reward * self._discounted_widths(len(by_reward))[:, None])
+            widths = self._discounted_widths(derivatives.whole.shape[1])
+            earlier = partial(derivatives.before, REWARDS, factors=widths)
             for sign, (stretch, part) in zip((-1, 1), self._discounted_ends(rows), strict=True):
                 rates = sign * self._log.rate[rows]
                 moves += by_episode(rates, stretch, lengths, earlier)
-                moves += by_episode(rates * part, stretch, lengths, by_reward)
+                moves += by_episode(rates * part, stretch, lengths, within)
         return moves
 
     def _stretch_until(self, time: Floats) -> Ints:
@@ -172,9 +174,7 @@ class EpisodePeriods(Returns):
 
 def _before(values: Floats) -> Floats:
     """Return the sum of the values before each."""
-    before = np.zeros(values.shape)
-    before[1:] = np.cumsum(values[:-1], axis=0)
-    return before
+    return np.append(0.0, np.cumsum(values[:-1]))
 
 
 def _after(values: Floats | Ints) -> Floats:

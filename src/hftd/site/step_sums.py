@@ -8,8 +8,9 @@ import numpy as np
 from hftd.protocol.fields import Count, Shape
 from hftd.protocol.parts import Ragged
 from hftd.protocol.query import Content, Refusal
+from hftd.site.derivatives import REWARDS
 from hftd.site.episode_sets import ALL_EPISODES, pooled_sets
-from hftd.site.mean_return import REWARDS, EpisodeSteps, Returns, StepSums
+from hftd.site.mean_return import EpisodeSteps, Returns, StepSums
 from hftd.site.period_returns import observed_returns
 from hftd.site.rows import Rows
 from hftd.site.scores import ValueModel

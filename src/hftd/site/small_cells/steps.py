@@ -9,12 +9,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from hftd.site.derivatives import OBSERVED, TERMINATING
 from hftd.site.small_cells.rules import CellRule
 from hftd.types import Floats, Ints
 
-# The rows of the counts by step. The first two are those of the sums too, which may be weighted.
-OBSERVED = 0
-TERMINATING = 1
+# A row of the counts by step. The two before it are those of the sums, which may be weighted.
 PRESENT = 2
 # The last row has those of them that have a reward to come, which may be only at the end.
 # With late entry, two rows come before it: those of them that are yet to enter, and the others.
