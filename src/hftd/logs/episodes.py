@@ -127,7 +127,7 @@ def _terminated(rows: RowTable, options: EpisodeOptions) -> Bools:
     """Tell whether an episode that ends at each row has terminated."""
     if options.terminal:
         return rows.flag("terminal")
-    return ~rows.flag("truncated") & ~rows.flag("cut") & (options.ends == "terminal")
+    return ~rows.flag("truncated") & (options.ends == "terminal")
 
 
 def _rows_with_gaps(rows: RowTable, first: Bools, censored: Bools, log_format: LogFormat) -> Bools:

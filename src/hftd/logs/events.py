@@ -15,6 +15,13 @@ from hftd.logs.roles import LogFormat
 from hftd.logs.rows import RowTable
 
 EPISODE = pl.col("first").cum_sum()
+# What a row has, by role, that ends with no event.
+NOTHING_HAPPENS: dict[str, object] = {
+    "event": False,
+    "terminal": False,
+    "reward": 0.0,
+    "cause": NO_CAUSE,
+}
 # A silence is suspect if so many events came in as long a time before it.
 EVENTS_BEFORE_A_SILENCE = 30
 
@@ -28,8 +35,6 @@ def from_their_starts(rows: RowTable, log_format: LogFormat) -> RowTable:
         event=pl.col("time").is_not_null(),
         terminal=pl.col("terminal") if options.terminal else pl.lit(False),
     )
-    if options.until_column:
-        rows = with_one_per_episode(rows, "until", options.until_column)
     if not options.start:
         return rows.with_columns(start=pl.col("time").min().over(EPISODE))
     rows = with_one_per_episode(rows, "start", options.start)
@@ -86,24 +91,11 @@ def _with_rows_at_starts(rows: RowTable, log_format: LogFormat) -> RowTable:
 
     source = np.repeat(np.arange(table.height), 1 + is_late)
     is_added = pl.Series(np.diff(source, append=-1) == 0)
-    at_start: dict[str, object] = {
-        "time": pl.col("start"),
-        "event": False,
-        "terminal": False,
-        **unknown,
-    }
-    at_start |= {"reward": 0.0, "cause": NO_CAUSE}
-    changed = [
-        pl.when(is_added).then(_as_expression(value)).otherwise(role).alias(role)
-        for role, value in at_start.items()
-        if role in table.columns
-    ]
-    first = pl.col("first") & ~is_added.shift(fill_value=False)
-    return rows.having(table[source].with_columns(*changed, first=first))
-
-
-def _as_expression(value: object) -> pl.Expr:
-    return value if isinstance(value, pl.Expr) else pl.lit(value)
+    longer = rows.having(table[source]).overwritten(is_added, NOTHING_HAPPENS | unknown)
+    return longer.with_columns(
+        time=pl.when(is_added).then("start").otherwise("time"),
+        first=pl.col("first") & ~is_added.shift(fill_value=False),
+    )
 
 
 def as_periods(rows: RowTable) -> RowTable:
@@ -115,14 +107,11 @@ def as_periods(rows: RowTable) -> RowTable:
     is_quiet = np.diff(closing, prepend=-1) == 0
     opening = np.where(is_quiet | first[closing], closing, closing - 1)
 
-    in_quiet = {"event": False, "terminal": False, "first": False, "reward": 0.0, "cause": NO_CAUSE}
-    at_the_end = [
-        moments[role].gather(closing).set(pl.Series(is_quiet), value)
-        for role, value in in_quiet.items()
-        if role in moments.columns
-    ]
+    at_the_end = {"first": False, **NOTHING_HAPPENS}
+    closed_by = moments.select(role for role in at_the_end if role in moments.columns)[closing]
     stop = pl.when(pl.Series(is_quiet)).then("until").otherwise(moments["time"].gather(closing))
-    return rows.having(moments[opening].with_columns(*at_the_end, start="time", stop=stop))
+    periods = moments[opening].with_columns(*closed_by, start="time", stop=stop)
+    return rows.having(periods).overwritten(pl.Series(is_quiet), at_the_end)
 
 
 def _merged(rows: RowTable) -> pl.DataFrame:

@@ -68,12 +68,16 @@ def latest_states(source: Source, log_format: LogFormat, marks: Sequence[str]) -
     }
     columns |= {column: lasts[role] for column, role in log_format.state_roles.items()}
     so_far = {"age": past.age, "recency": past.quiet, "count": past.events, "total": past.total}
+    taken = set(map(comparable, columns))
     for name, values in so_far.items():
-        taken = set(map(comparable, columns))
         columns[f"history_{name}" if name in taken else name] = _tidy(values)
-    # Its cells are typed already, so nothing is left to say about how to read them.
-    typed = Sheet(sheet.account, list(columns), _numbered(list(columns.values())), lasts["row"])
-    typed.reading = ReadingOptions(missing_values=[])
+    typed = replace(
+        Sheet.of(sheet.name, "", list(columns), pl.DataFrame(columns)),
+        account=sheet.account,
+        rows=lasts["row"],
+        # Its cells are typed already, so nothing is left to say about how to read them.
+        reading=ReadingOptions(missing_values=[]),
+    )
     names = labels.written(sheet, str(options.episode)).gather(appears).to_list()
     return LatestStates(typed, names, past, log.complete[order], rows.scale.dated, left_out)
 
@@ -82,7 +86,3 @@ def _tidy(values: Floats) -> pl.Series:
     """Return sums without their rounding errors, and whole numbers as such."""
     rounded = pl.Series(values).round(6)
     return rounded.cast(pl.Int64) if (rounded % 1 == 0).all() else rounded
-
-
-def _numbered(columns: list[pl.Series]) -> pl.DataFrame:
-    return pl.DataFrame({str(place): column for place, column in enumerate(columns)})

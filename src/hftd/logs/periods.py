@@ -82,8 +82,7 @@ def state_changes(log: SiteLog) -> Ints | slice:
 
 def end_times(log: SiteLog) -> Floats:
     """Return the time at which each episode of periods ends."""
-    assert log.duration is not None
-    return (log.elapsed + log.duration)[log.lasts]
+    return log.stops[log.lasts]
 
 
 def within_horizon(log: SiteLog, horizon: float) -> SiteLog:
@@ -125,9 +124,8 @@ def discounted_time(duration: Floats, gamma: float) -> Floats:
 
 
 def _cut(log: SiteLog, gamma: float, grid: Grid) -> SiteLog:
-    assert log.duration is not None
     start = log.elapsed
-    stop = start + log.duration
+    stop = log.stops
     first_cell = grid.cell_from(start)
     pieces = np.maximum(1, grid.cell_until(stop) - first_cell + 1)
     rows = pieces.copy()

@@ -1,7 +1,6 @@
 """One file's cells as typed columns, each under the name of its role."""
 
 from collections.abc import Callable, Iterator, Mapping
-from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -206,8 +205,7 @@ def _for_role(sheet: Sheet, role: str, log_format: LogFormat) -> Sheet:
         )
     counts_time = log_format.discounted or options.horizon or options.rate is not None
     if role == "duration" and not (counts_time or sheet.reading.time_unit):
-        sheet = copy(sheet)
-        sheet.reading = sheet.reading.model_copy(update={"time_unit": "seconds"})
+        return sheet.read_with(time_unit="seconds")
     return sheet
 
 

@@ -1,6 +1,7 @@
 """Typed rows, which can say where in the files a faulty one is."""
 
 import datetime
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -48,6 +49,15 @@ class RowTable:
         self, *named: pl.Expr | pl.Series, **columns: pl.Expr | pl.Series
     ) -> "RowTable":
         return self.having(self.table.with_columns(*named, **columns))
+
+    def overwritten(self, where: pl.Series, values: Mapping[str, object]) -> "RowTable":
+        """Return the rows with these values where flagged, in those of the roles that they have."""
+        changed = [
+            pl.when(where).then(pl.lit(value)).otherwise(role).alias(role)
+            for role, value in values.items()
+            if role in self.table.columns
+        ]
+        return self.with_columns(*changed)
 
     def flag(self, role: str) -> Bools:
         if role not in self.table.columns:

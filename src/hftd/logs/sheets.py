@@ -155,6 +155,12 @@ class Sheet:
         sheet._meant = self._meant | {self._position(name): cells}
         return sheet
 
+    def read_with(self, **changes: str | None) -> Self:
+        """Return the sheet with some of the options of reading changed."""
+        sheet = copy(self)
+        sheet.reading = self.reading.model_copy(update=changes)
+        return sheet
+
     def _new_names(self, name: str) -> Mapping[str, str]:
         recodings = (self.reading.recode or {}).items()
         return next((names for column, names in recodings if is_listed(name, [column])), {})

@@ -126,7 +126,7 @@ class SiteLog:
         """Each row's episode."""
         return np.repeat(np.arange(self.episodes), self.lasts + 1 - self.starts)
 
-    @property
+    @cached_property
     def ended_by(self) -> Ints:
         """Each episode's cause, from 0. One that is censored, or outlasts a horizon, has none."""
         return np.where(self.complete, 0, NO_CAUSE) if self.causes is None else self.causes
@@ -150,6 +150,12 @@ class SiteLog:
             return self.step.astype(float)
         before = np.cumsum(self.duration) - self.duration
         return np.asarray(before - before[self.starts][self.episode])
+
+    @property
+    def stops(self) -> Floats:
+        """The time from its episode's start to each row's end, if rows have durations."""
+        assert self.duration is not None
+        return self.elapsed + self.duration
 
     def taking(self, rows: Ints) -> "SiteLog":
         """These rows, which are in order and include each episode's first. They may repeat."""

@@ -44,9 +44,8 @@ class Timelines:
 
     @cached_property
     def stops(self) -> Floats:
-        """The time at which each period ends."""
-        assert self.log.duration is not None
-        return self.log.elapsed + self.log.duration
+        """The log's, kept for the many moments that ask."""
+        return self.log.stops
 
     @cached_property
     def _keys(self) -> Floats:

@@ -82,13 +82,16 @@ class Curves(SumOverRows[dict[str, CurveSums]]):
         last_steps = returns.last_steps()
         sets = pooled_sets(rows)
         steps_of_returns = self._steps_of_returns(rows, list(sets))
-        return {
-            label: _SetInfluences(rows, returns, last_steps, members, self.sets[label]).sums(
-                self, steps_of_returns.get(label)
-            )
-            for label, members in sets.items()
-            if label in self.sets
-        }
+        spans = _spans(rows.followed)
+        sums = {}
+        for label, members in sets.items():
+            if label in self.sets:
+                of_set = _SetInfluences(rows, returns, last_steps, members, self.sets[label])
+                at_risk = _at_risk(spans[:, members], self.times)
+                sums[label] = CurveSums(
+                    *of_set.sums(self.steps, steps_of_returns.get(label)), at_risk
+                )
+        return sums
 
     def _steps_of_returns(self, rows: Rows, labels: list[str]) -> dict[str, Ints]:
         """Where a study merges rewards by step, the growth of a variance would tell them apart."""
@@ -120,10 +123,10 @@ class _SetInfluences:
     members: Ints
     pooled: PooledSteps
 
-    def sums(self, query: Curves, steps_of_returns: Ints | None) -> CurveSums:
-        """Without `steps_of_returns`, the mean return's sums are 0."""
+    def sums(self, steps: Ints, steps_of_returns: Ints | None) -> tuple[Floats, ByName]:
+        """Return the squares and the clusters' sums. The mean return's need `steps_of_returns`."""
         log = self.rows.log
-        points = len(query.steps)
+        points = len(steps)
         clusters = log.clusters and log.clusters.taking(log.starts[self.members])
         names = clusters.levels if clusters else []
         squares = np.zeros((FIRST_CAUSE + len(self.pooled.endings.table), points))
@@ -139,14 +142,13 @@ class _SetInfluences:
         for first in range(0, points if len(self.members) else 0, at_once):
             some = slice(first, first + at_once)
             of_returns = None if steps_of_returns is None else steps_of_returns[some]
-            for series, influences in self._by_series(query.steps[some], of_returns).items():
+            for series, influences in self._by_series(steps[some], of_returns).items():
                 if clusters:
                     by_cluster[:, series, some] = belongs @ influences
                 else:
                     squares[series, some] = np.einsum("ep,ep->p", influences, influences)
         named = np.column_stack([sizes, by_cluster.reshape(len(names), squares.size)])
-        at_risk = _at_risk(self.rows.followed, self.members, query.times)
-        return CurveSums(squares, ByName(names, named), at_risk)
+        return squares, ByName(names, named)
 
     def _by_series(self, steps: Ints, steps_of_returns: Ints | None) -> dict[int, Floats]:
         found = {}
@@ -168,10 +170,15 @@ class _SetInfluences:
         return influences
 
 
-def _at_risk(log: SiteLog, members: Ints, times: Floats) -> Floats:
+def _spans(log: SiteLog) -> Floats:
+    """Return when each episode enters and when it ends, as two rows."""
     ends = end_times(log) if log.periods else log.lasts - log.starts + log.complete
-    entries = log.elapsed[log.starts[members]]
+    return np.array([log.elapsed[log.starts], ends])
+
+
+def _at_risk(spans: Floats, times: Floats) -> Floats:
+    entries, ends = spans
     just_before = times * (1 - SAME_TIME)
-    gone = np.searchsorted(np.sort(ends[members]), just_before)
+    gone = np.searchsorted(np.sort(ends), just_before)
     entered = np.searchsorted(np.sort(entries), just_before, "right")
     return (entered - gone).astype(float)

@@ -63,6 +63,11 @@ class Derivatives:
         return np.asarray(whole[ends] + per_omitted[ends] * self.omitted)
 
 
+def shares_reaching(hazard: Floats) -> Floats:
+    """Return the share of the episodes that reach each step."""
+    return np.cumprod(np.append(1.0, 1 - hazard))[:-1]
+
+
 def by_episode(amounts: Floats, steps: Ints, lengths: Ints, of: Callable[[Ints], Floats]) -> Floats:
     """Return each episode's sum over its entries of the amount times what its step has.
 

@@ -15,7 +15,6 @@ from hftd.logs.columns import Labels
 from hftd.logs.periods import Grid, end_times, state_changes
 from hftd.logs.reading_options import DEFAULT_TIME_UNIT
 from hftd.logs.site_log import SiteLog
-from hftd.logs.timelines import Timelines
 from hftd.options.fit import FitOptions
 from hftd.protocol.fields import Count, Exact, Names, NonNegative, Numbers, Shape
 from hftd.protocol.parts import Part, added
@@ -171,7 +170,7 @@ class ObservationSums(Part):
         sums = cls(**vars(log.left_out), dated=int(dated), undated=int(log.periods and not dated))
         if not rows.options.history:
             return sums
-        later_events = int((Timelines(log).stops[log.events] > 0).sum())
+        later_events = int((log.stops[log.events] > 0).sum())
         amounts = NumberSums.of(rows.followed.reward[rows.followed.events])
         paid_at_ends = int(np.count_nonzero(log.reward[log.lasts[log.complete]]))
         return replace(sums, later_events=later_events, amounts=amounts, paid_at_ends=paid_at_ends)

@@ -18,7 +18,7 @@ from hftd import limits
 from hftd.logs.periods import SAME_TIME
 from hftd.protocol.fields import Shape
 from hftd.protocol.parts import Ragged, sum_of
-from hftd.site.derivatives import REWARDS, Derivatives, by_episode
+from hftd.site.derivatives import REWARDS, Derivatives, by_episode, shares_reaching
 from hftd.site.rows import Rows
 from hftd.types import Floats, Ints
 
@@ -70,7 +70,7 @@ class StepSums(Ragged):
     def cumulative_means(self) -> Floats:
         """Return the mean return up to the end of each step."""
         _, hazard, reward, _ = self._means()
-        return np.cumsum(_reaching(hazard) * reward)
+        return np.cumsum(shares_reaching(hazard) * reward)
 
     def of_counts(self, counts: Floats) -> "StepSums":
         """Return the sums in which the reward is 1 for each of these events, by step."""
@@ -81,12 +81,10 @@ class StepSums(Ragged):
     def derivatives(self) -> Floats:
         """An episode's influence on the mean return is these times its own sums."""
         observed, hazard, reward, _ = self._means()
-        reaching = _reaching(hazard)
+        reaching = shares_reaching(hazard)
         parts = reaching * reward
-        later = np.append(np.cumsum(parts[::-1])[::-1], 0.0)[1:]
-        return np.asarray(
-            np.stack([-parts, 0 * parts, reaching]) / observed + later * self._per_later_reward()
-        )
+        directly = np.stack([-parts, 0 * parts, reaching]) / observed
+        return np.asarray(directly + sums_after(parts) * self._per_later_reward())
 
     def derivatives_up_to(self, last_steps: Ints) -> Derivatives:
         """Return them for the mean return up to each of these steps."""
@@ -107,9 +105,9 @@ class StepSums(Ragged):
         return observed, np.clip(hazard, 0, 1), reward, discount
 
 
-def _reaching(hazard: Floats) -> Floats:
-    """Return the share of the episodes that reach each step."""
-    return np.cumprod(np.append(1.0, 1 - hazard))[:-1]
+def sums_after(values: Floats | Ints) -> Floats:
+    """Return the sum of the values after each."""
+    return np.append(np.cumsum(values[::-1], dtype=float)[::-1], 0.0)[1:]
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from hftd.site.mean_return import (
     StepSums,
     members_entries,
     steps_observed,
+    sums_after,
 )
 from hftd.site.rows import Rows
 from hftd.types import Floats, Ints
@@ -55,12 +56,11 @@ class EpisodePeriods(Returns):
     """Stretch k ends at `edges[k]`. No episode is spelled out by stretch, since there are many."""
 
     def __init__(self, log: SiteLog, gamma: float, edges: Floats) -> None:
-        assert log.duration is not None
         self._log = log
         self._edges = edges
         self._gamma = gamma
         self._lengths = log.lasts + 1 - log.starts
-        self._times = [log.elapsed, log.elapsed + log.duration]
+        self._times = [log.elapsed, log.stops]
         self._stretches = [self._stretch_until(time) for time in self._times]
         self._lumps = log.reward * gamma ** self._times[1]
 
@@ -138,7 +138,7 @@ class EpisodePeriods(Returns):
 
         def present_until(stretch: Ints, share: Floats) -> Floats:
             leaving = np.bincount(stretch[members], minlength=size)
-            return _after(leaving) + np.bincount(stretch[members], share[members], size)
+            return sums_after(leaving) + np.bincount(stretch[members], share[members], size)
 
         observed = present_until(self._last, self._share_of_last)
         observed -= present_until(self._entry, self._share_before_entry)
@@ -148,7 +148,7 @@ class EpisodePeriods(Returns):
         """What accrues in a period is what would from 0 to its stop, less that to its start."""
         accrued = np.zeros(size)
         for sign, (stretch, part) in zip((-1, 1), self._discounted_ends(rows), strict=True):
-            in_full = _after(np.bincount(stretch, rates, size)) * self._discounted_widths(size)
+            in_full = sums_after(np.bincount(stretch, rates, size)) * self._discounted_widths(size)
             accrued += sign * (in_full + np.bincount(stretch, rates * part, size))
         return accrued
 
@@ -170,13 +170,3 @@ class EpisodePeriods(Returns):
         """Return the share of the discounted time up to the last edge that follows each stretch."""
         ends = self._edges[:size]
         return np.asarray(self._gamma**ends * (1 - ends / self._edges[-1]))
-
-
-def _before(values: Floats) -> Floats:
-    """Return the sum of the values before each."""
-    return np.append(0.0, np.cumsum(values[:-1]))
-
-
-def _after(values: Floats | Ints) -> Floats:
-    """Return the sum of the values after each."""
-    return _before(values[::-1].astype(float))[::-1]

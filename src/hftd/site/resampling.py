@@ -98,10 +98,11 @@ class Values(SumOverRows[ValueSums]):
     def part(self, rows: Rows) -> ValueSums:
         values = rows.phi @ self.theta
         weights = rows.by_row(rows.weight * rows.transitions.weight)
-        centred = np.square(values - self.theta[0] * rows.design.has_intercept)
-        centred_squares = weights @ centred
+        intercept = self.theta[0] * rows.design.has_intercept
         if rows.options.horizon:
-            centred_squares = np.square(rows.start_phi @ self.theta - self.theta[0]).sum()
+            centred_squares = np.square(rows.start_phi @ self.theta - intercept).sum()
+        else:
+            centred_squares = weights @ np.square(values - intercept)
         return ValueSums(
             value_squares=float(weights @ np.square(values)),
             centred_squares=float(centred_squares),

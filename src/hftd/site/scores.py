@@ -80,7 +80,6 @@ class ModelScores:
 
     Attributes:
         values: The value of each row.
-        errors: The weighted TD error wδ of each transition, with its trace.
     """
 
     def __init__(self, rows: Rows, model: ValueModel) -> None:
@@ -89,7 +88,6 @@ class ModelScores:
         self.basis = rows.setup.score_bases.get(model_key(model.policy))
         self.values = rows.phi @ model.theta
         self._ratios = rows.policy_weights(model.problem)
-        self.errors = self._weighted_errors(rows.transitions, self.values)
 
     @classmethod
     def of(cls, rows: Rows, model: ValueModel) -> "ModelScores":
@@ -98,6 +96,11 @@ class ModelScores:
             return cls(rows, model)
         kind = WindowScores if rows.design.windows else cls
         return rows.once((cls, model.theta.tobytes()), lambda: kind(rows, model))
+
+    @cached_property
+    def errors(self) -> Floats:
+        """The weighted TD error wδ of each transition, with its trace."""
+        return self._weighted_errors(self.rows.transitions, self.values)
 
     @cached_property
     def by_cluster(self) -> Any:
@@ -134,8 +137,12 @@ class WindowScores(ModelScores):
     def __init__(self, rows: Rows, model: ValueModel) -> None:
         super().__init__(rows, model)
         self._returns = WindowReturns.of(rows)
-        errors = self._returns.completed(model.theta) - self._returns.values(model.theta)
-        self.errors = rows.weight * rows.transitions.weight[:, None] * errors
+
+    @cached_property
+    def errors(self) -> Floats:
+        theta = self.model.theta
+        errors = self._returns.completed(theta) - self._returns.values(theta)
+        return self.rows.weight * self.rows.transitions.weight[:, None] * errors
 
     @cached_property
     def by_cluster(self) -> Any:

@@ -23,9 +23,9 @@ def require_previewed(folder: Path, setup: Setup) -> None:
     """Refuse other options than those previewed, and features that do not follow from them."""
     path = folder / PREVIEWED_FILE
     previewed = read_toml(path) if path.exists() else {}
-    asked = setup.options.as_json()
     # An option that came after the preview is as it was, as long as it has its default.
-    asked = {key: asked[key] for key in asked if key in previewed or key in setup.options.changes()}
+    compared = {*previewed, *setup.options.changes()}
+    asked = {key: value for key, value in setup.options.as_json().items() if key in compared}
     if differing := [key for key in previewed | asked if previewed.get(key) != asked.get(key)]:
         raise Refusal(
             NOT_PREVIEWED,

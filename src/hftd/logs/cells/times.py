@@ -3,7 +3,6 @@
 import datetime
 import re
 from contextlib import suppress
-from copy import copy
 
 import polars as pl
 
@@ -65,7 +64,7 @@ def moments(sheet: Sheet, name: str) -> pl.Series:
     if not column.count() or (has_numbers and _digits_of_dates(sheet, name) is None):
         return _numbers_or_days(sheet, name)
     # Days stay whole days apart, whatever the clocks of a time zone do between them.
-    local = positions(_read_with(sheet, time_zone=None), name)
+    local = positions(sheet.read_with(time_zone=None), name)
     are_days = not local.zoned and (local.values % dates.DAY == 0).all()
     found = local if are_days or not sheet.reading.time_zone else positions(sheet, name)
     _require_certain_dates(sheet, name, found)
@@ -77,18 +76,12 @@ def moment(value: float | str, flag: str, reading: ReadingOptions) -> pl.Series:
     """Return one number or date that an option gives, as `moments` would a cell."""
     text = f"{value:.15g}" if isinstance(value, float | int) else value
     sheet = Sheet.of(flag, "", [flag], pl.DataFrame({flag: [text]}))
-    sheet.reading = reading.model_copy(update={"decimal": "."})
+    sheet.reading = reading
     # However the files write their dates, the year may come first here.
     for date_format in (reading.date_format and None, reading.date_format):
         with suppress(InputError):
-            return moments(_read_with(sheet, date_format=date_format), flag)
+            return moments(sheet.read_with(date_format=date_format, decimal="."), flag)
     raise InputError(f"In {flag}, '{text}' is neither a number nor a date like 2024-03-31.")
-
-
-def _read_with(sheet: Sheet, **changes: str | None) -> Sheet:
-    other = copy(sheet)
-    other.reading = sheet.reading.model_copy(update=changes)
-    return other
 
 
 def _numbers_or_days(sheet: Sheet, name: str) -> pl.Series:

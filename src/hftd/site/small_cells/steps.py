@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from hftd.site.derivatives import OBSERVED, TERMINATING
+from hftd.site.derivatives import OBSERVED, TERMINATING, shares_reaching
 from hftd.site.small_cells.rules import CellRule
 from hftd.types import Floats, Ints
 
@@ -41,7 +41,7 @@ def spread(
     """Return one set's rewards by step with only their weighted sum in each stretch to be seen."""
     observed = totals[OBSERVED]
     divisor = np.where(observed > 0, observed, 1.0)
-    reaching = np.cumprod(np.append(1.0, 1 - np.clip(totals[TERMINATING] / divisor, 0, 1)))[:-1]
+    reaching = shares_reaching(np.clip(totals[TERMINATING] / divisor, 0, 1))
     weights = reaching / divisor
     # Weights of their own would tell the last few episodes' rewards from the others'.
     enough = max(1, int((present >= rule.min_cell).sum()))
