@@ -7,6 +7,7 @@ from known import ROOT
 from whole_study import DefaultStudy
 
 import hftd
+from hftd.site.step_sums import CountSteps
 
 pytest.importorskip("flwr")
 
@@ -63,3 +64,10 @@ def test_neither_a_curve_nor_its_band_shows_when_one_large_bill_was_paid(tmp_pat
         return result.curve_frame().select("mean_return", "mean_return_se")
 
     np.testing.assert_allclose(curve(60), curve(62), atol=1e-6)
+
+
+@pytest.mark.parametrize(("with_entries", "right", "wrong"), [(False, 4, 6), (True, 6, 4)])
+def test_counts_by_step_with_other_rows_are_a_fault(with_entries, right, wrong):
+    query = CountSteps([], by_step=True, steps=3, with_entries=with_entries)
+    assert query.fault_in({"mean": {"all": np.zeros((right, 3))}}) is None
+    assert query.fault_in({"mean": {"all": np.zeros((wrong, 3))}})

@@ -48,7 +48,8 @@ def counted_as(statistic: Statistic, setup: Setup, by_step: bool) -> Statistic |
 class CountSteps(SumOverRows[dict[str, dict[str, StepCounts]]]):
     """Asks, for the first `steps`, how many episodes are observed, end, are present and will pay.
 
-    The answer is by statistic, and then by set of episodes.
+    The answer is by statistic, and then by set of episodes. `with_entries`, it also tells how many
+    are yet to enter, and how many have.
     """
 
     content = Content.COUNTS
@@ -56,12 +57,17 @@ class CountSteps(SumOverRows[dict[str, dict[str, StepCounts]]]):
     statistics: list[Statistic]
     by_step: bool
     steps: Count
+    with_entries: bool = False
 
     def part(self, rows: Rows) -> dict[str, dict[str, Floats]]:
         return {
             str(statistic): _counts(rows, statistic, self.by_step, self.steps)
             for statistic in self.statistics
         }
+
+    def fault_in(self, part: dict[str, dict[str, Floats]]) -> str | None:
+        lengths = {len(counts) for sets in part.values() for counts in sets.values()}
+        return None if lengths <= {6 if self.with_entries else 4} else "it has other counts by step"
 
 
 @dataclass(frozen=True)

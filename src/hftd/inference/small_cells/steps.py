@@ -20,7 +20,8 @@ def count_steps(
     by_step = description.needs_sums_by_step(setup.options)
     counted = dict.fromkeys(counted_as(statistic, setup, by_step) for statistic in statistics)
     wanted = [statistic for statistic in counted if statistic]
-    return [CountSteps(wanted, by_step, setup.extent.columns)] if wanted else []
+    with_entries = setup.options.origin is not None
+    return [CountSteps(wanted, by_step, setup.extent.columns, with_entries)] if wanted else []
 
 
 def with_counted_steps(setup: Setup, answers: Answers) -> Setup:
