@@ -158,7 +158,7 @@ def with_occurring(design: Design, occurring: Ints) -> Design:
 def _check_possible_size(design: Design, options: DesignOptions) -> None:
     size = min(design.size, 10**30)
     limits.check("possible combinations", size, limits.POSSIBLE_COMBINATIONS, FEWER)
-    if not options.ridge:
+    if not options.has_ridge:
         remedy = (
             f"That is the limit without a ridge. Give --ridge auto, which shrinks rare levels and "
             f"allows {limits.LOG_FEATURES:,} features. Or use fewer levels, bins or tiles."

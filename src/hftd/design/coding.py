@@ -117,7 +117,7 @@ def level_shares(design: Design, mean_features: Floats) -> dict[str, Floats]:
     return {
         group.column: totals / totals.sum()
         for term, group, totals in _totals_by_level(design, mean_features)
-        if term.numbers in ([], [AT_START]) and group.edges is None and totals.any()
+        if term.numbers in ([], [AT_START]) and group.is_category and totals.any()
     }
 
 

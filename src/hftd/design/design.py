@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from hftd.design.clock import Clock
 from hftd.design.history import History
-from hftd.design.terms import UNKNOWN, Term
+from hftd.design.terms import UNKNOWN, Entry, Term
 from hftd.design.tiles import TileCode
 from hftd.design.windows import Windows
 from hftd.logs.columns import Columns, Labels
 from hftd.td.features import Features
 from hftd.types import Bools, Floats, Ints
-from hftd.types.result import IntArray, Result
+from hftd.types.result import IntArray, Result, if_recorded
 
 ALWAYS_DENSE = 32
 
@@ -47,6 +47,7 @@ class Design(Result):
         windows: With that and a horizon, they take the place of the clock.
         occurring: Under a ridge, only the combinations and tiles that occur are features. These
             are their positions among all possible ones, in order. Any other counts as 0.
+        section_ridges: With `--auto`, the multiple of a problem's ridge that each section gets.
     """
 
     terms: list[Term]
@@ -57,6 +58,7 @@ class Design(Result):
     history: History | None = None
     windows: Windows | None = None
     occurring: IntArray | None = None
+    section_ridges: list[float] | None = if_recorded()
 
     @property
     def timing(self) -> Clock | Windows | None:
@@ -99,7 +101,11 @@ class Design(Result):
 
     @property
     def _static_slots(self) -> int:
-        return len(self.terms) + sum(tiles.tilings for tiles in self.tiles)
+        return sum(self._slots_by_section)
+
+    @property
+    def _slots_by_section(self) -> list[int]:
+        return [*(term.slots for term in self.terms), *(tiles.tilings for tiles in self.tiles)]
 
     @property
     def sparse(self) -> bool:
@@ -109,7 +115,7 @@ class Design(Result):
     def levels(self) -> dict[str, list[str]]:
         """The levels of each categorical column."""
         groups = (group for term in self.terms for group in term.groups)
-        return {group.column: group.levels for group in groups if group.edges is None}
+        return {group.column: group.levels for group in groups if group.is_category}
 
     @property
     def kept(self) -> Bools:
@@ -125,6 +131,24 @@ class Design(Result):
             penalized[features.start : features.stop] = bool(term.groups)
         return self.for_all_features(penalized)
 
+    @property
+    def ridges(self) -> Floats:
+        """The multiple of a problem's ridge that each feature gets."""
+        if self.section_ridges is None:
+            return self.penalized.astype(float)
+        return np.asarray(self.penalized * np.take(self.section_ridges, self.section_of_features))
+
+    @property
+    def found_sections(self) -> Bools:
+        """Whether `--auto` added each section."""
+        return np.array([term.found for term in self.terms] + [False] * len(self.tiles), bool)
+
+    @property
+    def section_of_features(self) -> Ints:
+        """Each feature's section. The clock's levels belong to the intercept."""
+        sizes = [len(section.features) for section in self.sections()]
+        return self.for_all_features(np.repeat(np.arange(len(sizes)), sizes))
+
     def for_all_features(self, static: NDArray[Any]) -> NDArray[Any]:
         """A property of each static feature, given to the clock's features that derive from it."""
         return self.timing.spread(static) if self.timing else static
@@ -135,8 +159,7 @@ class Design(Result):
         firsts = self._first_possible
         if self.occurring is not None:
             firsts = np.searchsorted(self.occurring, firsts).tolist()
-        widths = [1] * len(self.terms) + [tiles.tilings for tiles in self.tiles]
-        first_slots = [0, *itertools.accumulate(widths)]
+        first_slots = [0, *itertools.accumulate(self._slots_by_section)]
         sections = []
         for index, name in enumerate(names):
             slots = list(range(*first_slots[index : index + 2]))
@@ -146,6 +169,13 @@ class Design(Result):
                 ]
             sections.append(Section(name, range(*firsts[index : index + 2]), slots))
         return sections
+
+    def effects(self) -> dict[str, list[int]]:
+        """The positions of the sections, by name. A number's line and its curves are one effect."""
+        effects: dict[str, list[int]] = {}
+        for index, section in enumerate(self.sections()):
+            effects.setdefault(section.name, []).append(index)
+        return effects
 
     def features_by_term(self) -> Iterator[tuple[Term, range]]:
         return zip(self.terms, (section.features for section in self.sections()), strict=False)
@@ -184,24 +214,24 @@ class Design(Result):
         """Encode the rows with each section's non-zeros in its slots."""
         values = self._values(self.numbers(columns), rows)
         places = np.empty(values.shape[::-1], np.int32)
-        for slot, positions in enumerate(self.positions(columns, rows)):
+        for slot, (positions, shares) in enumerate(self.entries(columns, rows)):
             places[slot], is_feature = self._features_at(positions)
-            if not is_feature.all():
-                values[~is_feature, slot] = 0.0
+            if np.ndim(shares) or not is_feature.all():
+                values[:, slot] = np.where(is_feature, shares * values[:, slot], 0.0)
         features = Features(values, np.ascontiguousarray(places.T), self.static_size)
         if self.timing:
             return self.timing.applied(features, np.zeros(rows) if time is None else time)
         return features
 
-    def positions(self, columns: Columns, rows: int) -> Iterator[Ints]:
+    def entries(self, columns: Columns, rows: int) -> Iterator[Entry]:
         """Yield, for each static slot, where each row's non-zero is among all features."""
         numbers = self.numbers(columns)
         firsts = iter(self._first_possible)
         for term, first in zip(self.terms, firsts, strict=False):
-            codes = term.codes({**columns, **numbers}, rows)
-            yield np.where(codes == UNKNOWN, UNKNOWN, first + codes)
+            for codes, shares in term.entries({**columns, **numbers}, rows):
+                yield Entry(np.where(codes == UNKNOWN, UNKNOWN, first + codes), shares)
         for tiles, first in zip(self.tiles, firsts, strict=False):
-            yield from first + tiles.active(numbers).T
+            yield from map(Entry, first + tiles.active(numbers).T)
 
     def _features_at(self, positions: Ints) -> tuple[Ints, Bools]:
         """The feature at each position, and whether there is one."""
@@ -217,7 +247,8 @@ class Design(Result):
 
     def _values(self, numbers: dict[str, Floats], rows: int) -> Floats:
         values = np.ones((rows, self._static_slots))
-        for slot, term in enumerate(self.terms):
+        first_slots = itertools.accumulate(self._slots_by_section, initial=0)
+        for term, slot in zip(self.terms, first_slots, strict=False):
             if term.numbers:
                 values[:, slot] = term.values(numbers)
         return values

@@ -96,6 +96,9 @@ class DesignOptions(Settings):
     features: Annotated[
         list[str], Option("The columns that describe a state.", COLUMNS, "A,B,C", comma_separated)
     ] = []
+    auto: Annotated[
+        bool, Option("Choose curves, interactions and a ridge for each term, from the data.")
+    ] = False
     categorical: Annotated[
         list[str], Option("Numbers to treat as categories.", COLUMNS, "A,B", comma_separated)
     ] = []
@@ -161,11 +164,22 @@ class DesignOptions(Settings):
     def _terms_are_possible(self) -> Self:
         if clash := self.cut_columns & set(self.categorical):
             raise ValueError(f"'{min(clash)}' cannot be a category and be cut into bins or tiles.")
+        if self.auto and self.ridge not in (0, "auto"):
+            raise ValueError("--auto chooses a ridge for each term. Leave out --ridge.")
         for tiles in self.tiles:
             given_bounds = [bounds for bounds in (tiles.low, tiles.high) if bounds is not None]
             if any(len(bounds) != len(tiles.columns) for bounds in given_bounds):
                 raise ValueError("The low and high of tiles need one number per column.")
         return self
+
+    @property
+    def has_ridge(self) -> bool:
+        return bool(self.ridge or self.auto)
+
+    @property
+    def tunes_ridge(self) -> bool:
+        """Whether one ridge is to be chosen for all terms."""
+        return self.ridge == "auto" and not self.auto
 
     @property
     def main_effects(self) -> list[str]:

@@ -1,30 +1,66 @@
 """A term: a product of numbers, times one indicator per combination of its groups' levels.
 
-So a row has one non-zero feature per term.
+So a row has one non-zero feature per term. But a number on knots shares each row between the two
+knots around it, which makes a broken line, and doubles the row's non-zeros.
 """
 
 import itertools
 import math
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from hftd.logs.columns import Columns, Labels
 from hftd.types import Floats, Ints
-from hftd.types.result import Result
+from hftd.types.result import Result, if_recorded
 
 # The code of a level that a group does not have, and of any combination with it.
 UNKNOWN = -1
 
 
+class Entry(NamedTuple):
+    """One non-zero of each row: its level or combination, and the share of the row that it has."""
+
+    codes: Ints
+    shares: Floats | float = 1.0
+
+
 class Group(Result):
-    """A category, or a number cut at `edges`. `base` is the position of its base level."""
+    """A category, a number cut at `edges`, or a number with a level at each of its `knots`.
+
+    `base` is the position of its base level.
+    """
 
     column: str
     levels: list[str]
     edges: list[float] | None = None
+    knots: list[float] | None = if_recorded()
     base: int = 0
+
+    @property
+    def is_category(self) -> bool:
+        return self.edges is None and self.knots is None
+
+    @property
+    def slots(self) -> int:
+        return 2 if self.knots else 1
+
+    def entries(self, values: Floats | Labels) -> list[Entry]:
+        """Of a row's two knots, that with an even position comes first.
+
+        Beyond the outer knots, a line is flat.
+        """
+        if not self.knots:
+            return [Entry(self.codes(values))]
+        assert not isinstance(values, Labels)
+        position = np.interp(values, self.knots, np.arange(len(self.knots)))
+        left = np.minimum(position.astype(np.int64), len(self.knots) - 2)
+        even = left + left % 2
+        odd = left + 1 - left % 2
+        pairs = ((even, abs(position - odd)), (odd, abs(position - even)))
+        return [Entry(np.where(shares > 0, knot, UNKNOWN), shares) for knot, shares in pairs]
 
     def codes(self, values: Floats | Labels) -> Ints:
         if not isinstance(values, Labels):
@@ -44,6 +80,7 @@ class Term(Result):
         origins: What each number is measured from before it is multiplied, if not from 0.
         explained: For a number that nearly repeats others, the multiple of each that is taken off
             it. What is left keeps its digits in sums of squares.
+        found: Whether `--auto` added it.
     """
 
     numbers: list[str] = []
@@ -52,10 +89,15 @@ class Term(Result):
     explained: dict[str, float] = {}
     centre: float = 0.0
     scale: float = 1.0
+    found: bool = False
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.numbers, *(group.column for group in self.groups)]
 
     @property
     def name(self) -> str:
-        return ":".join([*self.numbers, *(group.column for group in self.groups)]) or "intercept"
+        return ":".join(self.columns) or "intercept"
 
     @property
     def shape(self) -> list[int]:
@@ -69,6 +111,11 @@ class Term(Result):
     @property
     def factors(self) -> int:
         return len(self.numbers) + len(self.groups)
+
+    @property
+    def slots(self) -> int:
+        """The number of non-zeros in each row."""
+        return math.prod(group.slots for group in self.groups)
 
     def bases(self) -> list[int]:
         """How many base levels each combination involves."""
@@ -99,15 +146,32 @@ class Term(Result):
             product = product - multiple * measured(name)
         return (product - self.centre) / self.scale
 
-    def codes(self, columns: Columns, rows: int) -> Ints:
-        """Each row's combination."""
+    def entries(self, columns: Columns, rows: int) -> list[Entry]:
+        """Each row's combination in each slot. No combination occurs in two slots."""
         if not self.groups:
-            return np.zeros(rows, np.int64)
+            return [Entry(np.zeros(rows, np.int64))]
         first, *others = self.groups
-        codes = first.codes(columns[first.column])
+        entries = first.entries(columns[first.column])
         for group in others:
-            places = group.codes(columns[group.column])
-            unknown = (codes == UNKNOWN) | (places == UNKNOWN)
-            codes = codes * len(group.levels) + places
-            codes[unknown] = UNKNOWN
-        return codes
+            pairs = itertools.product(entries, group.entries(columns[group.column]))
+            entries = [_combined(one, other, len(group.levels)) for one, other in pairs]
+        return entries
+
+    def codes(self, columns: Columns, rows: int) -> Ints:
+        """Each row's combination, in a term without knots."""
+        (entry,) = self.entries(columns, rows)
+        return entry.codes
+
+    def slot_of_combinations(self) -> Ints:
+        """Return the slot in which each possible combination occurs."""
+        slots = np.zeros(1, np.int64)
+        for group in self.groups:
+            own = np.arange(len(group.levels)) % group.slots
+            slots = (slots[:, None] * group.slots + own).ravel()
+        return slots
+
+
+def _combined(one: Entry, other: Entry, levels_of_other: int) -> Entry:
+    codes = one.codes * levels_of_other + other.codes
+    codes[(one.codes == UNKNOWN) | (other.codes == UNKNOWN)] = UNKNOWN
+    return Entry(codes, one.shares * other.shares)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from hftd.design import knots
 from hftd.design.building import build_design, wanted_quantiles, with_history, with_occurring
 from hftd.design.design import Design
 from hftd.errors import InputError
@@ -26,6 +27,10 @@ from hftd.types import Floats
 
 # A bin may be off by this share of its rows.
 BIN_TOLERANCE = 0.01
+# Unlike an edge, a knot need not tell tied values from their neighbours.
+HISTOGRAMS_FOR_KNOTS = 2
+# A value to which a study rounds stands for so many times `min_cell` episodes.
+CELLS_PER_ROUNDED_VALUE = 2
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,7 @@ class Agreement:
     Attributes:
         writing: How each site writes its columns.
         counts: How many rows have each feature, if the sites were asked for that.
+        grids: With `--auto`, the quantiles of each number that may get a curve.
         withheld: What a study's small cells have changed.
     """
 
@@ -42,6 +48,7 @@ class Agreement:
     description: Description
     writing: dict[str, SiteWriting]
     counts: Floats | None
+    grids: dict[str, Floats]
     withheld: Withheld = field(default_factory=Withheld)
 
 
@@ -61,9 +68,11 @@ def agree_on_design(sites: Sites, options: FitOptions, with_checksum: bool) -> A
     policies = options.policies
     actions = Actions.of(policies, description.actions, kept_apart) if policies else None
     named = Setup(options, level_names=names, actions=actions)
-    setup = Outline.found(sites, options, description).setup(levels, named)
+    outline = Outline.found(sites, options, description)
+    setup = outline.setup(levels, named)
     design, counts = with_occurring_features(sites, setup)
-    return Agreement(replace(setup, design=design), description, writing, counts)
+    setup = replace(setup, design=design)
+    return Agreement(setup, description, writing, counts, outline.grids(options))
 
 
 @dataclass(frozen=True)
@@ -89,8 +98,24 @@ class Outline:
         find_quantiles(sites, distributions)
         return cls(description, distributions, len(sites.members))
 
-    def coarser(self, edges: Mapping[str, list[float]], knots: list[float] | None) -> "Outline":
-        return replace(self, edges={**self.edges, **edges}, knots=knots or self.knots)
+    def coarser(self, edges: Mapping[str, list[float]], times: list[float] | None) -> "Outline":
+        return replace(self, edges={**self.edges, **edges}, knots=times or self.knots)
+
+    def grids(self, options: FitOptions) -> dict[str, Floats]:
+        """Return the quantiles of each number to which `--auto` may give a curve."""
+        grids = {}
+        for column in _curved_columns(options, self.description):
+            distribution = self.distributions[column]
+            grid = distribution.at_parts(knots.GRID_PARTS)
+            grids[column] = knots.without_tails(grid, distribution.sums.count)
+        return {column: grid for column, grid in grids.items() if len(set(grid)) > 1}
+
+    def rounded(self, options: FitOptions, min_cell: int) -> dict[str, list[float]]:
+        """Return the values to which a study rounds those numbers. None is rare."""
+        share = CELLS_PER_ROUNDED_VALUE * min_cell / max(1, self.description.episodes)
+        grids = self.grids(options) if min_cell > 1 else {}
+        values = {column: np.unique(knots.thinned(grid, share)) for column, grid in grids.items()}
+        return {column: each.tolist() for column, each in values.items() if len(each) > 1}
 
     def setup(self, levels: Mapping[str, Collection[str]], named: Setup) -> Setup:
         """Return the `named` setup with a design, and with where time is cut."""
@@ -132,17 +157,30 @@ def _distributions(options: FitOptions, description: Description) -> dict[str, D
         least_gap = 0.0 if sums.fractional else 1.0
         tolerance = BIN_TOLERANCE / max(parts)
         distributions[column] = Distribution.unknown(sums, parts, tolerance, least_gap)
+    for column in _curved_columns(options, description):
+        sums = description.numbers[column]
+        least_gap = 0.0 if sums.fractional else 1.0
+        unknown = Distribution.unknown(sums, [knots.GRID_PARTS], 1 / knots.GRID_PARTS, least_gap)
+        distributions[column] = replace(unknown, looks_left=HISTOGRAMS_FOR_KNOTS)
     if options.has_periods and (description.censored_episodes or options.origin is not None):
         distributions[END_TIMES] = timing.end_time_distribution(description)
     return distributions
 
 
+def _curved_columns(options: FitOptions, description: Description) -> list[str]:
+    """The numbers that the user has cut into bins or tiles stay as they are."""
+    columns = options.main_effects if options.auto else []
+    numbers = filter(description.has_numbers, columns)
+    return [column for column in numbers if column not in options.cut_columns]
+
+
 def with_occurring_features(sites: Sites, setup: Setup) -> tuple[Design, Floats | None]:
     """Under a ridge, only what occurs becomes a feature. That may take one more exchange."""
     design = setup.chosen_design
-    if not setup.options.ridge:
+    if not setup.options.has_ridge:
         return design, None
-    if _all_features_occur(design) and not may_need_counts(setup.options, design):
+    needs_counts = setup.options.auto or may_need_counts(setup.options, design)
+    if _all_features_occur(design) and not needs_counts:
         return with_occurring(design, np.arange(design.static_size)), None
     sites.announce(setup)
     tally = sites.total(Occurring())

@@ -18,7 +18,8 @@ from hftd.design.design import Design
 from hftd.errors import InputError
 from hftd.inference import site_spellings
 from hftd.inference.agreement import Agreement, agree_on_design
-from hftd.inference.ridge import choose_ridge
+from hftd.inference.ridge import choose_ridge, ridge_for_found_terms
+from hftd.inference.search.search import with_found_terms
 from hftd.inference.small_cells.negotiation import Negotiation
 from hftd.inference.spread import spread_from_matrices
 from hftd.inference.stability import stable
@@ -40,6 +41,7 @@ from hftd.solvers.choice import choose_solver
 from hftd.solvers.equations import Equations
 from hftd.solvers.solver import Coordinator, Solver
 from hftd.storage.checkpoints import Checkpoint
+from hftd.types import Progress
 
 # The ridge that predicts best would shrink the very effects that a policy's gain rests on.
 RIDGE_FOR_POLICIES = 1.0
@@ -108,12 +110,21 @@ class Pooled:
 
 
 def pool(
-    sites: Sites, options: FitOptions, checkpoint: Checkpoint, time_budget: float | None = None
+    sites: Sites,
+    options: FitOptions,
+    checkpoint: Checkpoint,
+    time_budget: float | None = None,
+    progress: Progress = lambda done, total: None,
 ) -> Pooled:
-    """Agree on the design, add up the sites' sums, and choose the solver, ridge and trace."""
+    """Agree on the design, add up the sites' sums, and choose the solver, ridge and trace.
+
+    The `progress` is that of the search for terms.
+    """
     sites.gather()
     problem = TDProblem(trace=options.first_trace)
-    agreement, kind_of_solver, sums = _first_of_agreements(sites, options, checkpoint, time_budget)
+    agreement, kind_of_solver, sums = _first_of_agreements(
+        sites, options, checkpoint, time_budget, progress
+    )
     setup = agreement.setup
     description = agreement.description
     currencies = site_spellings.currencies(agreement.writing)
@@ -131,9 +142,10 @@ def pool(
     solver = kind_of_solver(coordinator)
 
     design, warnings = _without_redundancy(Equations(problem, moments.td, setup))
+    if options.auto and options.policies:
+        design = _with_mild_ridges(design)
     setup = replace(setup, design=design)
-    ridge = RIDGE_FOR_TRACES if options.ridge == "auto" else options.ridge
-    first = Equations(replace(problem, ridge=ridge), moments.td, setup)
+    first = _first_equations(problem, moments.td, setup)
     trace = choose_trace(solver, stable(first), sums.to_compare) if sums.to_compare else 0.0
     untraced = counted_bins = None
     if trace:
@@ -145,7 +157,7 @@ def pool(
             problem, moments, sites, *[CountBins(bins)] if bins else []
         )
         counted_bins = CountedBins(bins, answers.total(CountBins)) if bins else None
-        first = Equations(replace(problem, ridge=ridge), moments.td, setup)
+        first = _first_equations(problem, moments.td, setup)
     equations = _settled(solver, first, moments)
     return Pooled(
         sites=sites,
@@ -173,7 +185,11 @@ class _FirstSums(NamedTuple):
 
 
 def _first_of_agreements(
-    sites: Sites, options: FitOptions, checkpoint: Checkpoint, time_budget: float | None
+    sites: Sites,
+    options: FitOptions,
+    checkpoint: Checkpoint,
+    time_budget: float | None,
+    progress: Progress,
 ) -> tuple[Agreement, type[Solver], _FirstSums]:
     """Return the first agreement to which no site objects, with its solver and its sums."""
     with_checksum = checkpoint.path is not None
@@ -183,6 +199,11 @@ def _first_of_agreements(
         agreements = iter([agree_on_design(sites, options, with_checksum)])
     while True:
         agreement = next(agreements)
+        if options.auto:
+            try:
+                agreement = with_found_terms(sites, agreement, progress)
+            except Objection:
+                continue
         description = agreement.description
         design = agreement.setup.chosen_design
         solver = choose_solver(options, design, has_time_budget=time_budget is not None)
@@ -229,7 +250,7 @@ def _early_bins(
     They are by the nearer of the two models that the trace was chosen between.
     """
     options = of_td.setup.options
-    is_settled = options.holdout is None and options.ridge != "auto" and "td" not in sums
+    is_settled = options.holdout is None and not options.tunes_ridge and "td" not in sums
     if not (sites.secure and is_settled) or options.policies:
         return None
     nearer = replace(of_td, sums=sums["returns"]) if trace >= NEARER_THE_RETURNS else of_td
@@ -258,12 +279,29 @@ def _with_sums_of(
 def _tunes_ridge(setup: Setup) -> bool:
     is_narrow_evaluation = setup.options.policies is not None and setup.block is None
     can_tune = setup.coarsening is None or setup.coarsening.tunes_ridge
-    return setup.options.ridge == "auto" and can_tune and not is_narrow_evaluation
+    return setup.options.tunes_ridge and can_tune and not is_narrow_evaluation
+
+
+def _with_mild_ridges(design: Design) -> Design:
+    """The user's terms may matter to a candidate, though they do not to the logged policy."""
+    assert design.section_ridges is not None
+    mild = np.minimum(design.section_ridges, RIDGE_FOR_POLICIES)
+    ridges = np.where(design.found_sections, design.section_ridges, mild)
+    return design.model_copy(update={"section_ridges": ridges.tolist()})
+
+
+def _first_equations(problem: TDProblem, sums: TDSums, setup: Setup) -> Equations:
+    """Return them with the ridge that holds unless one is tuned."""
+    options = setup.options
+    ridge = RIDGE_FOR_TRACES if options.ridge == "auto" else options.ridge
+    if options.auto:
+        ridge = ridge_for_found_terms(sums, setup)
+    return Equations(replace(problem, ridge=ridge), sums, setup)
 
 
 def _settled(solver: Solver, first: Equations, moments: MomentSums) -> Equations:
     """Return the equations with their last ridge, and with a design that keeps TD stable."""
-    if first.setup.options.ridge != "auto":
+    if not first.setup.options.tunes_ridge:
         return stable(first)
     ridge = RIDGE_FOR_POLICIES
     if moments.tuning is not None:

@@ -31,6 +31,7 @@ class Distribution:
     Attributes:
         shares: Those of the quantiles that are wanted.
         tolerance: The share of the values by which a quantile may be off.
+        looks_left: How many more histograms it may take.
         least_gap: Two values that are closer than this are the same.
     """
 
@@ -40,6 +41,7 @@ class Distribution:
     least_gap: float
     edges: Floats
     below: Floats
+    looks_left: int = MOST_EXCHANGES
 
     @classmethod
     def unknown(
@@ -52,7 +54,7 @@ class Distribution:
     def next_edges(self) -> Floats:
         """Return the edges to ask about. There are none once the quantiles are known."""
         spread = self.sums.spread
-        if not spread.deviation:
+        if not (spread.deviation and self.looks_left):
             return np.zeros(0)
         if not len(self.edges):
             # By Cantelli's inequality, every wanted quantile lies within so many deviations.
@@ -68,6 +70,7 @@ class Distribution:
         return _spaced(low[is_coarse], width[is_coarse], each)
 
     def learn(self, edges: Floats, below: Floats) -> None:
+        self.looks_left -= 1
         self.edges, places = np.unique(np.append(self.edges, edges), return_index=True)
         self.below = np.append(self.below, np.round(below))[places]
 
@@ -88,6 +91,12 @@ class Distribution:
             highs = np.ceil(highs)
         return list(map(_roundest, lows.tolist(), highs.tolist()))
 
+    def at_parts(self, parts: int) -> Floats:
+        """Return the likeliest value at each quantile. Tied values are there many times."""
+        if not len(self.edges):
+            return np.zeros(0)
+        return np.array(self._values_below(self._edges_above(_shares(parts))))
+
     def after_parts(self, parts: int) -> tuple[Floats, Floats]:
         """Return the edges that lie just above the quantiles, and the count below each."""
         upper = np.unique(self._edges_above(_shares(parts))) if len(self.edges) else slice(0)
@@ -95,7 +104,9 @@ class Distribution:
 
     def values(self) -> list[float]:
         """Return the likeliest value between each two edges that have any between them."""
-        upper = 1 + np.flatnonzero(np.diff(self.below))
+        return self._values_below(1 + np.flatnonzero(np.diff(self.below)))
+
+    def _values_below(self, upper: Ints) -> list[float]:
         highs = self.edges[upper]
         if not self.sums.fractional:
             return np.floor(highs).tolist()  # type: ignore[no-any-return]
@@ -108,7 +119,7 @@ class Distribution:
 
 def find_quantiles(sites: Sites, wanted: Mapping[str, Distribution]) -> None:
     """Ask the sites until each distribution, by its column, knows its quantiles."""
-    for _ in range(MOST_EXCHANGES):
+    while True:
         edges = {column: distribution.next_edges() for column, distribution in wanted.items()}
         edges = {column: asked for column, asked in edges.items() if len(asked)}
         if not edges:

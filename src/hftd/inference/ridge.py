@@ -6,12 +6,15 @@ import numpy as np
 
 from hftd.errors import InputError
 from hftd.site.calibration import Validate
+from hftd.site.moments import TDSums
 from hftd.site.problem import Accuracy
+from hftd.site.setup import Setup
 from hftd.solvers.equations import Equations
 from hftd.solvers.solver import Solve, Solver
 from hftd.types import Floats
 
 TRIED_RIDGES = np.geomspace(1e6, 0.1, 8)
+SMALLEST_FACTOR = 0.01
 
 
 def choose_ridge(solver: Solver, tuning: Equations) -> float:
@@ -30,6 +33,17 @@ def choose_ridge(solver: Solver, tuning: Equations) -> float:
         if tried == len(TRIED_RIDGES) or np.argmin(errors.squares) < tried - 1:
             return _lowest_point(errors.squares)
         models = np.hstack([models, _models(solver, tuning, TRIED_RIDGES[tried : tried + 1])])
+
+
+def ridge_for_found_terms(sums: TDSums, setup: Setup) -> float:
+    """Return the factor on the ridges of `--auto`, which were chosen for a regression on C.
+
+    TD's A is smaller than that where values rest on later ones, and would feel them more.
+    """
+    penalized = setup.chosen_design.penalized[setup.in_block]
+    squares = sums.squares[setup.in_block] @ penalized
+    factor = sums.A.diagonal() @ penalized / squares if squares else 1.0
+    return float(f"{np.clip(factor, SMALLEST_FACTOR, 1.0):.2g}")
 
 
 def _models(solver: Solver, tuning: Equations, ridges: Floats) -> Floats:

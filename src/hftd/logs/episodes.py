@@ -10,6 +10,7 @@ from hftd import limits
 from hftd.errors import InputError
 from hftd.logs import events
 from hftd.logs.account import quoted
+from hftd.logs.cells.dates import DAY
 from hftd.logs.cells.labels import as_column, as_labels
 from hftd.logs.columns import Labels
 from hftd.logs.decisions import checked_decisions
@@ -19,7 +20,7 @@ from hftd.logs.roles import LogFormat
 from hftd.logs.rows import RowTable
 from hftd.logs.site_log import LeftOut, SiteLog
 from hftd.logs.timing import timed
-from hftd.types import Bools, Floats
+from hftd.types import Bools, Floats, Ints
 
 
 def site_log(name: str, written: RowTable, log_format: LogFormat) -> SiteLog:
@@ -51,6 +52,7 @@ def log_of(name: str, rows: RowTable, log_format: LogFormat) -> SiteLog:
         clusters=as_labels(table["cluster"]) if options.cluster else None,
         dropped_episodes=0,
         groups=_groups(table, first, log_format),
+        days=_first_days(rows, first),
     )
     if log_format.policies:
         decides = np.ones(log.rows, bool)
@@ -191,6 +193,13 @@ def _rates(table: pl.DataFrame, options: EpisodeOptions) -> Floats | None:
     if options.rate_column:
         return table["rate_column"].fill_null(0).to_numpy()
     return None if options.rate is None else np.full(table.height, options.rate, float)
+
+
+def _first_days(rows: RowTable, first: Bools) -> Ints | None:
+    if not (rows.order_is_dated or rows.scale.dated):
+        return None
+    times = rows.table["start" if rows.scale.dated else "order"].filter(first)
+    return (times // DAY).cast(pl.Int64).to_numpy()
 
 
 def _groups(table: pl.DataFrame, first: Bools, log_format: LogFormat) -> dict[str, Labels]:

@@ -95,11 +95,11 @@ def sorted_rows(files: Iterable[TypedFile], log_format: LogFormat, account: Acco
         # One column at a time, so that the table is never in memory twice.
         table = table.with_columns(table[column].gather(order).rechunk())
     options = log_format.episodes
-    rows = RowTable(table, account, scale)
+    has_dates = any(order.scale == "dates" for order in orders.values())
+    rows = RowTable(table, account, scale, has_dates)
     steps = Steps(rows, bool(options.episode))
     if options.order:
         OrderCheck(steps, orders, options.order, log_format.reading).require_certain()
-    has_dates = any(order.scale == "dates" for order in orders.values())
     if has_dates and options.horizon and options.counts_steps:
         require_steps_of_one_unit(steps, log_format)
     if options.time:

@@ -35,11 +35,17 @@ class TimeScale:
 
 @dataclass(frozen=True)
 class RowTable:
-    """`account` is that of the files, to which the column `file` points."""
+    """The rows of some files.
+
+    Attributes:
+        account: That of the files, to which the column `file` points.
+        order_is_dated: Whether the column `order` holds dates, as microseconds since 1970.
+    """
 
     table: pl.DataFrame
     account: Account
     scale: TimeScale = TimeScale()
+    order_is_dated: bool = False
 
     def having(self, table: pl.DataFrame) -> "RowTable":
         """Return other rows of the same files."""

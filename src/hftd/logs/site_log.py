@@ -80,6 +80,7 @@ class SiteLog:
         continues: Once periods are cut, whether each row is a later piece of one.
         causes: What ended each episode, if that is more than `complete` tells.
         events: In an event table, whether each period ends with an event that does not terminate.
+        days: The day on which each episode begins, if its rows have dates.
         left_out: What its files have besides.
     """
 
@@ -102,6 +103,7 @@ class SiteLog:
     continues: Bools | None = None
     causes: Ints | None = None
     events: Bools | None = None
+    days: Ints | None = None
     left_out: LeftOut = LeftOut()
 
     @property
@@ -193,6 +195,7 @@ class SiteLog:
             complete=self.complete[kept],
             causes=None if self.causes is None else self.causes[kept],
             held=self.held[kept],
+            days=None if self.days is None else self.days[kept],
             groups={column: labels.taking(kept) for column, labels in self.groups.items()},
         )
 

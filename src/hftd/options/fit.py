@@ -120,7 +120,7 @@ class FitOptions(ReadingOptions, WordingOptions, TrainingOptions, DesignOptions,
 
     @model_validator(mode="after")
     def _wide_fit_has_a_ridge(self) -> Self:
-        if catalogue.needs_a_ridge(self.method) and not self.ridge:
+        if catalogue.needs_a_ridge(self.method) and not self.has_ridge:
             raise ValueError(f"--method {self.method} needs a --ridge, such as auto.")
         return self
 
@@ -160,10 +160,10 @@ class FitOptions(ReadingOptions, WordingOptions, TrainingOptions, DesignOptions,
 
     @model_validator(mode="after")
     def _history_is_possible(self) -> Self:
-        if self.history and (self.tiles or self.ridge):
+        if self.history and (self.tiles or self.has_ridge):
             raise ValueError(
-                "--history multiplies every feature by its own, which --tiles and --ridge do not "
-                "allow for. Use --bins, and merge rare levels."
+                "--history multiplies every feature by its own, which --auto, --tiles and --ridge "
+                "do not allow for. Use --bins, and merge rare levels."
             )
         if not self.has_windows:
             return self

@@ -14,7 +14,7 @@ def log_format(
         episodes=options,
         states=options.state_columns,
         reading=options,
-        shrinks_levels=bool(options.ridge),
+        shrinks_levels=options.has_ridge,
         policies=options.policies,
         functions=functions or {},
         discounted=options.gamma != 1,

@@ -1,13 +1,17 @@
 """The query for the counts from which a study learns which of its cells are small."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
-from hftd.protocol.fields import Count, Names
+import numpy as np
+
+from hftd.protocol.fields import Count, Names, Shape
 from hftd.protocol.parts import Part
 from hftd.protocol.query import Content
 from hftd.site.rows import Rows
 from hftd.site.site import SumOverRows
 from hftd.site.small_cells.coarsening import NOT_HELD, CellCounts
+from hftd.types import Floats
 
 
 @dataclass(frozen=True)
@@ -41,3 +45,18 @@ class CountCells(SumOverRows[Survey]):
             smaller_holdouts=int(NOT_HELD in cells.marks.repaired),
             clusters=frozenset(clusters.levels if clusters else ()),
         )
+
+
+@dataclass(frozen=True)
+class CountObjections(SumOverRows[Annotated[Floats, Shape(None)]]):
+    """Asks which cells would help to single out an episode, of the terms tried from `first` on.
+
+    Each cell of each of their families gets a 1 if so.
+    """
+
+    content = Content.COUNTS
+
+    first: Count
+
+    def part(self, rows: Rows) -> Floats:
+        return np.concatenate(list(rows.cells.cells_to_give_up(self.first).values())).astype(float)

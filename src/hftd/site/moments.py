@@ -30,7 +30,7 @@ class Occurring(SumOverRows[CountByFeature]):
     content = Content.COUNTS
 
     def part(self, rows: Rows) -> Tally:
-        slots = rows.design.positions(rows.log.columns, rows.log.rows)
+        slots = (entry.codes for entry in rows.design.entries(rows.log.columns, rows.log.rows))
         # Each slot's features come after those of the slot before.
         tallies = (np.unique(slot[slot != UNKNOWN], return_counts=True) for slot in slots)
         positions, counts = zip(*tallies, strict=True)

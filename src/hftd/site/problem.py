@@ -1,5 +1,6 @@
 """`TDProblem`: which equations Aθ = b are meant. Each model of a fit solves one."""
 
+import hashlib
 import typing
 import zlib
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import Literal
 import numpy as np
 
 from hftd.logs.site_log import SiteLog
+from hftd.options.fit import FitOptions
 from hftd.protocol.fields import Count
 from hftd.types import Bools, Ints
 
@@ -51,9 +53,10 @@ def rank_of(subset: Subset) -> int:
     return typing.get_args(Subset).index(subset)
 
 
-def episode_ranks(log: SiteLog, seed: int) -> Ints:
+def episode_ranks(log: SiteLog, options: FitOptions) -> Ints:
     """Return, for each episode, the rank of the smallest subset that holds it."""
-    ranks = np.where(_set_aside(log, seed), rank_of("training"), rank_of("tuning"))
+    set_aside = _set_aside_for_terms if options.auto else _set_aside
+    ranks = np.where(set_aside(log, options.seed), rank_of("training"), rank_of("tuning"))
     return np.where(log.held, rank_of("all"), ranks).astype(np.int8)
 
 
@@ -72,3 +75,19 @@ def _set_aside(log: SiteLog, seed: int) -> Bools:
     aside[last] = True
     aside[generator.choice(earlier, count - len(last), replace=False)] = True
     return aside
+
+
+def _set_aside_for_terms(log: SiteLog, seed: int) -> Bools:
+    """Whole clusters, the same at every site; or else the latest days; or else episodes at random.
+
+    Rows of one day share what will not last, and terms that learn it must fail here.
+    """
+    if log.clusters:
+        texts = (f"{seed} aside {name}".encode() for name in log.clusters.levels)
+        draws = np.array([hashlib.shake_128(text).digest(1)[0] for text in texts]) / 256
+        return np.asarray(draws[log.clusters.codes[log.starts]] < SET_ASIDE_SHARE)
+    if log.days is not None and len(days := np.unique(log.days[~log.held])) > 1:
+        last_tuned = np.quantile(log.days[~log.held], 1 - SET_ASIDE_SHARE, method="lower")
+        return np.asarray(log.days > min(last_tuned, days[-2]))
+    generator = np.random.default_rng([seed, zlib.crc32(log.name.encode()), 1])
+    return generator.random(log.episodes) < SET_ASIDE_SHARE

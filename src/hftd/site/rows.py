@@ -164,7 +164,10 @@ class Rows:
             return cells
         if self.rule.masked:
             return replace(cells, marks=self.setup.coarsening.marks)
-        return cells.settled_alone()
+        if not self.setup.coarsening.searched:
+            return cells.settled_alone()
+        unsearched = replace(cells, setup=self.setup.with_coarsening(searched=[]))
+        return replace(cells, marks=unsearched.settled_alone().marks)
 
     @cached_property
     def clearance(self) -> Clearance:

@@ -35,7 +35,7 @@ def _check_evaluation(options: FitOptions) -> None:
         "personalize": "compares shared models",
         "step_size": "takes no steps of one size",
     }
-    if not options.ridge or SOLVERS.get(options.method) is DirectSolver:
+    if not options.has_ridge or SOLVERS.get(options.method) is DirectSolver:
         reasons |= dict.fromkeys(
             ["rounds", "tolerance", "local_steps"], "solves its models at once"
         )
@@ -55,7 +55,7 @@ def _asks_for_products(options: FitOptions) -> bool:
     """An evaluation can honour options of training only by training as a wide fit does."""
     trains = bool(options.changes().keys() & set(TRAINING_OPTIONS))
     if options.method == catalogue.AUTO:
-        return bool(options.policies and options.ridge and trains)
+        return bool(options.policies and options.has_ridge and trains)
     return SOLVERS.get(options.method) is KrylovSolver
 
 

@@ -67,8 +67,10 @@ def _models(solve: Solve) -> Solution:
 
 
 def only_the_ridge_bounds_values(equations: Equations) -> bool:
-    has_endless_level = equations.system.never_ending[equations.design.kept].any()
-    return 0 < equations.problem.ridge < SMALL_RIDGE and bool(has_endless_level)
+    design = equations.design
+    ridges = equations.problem.ridge * np.where(design.penalized, design.ridges, 1.0)
+    is_small = (ridges > 0) & (ridges < SMALL_RIDGE)
+    return bool((equations.system.never_ending & design.kept & is_small).any())
 
 
 def _candidate_model(equations: Equations) -> Solution:
@@ -88,7 +90,8 @@ def _fold_model(equations: Equations) -> Solution:
     design = equations.design
     sums = equations.sums
     used = np.flatnonzero(design.kept | design.penalized)
-    on_levels = max(FOLD_RIDGE_ON_LEVELS, equations.problem.ridge / FOLDS) * design.penalized
+    own_ridges = equations.problem.ridge * design.ridges
+    on_levels = np.maximum(FOLD_RIDGE_ON_LEVELS * design.penalized, own_ridges / FOLDS)
     ridges = (on_levels + FOLD_RIDGE_ON_ALL) * sums.weight / sums.transitions
     A = (to_array(sums.A) + np.diag(ridges))[np.ix_(used, used)]
     model = np.zeros(design.size)

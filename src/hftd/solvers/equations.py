@@ -40,7 +40,7 @@ class Equations:
         A = to_array(sums.A) / sums.weight
         C = to_array(sums.C) / sums.weight
         system = LinearSystem(A, sums.b[block] / sums.weight, C, self.design.kept[block])
-        ridges = self.problem.ridge / sums.transitions * self.design.penalized[block]
+        ridges = self.problem.ridge / sums.transitions * self.design.ridges[block]
         system = system.with_ridge(ridges)
         # A candidate's own C is nearly singular where it lacks support, and would whiten badly.
         return system.whitened_like(self.parent.system) if self.parent else system
@@ -49,7 +49,7 @@ class Equations:
     def ridges(self) -> Floats:
         """What the ridge adds to the diagonal of the summed A."""
         sums = self.sums
-        return self.problem.ridge * sums.weight / sums.transitions * self.design.penalized
+        return self.problem.ridge * sums.weight / sums.transitions * self.design.ridges
 
     @cached_property
     def preconditioner(self) -> WideSystem:

@@ -57,7 +57,9 @@ class KrylovSolver(Solver):
     @staticmethod
     def block(design: Design, counts: Floats | None) -> Ints:
         assert counts is not None
-        return choose_block(counts, design.penalized)
+        # The curves of --auto overlap too much for anything but an exact solve.
+        found = design.found_sections[design.section_of_features]
+        return np.union1d(choose_block(counts * ~found, design.penalized), np.flatnonzero(found))
 
     def solve(self, stage: str, wanted: Mapping[str, Solve]) -> dict[str, Solution]:
         features = next(iter(wanted.values())).right_sides[0].length

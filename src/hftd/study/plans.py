@@ -40,10 +40,11 @@ def _follows(design: Design, options: FitOptions) -> bool:
     planned += [set(), *map(set, options.interactions)]
     if options.history and design.history:
         planned += [{*columns, name} for columns in planned for name in design.history.names]
-    terms = [{*term.numbers, *(group.column for group in term.groups)} for term in design.terms]
-    groups = [group for term in design.terms for group in term.groups]
+    given = [term for term in design.terms if not term.found]
+    groups = [group for term in given for group in term.groups]
     return (
-        all(columns in planned for columns in terms)
+        all(set(term.columns) in planned for term in given)
+        and (options.auto or len(given) == len(design.terms))
         and all(_has_planned_bins(group, options) for group in groups)
         and all(_shape(tiles) in map(_shape, options.tiles) for tiles in design.tiles)
         and (design.timing is None or design.timing.horizon == options.horizon)
@@ -55,7 +56,7 @@ def _follows(design: Design, options: FitOptions) -> bool:
 def _has_planned_bins(group: Group, options: FitOptions) -> bool:
     """Small bins may have been merged."""
     if group.edges is None:
-        return True
+        return group.is_category
     bins = options.bins.get(group.column, 0)
     return len(group.edges) < bins if isinstance(bins, int) else set(group.edges) <= set(bins)
 

@@ -152,6 +152,7 @@ def query_kind(name: str) -> type[Query[Any]]:
             influences,
             naming,
             personalization,
+            screening,
             traces,
         )
         from hftd.site.policies import corrections, weighing  # noqa: F401

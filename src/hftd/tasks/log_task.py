@@ -29,6 +29,7 @@ from hftd.tasks.configuration import with_whole_names
 from hftd.types import Json, PathLike, Progress
 
 ROWS_WORTH_THREADS = 5_000
+SEARCH_SHARE_OF_WORK = 0.7
 AT_A_SITE = "A site's file may have been misread"
 
 Kind = TypeVar("Kind", bound=LogResult)
@@ -90,8 +91,12 @@ class LogTask(Generic[Kind]):
         time_budget: float | None = None,
     ) -> Outcome[Kind]:
         """Do the work with these sites, wherever they are."""
-        pooled = pool(sites, options, resources.checkpoint, time_budget)
-        return self.coordinate(pooled, resources.progress or (lambda done, total: None))
+        progress = resources.progress or (lambda done, total: None)
+        searching = SEARCH_SHARE_OF_WORK * options.auto
+        pooled = pool(
+            sites, options, resources.checkpoint, time_budget, _part(progress, 0, searching)
+        )
+        return self.coordinate(pooled, _part(progress, searching, 1) if searching else progress)
 
     def start(
         self,
@@ -141,6 +146,11 @@ class LogTask(Generic[Kind]):
         if options.policies and (names := options.policies.function_names):
             raise StorageError(f"The policy '{names[0]}' is a Python function, {again}")
         return self._in_process(job["data"], options, {}, job, resources)
+
+
+def _part(progress: Progress, first: float, last: float) -> Progress:
+    """Return the progress of a part of the work, which lies between these shares of all."""
+    return lambda done, total: progress(first + (last - first) * done / total, 1.0)
 
 
 def with_account(result: Kind, account: Account) -> Kind:

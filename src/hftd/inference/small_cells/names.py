@@ -97,7 +97,7 @@ class Naming:
             blankable=list(filter(self._is_blankable, numeric)) if min_cell > 1 else [],
             has_amounts=has_amounts,
             pays_at_end=has_amounts and not any(each.pays_earlier for each in self.introductions),
-            sets_aside=options.ridge == "auto" and not options.policies,
+            sets_aside=options.auto or (options.tunes_ridge and not options.policies),
         )
 
     def completed(self, sites: Sites, table: Floats, min_cell: int) -> "Naming":

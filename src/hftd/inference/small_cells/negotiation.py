@@ -115,7 +115,7 @@ class Negotiation:
             if setup.design is None:
                 counted = _layout(setup)
                 setup = self._with_design(parts[ALL], survey)
-                if _layout(setup) != counted or self._options.has_periods:
+                if _layout(setup) != counted or self._options.has_periods or self._options.auto:
                     continue
             marking = Marking(setup, parts, setup.agreed_coarsening.marks, self._episodes)
             if revised := self._with_coarser_features(setup, parts, survey):
@@ -199,14 +199,15 @@ class Negotiation:
         )
         design, self._feature_counts = with_occurring_features(self._sites, setup)
         self._withheld.features = 0
-        may_be_wide = may_need_counts(options, design)
-        tunes_ridge = options.ridge == "auto" and (may_be_wide or not options.policies)
+        may_be_wide = may_need_counts(options, design) or options.auto
+        tunes_ridge = options.tunes_ridge and (may_be_wide or not options.policies)
         has_later_steps = options.has_periods or description.has_several_rows
         sets_aside = tunes_ridge or (options.chooses_trace and has_later_steps and may_be_wide)
         setup = replace(setup, design=design)
         return setup.with_coarsening(
             may_be_wide=may_be_wide,
-            sets_aside=sets_aside,
+            sets_aside=sets_aside or options.auto,
+            rounded=self._outline.rounded(options, self._coarsening.min_cell),
             transitions=description.transitions,
         )
 
@@ -248,7 +249,7 @@ class Negotiation:
         design = setup.chosen_design
         hidden = features_in(setup.agreed_coarsening.marks.hidden.get(TUNING, {}), setup)
         self._withheld.tunes_on_fewer = bool(hidden.any())
-        if ASIDE in parts and self._options.ridge == "auto":
+        if ASIDE in parts and self._options.tunes_ridge:
             is_penalized = design.penalized[: design.static_size]
             is_empty = not parts[ASIDE].counts.cells[EVERYONE].any()
             self._withheld.is_untuned = is_empty or bool(
@@ -260,7 +261,10 @@ class Negotiation:
             # The same rows under other rules give other equations, and so other checkpoints.
             mark = int(digest(remarks, self._coarsening.min_cell)[:8], 16)
             description = replace(description, checksum=description.checksum + mark)
-        return Agreement(setup, description, self._writing, self._feature_counts, self._withheld)
+        assert self._outline is not None
+        grids = self._outline.grids(self._options)
+        counts = self._feature_counts
+        return Agreement(setup, description, self._writing, counts, grids, self._withheld)
 
     def _allowance(self, times: int, slight: float) -> float:
         """Return how many episodes may be changed: a `slight` number, and their cover."""

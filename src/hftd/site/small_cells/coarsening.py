@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Annotated
 
+from hftd.design.terms import Term
 from hftd.protocol.fields import Count, Positions, Shape
 from hftd.protocol.parts import Part
 from hftd.types import Floats
@@ -81,6 +82,14 @@ class Marks:
 
 
 @dataclass(frozen=True)
+class Searched:
+    """A term that `--auto` has tried, and the combinations that it has to do without."""
+
+    term: Term
+    withheld: Positions
+
+
+@dataclass(frozen=True)
 class Coarsening:
     """How all sites coarsen their rows.
 
@@ -93,6 +102,8 @@ class Coarsening:
         values: By numeric column, the usual values that may make it a flag.
         unsummed: The numeric columns that are not known to vary in enough episodes.
         withheld: Those that are 0 in every row, since they do not.
+        rounded: With `--auto`, the values to which each number with a curve is rounded.
+        searched: The terms that it has tried so far. Their sums are known, and so stay cells.
         blankable: Those whose values an episode's first or last row may give away.
         has_amounts: Whether rewards are more than counts of events or of time.
         pays_at_end: Whether they are, and only last rows have any.
@@ -112,6 +123,8 @@ class Coarsening:
     values: dict[str, list[str]] = field(default_factory=dict)
     unsummed: list[str] = field(default_factory=list)
     withheld: list[str] = field(default_factory=list)
+    rounded: dict[str, list[float]] = field(default_factory=dict)
+    searched: list[Searched] = field(default_factory=list)
     blankable: list[str] = field(default_factory=list)
     has_amounts: bool = True
     pays_at_end: bool = False

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from hftd.design.knots import nearest
 from hftd.logs import spellings
 from hftd.logs.columns import RARE_LEVEL, Columns, Labels
 from hftd.logs.policies import NO_ACTION
@@ -34,6 +35,9 @@ def coarsened(log: SiteLog, coarsening: Coarsening, rule: CellRule) -> SiteLog:
     for column, values in log.columns.items():
         if isinstance(values, Labels):
             columns[column] = pooled(values, column, feature_key(column), log.episode)
+        elif column in coarsening.rounded:
+            # Two curves' products would show single rows' numbers. Rounded, they are counts.
+            columns[column] = nearest(coarsening.rounded[column], values)
         else:
             columns[column] = np.zeros(log.rows) if column in coarsening.withheld else values
     groups = {

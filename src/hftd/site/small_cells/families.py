@@ -28,6 +28,7 @@ from hftd.site.small_cells.row_families import (
     families_of_powers,
     families_of_rewards,
 )
+from hftd.site.small_cells.searched import families_of_search
 from hftd.types import Bools, Floats, Ints
 
 
@@ -61,6 +62,7 @@ def families_of(setup: Setup) -> dict[str, Family]:
         | families_of_rewards(families, setup)
         | families_of_powers(families, setup)
         | families_of_history(families, setup)
+        | (families_of_search(setup) if setup.design else {})
     )
 
 
@@ -79,8 +81,10 @@ def features_in(cells: Cells, setup: Setup) -> Bools:
     for (term, span), codes in zip(
         design.features_by_term(), design.codes_of_features(), strict=False
     ):
+        if term.found:
+            continue
         own = np.arange(len(codes)) if len(term.groups) > 1 else codes
-        if len(term.groups) == 1 and term.groups[0].edges is None:
+        if len(term.groups) == 1 and term.groups[0].is_category:
             place = {
                 name: at for at, name in enumerate(with_rare(coarsening.levels[term_key(term)]))
             }
@@ -94,6 +98,8 @@ def features_in(cells: Cells, setup: Setup) -> Bools:
 def _of_design(design: Design) -> dict[str, Family]:
     families = {}
     for term, codes in zip(design.terms, design.codes_of_features(), strict=False):
+        if term.found:
+            continue
         for group in term.groups:
             if group.edges is not None:
                 of_bins = partial(_term_codes, design, Term(groups=[group]), None)

@@ -41,6 +41,8 @@ class Family:
         values: Gives each row's weight in the sums, if that is not 1.
         equations: How many times `min_cell` episodes a cell needs, for the sums that it has.
         within: The family that has each cell's other rows too.
+        searched: For a term that `--auto` has tried, how many came before it, and 1 more.
+        withheld: The cells of such a term that have no feature.
     """
 
     size: int
@@ -51,6 +53,8 @@ class Family:
     values: Callable[[SiteLog], Floats] | None = None
     equations: int = 1
     within: str | None = None
+    searched: int = 0
+    withheld: Sequence[int] = ()
 
 
 Families = Mapping[str, Family]
@@ -58,13 +62,16 @@ Families = Mapping[str, Family]
 
 def linked(families: Families) -> list[str]:
     """Return the families among whose cells differences are looked for: all, if that can be."""
+
+    def priority(name: str) -> tuple[int, bool, int, str]:
+        family = families[name]
+        return family.searched, family.role is Role.POWERS, family.size, name
+
     roles = (Role.FEATURES, Role.SETS, Role.POWERS)
     names = [name for name, family in families.items() if family.role in roles]
     chosen = []
     cells = pairs = 0
-    for name in sorted(
-        names, key=lambda name: (families[name].role is Role.POWERS, families[name].size, name)
-    ):
+    for name in sorted(names, key=priority):
         pairs += cells * families[name].size
         cells += families[name].size
         if pairs <= MOST_LINKED_PAIRS and cells <= MOST_LINKED_CELLS:

@@ -8,6 +8,7 @@ from hftd.protocol.query import Objection, Refusal
 from hftd.site.small_cells.families import features_in
 from hftd.site.small_cells.judging import Judged, as_flags, to_hide
 from hftd.site.small_cells.membership import Membership
+from hftd.site.small_cells.searched import require_vetted
 from hftd.site.small_cells.site_cells import SiteCells
 from hftd.types import Bools
 
@@ -34,6 +35,7 @@ def cleared(cells: SiteCells) -> Clearance:
     rule = cells.rule
     if setup.design is None or setup.agreed_coarsening.counts is None:
         raise Refusal(NOT_COUNTED)
+    require_vetted(setup.design, setup)
     numbers = sum(bool(term.numbers) and not term.groups for term in setup.design.terms)
     rows = setup.agreed_coarsening.transitions if rule.masked else cells.log.transitions
     if rule.min_cell > 1 and FEWEST_ROWS_PER_NUMBER * numbers > rows:

@@ -99,35 +99,45 @@ def as_cells(flags: Flags) -> Cells:
 
 
 def as_flags(cells: Cells, families: Families) -> Flags:
+    """Return these cells, and those that are withheld in any case."""
     return {
-        name: np.isin(np.arange(family.size), cells.get(name, []))
+        name: np.isin(np.arange(family.size), [*cells.get(name, []), *family.withheld])
         for name, family in families.items()
     }
 
 
 def to_hide(name: str, parts: Sequence[Judged], unsafe: Bools) -> Bools:
-    """Return the `unsafe` cells of a family, and as many others as it takes to hide them.
+    """Return the `unsafe` cells of a family, and as many others as it takes to hide them."""
+    if name == EVERYONE:
+        return unsafe.copy()
+    counts = np.array([part.counts.cells[name] for part in parts])
+    weights = np.sum([part.counts.weights[name] for part in parts], axis=0)
+    return hidden_in_table(parts[0].families[name].wholes, counts, weights, unsafe)
+
+
+def hidden_in_table(
+    wholes: Sequence[Ints], counts: Floats, weights: Floats, unsafe: Bools
+) -> Bools:
+    """Return the `unsafe` cells and their covers, given the cells' `counts` in each part.
 
     A whole less its shown cells is the sum of its hidden ones. So one of those must be large in
     every part, unless all are hidden. In a table, it must not be alone in its other whole either.
     """
-    family = parts[0].families[name]
-    episodes = np.array([part.counts.cells[name][EPISODES] for part in parts])
+    episodes = counts[:, EPISODES]
     is_large = ~unsafe & (episodes > 0).all(axis=0)
-    smallest_first = np.argsort(sum(part.counts.weights[name] for part in parts), kind="stable")
+    smallest_first = np.argsort(weights, kind="stable")
     hidden = unsafe.copy()
-    while name != EVERYONE:
+    while True:
         before = hidden.sum()
-        for whole in family.wholes or [np.zeros(family.size, np.int64)]:
+        for whole in wholes or [np.zeros(len(unsafe), np.int64)]:
             has_sums = hidden & episodes.any(axis=0)
-            wholes, counts = np.unique(whole[has_sums], return_counts=True)
-            bare = np.setdiff1d(wholes, whole[has_sums & is_large])
-            if family.wholes:
-                bare = np.union1d(bare, wholes[counts == 1])
+            affected, cells = np.unique(whole[has_sums], return_counts=True)
+            bare = np.setdiff1d(affected, whole[has_sums & is_large])
+            if wholes:
+                bare = np.union1d(bare, affected[cells == 1])
             hidden |= _covers(whole, bare, is_large & ~hidden, smallest_first)
         if hidden.sum() == before:
-            break
-    return hidden
+            return hidden
 
 
 def _covers(whole: Ints, bare: Ints, can_cover: Bools, smallest_first: Ints) -> Bools:

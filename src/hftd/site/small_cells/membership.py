@@ -1,5 +1,6 @@
 """A site's rows of one part, by cell: their counts, and the episodes that the totals expose."""
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -88,6 +89,23 @@ class Membership:
             if np.linalg.eigvals(share).real.max() > FULL_LEVERAGE:
                 episodes.append(episode)
         return np.array(episodes, np.int64)
+
+    def cells_to_give_up(self, judged: Judged, hidden: Flags, optional: Bools) -> Bools:
+        """Return `optional` linked cells without whose sums no episode is singled out, if any do.
+
+        They are those that count most in the combinations that single one out.
+        """
+        before = judged.numbered(hidden)
+        is_hidden = before.copy()
+        for attempt in itertools.count():
+            rows = np.isin(self.episode, self.singled_out(judged, judged.by_family(is_hidden)))
+            left = np.flatnonzero(optional & ~is_hidden)
+            if not (rows.any() and len(left)):
+                break
+            combinations = self._valued[rows] @ _pseudo_inverse(judged.gram, ~is_hidden)
+            parts = np.square(combinations[:, left]) * judged.weights[left]
+            is_hidden[left[np.argsort(-parts, axis=1, kind="stable")[:, : 2**attempt]]] = True
+        return is_hidden & ~before
 
     def is_in_span(self, judged: Judged) -> bool:
         """Tell whether some combination of the cells' sums is the sum over just these rows."""

@@ -88,7 +88,7 @@ def families_of_powers(families: Families, setup: Setup) -> dict[str, Family]:
         f"{name} times power {power}": replace(
             family,
             role=Role.POWERS,
-            values=partial(_power, clock.horizon, power),
+            values=partial(_power, clock.horizon, power, family),
             within=name,
             is_optional=False,
         )
@@ -111,7 +111,8 @@ def families_of_rewards(families: Families, setup: Setup) -> dict[str, Family]:
         kinds["paid"] = (partial(_paid, setup), Role.REWARDS)
     if coarsening.has_amounts and setup.design and setup.design.clock:
         kinds["paid later"] = (partial(_paid_later, setup), Role.REWARDS)
-    if coarsening.has_amounts and options.chooses_trace and (setup.grid or not options.has_periods):
+    has_two_traces = options.chooses_trace or options.auto
+    if coarsening.has_amounts and has_two_traces and (setup.grid or not options.has_periods):
         if coarsening.may_be_wide:
             kinds["going on"] = (going_on, Role.REWARDS)
         else:
@@ -222,8 +223,8 @@ def _knot(knots: list[float], log: SiteLog) -> Ints:
     return np.searchsorted(knots[1:], log.elapsed, "right")
 
 
-def _power(horizon: float, power: int, log: SiteLog) -> Floats:
-    return (log.elapsed / horizon) ** power
+def _power(horizon: float, power: int, family: Family, log: SiteLog) -> Floats:
+    return (log.elapsed / horizon) ** power * (family.values(log) if family.values else 1.0)
 
 
 def going_on(family: Family, log: SiteLog) -> Ints:

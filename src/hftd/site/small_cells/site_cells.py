@@ -18,7 +18,7 @@ from hftd.site.small_cells.coarsening import CellCounts, Marks
 from hftd.site.small_cells.columns import at_random
 from hftd.site.small_cells.families import families_of
 from hftd.site.small_cells.family import Families, Family, Role
-from hftd.site.small_cells.judging import Judged, as_flags
+from hftd.site.small_cells.judging import Flags, Judged, as_flags
 from hftd.site.small_cells.marking import Marking, judged_parts, parts_of
 from hftd.site.small_cells.membership import Membership
 from hftd.site.small_cells.rules import CellRule
@@ -80,6 +80,29 @@ class SiteCells:
         ]
         return np.unique(np.concatenate(by_part))
 
+    def cells_to_give_up(self, first: int) -> Flags:
+        """Return the cells that must go for no episode to be singled out.
+
+        They are of the terms that have been tried from this position on.
+        """
+        given_up = {
+            name: np.zeros(family.size, bool)
+            for name, family in self.families.items()
+            if family.searched > first and not family.within
+        }
+        for part, judged in self.judged.items():
+            hidden = as_flags(self.marks.hidden.get(part, {}), judged.families)
+            owners = {name: judged.families[name].within or name for name in judged.spans}
+            hidden |= {name: hidden[name] | given_up.get(of, False) for name, of in owners.items()}
+            optional = {
+                name: np.full(len(hidden[name]), of in given_up) for name, of in owners.items()
+            }
+            cells = self._members(part).cells_to_give_up(judged, hidden, judged.numbered(optional))
+            for name, flags in judged.by_family(cells).items():
+                if flags.any():
+                    given_up[owners[name]] |= flags
+        return given_up
+
     @property
     def shows_site(self) -> bool:
         """Whether the sums over some cells add up to this site's own."""
@@ -118,7 +141,7 @@ class SiteCells:
     @cached_property
     def ranks(self) -> Ints:
         """For each episode, the rank of the smallest subset that holds it."""
-        ranks = episode_ranks(self.log, self.setup.options.seed)
+        ranks = episode_ranks(self.log, self.setup.options)
         ranks[self._marked_episodes(names.NOT_HELD) & self.log.held] = rank_of("tuning")
         is_aside = ranks == rank_of("training")
         ranks[self._marked_episodes(names.NOT_ASIDE) & is_aside] = rank_of("tuning")

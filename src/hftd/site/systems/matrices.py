@@ -73,7 +73,7 @@ class MatrixSystem(SiteSystem):
 
     @property
     def _ridges(self) -> Floats:
-        return self.problem.ridge * self.rows.design.penalized
+        return self.problem.ridge * self.rows.design.ridges
 
     @cached_property
     def _system(self) -> LinearSystem:

@@ -65,7 +65,7 @@ class ProductSystem(SiteSystem):
         errors = rows.transitions.td_errors(rows.phi @ theta)
         residual = operator.totals(rows.by_row(errors)).b
         kept = rows.design.kept[self.features]
-        ridges = self.problem.ridge * rows.design.penalized[self.features]
+        ridges = self.problem.ridge * rows.design.ridges[self.features]
         diagonals = [ridges + shrinkage * scales[self.features] for shrinkage in shrinkages]
         systems = [WideSystem(operator.squares, added, kept, *self._block) for added in diagonals]
         workload = Workload.of(rows.options, self.transitions, self.episodes)

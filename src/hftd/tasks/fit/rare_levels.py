@@ -22,7 +22,7 @@ def rare_levels(pooled: Pooled) -> list[int]:
     return [
         feature
         for term, features in design.features_by_term()
-        if term.factors == 1 and term.groups and term.groups[0].edges is None
+        if term.factors == 1 and term.groups and term.groups[0].is_category
         for feature in features
         if 0 < round(counts[feature]) < FEW_EPISODES
     ]

@@ -1,0 +1,1 @@
+"""`--auto`: the search for curves, interactions and a ridge for each term."""
