@@ -29,8 +29,9 @@ from hftd.types.result import Result
 ROOT = Path(__file__).parent.parent
 MADE_BY = "`scripts/write_reference.py`"
 API_ORDER = """
-    inspect Inspection fit FitResult evaluate Evaluation predict Prediction run RunResult compare
-    Comparison sweep Sweep analyze Analysis plan Plan reproduce Reproduction Method register_method
+    inspect Inspection fit FitResult evaluate Evaluation predict Prediction check Check export
+    ValueRegressor run RunResult compare Comparison sweep Sweep analyze Analysis plan Plan
+    reproduce Reproduction Method register_method
     Simulator Server Agent Message load resume report example
 """
 

@@ -12,6 +12,7 @@ from .online.agent import Agent as Agent
 from .online.messages import Message as Message
 from .online.server import Server as Server
 from .paper.reproduce import reproduce as reproduce
+from .results.check import Check as Check
 from .results.evaluation.result import Evaluation as Evaluation
 from .results.fit.result import FitResult as FitResult
 from .results.inspection import Inspection as Inspection
@@ -27,11 +28,14 @@ from .simulate.compare import compare as compare
 from .simulate.plan import plan as plan
 from .simulate.run import run as run
 from .simulate.sweep import sweep as sweep
+from .tasks.check.task import check as check
 from .tasks.evaluate.task import evaluate as evaluate
+from .tasks.export import export as export
 from .tasks.fit.task import fit as fit
 from .tasks.folders import load as load
 from .tasks.folders import report as report
 from .tasks.folders import resume as resume
 from .tasks.inspect.task import inspect as inspect
 from .tasks.predict import predict as predict
+from .tasks.regressor import ValueRegressor as ValueRegressor
 from .version import __version__ as __version__

@@ -20,6 +20,8 @@ LOG_FEATURES = 1_000_000
 CATEGORY_LEVELS = 1_000_000
 # Of a fit's features, so many can be solved for at once.
 SOLVED_FEATURES = 5_000
+# Of a model in SQL.
+EXPORTED_COEFFICIENTS = 100_000
 # Each has a 64-bit code, whether it occurs or not.
 POSSIBLE_COMBINATIONS = 10**18
 GROUP_LEVELS = 200

@@ -11,6 +11,9 @@ from hftd.cli import flags
 from hftd.cli.flags import PATH, CommandWithOptions, Declarations
 from hftd.cli.output import print_json, say, show, warn, working
 
+# The status of a check that has failed. An error has 1, and a slip in the command 2.
+OVER_A_LIMIT = 3
+
 data = click.argument(
     "data",
     nargs=-1,
@@ -19,6 +22,24 @@ data = click.argument(
     help="CSV, Parquet, Excel, JSON, Arrow, Stata, SPSS or SAS files; Parquet or Minari folders.",
 )
 config = click.option("--config", type=PATH, metavar="FILE", help="A TOML file with these options.")
+model = click.argument(
+    "model", type=PATH, metavar="MODEL_DIR", help="The --out of a fit or evaluation."
+)
+unseen = click.option(
+    "--unseen",
+    type=click.Choice(["error", "empty", "average"]),
+    default="error",
+    show_default=True,
+    help="What a row gets that has a level which the fit never saw.",
+)
+time = click.option(
+    "--time", metavar="COL", help="With a horizon: the time since the episode's start."
+)
+at_start = click.option("--at-start", is_flag=True, help="Each row is its episode's first.")
+raw = click.option(
+    "--raw", is_flag=True, help="Give the linear values, even if they are impossible."
+)
+site_model = click.option("--site", metavar="NAME", help="Use this site's model for all rows.")
 
 
 def fit_options() -> Declarations:
@@ -89,23 +110,18 @@ def evaluate(out: Path | None, full: bool, as_json: bool, **keywords: Any) -> No
 
 
 @click.command(cls=CommandWithOptions, declared=_reading_options)
-@click.argument("model", type=PATH, metavar="MODEL_DIR", help="The --out of a fit or evaluation.")
+@model
 @click.argument("data", type=PATH, help="A table with the feature columns, or one of events.")
 @click.option("--intervals", is_flag=True, help="Add standard errors and 95% intervals.")
-@click.option(
-    "--unseen",
-    type=click.Choice(["error", "empty", "average"]),
-    default="error",
-    show_default=True,
-    help="What a row gets that has a level which the fit never saw.",
-)
-@click.option("--time", metavar="COL", help="With a horizon: the time since the episode's start.")
+@unseen
+@time
 @click.option("--until", metavar="DATE", help="With a history: value each episode as of this date.")
 @click.option("--horizon", type=float, metavar="H", help="With --until: look less far ahead.")
-@click.option("--at-start", is_flag=True, help="Each row is its episode's first.")
-@click.option("--raw", is_flag=True, help="Give the linear values, even if they are impossible.")
+@at_start
+@raw
+@click.option("--explain", is_flag=True, help="Add a base, and each term's contribution.")
 @click.option("--personalized", is_flag=True, help="Use each row's site's own model.")
-@click.option("--site", metavar="NAME", help="Use this site's model for all rows.")
+@site_model
 @click.option("--out", type=PATH, metavar="FILE", help="A new CSV file, not standard output.")
 @flags.as_json
 def predict(intervals: bool, out: Path | None, as_json: bool, **keywords: Any) -> None:
@@ -128,4 +144,45 @@ def predict(intervals: bool, out: Path | None, as_json: bool, **keywords: Any) -
         warn(["This model has no intervals."])
 
 
-COMMANDS = (inspect, fit, evaluate, predict)
+@click.command(cls=CommandWithOptions, declared=_reading_options)
+@model
+@click.argument("data", nargs=-1, required=True, type=PATH, help="New logs, like the fit's.")
+@click.option("--max-rmse", type=float, metavar="X", help="Fail if the error is over this.")
+@click.option("--max-bias", type=float, metavar="X", help="Fail if the bias is further from 0.")
+@click.option("--max-drift", type=float, metavar="X", help="Fail if a column's drift is over this.")
+@click.option("--site", metavar="COL", help="Names a row's site, if not as in the fit.")
+@click.option("--until", metavar="DATE|COL", help="When observation of these data ended.")
+@flags.as_json
+def check(as_json: bool, **keywords: Any) -> None:
+    """Compare a stored model with new outcomes."""
+    with working("Checking"):
+        result = hftd.check(**keywords)
+    show(result, as_json)
+    if not result.passed:
+        say("The check has failed. " + " ".join(result.failures))
+        sys.exit(OVER_A_LIMIT)
+
+
+@click.command()
+@model
+@click.option("--to", default="sql", show_default=True, metavar="sql", help="The language.")
+@click.option(
+    "--dialect",
+    default="duckdb",
+    show_default=True,
+    metavar="NAME",
+    help="duckdb, postgresql, sqlite, bigquery or snowflake.",
+)
+@click.option("--table", required=True, metavar="NAME", help="The table with the feature columns.")
+@unseen
+@time
+@click.option("--horizon", type=float, metavar="H", help="With a history: look less far ahead.")
+@at_start
+@raw
+@site_model
+def export(**keywords: Any) -> None:
+    """Print a model as one SELECT, which adds each row's value."""
+    sys.stdout.buffer.write(f"{hftd.export(**keywords)}\n".encode())
+
+
+COMMANDS = (inspect, fit, evaluate, predict, check, export)

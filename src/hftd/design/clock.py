@@ -58,12 +58,6 @@ class Clock(Result):
         levels = np.repeat(static[:1], len(self.knots) - 1)
         return np.concatenate([static, levels, *[static[1:]] * self.degree])
 
-    def slots(self, static_slot: int, static_slots: int) -> list[int]:
-        """Return where in a row a static non-zero goes."""
-        if static_slot == 0:
-            return [0, 1]
-        return [1 + static_slot + power * (static_slots - 1) for power in range(self.degree + 1)]
-
     def names(self, static_names: list[str]) -> list[str]:
         names = [*static_names, *(f"time={knot:g}" for knot in self.knots[1:])]
         for power in range(1, self.degree + 1):

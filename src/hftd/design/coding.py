@@ -111,24 +111,30 @@ def base_levels(design: Design) -> dict[str, str]:
 
 
 def level_shares(design: Design, mean_features: Floats) -> dict[str, Floats]:
+    """Return the shares by which an unseen level is an average. A ridge gives it no effect."""
+    return {} if design.has_ridge else shares_of_levels(design, mean_features)
+
+
+def shares_of_levels(design: Design, mean_features: Floats) -> dict[str, Floats]:
     """How common each level is, for the columns that have a term without numbers."""
-    if design.has_ridge:
-        return {}  # They serve unseen levels, which a ridge takes to have no effect.
     return {
         group.column: totals / totals.sum()
         for term, group, totals in _totals_by_level(design, mean_features)
         if term.numbers in ([], [AT_START]) and group.is_category and totals.any()
+        if not term.found
     }
 
 
 def _totals_by_level(design: Design, per_feature: Floats) -> Iterator[tuple[Term, Group, Floats]]:
-    for term, span in design.features_by_term():
-        table = per_feature[span].reshape(term.shape)
-        for axis, group in enumerate(term.groups):
+    for (term, span), codes in zip(
+        design.features_by_term(), design.codes_of_features(), strict=False
+    ):
+        places = np.unravel_index(codes, term.shape) if term.groups else ()
+        for group, levels in zip(term.groups, places, strict=True):
             yield (
                 term,
                 group,
-                np.moveaxis(table, axis, 0).reshape(len(group.levels), -1).sum(axis=1),
+                np.bincount(levels, per_feature[span], len(group.levels)).astype(float),
             )
 
 

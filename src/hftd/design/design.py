@@ -22,16 +22,10 @@ ALWAYS_DENSE = 32
 
 
 class Section(NamedTuple):
-    """A term or a tile code.
-
-    Attributes:
-        features: Its features, without the clock's.
-        slots: Its non-zeros in a row, with the clock's.
-    """
+    """A term or a tile code, and its features without the clock's."""
 
     name: str
     features: range
-    slots: list[int]
 
 
 class Design(Result):
@@ -159,23 +153,7 @@ class Design(Result):
         firsts = self._first_possible
         if self.occurring is not None:
             firsts = np.searchsorted(self.occurring, firsts).tolist()
-        first_slots = [0, *itertools.accumulate(self._slots_by_section)]
-        sections = []
-        for index, name in enumerate(names):
-            slots = list(range(*first_slots[index : index + 2]))
-            if timing := self.timing:
-                slots = [
-                    timed for slot in slots for timed in timing.slots(slot, self._static_slots)
-                ]
-            sections.append(Section(name, range(*firsts[index : index + 2]), slots))
-        return sections
-
-    def effects(self) -> dict[str, list[int]]:
-        """The positions of the sections, by name. A number's line and its curves are one effect."""
-        effects: dict[str, list[int]] = {}
-        for index, section in enumerate(self.sections()):
-            effects.setdefault(section.name, []).append(index)
-        return effects
+        return list(map(Section, names, map(range, firsts[:-1], firsts[1:])))
 
     def features_by_term(self) -> Iterator[tuple[Term, range]]:
         return zip(self.terms, (section.features for section in self.sections()), strict=False)

@@ -43,10 +43,6 @@ class Windows(Result):
         """A property of each static feature, for all features."""
         return np.tile(static, self.count)
 
-    def slots(self, static_slot: int, static_slots: int) -> list[int]:
-        """Return where in a row a static non-zero goes."""
-        return [static_slot, static_slots + static_slot]
-
     def names(self, static_names: list[str]) -> list[str]:
         shorter = (f"{name}:horizon={h:g}" for h in self.lengths[1:] for name in static_names)
         return [*static_names, *shorter]

@@ -41,13 +41,15 @@ from hftd.solvers.choice import choose_solver
 from hftd.solvers.equations import Equations
 from hftd.solvers.solver import Coordinator, Solver
 from hftd.storage.checkpoints import Checkpoint
-from hftd.types import Progress
+from hftd.storage.files import digest
+from hftd.types import Floats, Progress
 
 # The ridge that predicts best would shrink the very effects that a policy's gain rests on.
 RIDGE_FOR_POLICIES = 1.0
 # A ridge that is tuned for TD(0) may shrink away the very effects that it misses.
 RIDGE_FOR_TRACES = 10.0
 NEARER_THE_RETURNS = 0.5
+DIGITS_OF_A_DESIGN = 12
 
 
 class CountedBins(NamedTuple):
@@ -66,6 +68,7 @@ class Pooled:
         untraced: In an evaluation that has chosen a trace, those without it.
         census: The counts of each site that shares them. No model depends on them.
         writing: How each site writes its columns.
+        grids: With `--auto`, the quantiles of each number that may have a curve.
         currencies: By column, the currency that its amounts name.
         warnings: About the dropped features.
         withheld: What a study's small cells have changed.
@@ -81,6 +84,7 @@ class Pooled:
     moments: MomentSums
     census: dict[str, SiteCounts]
     writing: dict[str, SiteWriting]
+    grids: dict[str, Floats]
     currencies: dict[str, str]
     warnings: list[str]
     withheld: Withheld
@@ -131,6 +135,9 @@ def pool(
     if options.has_periods:
         # Release 2 cut periods into other steps, so its checkpoints are of other equations.
         checkpoint = checkpoint.part("cells")
+    if options.auto:
+        # The search is done again, and a checkpoint serves only if it finds the same.
+        checkpoint = checkpoint.part(digest(setup.chosen_design.to_dict())[:DIGITS_OF_A_DESIGN])
     if apart := _with_near_repeats_apart(Equations(problem, sums.moments.td, setup)):
         setup = replace(setup, design=apart)
         sums = _first_sums(sites, setup, description, kind_of_solver)
@@ -169,6 +176,7 @@ def pool(
         moments=moments,
         census=census,
         writing=agreement.writing,
+        grids=agreement.grids,
         currencies=currencies,
         warnings=warnings,
         withheld=agreement.withheld,

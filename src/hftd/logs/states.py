@@ -7,7 +7,7 @@ import polars as pl
 
 from hftd.errors import InputError, suggestion
 from hftd.logs.account import quoted
-from hftd.logs.cells import labels, numbers
+from hftd.logs.cells import labels, missing, numbers
 from hftd.logs.cells.text import first
 from hftd.logs.columns import MISSING_LEVEL, RARE_LEVEL, UNSEEN_LEVEL, Columns, Labels
 from hftd.logs.currencies import agreed_currencies
@@ -60,6 +60,11 @@ class States:
     @property
     def rows(self) -> int:
         return self.sheet.frame.height
+
+
+def missing_markers(numeric: bool) -> list[str]:
+    """Return the cells that mean "missing" by default. Among numbers, they are in lower case."""
+    return ["", *dict.fromkeys(missing.AMONG_NUMBERS if numeric else missing.MARKERS)]
 
 
 def read_states(source: Source, reading: ReadingOptions, wanted: StateFormat) -> States:

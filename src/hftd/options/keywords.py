@@ -30,6 +30,7 @@ class FitKeywords(TypedDict, total=False):
     holdout: float | str | None
     seed: int
     features: Sequence[str]
+    auto: bool
     categorical: Sequence[str]
     interactions: Sequence[Sequence[str]]
     bins: Mapping[str, int | Sequence[float]]

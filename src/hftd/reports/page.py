@@ -29,7 +29,7 @@ def rendered(
 ) -> list[bytes]:
     figure = Figure((PANEL_WIDTH * len(panels), height + 0.3 * bool(title)), layout="constrained")
     if title:
-        figure.suptitle(title, wrap=True)
+        figure.suptitle(title.replace("$", r"\$"), wrap=True)
     files = []
     with warnings.catch_warnings():
         # Such as a letter that the font lacks; the tables still show it.

@@ -11,12 +11,15 @@ from hftd.design.design import Design
 from hftd.inference.covariance import combination_errors, covariance_root
 from hftd.inference.small_samples import interval_factor
 from hftd.logs.periods import discounted_time
+from hftd.results.fitted_rows import FitErrors, NumberSummary
 from hftd.storage.files import json_bytes, npz_arrays, npz_bytes, require_known_format
 from hftd.storage.folders import Folder, damaged
 from hftd.types import Floats, Json
 from hftd.types.result import Array, IntArray, Result
 
-FORMAT = 6
+FORMAT = 7
+# These are too long for JSON.
+ARRAYS = ("covariance_root", "mean_features")
 
 
 class ReturnRange(Result):
@@ -84,9 +87,12 @@ class Model(Result):
         recode: Likewise.
         currencies: By column, the currency that the fit's files named.
         event_options: With a history, the fit's options that say how to read an event table.
+        mean_features: Those of the fit's transitions.
+        numbers: What each numeric column was like.
+        errors: How well it did in the fit.
     """
 
-    format: Literal[6] = 6
+    format: Literal[7] = 7
     design: Design
     theta: Array
     covariance_root: Array | None = Field(repr=False)
@@ -110,6 +116,9 @@ class Model(Result):
     recode: dict[str, dict[str, str]] | None = None
     currencies: dict[str, str] = {}
     event_options: Json | None = None
+    mean_features: Array | None = Field(default=None, repr=False)
+    numbers: dict[str, NumberSummary] = {}
+    errors: FitErrors | None = None
 
     @property
     def interval_factor(self) -> float:
@@ -154,6 +163,7 @@ class Model(Result):
             "unseen": np.flatnonzero(extension @ has_data == 0).tolist(),
             "rare": np.flatnonzero(extension @ is_rare == 1).tolist(),
             "site_changes": site_changes,
+            "mean_features": None,
         }
         return self.model_copy(update=changes)
 
@@ -176,8 +186,8 @@ class Model(Result):
         return self.model_copy(update=changes)
 
     def files(self) -> dict[str, bytes]:
-        small = self.model_copy(update={"covariance_root": None}).to_dict()
-        large = {} if self.covariance_root is None else {"covariance_root": self.covariance_root}
+        small = self.model_copy(update=dict.fromkeys(ARRAYS)).to_dict()
+        large = {name: array for name in ARRAYS if (array := getattr(self, name)) is not None}
         return {"model.json": json_bytes(small), "model.npz": npz_bytes(large)}
 
     @classmethod
@@ -188,10 +198,17 @@ class Model(Result):
             require_known_format(f"The model in {folder.path}", fields["format"], FORMAT)
             if fields["format"] < 5:
                 fields = _migrated(fields, folder.result())
-            # Format 5 lacks only what a history needs.
+            if fields["format"] < 7:
+                fields["numbers"] = _from_scales(fields["design"]["terms"])
             return cls.model_validate(fields | {"format": FORMAT})
         except (KeyError, TypeError, ValueError) as error:
             raise damaged(folder.path / "model.json") from error
+
+
+def _from_scales(terms: list[Json]) -> Json:
+    """Before format 7, a number's deviation is known only where it was the scale of its line."""
+    lines = (term for term in terms if len(term["numbers"]) == 1 and not term["groups"])
+    return {term["numbers"][0]: {"deviation": term["scale"]} for term in lines if term["centre"]}
 
 
 def _migrated(old: Json, result: Json) -> Json:

@@ -51,10 +51,10 @@ class Bins:
             # A bin's returns may differ from a level's rewards by those that come later.
             later = partial(going_on, families[FAMILY])
             families[f"going on in {FAMILY}"] = Family(BINS, later, Role.REWARDS, within=FAMILY)
-        return rows.cells.members(families, _is_scored(rows))
+        return rows.cells.members(families, is_scored(rows))
 
 
-def _is_scored(rows: Rows) -> Bools:
+def is_scored(rows: Rows) -> Bools:
     """Tell which rows have returns; with a holdout, which held-out ones."""
     scored = rows.by_row(np.ones(len(rows.transitions))) > 0
     if rows.options.holdout is not None:
@@ -63,6 +63,13 @@ def _is_scored(rows: Rows) -> Bools:
         # Among later rows, the time left alone would make any model look well calibrated.
         scored &= rows.log.step == 0
     return scored
+
+
+def outcomes(rows: Rows, theta: Floats, values: Floats) -> Floats:
+    """Return what the rows' `values` are compared with. The model completes what was not seen."""
+    if rows.design.windows:
+        return rows.by_row(WindowReturns.of(rows).completed(theta)[:, 0])
+    return rows.completed_returns(values)
 
 
 @dataclass(frozen=True)
@@ -100,12 +107,9 @@ class Calibrate(SumOverRows[CalibrationSums]):
 
     def part(self, rows: Rows) -> CalibrationSums:
         values = rows.phi @ self.theta
-        if rows.design.windows:
-            returns = rows.by_row(WindowReturns.of(rows).completed(self.theta)[:, 0])
-        else:
-            returns = rows.completed_returns(values)
+        returns = outcomes(rows, self.theta, values)
         bins = self.bins.codes(rows)
-        scored = _is_scored(rows)
+        scored = is_scored(rows)
         shown = scored & ~self._hidden_bins(rows)[bins]
         return CalibrationSums(
             rows=np.bincount(bins[shown], minlength=BINS).astype(float),

@@ -12,6 +12,7 @@ from typing import Annotated
 
 import numpy as np
 
+from hftd.design.effects import by_effect, contributions
 from hftd.protocol.fields import NonNegative, Shape, SomeRows
 from hftd.protocol.parts import Part, Scattered
 from hftd.site.problem import TDProblem
@@ -23,7 +24,7 @@ from hftd.site.systems import system_of
 from hftd.types import Floats
 
 REPLICATES = 32
-ROWS_AT_ONCE = 4096
+ROWS_AT_ONCE = 16_384
 
 # Σ ξs, with a column for each replicate.
 SignedScores = Annotated[Scattered, SomeRows("features", REPLICATES)]
@@ -80,13 +81,13 @@ class ValueSums(Part):
         value_squares: The weighted sum of the transitions' squared values.
         centred_squares: The same sum of their squared distances from the intercept. With
             a horizon, the plain sum over the first rows.
-        contributions: For each section of a sparse design, Σ 1, Σ c and Σ c² over the rows, where
+        contributions: For each effect, Σ 1, Σ c and Σ c² over the rows, where
             c is its part in a row's value.
     """
 
     value_squares: NonNegative
     centred_squares: NonNegative
-    contributions: Annotated[Floats, Shape(3, "sections")] | None
+    contributions: Annotated[Floats, Shape(3, "effects")]
 
 
 @dataclass(frozen=True)
@@ -110,18 +111,11 @@ class Values(SumOverRows[ValueSums]):
         )
 
 
-def _contributions(rows: Rows, theta: Floats) -> Floats | None:
-    features = rows.features
-    if features.columns is None:
-        return None
-    sections = rows.design.sections()
-    belongs = np.zeros((rows.design.non_zeros, len(sections)))
-    for index, section in enumerate(sections):
-        belongs[section.slots, index] = 1.0
-    sums = np.zeros((3, len(sections)))
-    for first in range(0, features.states, ROWS_AT_ONCE):
-        some = slice(first, first + ROWS_AT_ONCE)
-        parts = (theta.take(features.columns[some]) * features.values[some]) @ belongs
+def _contributions(rows: Rows, theta: Floats) -> Floats:
+    model = by_effect(rows.design, theta)
+    sums = np.zeros((3, model.shape[1]))
+    for first in range(0, rows.log.rows, ROWS_AT_ONCE):
+        parts = contributions(rows.phi[first : first + ROWS_AT_ONCE], model)
         sums[0] += len(parts)
         sums[1] += np.ones(len(parts)) @ parts
         sums[2] += np.einsum("rs,rs->s", parts, parts)

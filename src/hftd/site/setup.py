@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from hftd.design.design import Design
+from hftd.design.effects import effect_names
 from hftd.logs.periods import Grid
 from hftd.logs.policies import PolicyOptions
 from hftd.logs.spellings import LevelNames
@@ -106,7 +107,7 @@ class Setup:
             "coordinates": features if self.basis is None else self.basis.shape[-1],
             "block": features if self.block is None else len(self.block),
             "scores": self.score_length,
-            "sections": len(self.design.sections()) if self.design else 0,
+            "effects": len(effect_names(self.design)) if self.design else 0,
             "actions": len(self.actions.names) if self.actions else 0,
         }
 

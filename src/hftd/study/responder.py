@@ -144,6 +144,7 @@ def query_kind(name: str) -> type[Query[Any]]:
         from hftd.site.rounds import step  # noqa: F401
     if query_named(name) is None:
         from hftd.site import (  # noqa: F401
+            accuracy,
             calibration,
             cell_counts,
             curves,

@@ -25,6 +25,7 @@ def predict(
     horizon: float | None = None,
     at_start: bool = False,
     raw: bool = False,
+    explain: bool = False,
     personalized: bool = False,
     site: str | None = None,
     decimal: str | None = None,
@@ -57,6 +58,8 @@ def predict(
             several rows needs this or a time.
         raw: Whether to give the linear values, also where they are impossible or rest on no data.
             Otherwise a row gets the nearest value that a return can have.
+        explain: Whether to split each value into a base and a contribution of each term. Of an
+            evaluation, the logged policy's values are split.
         personalized: Whether each row gets its own site's model. The fit must have had
             `personalize` or a `holdout`.
         site: The site whose personalised model all rows get.
@@ -102,11 +105,11 @@ def predict(
         "short_rows": short_rows,
         "totals": totals,
     }
-    options = RowOptions(unseen, time, personalized, site, at_start, raw, until, horizon)
-    return predicted(*_models(model), data, options, reading)
+    options = RowOptions(unseen, time, personalized, site, at_start, raw, until, horizon, explain)
+    return predicted(*models_of(model), data, options, reading)
 
 
-def _models(source: PathLike | FitResult | Evaluation) -> tuple[Model, dict[str, Model]]:
+def models_of(source: PathLike | FitResult | Evaluation) -> tuple[Model, dict[str, Model]]:
     """Return the logged policy's model, and each candidate's."""
     if isinstance(source, FitResult):
         return source.model, {}

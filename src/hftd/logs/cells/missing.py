@@ -21,12 +21,12 @@ MARKERS = [marker for markers in WRITTEN_BY.values() for marker in markers]
 BY_HAND = ["n/a", "none", "-", "?"]
 # Among levels of such a shape, a marker of that shape is one of them: Namibia's NA, or `.c`.
 _SHAPES_OF_LEVELS = (r"^[A-Z]{2}$", r"^\.[A-Za-z]")
-_AMONG_NUMBERS = [*(marker.lower() for marker in MARKERS), *BY_HAND]
+AMONG_NUMBERS = [*(marker.lower() for marker in MARKERS), *BY_HAND]
 
 
 def among_numbers(sheet: Sheet, name: str, text: pl.Series) -> pl.Series:
     """The stripped text, with null for each way to say "missing" where no word can be meant."""
-    is_marker = text.str.to_lowercase().is_in(_AMONG_NUMBERS)
+    is_marker = text.str.to_lowercase().is_in(AMONG_NUMBERS)
     return _without(sheet, name, text, is_marker | text.is_in(listed(sheet, numbers=False)))
 
 

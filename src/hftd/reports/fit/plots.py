@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 
 from hftd.reports.fit.comparisons import comparisons, largest_sites
 from hftd.reports.fit.curves import curve_plots
+from hftd.reports.fit.terms import term_plots
 from hftd.reports.style import Plot, finish, look, name_rows, rows_height
 from hftd.results.fit.result import FitResult, took_rounds
 from hftd.results.fit.rows import CalibrationBin, HeldOut, TermResult
@@ -37,8 +38,9 @@ def fit_plots(result: FitResult) -> list[Plot]:
         panel = partial(_importance, terms=terms[:MOST_TERMS])
         height = rows_height(len(terms[:MOST_TERMS]))
         plots.append(Plot("terms", "What the model relies on", [panel], IMPORTANCE, height))
+        plots += term_plots(result) if options_of(result).auto else ()
     if took_rounds(result):
-        line = "a cautious estimate of the" if terms else "the"
+        line = "a cautious estimate of the" if result.method == "hftd-wide" else "the"
         caption = (
             f"The line is {line} model's distance from the one that pooled rows would give, "
             "relative to that. It should fall to near zero."

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from hftd.display.blocks import interval, rounded, with_interval
+from hftd.display.blocks import interval, rounded, shown, with_interval
 from hftd.errors import listing
 from hftd.results.captions import Words, compares_sites, up_to
 from hftd.results.fit.curves import CauseResult, Curve
@@ -16,11 +16,13 @@ from hftd.results.fit.rows import (
     excess_z_score,
 )
 from hftd.results.fit.tables import Coefficients
-from hftd.results.log_result import LogResult, deployment_of
+from hftd.results.log_result import LogResult, deployment_of, options_of
 
 MOST_DIFFERENCES = 4
 MOST_EFFECTS = 3
 MOST_NAMED = 5
+# As a share of the importance of the first.
+SLIGHT_DRIVER = 0.05
 
 
 def headline(result: LogResult, start_value: float, start_value_se: float | None) -> str:
@@ -110,6 +112,14 @@ def about_sites(result: LogResult, sites: Sequence[SiteResult]) -> Iterator[str]
 def about_effects(
     result: LogResult, coefficients: Coefficients, terms: Sequence[TermResult]
 ) -> Iterator[str]:
+    if terms and options_of(result).auto:
+        drivers = (
+            f"{term.name.replace(':', ' with ')} (±{shown(float(f'{term.importance:.2g}'))})"
+            for term in terms[:MOST_NAMED]
+            if term.importance >= SLIGHT_DRIVER * terms[0].importance
+        )
+        yield f"The main drivers, with how far each typically moves a value: {', '.join(drivers)}."
+        return
     if terms:
         names = ", ".join(term.name for term in terms[:MOST_NAMED])
         yield f"Of its {result.features:,} features, the model relies most on: {names}."

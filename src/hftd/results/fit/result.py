@@ -37,12 +37,13 @@ class FitResult(LogResult):
         coefficients: By feature, in the columns' own units. With a horizon, at the start.
         coefficient_se: Their standard errors. A level with under 10 rows has none.
         base_levels: By column, the level that its coefficients are differences from.
-        terms: In a wide fit, each term's importance and largest effects, the most important first.
+        terms: In a wide fit or with `auto`, each term's importance and largest effects, the most
+            important first.
         episodes: The episodes of all sites.
         transitions: The transitions of all sites.
         censored_rows: The number of censored episodes, whose last rows are only next states.
         features: How many the model has.
-        ridge: The ridge that was used; 0 for none.
+        ridge: The ridge that was used; 0 for none. With `auto`, a factor on each term's own.
         trace: The λ that was used.
         method: The method that was used.
         rounds: The rounds of training; 1 for `lstd`. In a wide fit, each is one exchange.
@@ -154,6 +155,7 @@ class FitResult(LogResult):
         horizon: float | None = None,
         at_start: bool = False,
         raw: bool = False,
+        explain: bool = False,
         personalized: bool = False,
         site: str | None = None,
         **reading: Any,
@@ -168,6 +170,7 @@ class FitResult(LogResult):
             horizon: The time after that date whose rewards count, if it is not the fit's.
             at_start: Whether each row is its episode's first.
             raw: Whether to give the linear values, even where they are impossible.
+            explain: Whether to split each value into a base and a contribution of each term.
             personalized: Whether each row gets its own site's model.
             site: The site whose personalised model all rows get.
             **reading: `decimal`, `sheet`, `encoding`, `missing_values` and the like.
@@ -181,7 +184,9 @@ class FitResult(LogResult):
             >>> len(result.predict(folder / "flights.csv.gz").values)
             71123
         """
-        options = RowOptions(unseen, time, personalized, site, at_start, raw, until, horizon)
+        options = RowOptions(
+            unseen, time, personalized, site, at_start, raw, until, horizon, explain
+        )
         return predicted(self.model, {}, data, options, reading)
 
     def _coefficient_rows(self) -> list[tuple[str, float, float | None]]:
@@ -219,8 +224,9 @@ class FitResult(LogResult):
         coefficients = self._coefficients()
         if self.terms:
             blocks.append(tables.term_table(self.terms))
+        if self.terms and not options_of(self).auto:
             blocks.append(tables.largest_effects(self, self.terms, coefficients))
-        else:
+        if not (self.terms or options_of(self).auto):
             blocks.append(tables.coefficient_table(self, coefficients, self.base_levels))
         if self.holdout:
             blocks.append(tables.holdout_table(self, self.holdout))

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from hftd.display.blocks import LIMIT_95
 from hftd.results.fit.curves import CauseResult, Curve
+from hftd.site.calibration import CalibrationSums
 from hftd.types.result import Result
 
 # The outer limits of a funnel plot, in standard errors of the normal distribution.
@@ -88,7 +89,7 @@ class GroupResult(Result):
 
 
 class TermResult(Result):
-    """One term of a wide model, such as a column or an interaction.
+    """One term of a wide or automatic model: a column with all its curves, or an interaction.
 
     Attributes:
         name: Its columns.
@@ -157,6 +158,14 @@ class CalibrationBin(Result):
     rows: int
     predicted: float
     realised: float
+
+
+def calibration_bins(sums: CalibrationSums) -> list[CalibrationBin]:
+    return [
+        CalibrationBin(rows=int(rows), predicted=predicted / rows, realised=realised / rows)
+        for rows, predicted, realised in zip(sums.rows, sums.predicted, sums.realised, strict=True)
+        if rows
+    ]
 
 
 def difference_factor(group: GroupResult, groups: Sequence[GroupResult]) -> float:

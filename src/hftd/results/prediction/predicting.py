@@ -8,6 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from hftd.design.effects import by_effect, contributions
+from hftd.design.windows import Windows
 from hftd.errors import InputError, listing, suggestion
 from hftd.logs.account import Account
 from hftd.logs.columns import UNSEEN_LEVEL, Labels
@@ -16,6 +18,7 @@ from hftd.logs.sources import Source
 from hftd.logs.states import StateFormat, States, read_states
 from hftd.results.model import Model
 from hftd.results.prediction.events import READING_KEYS, episode_states
+from hftd.results.prediction.explaining import NOT_CENTRED, Parts, explained
 from hftd.results.prediction.result import VALUE_COLUMN, PolicyValues, Prediction
 from hftd.types import Bools, Floats
 
@@ -36,6 +39,7 @@ class RowOptions:
     raw: bool = False
     until: Until = None
     horizon: float | None = None
+    explain: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class Valuation:
     values: Floats
     standard_errors: Floats | None
     warnings: list[str]
+    parts: Parts | None = None
 
 
 def predicted(
@@ -60,7 +65,7 @@ def predicted(
     of_the_fit |= {key: of_events[key] for key in READING_KEYS if key in of_events}
     given = {key: value for key, value in reading.items() if value is not None}
     how = ReadingOptions.checked(of_the_fit | given)
-    wanted = _state_format(model, options)
+    wanted = state_format(model, options)
     _check_dates(model, options, how)
     episodes = None
     if model.design.history:
@@ -68,8 +73,7 @@ def predicted(
     states = episodes.states if episodes else read_states(data, how, wanted)
     if options.site is not None:
         states = replace(states, sites=Labels(np.zeros(states.rows, np.int32), [options.site]))
-    if model.flaw and not options.raw:
-        raise InputError(f"This model gives no values. {model.flaw} --raw shows it as it is.")
+    require_values(model, options)
     time = _times(model, states, wanted, options)
     time_left = model.design.timing.horizon - time if model.design.timing else None
 
@@ -95,12 +99,20 @@ def predicted(
     if (name := states.sheet.unused_name(VALUE_COLUMN)) != VALUE_COLUMN:
         warnings.append(f"The data already has a column 'value', so the new one is '{name}'.")
     policies = {}
+    unexplained = replace(options, explain=False)
     for name, candidate in candidates.items():
-        valued = valuation(candidate, states, time, wanted, options, "rows with its action")
+        valued = valuation(candidate, states, time, wanted, unexplained, "rows with its action")
         policies[name] = finished(valued, candidate)
         warnings += [f"Policy '{name}': {text}" for text in valued.warnings if text not in warnings]
+    figures = finished(logged, model)
+    base = by_term = None
+    if logged.parts:
+        base, by_term = explained(model, logged.parts, logged.values, figures.values)
+        warnings += [NOT_CENTRED] * (model.mean_features is None)
     return Prediction(
-        **dict(finished(logged, model)),
+        **dict(figures),
+        base=base,
+        contributions=by_term,
         policies=policies or None,
         warnings=warnings,
         episodes=episodes.names if episodes else None,
@@ -109,15 +121,15 @@ def predicted(
     )
 
 
+def require_values(model: Model, options: RowOptions) -> None:
+    if model.flaw and not options.raw:
+        raise InputError(f"This model gives no values. {model.flaw} --raw shows it as it is.")
+
+
 def _check_dates(model: Model, options: RowOptions, reading: ReadingOptions) -> None:
     """Refuse the options about time that do not suit the model."""
-    design = model.design
-    if not design.history:
-        if options.until is not None or options.horizon is not None:
-            raise InputError(
-                "--until and --horizon value episodes by their past, which this model does not "
-                "know of. Fit it with --history."
-            )
+    if not model.design.history:
+        check_horizon(model, options)
         return
     if options.until is None or options.time or options.at_start:
         raise InputError(
@@ -126,6 +138,17 @@ def _check_dates(model: Model, options: RowOptions, reading: ReadingOptions) -> 
         )
     if model.time_unit not in (None, reading.time_unit):
         raise InputError(f"This model counts time in {model.time_unit}. Leave out --time-unit.")
+    check_horizon(model, options)
+
+
+def check_horizon(model: Model, options: RowOptions) -> None:
+    """Refuse to look ahead from a date, or further, than the model can."""
+    design = model.design
+    if not design.history and (options.until is not None or options.horizon is not None):
+        raise InputError(
+            "--until and --horizon value episodes by their past, which this model does not "
+            "know of. Fit it with --history."
+        )
     if options.horizon is None:
         return
     if not options.horizon > 0:
@@ -138,7 +161,7 @@ def _check_dates(model: Model, options: RowOptions, reading: ReadingOptions) -> 
         )
 
 
-def _state_format(model: Model, options: RowOptions) -> StateFormat:
+def state_format(model: Model, options: RowOptions) -> StateFormat:
     unseen = options.unseen
     site = options.site
     if unseen not in typing.get_args(Unseen):
@@ -207,6 +230,7 @@ def valuation(
     features = model.design.encode(states.columns, states.rows, time)
     phi = features.matrix()
     values = phi @ model.theta
+    parts = contributions(phi, by_effect(model.design, model.theta)) if options.explain else None
     errors = None
     if states.sites:
         for code, site in enumerate(states.sites.levels):
@@ -214,6 +238,9 @@ def valuation(
             if site in model.site_changes or unseen == "error":
                 require_personalized(site, model)
                 values[rows] = phi[rows] @ model.theta_of(site)
+                if parts is not None:
+                    own = by_effect(model.design, model.theta_of(site))
+                    parts[rows] = contributions(phi[rows], own)
             else:
                 new_levels.append(f"{read_as.site}={site}")
                 is_new[rows] = True
@@ -228,25 +255,27 @@ def valuation(
     is_empty = is_new & (unseen == "empty")
     lacks_interval = is_new
     if not options.raw:
-        lacks_data, names = _rows_using(phi, _needing_data(model), model)
+        lacks_data, names = rows_using(phi, needing_data(model), model)
         if names:
             warnings.append(
                 f"Rows with features for which the fit had no {lacking} ({listing(names)}): "
                 f"{lacks_data.sum():,}. They are left empty."
             )
         is_empty |= lacks_data
-        lacks_interval = is_new | lacks_data | _rows_using(phi, model.rare, model)[0]
+        lacks_interval = is_new | lacks_data | rows_using(phi, model.rare, model)[0]
     errors = None if errors is None else np.where(lacks_interval, np.nan, errors)
-    return Valuation(np.where(is_empty, np.nan, values), errors, warnings)
+    shift = np.broadcast_to(is_first * model.start_shift, states.rows)
+    made_of = None if parts is None else Parts(parts, shift)
+    return Valuation(np.where(is_empty, np.nan, values), errors, warnings, made_of)
 
 
-def _needing_data(model: Model) -> list[int]:
+def needing_data(model: Model) -> list[int]:
     """Return the features without data, other than those that a ridge takes to have no effect."""
     is_shrunk = model.design.penalized & model.design.has_ridge
     return [feature for feature in model.unseen if not is_shrunk[feature]]
 
 
-def _rows_using(phi: Any, features: list[int], model: Model) -> tuple[Bools, list[str]]:
+def rows_using(phi: Any, features: list[int], model: Model) -> tuple[Bools, list[str]]:
     """Return whether each row has one of these features, and the names of those that occur."""
     uses = abs(phi[:, features]) > NEARLY_ZERO
     occurring = np.array(features, int)[uses.sum(axis=0) > 0]
@@ -266,13 +295,12 @@ def _rows_with_new_levels(states: States) -> Bools:
 def _times(model: Model, states: States, read_as: StateFormat, options: RowOptions) -> Floats:
     """Return each row's time since its episode's start, or 0 where that does not matter."""
     if windows := model.design.windows:
-        # A shorter horizon is what is left of the fit's after some time.
-        return np.full(states.rows, windows.horizon - (options.horizon or windows.horizon))
+        return np.full(states.rows, unwanted_time(windows, options))
     clock = model.design.clock
     may_be_later = clock is not None and model.several_rows and not options.at_start
     if clock is None or states.time is None or read_as.time is None:
         if may_be_later:
-            raise _no_time(model)
+            raise no_time(model)
         return np.zeros(states.rows)
     origin = (clock.origin or 0.0) if read_as.time == clock.column else 0.0
     if (early := states.time < origin).any():
@@ -284,7 +312,12 @@ def _times(model: Model, states: States, read_as: StateFormat, options: RowOptio
     return np.nan_to_num(states.time - origin)
 
 
-def _no_time(model: Model) -> InputError:
+def unwanted_time(windows: Windows, options: RowOptions) -> float:
+    """A shorter horizon is what is left of the fit's after this time."""
+    return windows.horizon - (options.horizon or windows.horizon)
+
+
+def no_time(model: Model) -> InputError:
     clock = model.design.clock
     assert clock is not None
     lack = "No column of the fit held that"

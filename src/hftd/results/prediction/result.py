@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+import numpy as np
 from pydantic import Field, InstanceOf
 
 from hftd.logs.sheets import Sheet
@@ -39,6 +40,9 @@ class Prediction(Result):
             row with a new or a rare level.
         low: The lower ends of the 95% intervals.
         high: Their upper ends.
+        base: With `explain`, the mean value of the rows that the model was fitted on.
+        contributions: With `explain`, what each term adds to that in each row. A name in
+            brackets, such as `(time)`, is for what no column of the table causes.
         policies: For an evaluation, each candidate's values. Those above are the logged policy's.
         episodes: For an event table, each entry's episode, as it is written.
         warnings: What may make these figures mislead.
@@ -57,6 +61,8 @@ class Prediction(Result):
     standard_errors: Array | None = None
     low: Array | None = None
     high: Array | None = None
+    base: float | None = if_recorded()
+    contributions: dict[str, Array] | None = if_recorded(shown=False)
     policies: dict[str, PolicyValues] | None = if_recorded()
     episodes: list[str] | None = if_recorded(shown=False)
     warnings: list[str]
@@ -67,6 +73,7 @@ class Prediction(Result):
         """Return the table with a column of values added, and one for each candidate policy.
 
         An event table becomes one row per episode, with its `age`, `recency`, `count` and `total`.
+        An explanation adds `base`, and `from_` and the name of each term.
 
         Args:
             intervals: Whether to add the standard errors and the intervals too.
@@ -83,6 +90,12 @@ class Prediction(Result):
             while policy and any(self._is_taken(title + ending, added) for ending in columns):
                 title += "_"
             added |= {title + ending: values for ending, values in columns.items()}
+        if self.base is not None and self.contributions is not None:
+            parts = {f"from_{term}": part for term, part in self.contributions.items()}
+            for title, values in {"base": np.full(len(self.values), self.base), **parts}.items():
+                while self._is_taken(title, added):
+                    title += "_"
+                added[title] = values
         return csv_with_columns(self.sheet, added)
 
     def _is_taken(self, title: str, added: Collection[str]) -> bool:

@@ -6,16 +6,20 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from hftd.design.coding import base_levels, level_shares
+from hftd.design.effects import effect_names, effect_of_features
 from hftd.design.units import to_own_units
 from hftd.inference.comparisons import SetFigures
 from hftd.inference.estimate import EVERYONE, SetKey
+from hftd.inference.pooling import Pooled
 from hftd.inference.small_samples import interval_factor
 from hftd.results.fit.result import FitResult
-from hftd.results.fit.rows import CalibrationBin, GroupResult, SiteResult, TermResult
+from hftd.results.fit.rows import GroupResult, SiteResult, TermResult, calibration_bins
+from hftd.results.fitted_rows import FitErrors, NumberSummary, error_figures
 from hftd.results.log_result import Reading
 from hftd.results.model import Model, SiteChange
 from hftd.results.prediction.events import event_options
-from hftd.site.calibration import CalibrationSums
+from hftd.site.accuracy import Errors, SiteErrors
+from hftd.site.description import NumberSums
 from hftd.site.moments import SiteCounts
 from hftd.site.personalization import Holdout, Personalize, SiteModel
 from hftd.solvers.solver import standard_deviation
@@ -57,7 +61,7 @@ def fit_result(estimates: FitEstimates) -> FitResult:
         coefficients=coefficients.values(),
         coefficient_se=coefficients.standard_errors(),
         base_levels=base_levels(pooled.design),
-        terms=coefficients.terms(logged.spread.contributions),
+        terms=coefficients.terms(estimates.contributions),
         episodes=description.episodes,
         transitions=description.transitions,
         censored_rows=description.censored_episodes,
@@ -79,7 +83,7 @@ def fit_result(estimates: FitEstimates) -> FitResult:
         **over_time(estimates, EVERYONE, everyone),
         time_unit=model.time_unit,
         holdout=holdout,
-        calibration=_bins(estimates.calibration) if estimates.calibration else [],
+        calibration=calibration_bins(estimates.calibration) if estimates.calibration else [],
         warnings=[
             *remarks.data_warnings(pooled),
             *remarks.training_warnings(pooled, logged),
@@ -147,14 +151,6 @@ def _group_rows(estimates: FitEstimates) -> Iterator[GroupResult]:
         )
 
 
-def _bins(sums: CalibrationSums) -> list[CalibrationBin]:
-    return [
-        CalibrationBin(rows=int(rows), predicted=predicted / rows, realised=realised / rows)
-        for rows, predicted, realised in zip(sums.rows, sums.predicted, sums.realised, strict=True)
-        if rows
-    ]
-
-
 def _model(estimates: FitEstimates) -> Model:
     pooled = estimates.pooled
     design = pooled.design
@@ -186,6 +182,26 @@ def _model(estimates: FitEstimates) -> Model:
         recode=options.recode,
         currencies=pooled.currencies,
         event_options=event_options(options) if options.history else None,
+        mean_features=moments.td.mean_row,
+        numbers={column: _number_summary(pooled, column) for column in design.given_numbers},
+        errors=_errors(estimates),
+    )
+
+
+def _number_summary(pooled: Pooled, column: str) -> NumberSummary:
+    deviation = pooled.description.numbers.get(column, NumberSums()).spread.deviation
+    grid = pooled.grids.get(column)
+    return NumberSummary(deviation=deviation, span=None if grid is None else (grid[0], grid[-1]))
+
+
+def _errors(estimates: FitEstimates) -> FitErrors | None:
+    answers = estimates.answers
+    if Errors.name not in answers.totals:
+        return None
+    return FitErrors(
+        held_out=Holdout.name in answers.totals,
+        overall=error_figures(answers.total(Errors)),
+        sites={name: error_figures(own) for name, own in answers.by_site(SiteErrors).items()},
     )
 
 
@@ -215,17 +231,18 @@ class Coefficients:
             return []
         design = self._model.design
         terms = []
-        for section, (rows, total, squares) in zip(design.sections(), contributions.T, strict=True):
-            features = np.arange(section.features.start, section.features.stop)
-            features = features[self._is_shown[features]]
-            is_intercept = section.features.start == 0 and design.has_intercept
+        effects = effect_of_features(design)[: design.static_size]
+        for at, name in enumerate(effect_names(design)):
+            rows, total, squares = contributions[:, at]
+            features = np.flatnonzero((effects == at) & self._is_shown)
+            is_intercept = at == 0 and design.has_intercept
             if not len(features) or (is_intercept and not design.clock):
                 continue
             largest = features[
                 np.argsort(-np.abs(self._values[features]), kind="stable")[:LARGEST_EFFECTS]
             ]
             term = TermResult(
-                name="time" if is_intercept else section.name,
+                name="time" if is_intercept else name,
                 features=len(features),
                 importance=standard_deviation(total / rows, squares / rows),
                 largest=self._by_name(largest, self._values[largest]),

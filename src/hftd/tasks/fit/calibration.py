@@ -7,6 +7,7 @@ from hftd.inference.fitted import LoggedModel
 from hftd.inference.pooling import Pooled
 from hftd.protocol.query import Objection
 from hftd.protocol.sites import Answers
+from hftd.site.accuracy import Errors, SiteErrors
 from hftd.site.calibration import Calibrate, CalibrationSums, CountBins
 from hftd.site.personalization import SharedFit
 
@@ -20,6 +21,12 @@ class Calibration:
         theta = logged.model.theta if shared is None or shared.training is None else shared.training
         bins, counts = pooled.counted_bins or (logged.spread.bins(theta), None)
         self._query = Calibrate(theta, bins, counts)
+
+    @property
+    def error_queries(self) -> list[Errors | SiteErrors]:
+        """What asks how far the same model is from the same returns."""
+        theta = self._query.theta
+        return [Errors(theta), SiteErrors(theta)] if self._is_wanted else []
 
     @property
     def first_queries(self) -> list[Calibrate | CountBins]:

@@ -20,6 +20,7 @@ from hftd.site.bounds import CountBounds, candidates
 from hftd.site.calibration import CalibrationSums
 from hftd.site.curves import Curves
 from hftd.site.personalization import Holdout, Personalize, SharedFit
+from hftd.site.resampling import Values
 from hftd.site.setup import model_key
 from hftd.site.statistics import MEAN_RETURN, Statistic
 from hftd.tasks.fit import start_values
@@ -56,6 +57,13 @@ class FitEstimates:
     def meat(self) -> Meat:
         assert self.sandwich.meat is not None
         return self.sandwich.meat
+
+    @property
+    def contributions(self) -> Floats | None:
+        """Those of `ValueSums`, which a wide model has, and one with found terms."""
+        if Values.name in self.answers.totals:
+            return self.answers.total(Values).contributions
+        return self.logged.spread.contributions
 
     @cached_property
     def sets(self) -> dict[SetKey, EpisodeSet]:
@@ -147,6 +155,8 @@ def estimate_fit(pooled: Pooled, logged: LoggedModel, shared: SharedFit | None) 
     queries: list[Query[Any]] = [CountBounds(bounds, typical=logged.spread.value_norm)]
     if curves := curve_query(pooled):
         queries.append(curves)
+    if pooled.options.auto and logged.spread.contributions is None:
+        queries.append(Values(logged.model.theta))
     if shared:
         queries.append(Personalize(shared))
     if shared and shared.training is not None:
@@ -155,6 +165,7 @@ def estimate_fit(pooled: Pooled, logged: LoggedModel, shared: SharedFit | None) 
     name = model_key(logged.model.policy)
     wanted = {name: ErrorRequest([logged], estimates)}
     calibration = Calibration(pooled, logged, shared)
+    queries += calibration.error_queries
     try:
         sandwiches, answers = find_errors(pooled, wanted, *queries, *calibration.first_queries)
     except Objection:

@@ -75,6 +75,8 @@ def left_out(pooled: Pooled) -> list[str]:
 
 def what_intervals_cover(pooled: Pooled) -> str:
     shrinkage = ", nor the ridge's shrinkage" if pooled.problem.ridge else ""
+    if pooled.options.auto:
+        shrinkage = ", nor the ridges' shrinkage, nor that the terms were chosen on these data"
     return (
         "Intervals cover sampling noise. "
         f"They do not cover the bias of the chosen features{shrinkage}."

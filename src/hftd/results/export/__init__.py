@@ -1,0 +1,1 @@
+"""A model as one SQL statement, which gives what `predict` does."""

@@ -1,0 +1,51 @@
+"""The queries for how far a model's values are from the returns, where it is scored."""
+
+from dataclasses import dataclass
+
+from hftd.protocol.fields import Count, NonNegative
+from hftd.protocol.parts import Part
+from hftd.protocol.query import Content
+from hftd.site.calibration import is_scored, outcomes
+from hftd.site.rows import Rows
+from hftd.site.setup import PerFeature
+from hftd.site.site import SumOverRows
+from hftd.types import Floats
+
+
+@dataclass(frozen=True)
+class ErrorSums(Part):
+    """Σ 1, Σ e and Σ e², where e is a row's value less its return."""
+
+    rows: Count
+    total: float
+    squares: NonNegative
+
+    @classmethod
+    def of(cls, errors: Floats) -> "ErrorSums":
+        return cls(len(errors), float(errors.sum()), float(errors @ errors))
+
+
+@dataclass(frozen=True)
+class Errors(SumOverRows[ErrorSums]):
+    """Asks for those sums."""
+
+    theta: PerFeature
+
+    def part(self, rows: Rows) -> ErrorSums:
+        def sums() -> ErrorSums:
+            values = rows.phi @ self.theta
+            return ErrorSums.of((values - outcomes(rows, self.theta, values))[is_scored(rows)])
+
+        return rows.once((Errors, self.theta.tobytes()), sums)
+
+
+@dataclass(frozen=True)
+class SiteErrors(SumOverRows[ErrorSums]):
+    """Asks for a site's own."""
+
+    content = Content.OWN_RESULTS
+
+    theta: PerFeature
+
+    def part(self, rows: Rows) -> ErrorSums:
+        return Errors(self.theta).part(rows)

@@ -1,0 +1,1 @@
+"""`check`: a stored model against new outcomes."""
