@@ -159,7 +159,7 @@ def check(as_json: bool, **keywords: Any) -> None:
         result = hftd.check(**keywords)
     show(result, as_json)
     if not result.passed:
-        say("The check has failed. " + " ".join(result.failures))
+        say("The check has failed: a figure is over its limit.")
         sys.exit(OVER_A_LIMIT)
 
 

@@ -66,8 +66,11 @@ def with_error(value: float | None, standard_error: float | None) -> str | None:
         return None
     if standard_error is None:
         return shown(value)
-    two_digits = float(f"{standard_error:.2g}")
-    return f"{shown(value)} ± {shown(two_digits)}"
+    return f"{shown(value)} ± {two_digits(standard_error)}"
+
+
+def two_digits(value: float) -> str:
+    return shown(float(f"{value:.2g}"))
 
 
 def rounded(value: float | None, standard_error: float | None) -> str:

@@ -1,5 +1,6 @@
 """`Draft`: the model that the search has so far, term by term."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,6 +15,8 @@ from hftd.types import Floats, Ints
 FIRST_RIDGE = 10.0
 # Of the levels, bins and tiles that the user named, the search sees so many, the commonest first.
 MOST_GIVEN_FEATURES = 600
+FEW_LEVELS = 12
+LARGEST_SHRINKAGE_OF_FEW_LEVELS = 0.01
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,13 @@ class Piece:
     @property
     def is_found(self) -> bool:
         return self.round_number is not None
+
+    @property
+    def largest_ridge(self) -> float:
+        """A few levels that the user named, such as a trial's arms, cost little to estimate."""
+        if self.is_found or not 0 < len(self.codes) <= FEW_LEVELS:
+            return math.inf
+        return LARGEST_SHRINKAGE_OF_FEW_LEVELS * float(self.counts.mean())
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -73,7 +83,11 @@ class Draft:
         theta[self.block] = on_block
         section = self.design.section_of_features
         pieces = [
-            replace(piece, theta=theta[section == at], ridge=ridges.get(at, piece.ridge))
+            replace(
+                piece,
+                theta=theta[section == at],
+                ridge=min(ridges.get(at, piece.ridge), piece.largest_ridge),
+            )
             for at, piece in enumerate(self.pieces)
         ]
         return replace(self, pieces=pieces)

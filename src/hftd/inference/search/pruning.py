@@ -29,7 +29,9 @@ def pruned_posterior(
         if update == UPDATES:
             weak |= _by_chance(draft, posterior, round_number, considered)
         terms = {at: features for at, features in posterior.terms.items() if at not in weak}
-        ridges = {at: posterior.better_ridge(at) for at in terms}
+        ridges = {
+            at: min(posterior.better_ridge(at), draft.pieces[at].largest_ridge) for at in terms
+        }
         posterior = replace(posterior, terms=terms, ridges=ridges)
     return posterior
 

@@ -37,6 +37,8 @@ CLEAR_GAIN_ON_SHARED_DAYS = 0.5
 def with_found_terms(sites: Sites, agreement: Agreement, progress: Progress) -> Agreement:
     """Return the agreement with a design that has the found terms, and a ridge for each."""
     search = Search(sites, agreement)
+    if agreement.description.has_several_rows or agreement.setup.options.has_periods:
+        search.fit_given_terms()
     for round_number in range(ROUNDS):
         progress(round_number, ROUNDS)
         if not search.take_round(round_number):
@@ -65,7 +67,12 @@ class Search:
         self._tried: set[Combination] = set()
         # What the episodes set aside have shown about the noise, as a factor on it.
         self._doubt = 1.0
-        self._squares = math.inf
+
+    def fit_given_terms(self) -> None:
+        """Fit a first model. It completes censored returns, and its errors show the noise."""
+        regression = self._regression(self.draft)
+        posterior = pruned_posterior(self.draft, regression, self._doubt, 0, 0)
+        self.draft = self.draft.fitted(posterior.theta, {})
 
     def take_round(self, round_number: int) -> bool:
         """Try the terms that are wanted, and tell whether another round is worth it."""
@@ -75,9 +82,10 @@ class Search:
         posterior = pruned_posterior(draft, regression, self._doubt, round_number, self._considered)
         draft = draft.fitted(posterior.theta, posterior.ridges)
 
-        squares = regression.squares_at(posterior.theta)
-        goes_on = round_number < ROUNDS - 1 and squares < (1 - LEAST_PROGRESS) * self._squares
-        self._squares = squares
+        has_gained = (
+            regression.squares_at(posterior.theta) < (1 - LEAST_PROGRESS) * regression.squares
+        )
+        goes_on = round_number == 0 or (has_gained and round_number < ROUNDS - 1)
         tables = self._tables(draft, posterior) if goes_on else []
         gains, by_cell = self._judged(draft, posterior, tables)
         self.draft = self._revised(draft, posterior, gains)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from hftd.display.blocks import shown
+from hftd.display.blocks import shown, two_digits
 from hftd.reports.style import Panel, Plot, finish, literal, look, name_rows, rows_height
 from hftd.results.fit.result import FitResult
 from hftd.results.fit.shapes import Axis, Shape, shape_of
@@ -70,10 +70,13 @@ def _curve(axes: Axes, shape: Shape) -> None:
 
 def _levels(axes: Axes, shape: Shape) -> None:
     (axis,) = shape.axes
-    places = np.arange(len(axis.points))
+    # Bins keep their order, and a category's levels are ranked.
+    is_binned = np.isinf(axis.points[0])
+    order = np.arange(len(axis.points)) if is_binned else np.argsort(-shape.values, kind="stable")
+    places = np.argsort(order)
     axes.errorbar(shape.values, places, xerr=shape.half_widths, linestyle="", **look(0))
     axes.axvline(0, color="k", linestyle=":", linewidth=1)
-    name_rows(axes, _labels(axis))
+    name_rows(axes, [_labels(axis)[at] for at in order])
     finish(axes, CONTRIBUTION, literal(axis.column))
 
 
@@ -95,7 +98,7 @@ def _heat_map(
     axes.figure.colorbar(image, ax=axes, label=CONTRIBUTION)
     band = ""
     if not np.isnan(half_widths).all():
-        band = f"typically ± {shown(float(f'{np.nanmedian(half_widths):.2g}'))}"
+        band = f"typically ± {two_digits(float(np.nanmedian(half_widths)))}"
     axes.set(xlabel=literal(columns.column), ylabel=literal(rows.column))
     axes.set_title("; ".join(filter(None, [literal(title), band])), fontsize=10)
 

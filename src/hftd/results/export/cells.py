@@ -12,6 +12,9 @@ from hftd.results.export.statement import Helpers
 from hftd.results.model import Model
 
 INFINITIES = ["inf", "-inf", "infinity", "-infinity"]
+FLAGS = {"true": 1.0, "false": 0.0}
+# These write a number with all its digits. From text, a column of any type can be cast.
+EXACT_AS_TEXT = ("duckdb", "postgres")
 NULL = exp.Null()
 
 
@@ -38,7 +41,9 @@ class Cells:
         words = [cell for cell in listed if not spellings.is_number(cell)]
         cases.append((_among(lowered, missing_markers(numeric=True)), NULL))
         cases += [(_among(text, words), NULL)] * bool(words)
-        value = first_of(cases, cast(self._helpers.column(column), "double"))
+        cases += [(_among(lowered, [word]), real(flag)) for word, flag in FLAGS.items()]
+        is_exact = self._helpers.dialect in EXACT_AS_TEXT
+        value = first_of(cases, cast(text if is_exact else self._helpers.column(column), "double"))
         for code in filter(spellings.is_number, listed):
             value = exp.Nullif(this=value, expression=_as_number(code))
         value = value if gap is None else exp.Coalesce(this=value, expressions=[real(gap)])

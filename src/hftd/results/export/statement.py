@@ -20,15 +20,21 @@ DIALECTS = {
 }
 # These cannot select all columns but some. So the helpers go into a subquery for each row.
 WITHOUT_EXCEPT = ("postgres", "sqlite")
+LONGEST_LINE = 600
 ROWS = "hftd_rows"
 HELPERS = "hftd_helpers"
 PARTS_OF_A_NAME = ("this", "db", "catalog")
 
 
 class Helpers:
-    """Named expressions, in stages. Each uses only the table's columns and earlier stages."""
+    """Named expressions, in stages. Each uses only the table's columns and earlier stages.
 
-    def __init__(self) -> None:
+    Attributes:
+        dialect: SQLGlot's name for it.
+    """
+
+    def __init__(self, dialect: str) -> None:
+        self.dialect = DIALECTS[dialect]
         self._stage_of: dict[str, int] = {}
         self._stages: defaultdict[int, list[Sql]] = defaultdict(list)
         self._known: dict[Sql, str] = {}
@@ -47,11 +53,12 @@ class Helpers:
             self._stages[stage].append(exp.Alias(this=expression, alias=exp.to_identifier(name)))
         return exp.column(self._known[expression])
 
-    def statement(self, table: str, added: Mapping[str, Sql], dialect: str) -> str:
+    def statement(self, table: str, added: Mapping[str, Sql]) -> str:
         """Return the SELECT of the table's columns and the `added` ones."""
-        target = DIALECTS[dialect]
-        select = self._by_subqueries if target in WITHOUT_EXCEPT else self._by_stages
-        return select(_table(table), added).sql(target, pretty=True, max_text_width=100)
+        select = self._by_subqueries if self.dialect in WITHOUT_EXCEPT else self._by_stages
+        return select(_table(table), added).sql(
+            self.dialect, pretty=True, max_text_width=LONGEST_LINE
+        )
 
     def _by_stages(self, table: Sql, added: Mapping[str, Sql]) -> exp.Select:
         source = table

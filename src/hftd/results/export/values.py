@@ -35,7 +35,7 @@ def select_values(
         models = {title: each.with_unseen_level(design.levels) for title, each in models.items()}
         design = models[VALUE_COLUMN].design
 
-    helpers = Helpers()
+    helpers = Helpers(dialect)
     cells = Cells(helpers, model, options.unseen == "empty" or not wanted.unseen_allowed)
     columns = {
         column: cells.number(column, design.means[column] if model.imputes else None)
@@ -55,7 +55,7 @@ def select_values(
         title + "_" * (title.lower() in taken): values.under(each, cells.refusals)
         for title, each in models.items()
     }
-    return helpers.statement(table, added, dialect)
+    return helpers.statement(table, added)
 
 
 def _time(helpers: Helpers, cells: Cells, model: Model, options: RowOptions) -> Sql:

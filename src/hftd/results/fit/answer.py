@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from hftd.display.blocks import interval, rounded, shown, with_interval
+from hftd.display.blocks import interval, rounded, two_digits, with_interval
 from hftd.errors import listing
 from hftd.results.captions import Words, compares_sites, up_to
 from hftd.results.fit.curves import CauseResult, Curve
@@ -114,7 +114,7 @@ def about_effects(
 ) -> Iterator[str]:
     if terms and options_of(result).auto:
         drivers = (
-            f"{term.name.replace(':', ' with ')} (±{shown(float(f'{term.importance:.2g}'))})"
+            f"{term.name.replace(':', ' with ')} (±{two_digits(term.importance)})"
             for term in terms[:MOST_NAMED]
             if term.importance >= SLIGHT_DRIVER * terms[0].importance
         )
