@@ -25,6 +25,9 @@ from hftd.td.features import to_array
 from hftd.td.traces import traced_errors
 from hftd.types import Bools, Floats, Ints
 
+# A row that lies on one knot, but for rounding, does not count for the next.
+SLIGHT_SHARE = 0.01
+
 Vector = Annotated[Floats, Shape(None)]
 
 
@@ -183,7 +186,8 @@ class CountCombinations(SumOverRows[Vector]):
         counts = []
         for term in self.terms:
             entries = term.entries(columns, rows.log.rows)
-            counts.append(sum(by_code(entry.codes, term.size) for entry in entries))
+            codes = (np.where(shares < SLIGHT_SHARE, UNKNOWN, own) for own, shares in entries)
+            counts.append(sum(by_code(own, term.size) for own in codes))
         return np.concatenate(counts)
 
     def fault_in(self, part: Floats) -> str | None:

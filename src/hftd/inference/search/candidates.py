@@ -15,7 +15,7 @@ from hftd.types import Floats
 # trend, so that shrinking the fine one smooths.
 KNOTS = {1: (3, 9, 33), 2: (5, 17), 3: (5,)}
 # A curve has at least so many episodes for each of its knots.
-EPISODES_PER_KNOT = 30
+EPISODES_PER_KNOT = 15
 BINS = 4
 MOST_COMBINED_COLUMNS = 25
 MOST_CELLS_IN_A_TABLE = 2_000
