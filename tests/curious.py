@@ -120,7 +120,7 @@ class Curious(LocalSites):
 
 
 BARE_COUNTS = {"count-cells", "count-names", "count-steps", "count-bins", "count-bounds"}
-BARE_COUNTS |= {"histogram", "occurring"}
+BARE_COUNTS |= {"histogram", "occurring", "count-combinations", "count-objections", "count-tables"}
 
 
 class _Numbers(Split):

@@ -38,6 +38,7 @@ def figures(fields):
         "/trace",
         "/centre",
         "/history",
+        "/auto",
         *["exchanges"] * ("policies" in fields),
     )
     return {

@@ -23,7 +23,7 @@ from hftd.tasks.fit.task import FIT
 @pytest.fixture
 def stored(tmp_path, monkeypatch):
     folder = shutil.copytree(ROOT / "tests/stored/1", tmp_path / "stored")
-    for number in [*"2356789", "10", "11"]:
+    for number in [*"2356789", "10", "11", "12"]:
         shutil.copytree(ROOT / "tests/stored" / number, folder / number)
     monkeypatch.chdir(folder)
     return folder
@@ -356,3 +356,22 @@ def test_a_fit_from_before_the_curves_opens_whole(stored):
     assert (result.curve, result.groups[0].causes, result.curve_frame().height) == (None, [], 0)
     predicted = hftd.predict(folder, pl.DataFrame({"arm": ["a"]}))
     assert predicted.values[0] == pytest.approx(result.start_value)
+
+
+def test_a_model_with_found_terms_opens_whole(stored):
+    assert_whole(hftd.load("12/fit"), json.loads((stored / "12/fit/result.json").read_text()))
+    then = pl.read_csv("12/predictions.csv")
+    now = hftd.predict("12/fit", "12/log.csv", explain=True)
+    np.testing.assert_allclose(now.values, then["value"])
+    np.testing.assert_allclose(now.contributions["x:ward"], then["from_x:ward"])
+    checked = hftd.check("12/fit", "12/log.csv")
+    assert checked.fit.rmse == pytest.approx(checked.rmse)
+
+
+def test_a_model_without_its_means_is_explained_and_checked(stored):
+    result = hftd.load("11/fit")
+    now = hftd.predict(result, "11/orders.csv", until="2024-12-01", explain=True)
+    np.testing.assert_allclose(now.base + sum(now.contributions.values()), now.values, atol=1e-9)
+    assert any("not centred" in warning for warning in now.warnings)
+    assert hftd.check(result, "11/orders.csv", until=result.options["until"]).fit is None
+    assert hftd.load("7/fit").model.numbers["x"].deviation > 0

@@ -74,7 +74,11 @@ def test_a_default_study_finds_the_terms_in_few_exchanges(served):
     assert "x:ward" in {term.name for term in result.terms}
     assert error_of(result) < 0.15 < 0.5 < error_of(hftd.fit(LOG, **OPTIONS | {"auto": False}))
     assert result.exchanges <= 40
-    assert error_of(study.own_result("north")) == error_of(result)
+    own = study.own_result("north")
+    assert error_of(own) == error_of(result)
+    assert result.model.errors.sites == {}
+    (site,) = hftd.check(own, LOG.filter(pl.col("site") == "north")).sites
+    assert site.fit.rmse == pytest.approx(site.rmse, rel=0.05)
 
 
 def test_no_sum_of_the_search_rests_on_few_episodes(served):

@@ -113,6 +113,14 @@ def test_nor_its_age_or_what_it_pays_at_its_end(model):
     )
 
 
+def test_nor_do_the_terms_that_auto_tries():
+    log = drawn_log(0, 1, 0, False, patients=130)
+    log = log.with_columns(pl.col("cost") + 12 * (6 * pl.col("score")).sin())
+    study = Curious(log, **ROLES, features=["wing", "score"], auto=True)
+    assert study.run().features > 8
+    assert leaks(study, other_rewards) == set()
+
+
 def test_that_search_finds_patients_where_min_cell_does_not_protect_them():
     log = drawn_log(0, 1, 0, False)
     study = finished(Curious(log, min_cell=1, **ROLES, features=["ward", "wing"], ridge="auto"))

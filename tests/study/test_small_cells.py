@@ -319,7 +319,7 @@ def test_a_preview_shows_what_a_study_then_sends(tmp_path):
     assert {own["name"]: own["leaves"] for own in preview.queries if own["name"] in asked} == {
         **dict.fromkeys(asked, "masked"),
         **dict.fromkeys(["introduce", "vocabulary"], "openly"),
-        **dict.fromkeys(["census", "site-influences"], "not at all"),
+        **dict.fromkeys(["census", "site-influences", "site-errors"], "not at all"),
     }
 
 

@@ -109,7 +109,8 @@ def basis(result: LogResult, shown_sites: int, further_lines: Iterable[str]) -> 
         chosen = ", chosen on episodes set aside" if options.ridge == "auto" else ""
         chosen = "" if options.policies else chosen
         if options.auto:
-            ridge, chosen = "", ", with curves, interactions and ridges chosen from the data"
+            ridge = ""
+            chosen = ", with curves, interactions and ridges chosen from the data"
         trace = f"; trace {result.trace:g}" + ", chosen from the data" * options.chooses_trace
         trace = trace if result.trace else ""
         lines.append(f"Model: {features:,} feature{'s' * (features != 1)}{ridge}{chosen}{trace}.")

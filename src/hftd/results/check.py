@@ -78,7 +78,7 @@ class Check(Summarised):
         >>> folder = hftd.example()
         >>> result = hftd.fit(config=folder / "flights.toml")
         >>> hftd.check(result, folder / "flights.csv.gz", max_rmse=20).failures
-        ['The error is 39.92, which is over the limit of 20.']
+        ['The error is 44.11, which is over the limit of 20.']
     """
 
     rows: int

@@ -17,7 +17,9 @@ from hftd.results.evaluation.result import Evaluation
 from hftd.results.evaluation.rows import PolicySetResult
 from hftd.results.fit.result import FitResult
 from hftd.results.fit.rows import SiteResult
+from hftd.results.fitted_rows import error_figures
 from hftd.results.log_result import options_of
+from hftd.site.accuracy import SiteErrors
 from hftd.site.influences import SiteEstimates, SiteInfluences
 from hftd.site.moments import Census, SiteCounts
 from hftd.site.personalization import Personalize
@@ -116,6 +118,9 @@ def _of_fit(
         model = with_site_models(model, {answers.site: site_model})
         if holdout:
             holdout = holdout.model_copy(update={"sites": [site_holdout(answers.site, site_model)]})
+    if model.errors and (sums := answers.to(SiteErrors)):
+        own = model.errors.model_copy(update={"sites": {answers.site: error_figures(sums[-1])}})
+        model = model.model_copy(update={"errors": own})
     changes = {"sites": [row], "holdout": holdout, "model": model, "notes": notes}
     return shared.model_copy(update=changes)
 

@@ -11,7 +11,7 @@ from hftd.site.cell_counts import CountCells, CountObjections
 from hftd.site.setup import Setup
 from hftd.site.small_cells.coarsening import Searched
 from hftd.site.small_cells.families import families_of
-from hftd.site.small_cells.judging import Flags, Judged, as_flags, hidden_in_table
+from hftd.site.small_cells.judging import Flags, Judged, hidden_in_table, unsafe_in_search
 from hftd.site.small_cells.marking import judged_parts, parts_of
 from hftd.site.small_cells.rules import CellRule
 from hftd.site.small_cells.searched import margins, slot_key
@@ -27,23 +27,22 @@ def vetted(sites: Sites, setup: Setup, terms: Sequence[Term]) -> tuple[Setup, li
     counts = sites.total(CountCells()).parts
     rule = CellRule(setup.agreed_coarsening.min_cell, sites.secure)
     parts = judged_parts(parts_of(counted, families_of(counted)), counts, rule)
-    unsafe = [_unsafe(part) for part in parts.values()]
-    withheld = [
-        _to_withhold(term, position, parts, unsafe)
-        for position, term in enumerate(terms, len(earlier))
-    ]
+    unsafe = [unsafe_in_search(part) for part in parts.values()]
+
+    def withheld_with(objections: Sequence[Bools]) -> list[Bools]:
+        return [
+            _to_withhold(term, len(earlier) + at, parts, unsafe, objections[at])
+            for at, term in enumerate(terms)
+        ]
 
     def lacking(flags: Sequence[Bools]) -> Setup:
         searched = map(Searched, terms, map(np.flatnonzero, flags))
         return setup.with_coarsening(searched=[*earlier, *searched], counts=counts)
 
-    sites.announce(lacking(withheld))
-    objections = sites.total(CountObjections(len(earlier)))
-    by_term = np.split(objections > 0, np.cumsum([term.size for term in terms[:-1]]))
-    withheld = [
-        flags | _in_order(term, by_slot)
-        for term, flags, by_slot in zip(terms, withheld, by_term, strict=True)
-    ]
+    sites.announce(lacking(withheld_with([np.zeros(term.size, bool) for term in terms])))
+    objections = sites.total(CountObjections(len(earlier))) > 0
+    by_term = np.split(objections, np.cumsum([term.size for term in terms[:-1]]))
+    withheld = withheld_with(list(map(_in_order, terms, by_term)))
     return lacking(withheld), withheld
 
 
@@ -52,25 +51,12 @@ def _in_order(term: Term, by_slot: Any) -> Any:
     return by_slot[..., np.argsort(np.argsort(term.slot_of_combinations(), kind="stable"))]
 
 
-def _unsafe(part: Judged) -> Flags:
-    """Return the small cells, and of each two that are close, that of the later term."""
-    spans = part.spans
-    order = np.repeat(
-        [part.families[name].searched for name in spans],
-        [part.families[name].size for name in spans],
-    )
-    is_shown = ~part.numbered(part.small) & ~part.numbered(as_flags({}, part.families))
-    gives_way = part.close & is_shown & (order[:, None] >= order)
-    close = part.by_family(np.asarray(gives_way.any(axis=1)))
-    unsafe = {name: small | close.get(name, False) for name, small in part.small.items()}
-    for name, family in part.families.items():
-        if family.searched and family.within:
-            unsafe[family.within] = unsafe[family.within] | unsafe[name]
-    return unsafe
-
-
 def _to_withhold(
-    term: Term, position: int, parts: Mapping[str, Judged], unsafe: Sequence[Flags]
+    term: Term,
+    position: int,
+    parts: Mapping[str, Judged],
+    unsafe: Sequence[Flags],
+    objections: Bools,
 ) -> Bools:
     names = [slot_key(position, slot) for slot in range(term.slots)]
 
@@ -84,4 +70,4 @@ def _to_withhold(
     counts = np.array([of_term(part.counts.cells) for part in parts.values()])
     weights = np.sum([of_term(part.counts.weights) for part in parts.values()], axis=0)
     is_unsafe = np.any([of_term(flags) for flags in unsafe], axis=0)
-    return hidden_in_table(margins(term), counts, weights, is_unsafe)
+    return hidden_in_table(margins(term), counts, weights, is_unsafe | objections)

@@ -133,10 +133,12 @@ def _tile_entries(
         if tiles.quantiles is None:
             assert tiles.low is not None
             assert tiles.high is not None
-            low, high = tiles.low[axis], tiles.high[axis]
+            low = tiles.low[axis]
+            high = tiles.high[axis]
         else:
             edges = tiles.quantiles[axis]
-            low, high = 0.0, len(edges) + 1.0
+            low = 0.0
+            high = len(edges) + 1.0
             number = sql.total([_stretch(helpers, number, edges, range(len(edges) + 1)), 0.5])
         share = sql.quotient(sql.difference(number, low), high - low if high > low else 1.0)
         scaled.append(helpers.named(sql.product(share, tiles.tiles)))

@@ -106,6 +106,23 @@ def as_flags(cells: Cells, families: Families) -> Flags:
     }
 
 
+def unsafe_in_search(part: Judged) -> Flags:
+    """Return the small cells, and of each two that are close, that of the later term."""
+    spans = part.spans
+    order = np.repeat(
+        [part.families[name].searched for name in spans],
+        [part.families[name].size for name in spans],
+    )
+    is_shown = ~part.numbered(part.small) & ~part.numbered(as_flags({}, part.families))
+    gives_way = part.close & is_shown & (order[:, None] >= order)
+    close = part.by_family(np.asarray(gives_way.any(axis=1)))
+    unsafe = {name: small | close.get(name, False) for name, small in part.small.items()}
+    for name, family in part.families.items():
+        if family.searched and family.within:
+            unsafe[family.within] = unsafe[family.within] | unsafe[name]
+    return unsafe
+
+
 def to_hide(name: str, parts: Sequence[Judged], unsafe: Bools) -> Bools:
     """Return the `unsafe` cells of a family, and as many others as it takes to hide them."""
     if name == EVERYONE:

@@ -18,7 +18,7 @@ from hftd.site.small_cells.coarsening import CellCounts, Marks
 from hftd.site.small_cells.columns import at_random
 from hftd.site.small_cells.families import families_of
 from hftd.site.small_cells.family import Families, Family, Role
-from hftd.site.small_cells.judging import Flags, Judged, as_flags
+from hftd.site.small_cells.judging import Flags, Judged, as_flags, unsafe_in_search
 from hftd.site.small_cells.marking import Marking, judged_parts, parts_of
 from hftd.site.small_cells.membership import Membership
 from hftd.site.small_cells.rules import CellRule
@@ -91,6 +91,9 @@ class SiteCells:
             if family.searched > first and not family.within
         }
         for part, judged in self.judged.items():
+            # Without masks, cells that differ enough in the totals may be close at this site.
+            unsafe = unsafe_in_search(judged)
+            given_up = {name: flags | unsafe[name] for name, flags in given_up.items()}
             hidden = as_flags(self.marks.hidden.get(part, {}), judged.families)
             owners = {name: judged.families[name].within or name for name in judged.spans}
             hidden |= {name: hidden[name] | given_up.get(of, False) for name, of in owners.items()}
