@@ -64,6 +64,8 @@ def split(frame, seed=0):
         "ends": "terminal",
     }
     options |= {"features": features, "missing": "impute"}
+    # Rare levels that fall to different sites by chance could be taken for spellings of one.
+    options["as_written"] = [column for column in features if frame[column].dtype == pl.String]
     return Table(frame.filter(~is_tested), frame.filter(is_tested), options)
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from hftd.design.clock import Clock
 from hftd.design.history import History
-from hftd.design.terms import UNKNOWN, Entry, Term
+from hftd.design.terms import UNKNOWN, Entry, OnKnots, Term
 from hftd.design.tiles import TileCode
 from hftd.design.windows import Windows
 from hftd.logs.columns import Columns, Labels
@@ -205,8 +205,9 @@ class Design(Result):
         """Yield, for each static slot, where each row's non-zero is among all features."""
         numbers = self.numbers(columns)
         firsts = iter(self._first_possible)
+        known: OnKnots = {}
         for term, first in zip(self.terms, firsts, strict=False):
-            for codes, shares in term.entries({**columns, **numbers}, rows):
+            for codes, shares in term.entries({**columns, **numbers}, rows, known):
                 yield Entry(np.where(codes == UNKNOWN, UNKNOWN, first + codes), shares)
         for tiles, first in zip(self.tiles, firsts, strict=False):
             yield from map(Entry, first + tiles.active(numbers).T)

@@ -11,6 +11,7 @@ GRID_PARTS = 500
 # Beyond the outer knots a curve is flat. So many values lie there, within these shares of all.
 VALUES_IN_A_TAIL = 10
 LARGEST_TAIL = 0.01
+FEWEST_OTHER_VALUES = 30
 # Knots follow the quantiles, but a long tail gets some too, since errors are large there.
 SHARE_OF_EVEN_SPACING = 0.3
 
@@ -20,6 +21,14 @@ def without_tails(quantiles: Floats, values: int) -> Floats:
     tail = min(LARGEST_TAIL, VALUES_IN_A_TAIL / max(1, values))
     cut = max(0, round(tail * GRID_PARTS) - 1)
     return quantiles[cut : len(quantiles) - cut]
+
+
+def varies_enough(quantiles: Floats, values: int) -> bool:
+    """Tell whether enough values are other than the commonest for a curve to rest on."""
+    if not len(quantiles):
+        return False
+    commonest = np.unique(quantiles, return_counts=True)[1].max()
+    return bool((1 - commonest / len(quantiles)) * values >= FEWEST_OTHER_VALUES)
 
 
 def thinned(quantiles: Floats, share: float) -> Floats:

@@ -27,6 +27,10 @@ class Entry(NamedTuple):
     shares: Floats | float = 1.0
 
 
+# By column and knots, the entries of some rows.
+OnKnots = dict[tuple[object, ...], list[Entry]]
+
+
 class Group(Result):
     """A category, a number cut at `edges`, or a number with a level at each of its `knots`.
 
@@ -57,8 +61,8 @@ class Group(Result):
         assert not isinstance(values, Labels)
         position = np.interp(values, self.knots, np.arange(len(self.knots)))
         left = np.minimum(position.astype(np.int64), len(self.knots) - 2)
-        even = left + left % 2
-        odd = left + 1 - left % 2
+        even = left + (left & 1)
+        odd = left | 1
         pairs = ((even, abs(position - odd)), (odd, abs(position - even)))
         return [Entry(np.where(shares > 0, knot, UNKNOWN), shares) for knot, shares in pairs]
 
@@ -146,14 +150,25 @@ class Term(Result):
             product = product - multiple * measured(name)
         return (product - self.centre) / self.scale
 
-    def entries(self, columns: Columns, rows: int) -> list[Entry]:
-        """Each row's combination in each slot. No combination occurs in two slots."""
+    def entries(self, columns: Columns, rows: int, known: OnKnots | None = None) -> list[Entry]:
+        """Each row's combination in each slot. No combination occurs in two slots.
+
+        Many terms have a number on the same knots, and share that work through what is `known`.
+        """
         if not self.groups:
             return [Entry(np.zeros(rows, np.int64))]
+
+        def entries_of(group: Group) -> list[Entry]:
+            if known is None or not group.knots:
+                return group.entries(columns[group.column])
+            if (key := (group.column, *group.knots)) not in known:
+                known[key] = group.entries(columns[group.column])
+            return known[key]
+
         first, *others = self.groups
-        entries = first.entries(columns[first.column])
+        entries = entries_of(first)
         for group in others:
-            pairs = itertools.product(entries, group.entries(columns[group.column]))
+            pairs = itertools.product(entries, entries_of(group))
             entries = [_combined(one, other, len(group.levels)) for one, other in pairs]
         return entries
 

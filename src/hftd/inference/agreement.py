@@ -107,8 +107,10 @@ class Outline:
         for column in _curved_columns(options, self.description):
             distribution = self.distributions[column]
             grid = distribution.at_parts(knots.GRID_PARTS)
-            grids[column] = knots.without_tails(grid, distribution.sums.count)
-        return {column: grid for column, grid in grids.items() if len(set(grid)) > 1}
+            grid = knots.without_tails(grid, distribution.sums.count)
+            if knots.varies_enough(grid, distribution.sums.count):
+                grids[column] = grid
+        return grids
 
     def rounded(self, options: FitOptions, min_cell: int) -> dict[str, list[float]]:
         """Return the values to which a study rounds those numbers. None is rare."""

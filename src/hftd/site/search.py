@@ -3,6 +3,7 @@
 Terms are fitted on the tuning episodes, and judged on those that are set aside.
 """
 
+import itertools
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from hftd.design.design import Design
-from hftd.design.terms import UNKNOWN, Term
+from hftd.design.terms import UNKNOWN, OnKnots, Term
 from hftd.logs.columns import Columns
 from hftd.protocol.fields import Count, NonNegative, Positions, Shape
 from hftd.protocol.parts import Part
@@ -27,6 +28,7 @@ from hftd.types import Bools, Floats, Ints
 
 # A row that lies on one knot, but for rounding, does not count for the next.
 SLIGHT_SHARE = 0.01
+BANDS = 5
 
 Vector = Annotated[Floats, Shape(None)]
 
@@ -105,7 +107,7 @@ class Regress(SumOverRows[RegressionSums]):
         errors = tried.errors[tried.is_tuning]
         by_episode = np.bincount(rows.log.episode[tried.is_tuning], errors)
         return RegressionSums(
-            products=tried.weight * to_array(phi.T @ phi)[np.triu_indices(len(self.block))],
+            products=tried.weight * _upper_products(phi),
             pulls=tried.weight * (phi.T @ errors),
             squares=tried.weight * float(errors @ errors),
             episode_squares=tried.weight * float(by_episode @ by_episode),
@@ -184,8 +186,9 @@ class CountCombinations(SumOverRows[Vector]):
     def part(self, rows: Rows) -> Floats:
         columns = filled_columns(rows)
         counts = []
+        known: OnKnots = {}
         for term in self.terms:
-            entries = term.entries(columns, rows.log.rows)
+            entries = term.entries(columns, rows.log.rows, known)
             codes = (np.where(shares < SLIGHT_SHARE, UNKNOWN, own) for own, shares in entries)
             counts.append(sum(by_code(own, term.size) for own in codes))
         return np.concatenate(counts)
@@ -193,6 +196,18 @@ class CountCombinations(SumOverRows[Vector]):
     def fault_in(self, part: Floats) -> str | None:
         fits = len(part) == sum(term.size for term in self.terms)
         return None if fits else "it counts other combinations"
+
+
+def _upper_products(phi: Any) -> Floats:
+    """Return the upper triangle of ΦᵀΦ. In a few bands, most of the lower one is not worked out."""
+    size = phi.shape[1]
+    by_column = sparse.csc_array(phi)
+    shares = np.linspace(0, phi.nnz, BANDS, endpoint=False)
+    firsts = np.unique(np.searchsorted(by_column.indptr, shares))
+    products = np.zeros((size, size))
+    for first, end in itertools.pairwise([*firsts, size]):
+        products[first:end, first:] = to_array(by_column[:, first:end].T @ phi[:, first:])
+    return np.asarray(products[~np.tri(size, k=-1, dtype=bool)])
 
 
 def filled_columns(rows: Rows) -> Columns:

@@ -12,7 +12,7 @@ from hftd.protocol.sites import Sites
 from hftd.site.search import CountCombinations
 from hftd.types import Bools, Floats
 
-MOST_FOUND_FEATURES = 1_500
+MOST_FOUND_FEATURES = 2_000
 MOST_FEATURES_OF_A_TERM = 400
 FEWEST_ROWS_OF_A_COMBINATION = 5
 

@@ -16,7 +16,12 @@ from hftd.types import Floats
 KNOTS = {1: (3, 9, 33), 2: (5, 17), 3: (5,)}
 # A curve has at least so many episodes for each of its knots.
 EPISODES_PER_KNOT = 15
+# Two numbers have room for these only if few of their combinations occur, as with a catalogue.
+FINEST_KNOTS_OF_A_PAIR = 40
 BINS = 4
+# A table's term has more features than the table has cells, and sees what those blur.
+FEATURES_PER_CELL = 2
+BENEFIT_OF_THE_DOUBT = 10
 MOST_COMBINED_COLUMNS = 25
 MOST_CELLS_IN_A_TABLE = 2_000
 # A cell's mean error is shrunk as if by so many rows, whichever explains most.
@@ -61,7 +66,10 @@ class Vocabulary:
     def terms(self, combination: Combination) -> list[Term]:
         """Return an effect's terms, from coarse to fine."""
         terms: list[Term] = []
-        for count in KNOTS[len(combination)]:
+        counts = KNOTS[len(combination)]
+        if len(combination) == 2 and self.groups.keys().isdisjoint(combination):
+            counts = (*counts, FINEST_KNOTS_OF_A_PAIR)
+        for count in counts:
             groups = [
                 self.groups.get(column) or knots.on_knots(column, self.grids[column], count)
                 for column in combination
@@ -100,9 +108,9 @@ class Vocabulary:
 def promising(
     tables: Sequence[Term], sums: Floats, noise: float, caution: float, rent: float
 ) -> Iterator[Combination]:
-    """Yield the tables whose cells have mean errors beyond chance, the clearest first.
+    """Yield the tables that may be worth a term, from that with the clearest mean errors on.
 
-    `sums` are those of `Screen`, in which a row counts 1 on average. Each cell must pay its `rent`.
+    `sums` are those of `Screen`, in which a row counts 1 on average. Each feature has a `rent`.
     """
     rows, totals, squares = sums
     # A cell's own variance keeps a few wild errors from passing as an effect.
@@ -112,5 +120,5 @@ def promising(
     firsts = np.cumsum([0, *(table.size for table in tables[:-1])])
     scores = np.add.reduceat(by_cell, firsts, axis=1).max(axis=0)
     for place in np.argsort(-scores, kind="stable"):
-        if scores[place] > rent * tables[place].size:
+        if scores[place] > FEATURES_PER_CELL * rent * tables[place].size - BENEFIT_OF_THE_DOUBT:
             yield tuple(tables[place].columns)

@@ -27,7 +27,7 @@ ROUNDS = 4
 EFFECTS_PER_ROUND = 10
 # The search ends after a round that lowers the squared errors by less than this share.
 LEAST_PROGRESS = 0.01
-RIDGE_FACTORS = (0.25, 4.0, 16.0, 64.0)
+RIDGE_FACTORS = (0.25, 5.0, 40.0)
 # In standard errors, the gain on the episodes set aside that overrules the evidence. It takes less
 # where episodes share days, since the evidence counts them as independent.
 CLEAR_GAIN = 2.0
@@ -91,7 +91,9 @@ class Search:
         self.draft = self._revised(draft, posterior, gains)
         if by_cell is None:
             return False
-        ranked = promising(tables, by_cell, posterior.noise, posterior.caution, rent(posterior))
+        ranked = promising(
+            tables, by_cell, posterior.noise, posterior.caution, rent(posterior, posterior.size)
+        )
         # Some may be too large for the room that is left.
         best = itertools.islice(ranked, 2 * EFFECTS_PER_ROUND)
         self._wanted = list(map(self._vocabulary.terms, best))
