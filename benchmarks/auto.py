@@ -91,13 +91,17 @@ def sampled(name, seed):
     return Table(table.train.sample(200, seed=seed), table.test, table.options)
 
 
+def against_plain(table, **options):
+    """Return the ratio of the errors, on the rows to which both models give a value."""
+    models = (fit(table, auto=True, **options), fit(table))
+    values = np.array([model.predict(table.test, unseen="average").values for model in models])
+    errors = values - table.test["outcome"].to_numpy()
+    ours, plain = np.linalg.norm(errors[:, ~np.isnan(errors).any(axis=0)], axis=1)
+    return ours / plain
+
+
 def print_against_plain(name, tables, **options):
-    ratios = np.array(
-        [
-            held_out_error(fit(each, auto=True, **options), each) / held_out_error(fit(each), each)
-            for each in tables
-        ]
-    )
+    ratios = np.array([against_plain(table, **options) for table in tables])
     print_row(name, f"{ratios.mean():.3f}", f"{ratios.max():.3f}", (ratios > 1.01).sum())
 
 

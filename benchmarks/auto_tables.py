@@ -22,7 +22,7 @@ PUBLIC = {
     "Computers": ("Ecdat", "price", []),
     "txhousing": ("ggplot2", "median", []),
 }
-# These were chosen once it was finished, and it was not changed for them.
+# These were chosen later, and the search was not tuned on them.
 FRESH = {
     "Wage": ("ISLR", "wage", ["logwage"]),
     "SaratogaHouses": ("mosaicData", "price", []),

@@ -204,8 +204,8 @@ def speed(folder):
     exact = exact_flights(pl.read_csv(year))
     values = Path(folder, "values.npy")
     commands = {
-        "README": lambda: measured("fit", "--config", FLIGHTS_CONFIG),
-        "README with --holdout": lambda: measured(
+        "example": lambda: measured("fit", "--config", FLIGHTS_CONFIG),
+        "example with --holdout": lambda: measured(
             "fit", "--config", FLIGHTS_CONFIG, "--holdout=0.25"
         ),
         "hftd until trained": lambda: measured(year, FLIGHTS_CONFIG, program=UNTIL_TRAINED),

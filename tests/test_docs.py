@@ -22,6 +22,7 @@ def blocks(page, language):
         "docs/tutorial.md",
         "docs/tutorial-orders.md",
         "docs/events.md",
+        "docs/models.md",
         "docs/simulations.md",
         "docs/live.md",
         "docs/off-policy.md",
