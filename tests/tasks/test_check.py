@@ -79,6 +79,12 @@ def test_it_names_the_columns_that_have_drifted(options):
     assert len(checked.failures) == 1
 
 
+def test_new_data_may_have_gaps_that_the_fit_had_not(model):
+    gaps = NEW.with_columns(x=pl.when(pl.col("episode") > 0).then("x"))
+    checked = hftd.check(model, gaps, missing="drop-episodes")
+    assert checked.rmse == hftd.check(model, NEW.filter(pl.col("episode") > 0)).rmse
+
+
 def test_with_a_horizon_first_rows_are_scored():
     model = hftd.fit(OLD, **OPTIONS, horizon=2)
     scored = errors_of(model, NEW.filter(pl.col("step") < 2)).filter(pl.col("step") == 0)

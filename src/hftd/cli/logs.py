@@ -63,10 +63,18 @@ def _reading_options() -> Declarations:
 
 
 def _inspection_options() -> Declarations:
+    return _for_reading_logs("site", "episode", "order")
+
+
+def _check_options() -> Declarations:
+    return _for_reading_logs("site", "until", "missing")
+
+
+def _for_reading_logs(*of_episodes: str) -> Declarations:
     from hftd.logs.options import EpisodeOptions
     from hftd.logs.reading_options import ReadingOptions
 
-    roles = [(EpisodeOptions, key) for key in ("site", "episode", "order")]
+    roles = [(EpisodeOptions, key) for key in of_episodes]
     return [*roles, *((ReadingOptions, key) for key in ReadingOptions.declared())]
 
 
@@ -144,14 +152,12 @@ def predict(intervals: bool, out: Path | None, as_json: bool, **keywords: Any) -
         warn(["This model has no intervals."])
 
 
-@click.command(cls=CommandWithOptions, declared=_reading_options)
+@click.command(cls=CommandWithOptions, declared=_check_options)
 @model
 @click.argument("data", nargs=-1, required=True, type=PATH, help="New logs, like the fit's.")
 @click.option("--max-rmse", type=float, metavar="X", help="Fail if the error is over this.")
 @click.option("--max-bias", type=float, metavar="X", help="Fail if the bias is further from 0.")
 @click.option("--max-drift", type=float, metavar="X", help="Fail if a column's drift is over this.")
-@click.option("--site", metavar="COL", help="Names a row's site, if not as in the fit.")
-@click.option("--until", metavar="DATE|COL", help="When observation of these data ended.")
 @flags.as_json
 def check(as_json: bool, **keywords: Any) -> None:
     """Compare a stored model with new outcomes."""

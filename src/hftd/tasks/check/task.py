@@ -51,6 +51,7 @@ def check(
     max_drift: float | None = None,
     site: str | None = None,
     until: Until = None,
+    missing: str | None = None,
     **reading: Any,
 ) -> Check:
     """Compare a fitted model with new outcomes, and with how it did in its fit.
@@ -63,6 +64,8 @@ def check(
         max_drift: It fails if the size of a column's drift is over this.
         site: The column that names a row's site, if not the fit's. With "", each file is one.
         until: When observation ended. New data need it if the fit had a date for that.
+        missing: What a missing value leads to, if not as in the fit: "error", "drop-episodes" or
+            "impute".
         **reading: `decimal`, `sheet`, `encoding`, `missing_values` and the like.
 
     Returns:
@@ -84,7 +87,7 @@ def check(
             raise InputError(f"--max-{name} is {limit:g}, but it must be 0 or more.")
     fit = _fit_in(model)
     require_values(fit.model, RowOptions())
-    options = _options(fit, site, until, reading)
+    options = _options(fit, {"site": site, "until": until, "missing": missing}, reading)
     kinds: dict[str, Kind] = dict.fromkeys(fit.model.design.given_numbers, "numbers")
     kinds |= dict.fromkeys(fit.model.design.levels, "labels")
     # The model has settled that no column is an ID.
@@ -117,21 +120,19 @@ def _fit_in(source: PathLike | FitResult | Evaluation) -> LogResult:
     return result
 
 
-def _options(
-    fit: LogResult, site: str | None, until: Until, reading: Mapping[str, Any]
-) -> FitOptions:
+def _options(fit: LogResult, changes: Mapping[str, Any], reading: Mapping[str, Any]) -> FitOptions:
+    """Return the fit's options, with those `changes` and ways of `reading` that are not None."""
     declared = FitOptions.declared().keys() - OF_THE_FITS_FILES
     values = {key: value for key, value in fit.options.items() if key in declared}
     values["time_unit"] = fit.model.time_unit
     given = {key: value for key, value in reading.items() if value is not None}
     values |= ReadingOptions.checked(given).model_dump(include=set(given))
     of_the_fit = FitOptions.checked(values)
-    if until is None and of_the_fit.until is not None and not of_the_fit.until_column:
+    if changes["until"] is None and of_the_fit.until is not None and not of_the_fit.until_column:
         raise InputError(
             f"The fit's observation ended at {of_the_fit.until}. Say when that of these data did, "
             "with --until."
         )
-    changes = {"site": site, "until": until}
     return FitOptions.checked(values | {k: v for k, v in changes.items() if v is not None})
 
 
