@@ -25,7 +25,7 @@ def test_the_readmes_first_command():
     assert re.fullmatch(
         r"On average, the .* came to -16.76 \(95% interval -17.2\d to -16.2\d\)\.", headline
     )
-    assert "Of its 16,230 features" in done.stdout
+    assert "The main drivers" in done.stdout
     assert len(others) < 30
     assert done.stderr == ""
 

@@ -82,9 +82,8 @@ def test_the_model_needs_only_totals(method, options):
     blind = TotalsOnly(small_log(), **options).fit()
     full = hftd.fit(small_log(), **SMALL_FIT | options)
     assert blind.sites == []
-    of_totals = full.model.to_dict()
-    of_totals["errors"]["sites"] = {}
-    assert blind.model.to_dict() == of_totals
+    own = {"errors": {"sites"}}
+    assert blind.model.model_dump(exclude=own) == full.model.model_dump(exclude=own)
     assert blind.start_value_se == full.start_value_se
     assert blind.calibration == full.calibration
 

@@ -8,6 +8,7 @@ from whole_study import DefaultStudy, WholeStudy
 import hftd
 from hftd.design.knots import on_knots
 from hftd.design.terms import Term
+from hftd.inference.search import candidates
 from hftd.inference.search.draft import Piece
 from hftd.inference.search.search import Search
 from hftd.site.screening import Screen
@@ -43,6 +44,14 @@ LOG = rows(700)
 def error_of(result):
     new = rows(2000, seed=1)
     return np.sqrt(np.mean((result.predict(new).values - truth(new).to_numpy()) ** 2))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def without_the_finest_pairs():
+    """Their thousands of cells would take most of the time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(candidates, "FINEST_KNOTS_OF_A_PAIR", 5)
+        yield
 
 
 @pytest.fixture(scope="module")

@@ -61,6 +61,8 @@ def _what_left(result: LogResult, in_study: bool, further_sums: list[str]) -> It
     sums = ["counts and the names of levels", "sums of features and rewards"]
     if result.ridge:
         sums.append("the number of rows with each level and combination")
+    if options.auto:
+        sums.append("sums of the errors of trial models, also by combinations of columns")
     sums += further_sums
     if result.censored_rows or options.has_curve:
         sums.append("sums by time step")
