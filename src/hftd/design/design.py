@@ -13,7 +13,7 @@ from hftd.design.history import History
 from hftd.design.terms import UNKNOWN, Entry, OnKnots, Term
 from hftd.design.tiles import TileCode
 from hftd.design.windows import Windows
-from hftd.logs.columns import Columns, Labels
+from hftd.logs.columns import Columns, Kind, Labels
 from hftd.td.features import Features
 from hftd.types import Bools, Floats, Ints
 from hftd.types.result import IntArray, Result, if_recorded
@@ -112,6 +112,13 @@ class Design(Result):
         return {group.column: group.levels for group in groups if group.is_category}
 
     @property
+    def column_kinds(self) -> dict[str, Kind]:
+        """How to read each column of other logs, so that it is what it was in the fit."""
+        kinds: dict[str, Kind] = dict.fromkeys(self.given_numbers, "numbers")
+        kinds |= dict.fromkeys(self.levels, "labels")
+        return kinds
+
+    @property
     def kept(self) -> Bools:
         kept = np.ones(self.size, bool)
         kept[self.dropped] = False
@@ -136,6 +143,11 @@ class Design(Result):
     def found_sections(self) -> Bools:
         """Whether `--auto` added each section."""
         return np.array([term.found for term in self.terms] + [False] * len(self.tiles), bool)
+
+    @property
+    def found_features(self) -> Bools:
+        """Likewise for each feature."""
+        return self.found_sections[self.section_of_features]
 
     @property
     def section_of_features(self) -> Ints:

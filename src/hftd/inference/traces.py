@@ -37,7 +37,7 @@ ROUNDING = 1e-11
 def problems_to_compare(setup: Setup, description: Description) -> dict[str, TDProblem]:
     """Return those whose sums the choice needs. There are none if there is nothing to choose."""
     options = setup.options
-    has_later_steps = options.has_periods or description.has_several_rows
+    has_later_steps = description.has_later_steps(options)
     can_tell = description.episodes >= FEWEST_EPISODES
     if not (options.chooses_trace and has_later_steps and options.gamma and can_tell):
         return {}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from hftd.protocol.fields import Count, NonNegative
 from hftd.protocol.parts import Part
 from hftd.protocol.query import Content
-from hftd.site.calibration import is_scored, outcomes
+from hftd.site.calibration import is_scored, values_and_outcomes
 from hftd.site.rows import Rows
 from hftd.site.setup import PerFeature
 from hftd.site.site import SumOverRows
@@ -32,11 +32,8 @@ class Errors(SumOverRows[ErrorSums]):
     theta: PerFeature
 
     def part(self, rows: Rows) -> ErrorSums:
-        def sums() -> ErrorSums:
-            values = rows.phi @ self.theta
-            return ErrorSums.of((values - outcomes(rows, self.theta, values))[is_scored(rows)])
-
-        return rows.once((Errors, self.theta.tobytes()), sums)
+        values, returns = values_and_outcomes(rows, self.theta)
+        return ErrorSums.of((values - returns)[is_scored(rows)])
 
 
 @dataclass(frozen=True)

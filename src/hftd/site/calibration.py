@@ -56,7 +56,7 @@ class Bins:
 
 def is_scored(rows: Rows) -> Bools:
     """Tell which rows have returns; with a holdout, which held-out ones."""
-    scored = rows.by_row(np.ones(len(rows.transitions))) > 0
+    scored = rows.is_transition
     if rows.options.holdout is not None:
         scored &= rows.is_held_out
     if rows.design.clock:
@@ -70,6 +70,16 @@ def outcomes(rows: Rows, theta: Floats, values: Floats) -> Floats:
     if rows.design.windows:
         return rows.by_row(WindowReturns.of(rows).completed(theta)[:, 0])
     return rows.completed_returns(values)
+
+
+def values_and_outcomes(rows: Rows, theta: Floats) -> tuple[Floats, Floats]:
+    """Return both for a model's linear values, once for all queries of an exchange."""
+
+    def compute() -> tuple[Floats, Floats]:
+        values = rows.phi @ theta
+        return values, outcomes(rows, theta, values)
+
+    return rows.once((values_and_outcomes, theta.tobytes()), compute)
 
 
 @dataclass(frozen=True)
@@ -93,6 +103,16 @@ class CalibrationSums(Part):
     realised: PerBin
     withheld: Count
 
+    @classmethod
+    def of(
+        cls, bins: Ints, values: Floats, returns: Floats, withheld: int = 0
+    ) -> "CalibrationSums":
+        """The arrays have an entry for each row that counts."""
+        rows, predicted, realised = (
+            np.bincount(bins, each, BINS).astype(float) for each in (None, values, returns)
+        )
+        return cls(rows, predicted, realised, withheld)
+
 
 @dataclass(frozen=True)
 class Calibrate(SumOverRows[CalibrationSums]):
@@ -106,17 +126,12 @@ class Calibrate(SumOverRows[CalibrationSums]):
     counts: CellCounts | None = None
 
     def part(self, rows: Rows) -> CalibrationSums:
-        values = rows.phi @ self.theta
-        returns = outcomes(rows, self.theta, values)
+        values, returns = values_and_outcomes(rows, self.theta)
         bins = self.bins.codes(rows)
         scored = is_scored(rows)
         shown = scored & ~self._hidden_bins(rows)[bins]
-        return CalibrationSums(
-            rows=np.bincount(bins[shown], minlength=BINS).astype(float),
-            predicted=np.bincount(bins[shown], values[shown], BINS).astype(float),
-            realised=np.bincount(bins[shown], returns[shown], BINS).astype(float),
-            withheld=int((shown != scored).any()),
-        )
+        withheld = int((shown != scored).any())
+        return CalibrationSums.of(bins[shown], values[shown], returns[shown], withheld)
 
     def _hidden_bins(self, rows: Rows) -> Bools:
         if rows.rules is None:

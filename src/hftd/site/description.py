@@ -212,6 +212,10 @@ class Description(Part):
         """Tell whether censoring makes a mean return no plain mean, or its curve is wanted."""
         return self.censored_episodes > 0 or options.has_curve
 
+    def has_later_steps(self, options: FitOptions) -> bool:
+        """Tell whether any episode has more than one step, once its periods are cut."""
+        return options.has_periods or self.has_several_rows
+
     def time_unit(self, options: FitOptions) -> str | None:
         """Return the unit of the log's times, if it is known."""
         return options.time_unit or (DEFAULT_TIME_UNIT if self.observation.dated else None)

@@ -263,6 +263,11 @@ class Rows:
         return traces * weights[self.transitions.next_state]
 
     @property
+    def is_transition(self) -> Bools:
+        """Whether each row begins one. A censored episode's last row does not."""
+        return np.bincount(self.transitions.state, minlength=self.log.rows) > 0
+
+    @property
     def is_held_out(self) -> Bools:
         """Whether each row belongs to the holdout."""
         return ~self.episodes_in("training")[self.log.episode]

@@ -37,7 +37,7 @@ class CountTables(SumOverRows[PerCell]):
 
     def part(self, rows: Rows) -> Floats:
         log = rows.log
-        is_counted = rows.by_row(np.ones(len(rows.transitions))) > 0
+        is_counted = rows.is_transition
         is_counted &= (rows.episodes_in("tuning") & pays(log, rows.setup))[log.episode]
         sizes = [
             cell_sizes(np.where(is_counted, codes, UNKNOWN), log.episode, table.size)

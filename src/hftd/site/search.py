@@ -66,7 +66,7 @@ class TrialRows:
         self.phi.eliminate_zeros()
         errors = traced_errors(transitions, self.phi @ trial.theta, rows.traces(1.0, None))
         self.errors = rows.by_row(errors)
-        is_transition = rows.by_row(np.ones(len(transitions))) > 0
+        is_transition = rows.is_transition
         self.is_tuning: Bools = is_transition & rows.episodes_in("tuning")[log.episode]
         self.is_aside: Bools = is_transition & rows.is_set_aside
         self.weight = rows.options.row_weight(len(transitions), log.episodes)

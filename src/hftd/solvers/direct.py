@@ -70,7 +70,7 @@ def only_the_ridge_bounds_values(equations: Equations) -> bool:
     design = equations.design
     ridges = equations.problem.ridge * np.where(design.penalized, design.ridges, 1.0)
     # Knots overlap, so the diagonal says nothing of theirs.
-    is_found = design.found_sections[design.section_of_features]
+    is_found = design.found_features
     is_small = (ridges > 0) & (ridges < SMALL_RIDGE) & ~is_found
     return bool((equations.system.never_ending & design.kept & is_small).any())
 

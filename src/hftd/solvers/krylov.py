@@ -58,7 +58,7 @@ class KrylovSolver(Solver):
     def block(design: Design, counts: Floats | None) -> Ints:
         assert counts is not None
         # The curves of --auto overlap too much for anything but an exact solve.
-        found = design.found_sections[design.section_of_features]
+        found = design.found_features
         return np.union1d(choose_block(counts * ~found, design.penalized), np.flatnonzero(found))
 
     def solve(self, stage: str, wanted: Mapping[str, Solve]) -> dict[str, Solution]:

@@ -114,7 +114,7 @@ class Draft:
     def block(self) -> Ints:
         """The features that the search fits."""
         design = self.design
-        is_found = design.found_sections[design.section_of_features]
+        is_found = design.found_features
         optional = np.flatnonzero(design.penalized & ~is_found)
         rarest = optional[np.argsort(-self.counts[optional], kind="stable")[MOST_GIVEN_FEATURES:]]
         return np.delete(np.arange(design.size), rarest)

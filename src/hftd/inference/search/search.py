@@ -37,7 +37,7 @@ CLEAR_GAIN_ON_SHARED_DAYS = 0.5
 def with_found_terms(sites: Sites, agreement: Agreement, progress: Progress) -> Agreement:
     """Return the agreement with a design that has the found terms, and a ridge for each."""
     search = Search(sites, agreement)
-    if agreement.description.has_several_rows or agreement.setup.options.has_periods:
+    if agreement.description.has_later_steps(agreement.setup.options):
         search.fit_given_terms()
     for round_number in range(ROUNDS):
         progress(round_number, ROUNDS)

@@ -201,7 +201,7 @@ class Negotiation:
         self._withheld.features = 0
         may_be_wide = may_need_counts(options, design) or options.auto
         tunes_ridge = options.tunes_ridge and (may_be_wide or not options.policies)
-        has_later_steps = options.has_periods or description.has_several_rows
+        has_later_steps = description.has_later_steps(options)
         sets_aside = tunes_ridge or (options.chooses_trace and has_later_steps and may_be_wide)
         setup = replace(setup, design=design)
         return setup.with_coarsening(

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from hftd.errors import InputError
-from hftd.logs.columns import Kind
 from hftd.logs.latest_states import latest_states
 from hftd.logs.options import EpisodeOptions
 from hftd.logs.reading_options import ReadingOptions
@@ -50,9 +49,9 @@ def episode_states(
     assert model.event_options is not None
     roles = {key: value for key, value in model.event_options.items() if key in EPISODE_KEYS}
     roles |= {"until": until, "missing": "impute" if model.imputes else "error"}
-    kinds: dict[str, Kind] = dict.fromkeys(design.given_numbers, "numbers")
-    kinds |= dict.fromkeys(design.levels, "labels")
-    log_format = LogFormat(EpisodeOptions.checked(roles), kinds, reading, one_site=True)
+    log_format = LogFormat(
+        EpisodeOptions.checked(roles), design.column_kinds, reading, one_site=True
+    )
     latest = latest_states(data, log_format, model.decimal_marks)
     if latest.dated and not reading.time_unit:
         raise InputError(

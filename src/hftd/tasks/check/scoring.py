@@ -12,7 +12,7 @@ from hftd.protocol.parts import ByName, Part
 from hftd.results.model import Model
 from hftd.results.prediction.predicting import needing_data, rows_using
 from hftd.site.accuracy import ErrorSums
-from hftd.site.calibration import BINS, CalibrationSums, is_scored, outcomes
+from hftd.site.calibration import CalibrationSums, is_scored, outcomes
 from hftd.site.rows import Rows
 from hftd.types import Bools, Floats
 
@@ -82,7 +82,6 @@ class CheckSums(Part):
         scored = is_scored(rows) & ~lacks_value
         errors = (values - returns)[scored]
         bins = np.searchsorted(edges, values[scored])
-        by_bin = [np.bincount(bins, each, BINS) for each in (None, values[scored], returns[scored])]
         state = rows.transitions.state
         levels = {
             column: ByName(
@@ -94,7 +93,7 @@ class CheckSums(Part):
         return cls(
             errors=ErrorSums.of(errors),
             clusters=ClusterSums.of(rows, scored, errors),
-            calibration=CalibrationSums(1.0 * by_bin[0], 1.0 * by_bin[1], 1.0 * by_bin[2], 0),
+            calibration=CalibrationSums.of(bins, values[scored], returns[scored]),
             levels=levels,
             without_value=int(lacks_value.sum()),
         )

@@ -10,7 +10,7 @@ from hftd.errors import InputError, listing
 from hftd.inference import timing
 from hftd.inference.agreement import check_columns
 from hftd.logs import spellings
-from hftd.logs.columns import UNSEEN_LEVEL, Kind
+from hftd.logs.columns import UNSEEN_LEVEL
 from hftd.logs.currencies import agreed_currencies
 from hftd.logs.reading import read_logs
 from hftd.logs.reading_options import ReadingOptions
@@ -88,10 +88,8 @@ def check(
     fit = _fit_in(model)
     require_values(fit.model, RowOptions())
     options = _options(fit, {"site": site, "until": until, "missing": missing}, reading)
-    kinds: dict[str, Kind] = dict.fromkeys(fit.model.design.given_numbers, "numbers")
-    kinds |= dict.fromkeys(fit.model.design.levels, "labels")
     # The model has settled that no column is an ID.
-    wanted = replace(log_format(options), states=kinds, shrinks_levels=True)
+    wanted = replace(log_format(options), states=fit.model.design.column_kinds, shrinks_levels=True)
     logs, account = read_logs(named_sources(data), wanted)
     agreed_currencies({"in the fit": fit.model.currencies, "here": logs[0].writing.currencies})
 
