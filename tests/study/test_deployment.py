@@ -108,18 +108,8 @@ def test_two_sites_get_the_in_process_model_and_strangers_are_refused(tmp_path, 
     wait_for(lambda: not processes_mentioning(str(tmp_path)), 10)
 
 
-@pytest.mark.parametrize(
-    ("kind", "flags", "figures"),
-    [
-        ("fit", "--method lstd", ["start_value", "start_value_se", "coefficients"]),
-        (
-            "evaluate",
-            "--action dose --propensity chance --policy low=always:low --trace 0",
-            ["logged_value", "logged_value_se", "policies"],
-        ),
-    ],
-)
-def test_a_rehearsal_prints_what_one_process_would_and_cleans_up(tmp_path, kind, flags, figures):
+def test_a_rehearsal_prints_what_one_process_would_and_cleans_up(tmp_path):
+    """It evaluates, which takes the exchanges of a fit and some more."""
     shouting = pl.when(site="south").then(pl.col("ward").str.to_uppercase()).otherwise("ward")
     dose = pl.when(pl.int_range(pl.len()) % 2 == 0).then(pl.lit("low")).otherwise(pl.lit("high"))
     log = LOG.with_columns(ward=shouting, dose=dose, chance=0.5)
@@ -127,7 +117,8 @@ def test_a_rehearsal_prints_what_one_process_would_and_cleans_up(tmp_path, kind,
     (tmp_path / "fit.toml").write_bytes(toml_bytes(SMALL_FIT | {"cluster": "episode"}))
     (scratch := tmp_path / "scratch").mkdir()
     arguments = [tmp_path / "log.csv", "--config", tmp_path / "fit.toml", "--json"]
-    arguments += flags.split()
+    arguments += ["--action", "dose", "--propensity", "chance", "--policy", "low=always:low"]
+    arguments += ["--trace", 0]
     open_sums = ["--no-secure", "--min-cell", 1]
     done = command(
         "study", "rehearse", *arguments, *open_sums, env=os.environ | {"TMPDIR": str(scratch)}
@@ -135,10 +126,10 @@ def test_a_rehearsal_prints_what_one_process_would_and_cleans_up(tmp_path, kind,
     assert done.returncode == 0, done.stderr
     assert "secure = false, cluster_sums = true" in " ".join(done.stderr.split())
     rehearsed = json.loads(done.stdout)
-    local = json.loads(command(kind, *arguments).stdout)
+    local = json.loads(command("evaluate", *arguments).stdout)
     assert list(rehearsed) == list(local)
     assert (rehearsed["reading"], rehearsed["warnings"]) == (local["reading"], local["warnings"])
-    for name in (*figures, "transitions"):
+    for name in ("logged_value", "logged_value_se", "policies", "transitions"):
         assert numbers(rehearsed[name]) == pytest.approx(numbers(local[name]), rel=1e-9)
     wait_for(lambda: not processes_mentioning(str(scratch)), 10)
     assert not list(scratch.iterdir())

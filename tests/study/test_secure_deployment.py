@@ -1,5 +1,6 @@
 """A study as the manual has it: real Flower processes, behind a real nginx on loopback."""
 
+import json
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -74,7 +75,12 @@ def test_a_site_that_is_killed_in_mid_exchange_leaves_the_in_process_model(tmp_p
         wait_for(lambda: not any(site.running for site in sites))
         assert "own results are in" in sites[0].output()
 
-    assert record.read_text().count('"moments"') == 2
+    # On a busy machine it misses a deadline too. However often it is asked, its reply is the same.
+    entries = map(json.loads, record.read_text().splitlines())
+    replies = [entry["sent"] for entry in entries if entry["query"] == "masked"]
+    with_moments = [reply["sha256"] for reply in replies if reply["exchange"] == 2]
+    assert len(with_moments) > 1
+    assert len(set(with_moments)) == 1
     assert any(text.startswith("Waiting for site 'west'") for text in told)
     expected = hftd.fit(LOG, **SMALL_FIT)
     assert (result.deployment["secure"], result.exchanges, result.sites) == (True, 6, [])

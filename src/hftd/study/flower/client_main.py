@@ -1,5 +1,6 @@
 """The program that Flower starts at a site for each message."""
 
+import argparse
 import gc
 
 
@@ -13,15 +14,28 @@ def main() -> None:
     gc.disable()
     from unittest.mock import patch
 
-    from flwr.supernode.cli.flwr_clientapp import flwr_clientapp
+    from flwr.common.args import add_args_flwr_app_common, try_obtain_flwr_app_token
+
+    # Not through Flower's own command, which would import a whole SuperNode as well.
+    from flwr.supernode.runtime.run_clientapp import run_clientapp
 
     from hftd.study.flower.client_app import app
 
     gc.freeze()
     gc.enable()
-    runtime = "flwr.supernode.runtime.run_clientapp"
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--runtime-api-address", required=True)
+    add_args_flwr_app_common(parser)
+    given = parser.parse_args()
+    runtime = run_clientapp.__module__
     with (
         patch(f"{runtime}.install_from_fab"),
         patch(f"{runtime}.get_load_client_app_fn", return_value=lambda *_: app),
     ):
-        flwr_clientapp()
+        run_clientapp(
+            given.runtime_api_address,
+            try_obtain_flwr_app_token(given),
+            insecure=given.insecure,
+            parent_pid=given.parent_pid,
+            runtime_dependency_install=False,
+        )
