@@ -18,7 +18,7 @@ from pydantic import BaseModel
 import hftd
 from hftd.environments.catalogue import KINDS
 from hftd.environments.common_settings import EnvironmentSettings
-from hftd.logs.policies import PolicyOptions
+from hftd.logs.policies import PolicyOptions, RuleOptions
 from hftd.options.fit import FitOptions
 from hftd.results.log_result import LogResult
 from hftd.settings.table import Settings
@@ -28,8 +28,10 @@ from hftd.types.result import Result
 
 ROOT = Path(__file__).parent.parent
 MADE_BY = "`scripts/write_reference.py`"
+RULE_KEYS = [key for key in RuleOptions.declared() if key not in PolicyOptions.declared()]
 API_ORDER = """
-    inspect Inspection fit FitResult evaluate Evaluation predict Prediction check Check export
+    inspect Inspection fit FitResult evaluate Evaluation learn Learning predict Prediction
+    check Check export
     ValueRegressor run RunResult compare Comparison sweep Sweep analyze Analysis plan Plan
     reproduce Reproduction Method register_method
     Simulator Server Agent Message load resume report example
@@ -161,6 +163,10 @@ def options_page() -> str:
         "## An evaluation\n\n`hftd evaluate` and studies take these besides a fit's. "
         "[Another policy](off-policy.md) explains them.",
         _options_table(PolicyOptions, list(PolicyOptions.declared()), with_flags=True),
+        "## A rule\n\n`hftd learn` and studies take these besides an evaluation's, of which "
+        "`policy` is then optional. Only a study needs\n`learn`. [A better rule](learning.md) "
+        "explains them.",
+        _options_table(RuleOptions, RULE_KEYS, with_flags=True),
         "## A simulation\n\nThese are keys of the TOML file, and of `--set`. "
         "[Simulations](simulations.md) explains them.",
         _options_table(Config, list(Config.declared())),
@@ -201,12 +207,16 @@ def _keyword_type(annotation: Any) -> str:
     return "None" if annotation is type(None) else annotation.__name__
 
 
-def _keywords(table: type[Settings]) -> str:
+def _keywords(table: type[Settings], only: list[str] | None = None) -> str:
     types_by_key = {key: _keyword_type(own.annotation) for key, own in table.model_fields.items()}
     types_by_key.pop("version", None)
     if "policy" in types_by_key:
         types_by_key["policy"] = "Mapping[str, str | PolicyFunction] | Sequence[str]"
-    return "".join(f"    {key}: {name}\n" for key, name in types_by_key.items())
+    return "".join(
+        f"    {key}: {name}\n"
+        for key, name in types_by_key.items()
+        if key in (only or types_by_key)
+    )
 
 
 def keywords_module() -> str:
@@ -215,7 +225,10 @@ def keywords_module() -> str:
         "from collections.abc import Mapping, Sequence\nfrom typing import Any, TypedDict\n\n"
         "from hftd.logs.policies import PolicyFunction\n\n\n"
         f"class FitKeywords(TypedDict, total=False):\n{_keywords(FitOptions)}\n\n"
-        f"class EvaluationKeywords(FitKeywords, total=False):\n{_keywords(PolicyOptions)}"
+        f"class EvaluationKeywords(FitKeywords, total=False):\n{_keywords(PolicyOptions)}\n\n"
+        "class LearningKeywords(EvaluationKeywords, total=False):\n"
+        f"{_keywords(RuleOptions, ['allowed', 'simple'])}\n\n"
+        f"class StudyKeywords(LearningKeywords, total=False):\n{_keywords(RuleOptions, ['learn'])}"
     )
 
 

@@ -16,6 +16,7 @@ from .results.check import Check as Check
 from .results.evaluation.result import Evaluation as Evaluation
 from .results.fit.result import FitResult as FitResult
 from .results.inspection import Inspection as Inspection
+from .results.learning.result import Learning as Learning
 from .results.prediction.result import Prediction as Prediction
 from .results.simulations.analysis import Analysis as Analysis
 from .results.simulations.analysis import Plan as Plan
@@ -36,6 +37,7 @@ from .tasks.folders import load as load
 from .tasks.folders import report as report
 from .tasks.folders import resume as resume
 from .tasks.inspect.task import inspect as inspect
+from .tasks.learn.task import learn as learn
 from .tasks.predict import predict as predict
 from .tasks.regressor import ValueRegressor as ValueRegressor
 from .version import __version__ as __version__

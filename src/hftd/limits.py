@@ -33,6 +33,10 @@ ACTIONS = 1_000
 # Propensities are estimated for so many actions, and with so many features times actions.
 ESTIMATED_ACTIONS = 100
 PROPENSITY_COEFFICIENTS = 10_000_000
+# Of a simple rule.
+CONDITIONS = 20
+# At one site, the distinct states times the actions for which a rule is learned.
+WEIGHED_CHOICES = 100_000_000
 TRACED_NUMBERS = 100_000_000
 SITES = 10_000
 LOG_ROWS = 200_000_000

@@ -66,9 +66,10 @@ def _flag(table: type["Settings"], key: str) -> click.Option:
     field = table.model_fields[key]
     flag = table.flag(key)
     if field.annotation is bool:
-        spelling = f"{flag}/--no-{flag[2:]}" if field.default else flag
+        is_on = field.default is True
+        spelling = f"{flag}/--no-{flag[2:]}" if is_on else flag
         return click.Option(
-            [spelling], is_flag=True, default=field.default, show_default=True, help=option.help
+            [spelling], is_flag=True, default=is_on, show_default=True, help=option.help
         )
     has_default = not field.is_required() and field.default not in (None, [], {})
     return click.Option(

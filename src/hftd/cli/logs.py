@@ -23,7 +23,7 @@ data = click.argument(
 )
 config = click.option("--config", type=PATH, metavar="FILE", help="A TOML file with these options.")
 model = click.argument(
-    "model", type=PATH, metavar="MODEL_DIR", help="The --out of a fit or evaluation."
+    "model", type=PATH, metavar="MODEL_DIR", help="The --out of fit, evaluate or learn."
 )
 unseen = click.option(
     "--unseen",
@@ -52,6 +52,17 @@ def evaluation_options() -> Declarations:
     from hftd.logs.policies import PolicyOptions
 
     return [*((PolicyOptions, key) for key in PolicyOptions.declared()), *fit_options()]
+
+
+def learning_options() -> Declarations:
+    """These are a study's too, where `--learn` tells it from an evaluation."""
+    from hftd.logs.policies import RuleOptions
+
+    return [*((RuleOptions, key) for key in RuleOptions.declared()), *fit_options()]
+
+
+def _options_of_learn() -> Declarations:
+    return [(table, key) for table, key in learning_options() if key != "learn"]
 
 
 def _reading_options() -> Declarations:
@@ -114,6 +125,20 @@ def evaluate(out: Path | None, full: bool, as_json: bool, **keywords: Any) -> No
     """Estimate what other policies would have done."""
     with working("Evaluating", out) as progress:
         result = hftd.evaluate(out=out, progress=progress, **keywords)
+    show(result, as_json, out, full)
+
+
+@click.command(cls=CommandWithOptions, declared=_options_of_learn)
+@data
+@config
+@flags.out
+@flags.threads
+@flags.full
+@flags.as_json
+def learn(out: Path | None, full: bool, as_json: bool, **keywords: Any) -> None:
+    """Find a better rule, and say what it is worth."""
+    with working("Learning", out) as progress:
+        result = hftd.learn(out=out, progress=progress, **keywords)
     show(result, as_json, out, full)
 
 
@@ -191,4 +216,4 @@ def export(**keywords: Any) -> None:
     sys.stdout.buffer.write(f"{hftd.export(**keywords)}\n".encode())
 
 
-COMMANDS = (inspect, fit, evaluate, predict, check, export)
+COMMANDS = (inspect, fit, evaluate, learn, predict, check, export)

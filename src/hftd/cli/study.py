@@ -18,7 +18,7 @@ from hftd.text.escaping import printable
 
 @click.group("study", cls=CommandGroup)
 def group() -> None:
-    """Fit or evaluate with each site on its own machine, over Flower."""
+    """Fit, evaluate or learn with each site on its own machine, over Flower."""
     # So that a terminated command still ends its children and removes its files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
@@ -26,7 +26,7 @@ def group() -> None:
 def _study_options(*keys: str) -> Declarations:
     from hftd.study.settings import StudySettings
 
-    return [*((StudySettings, key) for key in keys), *logs.evaluation_options()]
+    return [*((StudySettings, key) for key in keys), *logs.learning_options()]
 
 
 def _site_options(*keys: str) -> Declarations:

@@ -98,6 +98,11 @@ def find_propensities(coordinator: Coordinator, setup: Setup) -> Propensities:
     """They are estimated, unless a column has them."""
     if setup.policies.propensity:
         return Propensities(setup)
+    return estimate_propensities(coordinator, setup)
+
+
+def estimate_propensities(coordinator: Coordinator, setup: Setup) -> Propensities:
+    """Fit their model, whether or not a column has them."""
     sites = coordinator.sites
     shape = _checked_shape(setup)
     schema = Schema(coordinator.fingerprint)
@@ -165,14 +170,23 @@ def _checked_shape(setup: Setup) -> tuple[int, int]:
     actions = len(setup.agreed_actions.names)
     features = setup.chosen_design.size
     remedy = "Give the propensities in a column, with --propensity, or merge actions."
+    if setup.options.learning:
+        remedy = "A rule needs a model of them. Merge actions, or use fewer features."
     limits.check("actions to estimate propensities for", actions, limits.ESTIMATED_ACTIONS, remedy)
     limits.check("features × actions", features * actions, limits.PROPENSITY_COEFFICIENTS, remedy)
     return features, actions
 
 
-def _point(coefficients: Floats, sums: ChoiceSums, setup: Setup) -> _Point:
+def positive_solver(products: sparse.csc_array, ridges: Floats) -> Callable[[Floats], Floats]:
+    """Return what solves equations whose matrix is sums of products, plus these on its diagonal."""
     from scipy.sparse.linalg import splu
 
+    matrix = (products + sparse.diags_array(ridges)).tocsc()
+    # These are SuperLU's settings for a positive definite matrix.
+    return splu(matrix, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True}).solve  # type: ignore[no-any-return]
+
+
+def _point(coefficients: Floats, sums: ChoiceSums, setup: Setup) -> _Point:
     design = setup.chosen_design
     ridge = np.where(design.penalized & design.has_ridge, RIDGE_ON_LEVELS, SMALLEST_RIDGE)
     block = np.arange(design.size)[setup.in_block]
@@ -181,9 +195,7 @@ def _point(coefficients: Floats, sums: ChoiceSums, setup: Setup) -> _Point:
 
     def factored(action: str) -> Callable[[Floats], Floats]:
         products = sparse.csc_array(sums.products[action])[np.ix_(kept, kept)]
-        matrix = (products + sparse.diags_array(ridge[solved])).tocsc()
-        # These are SuperLU's settings for a positive definite matrix.
-        return splu(matrix, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True}).solve  # type: ignore[no-any-return]
+        return positive_solver(products, ridge[solved])
 
     def scaled(gradient: Floats) -> Floats:
         direction: Floats = gradient / (sums.squares.to_array() + ridge[:, None])

@@ -1,7 +1,7 @@
 """Typed columns: what leaves this package in place of cells."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -69,6 +69,19 @@ class Past(NamedTuple):
     events: Floats
     later_events: Floats
     total: Floats
+
+
+def distinct_rows(columns: Iterable[Floats | Labels], rows: int) -> tuple[Ints, Ints]:
+    """Return the first row of each distinct combination, and each row's place among those."""
+    places = np.zeros(rows, np.int64)
+    firsts = places[:1]
+    for column in columns:
+        if len(firsts) == rows:
+            break
+        values = column.codes if isinstance(column, Labels) else column
+        codes = np.unique(values, return_inverse=True)[1]
+        _, firsts, places = np.unique(places * rows + codes, return_index=True, return_inverse=True)
+    return firsts, places
 
 
 def mixed_kinds(column: str, numbers_at: str, text_at: str) -> InputError:

@@ -8,11 +8,13 @@ import polars as pl
 
 from hftd import limits
 from hftd.errors import InputError
-from hftd.logs import policy_functions
+from hftd.logs import policy_functions, spellings
+from hftd.logs.allowed import AROUND_NAMES, SEPARATOR, SEPARATORS
 from hftd.logs.cells import labels, numbers
-from hftd.logs.columns import Columns
+from hftd.logs.columns import Columns, Labels
 from hftd.logs.policies import (
     ACTION,
+    ALLOWED,
     COLUMN,
     FUNCTION,
     NO_ACTION,
@@ -24,7 +26,7 @@ from hftd.logs.policies import (
 )
 from hftd.logs.rows import RowTable
 from hftd.logs.sheets import Sheet
-from hftd.types import Bools
+from hftd.types import Bools, Floats
 
 # Probabilities that were added up in single precision may exceed 1 by this.
 ROUNDING = 1e-6
@@ -40,6 +42,8 @@ def typed_decisions(
     columns = {ACTION: labels.labels(sheet, options.action)}
     if options.propensity:
         columns[PROPENSITY] = numbers.measurements(sheet, options.propensity)
+    if allowed := options.decision_columns.get(ALLOWED):
+        columns[ALLOWED] = action_lists(sheet, allowed)
     for position, (name, rule) in enumerate(options.rules.items()):
         role = candidate_role(position)
         if rule.kind == COLUMN:
@@ -51,6 +55,24 @@ def typed_decisions(
     return columns
 
 
+def action_lists(sheet: Sheet, column: str) -> pl.Series:
+    """Return cells that each list some actions, with `SEPARATOR` between them."""
+    cells = sheet.column(column)
+    if isinstance(cells.dtype, pl.List):
+        return cells.cast(pl.List(pl.String)).list.join(SEPARATOR)
+    text = labels.written(sheet, column).str.normalize("NFC").str.strip_chars().replace("", None)
+    return text.str.replace_many(list(AROUND_NAMES), [""]).str.replace_many(
+        list(SEPARATORS), [SEPARATOR]
+    )
+
+
+def costs_of(actions: Labels, costs: Mapping[str, float]) -> Floats:
+    """Return what each row's action costs."""
+    spelled = spellings.known_spellings(actions.levels, costs)
+    by_level = [costs.get(spelled.get(level, level), 0.0) for level in actions.levels]
+    return np.array(by_level, float)[actions.codes]
+
+
 def checked_decisions(rows: RowTable, decides: Bools, options: PolicyOptions) -> Columns:
     """Return the checked columns of decisions, by role.
 
@@ -58,7 +80,7 @@ def checked_decisions(rows: RowTable, decides: Bools, options: PolicyOptions) ->
     """
     sources = {
         candidate_role(position): f"the policy '{name}'"
-        for position, name in enumerate(options.policy)
+        for position, name in enumerate(options.candidates)
     }
     sources |= {role: f"column '{column}'" for role, column in options.decision_columns.items()}
     columns: Columns = {}
@@ -67,7 +89,8 @@ def checked_decisions(rows: RowTable, decides: Bools, options: PolicyOptions) ->
         if (gaps := values.is_null().to_numpy() & decides).any():
             raise InputError(f"{rows.place(gaps)}: {sources[role]} has no value for this row.")
         if values.dtype == pl.String:
-            limits.check_actions(options.decision_columns.get(role, role), values.n_unique())
+            if role != ALLOWED:
+                limits.check_actions(options.decision_columns.get(role, role), values.n_unique())
             columns[role] = labels.as_labels(values.set(pl.Series(~decides), NO_ACTION))
             continue
         probabilities = np.where(decides, values.to_numpy(), 1.0)

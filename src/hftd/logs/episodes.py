@@ -13,9 +13,10 @@ from hftd.logs.account import quoted
 from hftd.logs.cells.dates import DAY
 from hftd.logs.cells.labels import as_column, as_labels
 from hftd.logs.columns import Labels
-from hftd.logs.decisions import checked_decisions
+from hftd.logs.decisions import checked_decisions, costs_of
 from hftd.logs.observation import up_to_until
 from hftd.logs.options import EpisodeOptions
+from hftd.logs.policies import ACTION
 from hftd.logs.roles import LogFormat
 from hftd.logs.rows import RowTable
 from hftd.logs.site_log import LeftOut, SiteLog
@@ -58,6 +59,8 @@ def log_of(name: str, rows: RowTable, log_format: LogFormat) -> SiteLog:
         decides = np.ones(log.rows, bool)
         decides[log.lasts] = log.complete | options.has_periods
         log = replace(log, decisions=checked_decisions(rows, decides, log_format.policies))
+        if costs := log_format.policies.cost:
+            log = replace(log, reward=log.reward - costs_of(log.action_columns[ACTION], costs))
     return timed(log, rows, options)
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from hftd.logs.columns import NO_CAUSE, Columns, Labels
+from hftd.logs.policies import ALLOWED
 from hftd.logs.spellings import by_value, plain
 from hftd.types import Bools, Floats, Ints
 
@@ -117,6 +118,21 @@ class SiteLog:
     @property
     def transitions(self) -> int:
         return self.rows if self.periods else self.rows - int((~self.complete).sum())
+
+    @property
+    def action_columns(self) -> dict[str, Labels]:
+        """The decisions that name one action in each row, by role."""
+        return {
+            role: values
+            for role, values in self.decisions.items()
+            if isinstance(values, Labels) and role != ALLOWED
+        }
+
+    @property
+    def allowed(self) -> Labels | None:
+        """Each row's list of the actions that a rule may pick, if those are limited."""
+        lists = self.decisions.get(ALLOWED)
+        return lists if isinstance(lists, Labels) else None
 
     @cached_property
     def lasts(self) -> Ints:

@@ -11,6 +11,7 @@ from hftd.logs.cells import labels, missing, numbers
 from hftd.logs.cells.text import first
 from hftd.logs.columns import MISSING_LEVEL, RARE_LEVEL, UNSEEN_LEVEL, Columns, Labels
 from hftd.logs.currencies import agreed_currencies
+from hftd.logs.decisions import action_lists
 from hftd.logs.reading_options import ReadingOptions
 from hftd.logs.sheets import Sheet, Wanted
 from hftd.logs.sources import Source, read_sheet
@@ -33,6 +34,7 @@ class StateFormat:
         site_names: The sites that the model knows.
         decimal_marks: Those of the files that it was fitted on.
         currencies: Likewise, by column.
+        allowed: The column that lists the actions which a rule may pick, if that is wanted.
     """
 
     numbers: Sequence[str]
@@ -45,6 +47,7 @@ class StateFormat:
     site_names: Collection[str] = ()
     decimal_marks: Sequence[str] = ()
     currencies: Mapping[str, str] = field(default_factory=dict)
+    allowed: str | None = None
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,7 @@ class States:
     sites: Labels | None
     time: Floats | None
     unseen: dict[str, list[str]]
+    allowed: Labels | None = None
 
     @property
     def rows(self) -> int:
@@ -68,7 +72,7 @@ def missing_markers(numeric: bool) -> list[str]:
 
 
 def read_states(source: Source, reading: ReadingOptions, wanted: StateFormat) -> States:
-    others = [wanted.site, wanted.time if wanted.time_required else None]
+    others = [wanted.site, wanted.allowed, wanted.time if wanted.time_required else None]
     names = [*wanted.numbers, *wanted.levels, *filter(None, others)]
     optional = list(filter(None, [wanted.time]))
     sheet = read_sheet(source, Wanted(names, optional, whole=True, lines_up=True), reading)
@@ -98,7 +102,14 @@ def states_in(sheet: Sheet, wanted: StateFormat) -> States:
         sites=_sites(sheet, wanted.site, wanted.site_names) if wanted.site else None,
         time=numbers.lengths_of_time(sheet, time).to_numpy() if time else None,
         unseen=unseen,
+        allowed=_action_lists(sheet, wanted.allowed) if wanted.allowed else None,
     )
+
+
+def _action_lists(sheet: Sheet, name: str) -> Labels:
+    lists = action_lists(sheet, name)
+    _require_values(sheet, name, lists)
+    return labels.as_labels(lists)
 
 
 def _known_labels(sheet: Sheet, name: str, wanted: StateFormat) -> tuple[Labels, list[str]]:

@@ -10,10 +10,15 @@ from hftd.text.escaping import FORMULA_START, PLAIN_NUMBER, csv_bytes
 from hftd.types import Floats
 
 
-def csv_with_columns(sheet: Sheet, added: Mapping[str, Floats]) -> bytes:
+def csv_with_columns(sheet: Sheet, added: Mapping[str, Floats | list[str | None]]) -> bytes:
     """Text that a spreadsheet would run gets an apostrophe. NaN is an empty cell."""
-    numbers = [pl.Series(values).fill_nan(None) for values in added.values()]
-    columns = [*map(_inert, sheet.frame.iter_columns()), *numbers]
+    further = [
+        pl.Series(values, dtype=pl.String)
+        if isinstance(values, list)
+        else pl.Series(values).fill_nan(None)
+        for values in added.values()
+    ]
+    columns = map(_inert, [*sheet.frame.iter_columns(), *further])
     table = pl.DataFrame({str(index): column for index, column in enumerate(columns)})
     return csv_bytes([*sheet.header, *added], []) + table.write_csv(include_header=False).encode()
 

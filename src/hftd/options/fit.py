@@ -10,7 +10,7 @@ from hftd.design.options import DesignOptions
 from hftd.errors import suggestion
 from hftd.logs.columns import Kind
 from hftd.logs.options import EpisodeOptions
-from hftd.logs.policies import PolicyOptions
+from hftd.logs.policies import PolicyOptions, RuleOptions
 from hftd.logs.reading_options import ReadingOptions
 from hftd.methods import catalogue
 from hftd.methods.algorithm import Algorithm
@@ -259,6 +259,11 @@ class FitOptions(ReadingOptions, WordingOptions, TrainingOptions, DesignOptions,
         """The options about policies, which only an evaluation has."""
         return None
 
+    @property
+    def learning(self) -> RuleOptions | None:
+        """The options about the rule, if one is learned."""
+        return None
+
 
 class EvaluationOptions(PolicyOptions, FitOptions):
     """All options of an evaluation: a fit's, and the policies."""
@@ -287,6 +292,18 @@ class EvaluationOptions(PolicyOptions, FitOptions):
         return list(dict.fromkeys([*super().site_file_columns, *self.decision_columns.values()]))
 
 
+class LearningOptions(RuleOptions, EvaluationOptions):
+    """All options of `learn`: an evaluation's, and those about the rule."""
+
+    @property
+    def learning(self) -> RuleOptions:
+        return self
+
+
 def table_of(values: Json) -> type[FitOptions]:
     """The kind of options that these are."""
+    if not values.keys().isdisjoint(
+        RuleOptions.declared().keys() - PolicyOptions.declared().keys()
+    ):
+        return LearningOptions
     return FitOptions if values.keys().isdisjoint(PolicyOptions.declared()) else EvaluationOptions

@@ -72,3 +72,13 @@ class EvaluationKeywords(FitKeywords, total=False):
     propensity: str | None
     policy: Mapping[str, str | PolicyFunction] | Sequence[str]
     clip: float | None
+    cost: Mapping[str, float] | None
+
+
+class LearningKeywords(EvaluationKeywords, total=False):
+    allowed: str | None
+    simple: int | None
+
+
+class StudyKeywords(LearningKeywords, total=False):
+    learn: bool

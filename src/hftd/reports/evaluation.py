@@ -33,20 +33,27 @@ NO_VALUE: Json = {"ha": "center", "va": "center", "color": "0.4", "backgroundcol
 
 def evaluation_report(result: Evaluation) -> dict[str, bytes]:
     """Return the report's files, by name."""
+    return evaluation_page(result, "What if we had acted otherwise?", evaluation_plots(result), [])
+
+
+def evaluation_page(
+    result: Evaluation, question: str, plots: Sequence[Plot], further_sums: Sequence[str]
+) -> dict[str, bytes]:
+    """Return the files of a page with these plots. Sites have sent `further_sums` for it."""
     answer, *tables = blocks_of(result)
     assert isinstance(answer, Points)
-    sums = ["the names of actions", "the same sums under each candidate's weights"]
+    sums = ["the names of actions", "the same sums under each candidate's weights", *further_sums]
     policies = options_of(result).policies
     if policies and not policies.propensity:
         sums.append("sums of features by action")
     content: list[Block | Plot] = [
-        *evaluation_plots(result),
+        *plots,
         *tables,
         Points("Assumptions", list(_assumptions(result))),
         *about_the_source(result, sums),
         settings_block(result.options, folded=True),
     ]
-    title = f"What if we had acted otherwise? {Words.of(result).title}"
+    title = f"{question} {Words.of(result).title}"
     lead = replace(answer, points=[*answer.points, *about_warnings(result)])
     return page_files(title, list(map(without_flags, result.warnings)), content, lead)
 

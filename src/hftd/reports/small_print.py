@@ -90,6 +90,7 @@ def command_of(result: LogResult) -> str:
         flags += ["--sites", ",".join(study["sites"]), *["--no-secure"] * (not study.get("secure"))]
         steps = "\nhftd study enrol STUDY\nhftd study serve STUDY"
         return shlex.join(["hftd", "study", "init", "STUDY", *flags]) + steps
+    flags = [flag for flag in flags if flag != "--learn"]  # The command says so.
     names = [name or "DATA" for name in file_names(result.origin)]
     return shlex.join(["hftd", result.KIND, *names, *flags])
 

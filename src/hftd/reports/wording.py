@@ -2,10 +2,10 @@
 
 import re
 
-from hftd.options.fit import EvaluationOptions
+from hftd.options.fit import LearningOptions
 
-_KEYS = [*EvaluationOptions.model_fields, "at_start", "raw"]
-_FLAG = re.compile(rf"(?<![\w'-])({'|'.join(map(EvaluationOptions.flag, _KEYS))})(?![\w-])")
+_KEYS = [*LearningOptions.model_fields, "at_start", "raw"]
+_FLAG = re.compile(rf"(?<![\w'-])({'|'.join(map(LearningOptions.flag, _KEYS))})(?![\w-])")
 _BETWEEN_SENTENCES = re.compile(r"(?<=[.?]) (?=[A-Z-])")
 
 

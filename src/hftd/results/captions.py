@@ -34,6 +34,7 @@ class Words:
             each = f" per {unit.removesuffix('s')}" if unit and not options.counts_steps else ""
             scope.append(f"discounted at gamma = {options.gamma:g}{each}")
         outcome = options.reward_label or _unlabelled_outcome(options, unit)
+        outcome += " less costs" * bool(options.policies and options.policies.cost)
         return cls(outcome, options.episode_label or "episode", ", ".join(scope), unit, origin)
 
     @property

@@ -142,9 +142,8 @@ def _labelled(log: SiteLog) -> dict[str, _Labelled]:
             columns[feature_key(name)] = _Labelled(values, episode, name in kept_apart)
     for name, labels in log.groups.items():
         columns[group_key(name)] = _Labelled(labels, np.arange(log.episodes), name in kept_apart)
-    for role, values in log.decisions.items():
-        if isinstance(values, Labels):
-            columns[role] = _Labelled(values, episode, as_written=False)
+    for role, values in log.action_columns.items():
+        columns[role] = _Labelled(values, episode, as_written=False)
     if log.clusters:
         columns[CLUSTERS] = _Labelled(log.clusters, episode, as_written=True)
     return columns

@@ -31,6 +31,7 @@ class TDProblem:
         policy: The position of the candidate whose ratios weigh the rows, or None for the logged
             policy.
         fold: With a candidate, the one fold of the episodes that it learns from, or None for all.
+        left_out: While a rule is learned, the fold of the episodes that it does without.
     """
 
     trace: float = 0.0
@@ -38,6 +39,7 @@ class TDProblem:
     episodes: Subset = "all"
     policy: Count | None = None
     fold: Count | None = None
+    left_out: Count | None = None
 
 
 class Accuracy(Enum):

@@ -13,10 +13,11 @@ from hftd.logs.site_log import SiteLog
 from hftd.logs.timelines import Timelines
 from hftd.options.fit import FitOptions
 from hftd.protocol.query import Refusal
-from hftd.site.policies.ratios import SMALLEST_WEIGHT, Ratios
+from hftd.site.learning.rule import LEARNING_FOLDS
+from hftd.site.policies.ratios import SMALLEST_WEIGHT, Ratios, folds_of
 from hftd.site.problem import Subset, TDProblem, rank_of
 from hftd.site.setup import Setup
-from hftd.site.small_cells.coarsening import ALL, TUNING, in_fold
+from hftd.site.small_cells.coarsening import ALL, TUNING, in_fold, learning_fold
 from hftd.site.small_cells.columns import coarsened, with_named_actions
 from hftd.site.small_cells.guard import NOT_COUNTED, Clearance, cleared
 from hftd.site.small_cells.rules import CellRule, SiteRules
@@ -183,6 +184,8 @@ class Rows:
         part = TUNING if problem.episodes == "tuning" else ALL
         if problem.policy is not None and problem.fold is not None:
             part = in_fold(problem.policy, problem.fold)
+        if problem.left_out is not None:
+            part = learning_fold(problem.left_out)
         if (shown := self.clearance.shown.get(part)) is None:
             raise Refusal(NOT_COUNTED)
         return None if shown.all() else shown
@@ -238,13 +241,22 @@ class Rows:
         """How much more likely each candidate of an evaluation makes each row's action."""
 
         def prepare() -> Ratios:
-            as_logged = map(self.cells.as_logged, range(len(self.setup.policies.policy)))
+            as_logged = map(self.cells.as_logged, range(len(self.setup.policies.candidates)))
             return Ratios.of(self.log, self.phi, self.setup, np.array(list(as_logged)))
 
         return self.cache.fetch("ratios", Ratios, prepare)
 
+    @property
+    def learning_folds(self) -> Ints:
+        """Each row's fold, among those without which rules are learned."""
+        return self.once_per_design(
+            "folds", lambda: folds_of(self.log, self.options.seed, LEARNING_FOLDS)
+        )
+
     def policy_weights(self, problem: TDProblem) -> Floats | None:
         """Return what each row counts for under the problem's candidate, if it has one."""
+        if problem.left_out is not None:
+            return np.not_equal(self.learning_folds, problem.left_out).astype(float)
         if problem.policy is None:
             return None
         weights = self.ratios.weights(problem.policy, problem.fold)

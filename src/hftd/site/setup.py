@@ -10,7 +10,7 @@ from hftd.design.effects import effect_names
 from hftd.logs.periods import Grid
 from hftd.logs.policies import PolicyOptions
 from hftd.logs.spellings import LevelNames
-from hftd.options.fit import EvaluationOptions, FitOptions
+from hftd.options.fit import EvaluationOptions, FitOptions, LearningOptions
 from hftd.protocol.fields import Count, Lengths, Positions, Shape, SomeRows, Square
 from hftd.protocol.outlines import Extent
 from hftd.protocol.parts import Scattered
@@ -50,7 +50,7 @@ class Setup:
             left out.
     """
 
-    options: EvaluationOptions | FitOptions
+    options: LearningOptions | EvaluationOptions | FitOptions
     design: Design | None = None
     grid: Grid | None = None
     level_names: LevelNames = field(default_factory=dict)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Unpack
 
 from hftd.errors import InputError, suggestion
-from hftd.options.keywords import EvaluationKeywords
+from hftd.options.keywords import StudyKeywords
 from hftd.settings.table import read_toml, toml_bytes
 from hftd.storage.files import PRIVATE, require_unused, write_atomically
 from hftd.study.flower.processes import LOOPBACK, require_flower
@@ -57,7 +57,7 @@ def init(
     min_cell: int = DEFAULT_MIN_CELL,
     min_episodes: int = DEFAULT_MIN_EPISODES,
     config: PathLike | None = None,
-    **options: Unpack[EvaluationKeywords],
+    **options: Unpack[StudyKeywords],
 ) -> dict[str, Path]:
     """Make a study's folder: its settings and certificates, and a folder for each site.
 
@@ -75,7 +75,7 @@ def init(
         min_cell: For the drafts of `site.toml`: no sum rests on fewer episodes.
         min_episodes: Likewise: a site with fewer refuses.
         config: A TOML file with the options of a fit. Keywords override it.
-        **options: The options of a fit or an evaluation.
+        **options: The options of a fit or an evaluation, or with `learn=True` those of `learn`.
 
     Returns:
         By site, the folder to hand to it. Nothing in it is secret.

@@ -13,7 +13,7 @@ from hftd import limits
 from hftd.errors import HftdError
 from hftd.logs.account import Account
 from hftd.options.fit import FitOptions
-from hftd.options.keywords import EvaluationKeywords
+from hftd.options.keywords import StudyKeywords
 from hftd.options.log_format import log_format
 from hftd.protocol.masks import fingerprint
 from hftd.runtime.threads import available_threads
@@ -59,7 +59,7 @@ def rehearse(
     out: PathLike | None = None,
     progress: Progress | None = None,
     tell: Callable[[str], None] | None = None,
-    **options: Unpack[EvaluationKeywords],
+    **options: Unpack[StudyKeywords],
 ) -> Any:
     """Run a whole study on this machine. Each site is a process that has only its own rows.
 
@@ -77,7 +77,7 @@ def rehearse(
         out: A new folder for the result.
         progress: Called with how much is done, and of how much.
         tell: Hears what happens, a sentence at a time.
-        **options: The options of a fit or an evaluation.
+        **options: The options of a fit or an evaluation, or with `learn=True` those of `learn`.
 
     Returns:
         What `hftd.fit` would return, or with policies `hftd.evaluate`.

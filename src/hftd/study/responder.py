@@ -130,7 +130,7 @@ class Responder:
             if result is not None:
                 from hftd.study.site_results import store_site_result
 
-                folder_name = store_site_result(result, self.folder, self.settings.name).name
+                folder_name = store_site_result(result, self.folder, self.settings).name
         finally:
             write_atomically(self.state.finished, folder_name.encode())
 
@@ -156,6 +156,7 @@ def query_kind(name: str) -> type[Query[Any]]:
             screening,
             traces,
         )
+        from hftd.site.learning import advantages, branches, counts, departures  # noqa: F401
         from hftd.site.policies import corrections, weighing  # noqa: F401
         from hftd.site.rounds import pace  # noqa: F401
     if (kind := query_named(name)) is None:

@@ -10,9 +10,11 @@ import numpy as np
 from hftd.inference.sandwich import PublishedErrors
 from hftd.protocol.messages import Message, from_message, to_message
 from hftd.protocol.query import query_named
-from hftd.results.log_result import files_of
+from hftd.results.log_result import files_of, options_of
 from hftd.storage.files import json_bytes
 from hftd.storage.folders import RESULT, Folder, Origin
+from hftd.study.settings import SiteSettings
+from hftd.study.site_rules import site_format
 from hftd.study.site_state import SiteState
 from hftd.tasks.catalogue import LOG_TASKS
 from hftd.tasks.log_task import Outcome
@@ -61,13 +63,16 @@ def result_messages(outcome: Outcome[Any], sites: list[str]) -> dict[str, Messag
     return {site: to_message(message(site)) for site in sites}
 
 
-def store_site_result(message: Message, folder: Path, site: str) -> Path:
+def store_site_result(message: Message, folder: Path, settings: SiteSettings) -> Path:
     """Store the site's copy in a new folder within the site's, so that earlier results stay."""
+    site = settings.name
     sent: ResultMessage = from_message(message, ResultMessage, {})
     received = _ReceivedFolder(
         folder, sent.kind, sent.job, {}, Origin(sent.job), contents=sent.files
     )
-    shared = LOG_TASKS[sent.kind].job.load(received)
+    task = LOG_TASKS[sent.kind]
+    shared = task.job.load(received)
+    shared = task.remember(shared, {site: settings.data}, site_format(settings, options_of(shared)))
     copy = site_copy(shared, _site_answers(folder, site), sent.rows, sent.errors)
     copy = copy.model_copy(update={"deployment": {**shared.deployment, "site": site}})
     numbered = (f"{SITE_RESULT}-{number}" for number in itertools.count(2))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hftd.logs.account import Account
 from hftd.logs.reading_options import ReadingOptions
@@ -14,6 +14,9 @@ from hftd.site.rows import RowCache, Rows
 from hftd.site.site import Site
 from hftd.site.small_cells.rules import CellRule, SiteRules
 from hftd.study.settings import SITE_FILE, SiteSettings
+
+if TYPE_CHECKING:
+    from hftd.logs.roles import LogFormat
 
 TakeAccount = Callable[[Account], None]
 
@@ -64,18 +67,23 @@ def _checked_log(
     return log
 
 
-def _read_log(settings: SiteSettings, options: FitOptions, take_account: TakeAccount) -> SiteLog:
-    from hftd.logs.reading import read_logs
+def site_format(settings: SiteSettings, options: FitOptions) -> "LogFormat":
+    """Return how this site reads its own file."""
     from hftd.options.log_format import log_format
 
     of_this_site = settings.model_dump(include=set(ReadingOptions.model_fields), exclude_none=True)
-    at_this_site = replace(
+    return replace(
         log_format(options),
         episodes=options.without_site_column(),
         reading=options.model_copy(update=of_this_site),
         one_site=True,
     )
-    (log,), account = read_logs({settings.name: settings.data}, at_this_site)
+
+
+def _read_log(settings: SiteSettings, options: FitOptions, take_account: TakeAccount) -> SiteLog:
+    from hftd.logs.reading import read_logs
+
+    (log,), account = read_logs({settings.name: settings.data}, site_format(settings, options))
     take_account(account)
     # The warnings may quote a cell, so only their columns leave the site.
     uncertain_columns = frozenset(warning.column or "" for warning in account.all_warnings)

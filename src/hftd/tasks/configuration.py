@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from hftd.errors import InputError
-from hftd.logs.policies import written_rules
+from hftd.logs.policies import with_whole_paths, written_rules
 from hftd.logs.sheets import MissingColumnError, comparable
-from hftd.options.fit import FitOptions, table_of
+from hftd.options.fit import EvaluationOptions, FitOptions, LearningOptions, table_of
 from hftd.settings.flag_text import comma_separated
 from hftd.settings.table import read_toml
 from hftd.solvers.choice import check_method
@@ -37,7 +37,7 @@ def fit_options(
 ) -> tuple[FitOptions, list[Path]]:
     """The checked options, and the data that the file names. Keywords override the file.
 
-    Without a `table`, they are those of an evaluation if any of them is about policies.
+    Without a `table`, they are a study's, whose kind follows from the options that are given.
     `functions` names the candidates that the caller can run as Python functions.
     """
     values, paths = configured(config)
@@ -51,12 +51,25 @@ def fit_options(
     for key in ("features", "categorical"):
         if isinstance(values.get(key), str):
             values[key] = comma_separated(values[key])
+    if table in (FitOptions, EvaluationOptions) and table_of(values) is LearningOptions:
+        raise InputError("These options are about a rule to learn. They are for `hftd learn`.")
     if table is FitOptions and table_of(values) is not table:
         raise InputError("These options name actions or policies. They are for `hftd evaluate`.")
     if "policy" in values:
         values["policy"] = written_rules(values["policy"], functions)
+        place = Path(config or ".").parent if "policy" not in keywords else Path()
+        values["policy"] = with_whole_paths(values["policy"], place)
+    if isinstance(costs := values.get("cost"), Mapping):
+        values["cost"] = {str(action): cost for action, cost in costs.items()}
+    if table is LearningOptions or table_of(values) is LearningOptions:
+        values.setdefault("learn", True)
     options = (table or table_of(values)).checked(values)
     check_method(options)
+    if table is None and options.policies and options.policies.stored_rules:
+        raise InputError(
+            "A study cannot try a stored rule, which its sites do not have. Each can try it on "
+            "its own logs, with `hftd evaluate`."
+        )
     return options, paths
 
 

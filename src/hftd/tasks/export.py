@@ -27,7 +27,7 @@ def export(
     """Write a model as one SELECT, which adds to a table the values that `predict` gives.
 
     Args:
-        model: The result of a fit or an evaluation, or its folder.
+        model: The result of `fit`, `evaluate` or `learn`, or its folder.
         table: The table or view with the feature columns, as NAME or SCHEMA.NAME.
         to: The language, which is "sql".
         dialect: "duckdb", "postgresql", "sqlite", "bigquery" or "snowflake".
@@ -40,7 +40,8 @@ def export(
 
     Returns:
         The statement. It selects the table's columns and `value`, and for an evaluation also
-        `value_` and the name of each candidate.
+        `value_` and the name of each candidate. A learned rule adds `action`, which is NULL where
+        it keeps the logged behaviour, and `gain`.
 
     Raises:
         InputError: An option does not suit the model, or the model is too large.
@@ -62,9 +63,11 @@ def export(
         raise InputError(f"A model can be exported --to sql, but not to '{to}'.")
     if dialect.lower() not in DIALECTS:
         raise InputError(f"There is no dialect '{dialect}'. {suggestion(dialect, DIALECTS)}")
-    logged, candidates = models_of(model)
-    coefficients = logged.design.size * (1 + len(candidates))
+    logged, candidates, rule = models_of(model)
+    coefficients = logged.design.size * (
+        1 + len(candidates) + (2 * len(rule.basis.actions) if rule else 0)
+    )
     remedy = "A statement cannot hold so many. Use `hftd predict`."
     limits.check("coefficients", coefficients, limits.EXPORTED_COEFFICIENTS, remedy)
     options = RowOptions(unseen, time, site=site, at_start=at_start, raw=raw, horizon=horizon)
-    return select_values(logged, candidates, options, table, dialect.lower())
+    return select_values(logged, candidates, rule, options, table, dialect.lower())

@@ -9,6 +9,7 @@ from hftd.errors import InputError, StorageError
 from hftd.paper import reproduce
 from hftd.results.evaluation.result import Evaluation
 from hftd.results.fit.result import FitResult
+from hftd.results.learning.result import Learning
 from hftd.simulate import compare, run, sweep
 from hftd.storage.files import locked, require_unused, write_atomically
 from hftd.storage.folders import Folder
@@ -31,8 +32,8 @@ def load(folder: PathLike) -> Any:
     """Read a stored result. Nothing is computed or written.
 
     Args:
-        folder: The `out` of a finished `run`, `compare`, `sweep`, `reproduce`, `fit` or
-            `evaluate`, or the result of a study.
+        folder: The `out` of a finished `run`, `compare`, `sweep`, `reproduce`, `fit`,
+            `evaluate` or `learn`, or the result of a study.
 
     Returns:
         What that call returned, such as a `RunResult`, or a `FitResult` with its model.
@@ -95,8 +96,8 @@ def report(folder: PathLike | Result, out: PathLike | None = None) -> Path:
     """Write one HTML page that needs nothing else, and the figures as PNG and PDF.
 
     Args:
-        folder: The result of `run`, `compare`, `sweep`, `reproduce`, `fit`, `evaluate` or a
-            study, or the folder that it is stored in.
+        folder: The result of `run`, `compare`, `sweep`, `reproduce`, `fit`, `evaluate`,
+            `learn` or a study, or the folder that it is stored in.
         out: A new folder to write into. Without it, a stored result's own folder, or else a new
             one called hftd-report, with a number if that name is taken.
 
@@ -134,10 +135,13 @@ def report(folder: PathLike | Result, out: PathLike | None = None) -> Path:
 def _report_files(result: Result) -> dict[str, bytes]:
     from hftd.reports.evaluation import evaluation_report
     from hftd.reports.fit.page import fit_report
+    from hftd.reports.learning import learning_report
     from hftd.reports.simulations.page import Simulated, simulation_report
 
     if isinstance(result, FitResult):
         return fit_report(result)
+    if isinstance(result, Learning):
+        return learning_report(result)
     if isinstance(result, Evaluation):
         return evaluation_report(result)
     if isinstance(result, Simulated):

@@ -14,6 +14,7 @@ from hftd.inference.sandwich import PublishedErrors
 from hftd.logs.account import Account
 from hftd.logs.policies import PolicyFunction
 from hftd.logs.reading import read_logs
+from hftd.logs.roles import LogFormat
 from hftd.logs.sources import Source, is_path
 from hftd.options.fit import FitOptions
 from hftd.options.log_format import log_format
@@ -26,6 +27,7 @@ from hftd.storage.folders import Origin
 from hftd.storage.jobs import JobKind, Resources
 from hftd.storage.migrations import with_former_defaults
 from hftd.tasks.configuration import with_whole_names
+from hftd.tasks.stored_rules import with_stored_rules
 from hftd.types import Json, PathLike, Progress
 
 ROWS_WORTH_THREADS = 5_000
@@ -71,11 +73,15 @@ Job = _LocalJob | _StudyJob
 
 @dataclass(frozen=True)
 class LogTask(Generic[Kind]):
-    """One kind of work on logs. It goes on from the pooled sums in `coordinate`."""
+    """One kind of work on logs. It goes on from the pooled sums in `coordinate`.
+
+    Where the files are at hand, `remember` adds to a result what it is to know of them.
+    """
 
     options: type[FitOptions]
     result: type[Kind]
     coordinate: Callable[[Pooled, Progress], Outcome[Kind]]
+    remember: Callable[[Kind, Mapping[str, Source], LogFormat], Kind] = lambda result, *_: result
 
     @property
     def job(self) -> JobKind[Kind]:
@@ -94,9 +100,9 @@ class LogTask(Generic[Kind]):
         progress = resources.progress or (lambda done, total: None)
         searching = SEARCH_SHARE_OF_WORK * options.auto
         pooled = pool(
-            sites, options, resources.checkpoint, time_budget, _part(progress, 0, searching)
+            sites, options, resources.checkpoint, time_budget, part_of(progress, 0, searching)
         )
-        return self.coordinate(pooled, _part(progress, searching, 1) if searching else progress)
+        return self.coordinate(pooled, part_of(progress, searching, 1) if searching else progress)
 
     def start(
         self,
@@ -127,6 +133,7 @@ class LogTask(Generic[Kind]):
         options, (logs, account) = with_whole_names(
             options, lambda tried: read_logs(sources, log_format(tried, functions))
         )
+        logs, warnings = with_stored_rules(logs, sources, log_format(options))
         threads = resources.threads or available_threads()
         if sum(log.rows for log in logs) <= ROWS_WORTH_THREADS * len(logs):
             threads = 1
@@ -134,6 +141,8 @@ class LogTask(Generic[Kind]):
         # One BLAS thread keeps every sum in one order, whatever the number of cores.
         with one_blas_thread():
             result = self.run(sites, options, resources).result
+        result = self.remember(result, sources, log_format(options))
+        result = result.model_copy(update={"warnings": [*warnings, *result.warnings]})
         return with_account(result, account).model_copy(update={"origin": Origin(job)})
 
     def _resume(self, job: Json, resources: Resources) -> Kind:
@@ -148,7 +157,7 @@ class LogTask(Generic[Kind]):
         return self._in_process(job["data"], options, {}, job, resources)
 
 
-def _part(progress: Progress, first: float, last: float) -> Progress:
+def part_of(progress: Progress, first: float, last: float) -> Progress:
     """Return the progress of a part of the work, which lies between these shares of all."""
     return lambda done, total: progress(first + (last - first) * done / total, 1.0)
 

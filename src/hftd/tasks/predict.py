@@ -8,9 +8,11 @@ from hftd.logs.sources import Source
 from hftd.results.evaluation.models import stored_candidates
 from hftd.results.evaluation.result import Evaluation
 from hftd.results.fit.result import FitResult
+from hftd.results.learning.result import Learning
 from hftd.results.model import Model
 from hftd.results.prediction.predicting import RowOptions, Unseen, Until, predicted
 from hftd.results.prediction.result import Prediction
+from hftd.results.rule import StoredRule
 from hftd.storage.folders import Folder
 from hftd.types import PathLike
 
@@ -43,7 +45,7 @@ def predict(
     """Give each row of a table, or each episode of an event table, its value under a model.
 
     Args:
-        model: The result of a fit or an evaluation, or its folder.
+        model: The result of `fit`, `evaluate` or `learn`, or its folder.
         data: A path, or a Polars or pandas frame. It needs the feature columns only. For a model
             with a history, it is an event table like the fit's.
         unseen: What a row gets that has a level which the fit never saw: an "error", an "empty"
@@ -77,7 +79,7 @@ def predict(
 
     Returns:
         The values, with standard errors and intervals unless they are personalised. An evaluation
-        adds those under each candidate.
+        adds those under each candidate, and a learned rule its actions and their expected gains.
 
     Raises:
         InputError: A column, a value or a time is missing, a level was not seen in training, or
@@ -106,17 +108,26 @@ def predict(
         "totals": totals,
     }
     options = RowOptions(unseen, time, personalized, site, at_start, raw, until, horizon, explain)
-    return predicted(*models_of(model), data, options, reading)
+    logged, candidates, rule = models_of(model)
+    return predicted(logged, candidates, data, options, reading, rule)
 
 
-def models_of(source: PathLike | FitResult | Evaluation) -> tuple[Model, dict[str, Model]]:
-    """Return the logged policy's model, and each candidate's."""
+def models_of(
+    source: PathLike | FitResult | Evaluation,
+) -> tuple[Model, dict[str, Model], StoredRule | None]:
+    """Return the logged policy's model, each candidate's, and the rule if one was learned."""
     if isinstance(source, FitResult):
-        return source.model, {}
+        return source.model, {}, None
     if isinstance(source, Evaluation):
-        return source.model, source.candidate_models
+        rule = source.rule if isinstance(source, Learning) else None
+        return source.model, source.candidate_models, rule
     folder = Folder.open(Path(source))
-    if folder.kind not in (FitResult.KIND, Evaluation.KIND):
+    if folder.kind not in (FitResult.KIND, Evaluation.KIND, Learning.KIND):
         raise InputError(f"{source} holds the results of `hftd {folder.kind}`, not a fitted model.")
     logged = Model.stored_in(folder)
-    return logged, stored_candidates(folder, logged) if folder.kind == Evaluation.KIND else {}
+    candidates = {} if folder.kind == FitResult.KIND else stored_candidates(folder, logged)
+    return (
+        logged,
+        candidates,
+        StoredRule.stored_in(folder) if folder.kind == Learning.KIND else None,
+    )

@@ -9,7 +9,7 @@ from hftd.design.terms import Term
 from hftd.protocol.sites import Sites
 from hftd.site.cell_counts import CountCells, CountObjections
 from hftd.site.setup import Setup
-from hftd.site.small_cells.coarsening import Searched
+from hftd.site.small_cells.coarsening import CellCounts, Searched
 from hftd.site.small_cells.families import families_of
 from hftd.site.small_cells.judging import Flags, Judged, hidden_in_table, unsafe_in_search
 from hftd.site.small_cells.marking import judged_parts, parts_of
@@ -23,10 +23,7 @@ def vetted(sites: Sites, setup: Setup, terms: Sequence[Term]) -> tuple[Setup, li
     earlier = setup.agreed_coarsening.searched
     whole = [Searched(term, np.zeros(0, np.int64)) for term in terms]
     counted = setup.with_coarsening(searched=[*earlier, *whole])
-    sites.announce(counted)
-    counts = sites.total(CountCells()).parts
-    rule = CellRule(setup.agreed_coarsening.min_cell, sites.secure)
-    parts = judged_parts(parts_of(counted, families_of(counted)), counts, rule)
+    counts, parts = counted_parts(sites, counted)
     unsafe = [unsafe_in_search(part) for part in parts.values()]
 
     def withheld_with(objections: Sequence[Bools]) -> list[Bools]:
@@ -44,6 +41,14 @@ def vetted(sites: Sites, setup: Setup, terms: Sequence[Term]) -> tuple[Setup, li
     by_term = np.split(objections, np.cumsum([term.size for term in terms[:-1]]))
     withheld = withheld_with(list(map(_in_order, terms, by_term)))
     return lacking(withheld), withheld
+
+
+def counted_parts(sites: Sites, setup: Setup) -> tuple[dict[str, CellCounts], dict[str, Judged]]:
+    """Ask for the counts of each part of the episodes under this setup, and judge them."""
+    sites.announce(setup)
+    counts = sites.total(CountCells()).parts
+    rule = CellRule(setup.agreed_coarsening.min_cell, sites.secure)
+    return counts, judged_parts(parts_of(setup, families_of(setup)), counts, rule)
 
 
 def _in_order(term: Term, by_slot: Any) -> Any:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from hftd.display.blocks import Points, interval, rounded, with_interval
+from hftd.logs.policies import LEARNED
 from hftd.results.captions import Words, rests_on
 from hftd.results.evaluation.rows import PolicyResult
 from hftd.results.evaluation.tables import WithError
@@ -30,12 +31,16 @@ def answer(
     return Points("What we found", sentences)
 
 
-def _rank(policy: PolicyResult) -> tuple[bool, bool, float]:
-    return policy.verdict != "better", policy.difference is None, -(policy.difference or 0.0)
+def _rank(policy: PolicyResult) -> tuple[bool, bool, bool, float]:
+    """The rules that were learned come first, in their own order."""
+    if policy.rule == LEARNED:
+        return False, False, False, 0.0
+    return True, policy.verdict != "better", policy.difference is None, -(policy.difference or 0.0)
 
 
 def _about_policy(policy: PolicyResult, words: Words) -> str:
-    name = f"'{policy.name}'"
+    name = f"the {policy.name} rule" if policy.rule == LEARNED else f"'{policy.name}'"
+    subject = name[0].upper() + name[1:]
     untold = f"Whether {name} is better or worse cannot be told from these data"
     difference = policy.difference
     if difference is None or policy.headline is None:
@@ -48,9 +53,9 @@ def _about_policy(policy: PolicyResult, words: Words) -> str:
         figure += f" (95% interval of the difference: {ends})"
     if policy.verdict != "unclear":
         caveat = " But there is a warning about it." if policy.warnings else ""
-        return f"{name} is {policy.verdict} than what was done: {figure}.{caveat}"
+        return f"{subject} is {policy.verdict} than what was done: {figure}.{caveat}"
     if policy.objection:
         return f"{untold}, since {policy.objection}. As it stands, {figure}."
     if difference == 0 and error == 0:
-        return f"{name} is neither better nor worse: in these data, it comes to what was done."
+        return f"{subject} is neither better nor worse: in these data, it comes to what was done."
     return f"{untold}: {figure}."

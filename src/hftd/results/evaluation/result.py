@@ -16,6 +16,7 @@ from hftd.results.log_result import LogResult
 from hftd.results.model import Model
 from hftd.results.prediction.predicting import RowOptions, Unseen, predicted
 from hftd.results.prediction.result import Prediction
+from hftd.results.rule import StoredRule
 from hftd.storage.folders import Folder
 from hftd.text.escaping import csv_bytes
 from hftd.types import Json
@@ -145,7 +146,8 @@ class Evaluation(LogResult):
             **reading: `decimal`, `sheet`, `encoding`, `missing_values` or `time_unit`.
 
         Returns:
-            The logged policy's values, and each candidate's under `policies`.
+            The logged policy's values, and each candidate's under `policies`. A learned rule adds
+            its `actions` and `gains`.
 
         Examples:
             >>> import polars as pl
@@ -155,7 +157,12 @@ class Evaluation(LogResult):
             True
         """
         options = RowOptions(unseen, time, at_start=at_start, raw=raw)
-        return predicted(self.model, self.candidate_models, data, options, reading)
+        return predicted(
+            self.model, self.candidate_models, data, options, reading, self._stored_rule()
+        )
+
+    def _stored_rule(self) -> StoredRule | None:
+        return None
 
     def _answer(self) -> Points:
         logged = (self.logged_value, self.logged_value_se)

@@ -42,6 +42,9 @@ def all_tables(
 def _about_actions(result: LogResult, options: PolicyOptions, actions: int) -> Iterator[str]:
     source = f"from '{options.propensity}'" if options.propensity else "estimated from the features"
     yield f"Actions: {actions:,} in '{options.action}'. Propensities: {source}."
+    if options.cost:
+        costs = ", ".join(f"{cost:g} for '{action}'" for action, cost in options.cost.items())
+        yield f"Costs, which are taken off every value: {costs}."
     if options.clip:
         yield f"Ratios: clipped at {options.clip:g}."
     yield f"Training: {result.method}; {result.exchanges:,} exchanges in all."

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 from sqlglot import exp
@@ -11,11 +12,14 @@ from hftd.results.export.cells import NULL, Cells
 from hftd.results.export.expressions import Operand, Sql
 from hftd.results.export.features import Slot, broken_line, linear, slots_of
 from hftd.results.export.history import history_columns
+from hftd.results.export.rules import choice_columns
 from hftd.results.export.statement import Helpers
 from hftd.results.model import Model
 from hftd.results.prediction import predicting
 from hftd.results.prediction.predicting import NEARLY_ZERO, RowOptions
 from hftd.results.prediction.result import VALUE_COLUMN
+from hftd.results.rule import StoredRule
+from hftd.site.learning.rule import TIME
 from hftd.td.features import Features
 from hftd.types import Floats
 
@@ -23,9 +27,14 @@ SMALLEST_POWER = -100.0
 
 
 def select_values(
-    model: Model, candidates: Mapping[str, Model], options: RowOptions, table: str, dialect: str
+    model: Model,
+    candidates: Mapping[str, Model],
+    rule: StoredRule | None,
+    options: RowOptions,
+    table: str,
+    dialect: str,
 ) -> str:
-    """Return the SELECT of a table's columns, its value, and that under each candidate."""
+    """Return the SELECT of a table's columns, a rule's choice, and the value under each policy."""
     wanted = predicting.state_format(model, options)
     predicting.check_horizon(model, options)
     predicting.require_values(model, options)
@@ -44,18 +53,27 @@ def select_values(
     columns |= {column: cells.code(column, levels) for column, levels in design.levels.items()}
     if design.history:
         columns |= history_columns(helpers, cells, model)
-    values = Values(
-        helpers,
-        list(slots_of(helpers, design, columns)),
-        options,
-        _time(helpers, cells, model, options),
-    )
-    taken = {column.lower() for column in columns}
-    added = {
-        title + "_" * (title.lower() in taken): values.under(each, cells.refusals)
-        for title, each in models.items()
+    time = _time(helpers, cells, model, options)
+    values = Values(helpers, list(slots_of(helpers, design, columns)), options, time)
+    added: dict[str, Sql] = {}
+    if rule:
+        # A level that the logs never had gets no code here, whatever its value is taken to be.
+        known = Cells(helpers, model, refuses_unseen=True)
+        columns |= {name: known.code(name, levels) for name, levels in model.design.levels.items()}
+        own = Values(helpers, list(slots_of(helpers, model.design, columns)), options, time)
+        keeps = [*cells.refusals, *known.refusals]
+        if clock := design.clock:
+            keeps.append(exp.Not(this=sql.below(time, clock.horizon)))
+        added = choice_columns(
+            helpers, rule, columns | {TIME: time}, partial(own.linear, model), keeps
+        )
+    added |= {title: values.under(each, cells.refusals) for title, each in models.items()}
+    taken = {
+        column.lower() for column in [*columns, *([rule.allowed] if rule and rule.allowed else [])]
     }
-    return helpers.statement(table, added)
+    return helpers.statement(
+        table, {title + "_" * (title.lower() in taken): each for title, each in added.items()}
+    )
 
 
 def _time(helpers: Helpers, cells: Cells, model: Model, options: RowOptions) -> Sql:
@@ -91,16 +109,17 @@ class Values:
         if model.flaw and not options.raw:
             return sql.cast(NULL, "double")
         theta = model.theta if options.site is None else model.theta_of(options.site)
-        value = self._helpers.named(sql.total([self._linear(model, theta), self._shift(model)]))
+        value = self._helpers.named(sql.total([self.linear(model, theta), self._shift(model)]))
         if not options.raw:
             value = self._nearest(model, value)
             if lacking := predicting.needing_data(model):
                 flags = np.bincount(lacking, minlength=len(theta)).astype(float)
-                uses = self._linear(model, flags, absolute=True)
+                uses = self.linear(model, flags, absolute=True)
                 refusals = [*refusals, sql.below(NEARLY_ZERO, uses)]
         return sql.cast(sql.first_of(((case, NULL) for case in refusals), value), "double")
 
-    def _linear(self, model: Model, theta: Floats, absolute: bool = False) -> Sql:
+    def linear(self, model: Model, theta: Floats, absolute: bool = False) -> Sql:
+        """Return Σ θφ in the model's design, or with `absolute` Σ θ|φ|."""
         design = model.design
         static = design.static_size
         if windows := design.windows:

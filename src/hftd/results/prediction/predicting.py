@@ -19,7 +19,15 @@ from hftd.logs.states import StateFormat, States, read_states
 from hftd.results.model import Model
 from hftd.results.prediction.events import READING_KEYS, episode_states
 from hftd.results.prediction.explaining import NOT_CENTRED, Parts, explained
-from hftd.results.prediction.result import VALUE_COLUMN, PolicyValues, Prediction
+from hftd.results.prediction.result import (
+    ACTION_COLUMN,
+    GAIN_COLUMN,
+    VALUE_COLUMN,
+    PolicyValues,
+    Prediction,
+)
+from hftd.results.rule import StoredRule
+from hftd.site.learning.rule import KEEP
 from hftd.types import Bools, Floats
 
 Unseen = Literal["error", "empty", "average"]
@@ -58,14 +66,18 @@ def predicted(
     data: Source,
     options: RowOptions,
     reading: Mapping[str, Any],
+    rule: StoredRule | None = None,
 ) -> Prediction:
-    """Return the rows' values under the logged policy's `model`, and under each candidate's."""
+    """Return the rows' values under the logged policy's `model` and each candidate's.
+
+    With a `rule`, they get its actions too.
+    """
     of_the_fit = model.model_dump(include={"missing_values", "time_unit", "codes", "recode"})
     of_events = model.event_options or {}
     of_the_fit |= {key: of_events[key] for key in READING_KEYS if key in of_events}
     given = {key: value for key, value in reading.items() if value is not None}
     how = ReadingOptions.checked(of_the_fit | given)
-    wanted = state_format(model, options)
+    wanted = replace(state_format(model, options), allowed=rule.allowed if rule else None)
     _check_dates(model, options, how)
     episodes = None
     if model.design.history:
@@ -96,8 +108,13 @@ def predicted(
 
     logged = valuation(model, states, time, wanted, options)
     warnings = [*(warning.text for warning in states.sheet.account.warnings), *logged.warnings]
-    if (name := states.sheet.unused_name(VALUE_COLUMN)) != VALUE_COLUMN:
-        warnings.append(f"The data already has a column 'value', so the new one is '{name}'.")
+    for title in (VALUE_COLUMN, ACTION_COLUMN, GAIN_COLUMN) if rule else (VALUE_COLUMN,):
+        if (name := states.sheet.unused_name(title)) != title:
+            warnings.append(f"The data already has a column '{title}', so the new one is '{name}'.")
+    actions = gains = None
+    if rule:
+        codes, gains = rule.choices(model.design, states.columns, time, states.allowed)
+        actions = [None if code == KEEP else rule.basis.actions[code] for code in codes.tolist()]
     policies = {}
     unexplained = replace(options, explain=False)
     for name, candidate in candidates.items():
@@ -114,6 +131,8 @@ def predicted(
         base=base,
         contributions=by_term,
         policies=policies or None,
+        actions=actions,
+        gains=gains,
         warnings=warnings,
         episodes=episodes.names if episodes else None,
         skipped=Account([states.sheet.account]).skipped + (episodes.remarks if episodes else []),

@@ -11,6 +11,8 @@ from hftd.types import Floats
 from hftd.types.result import Array, Result, if_recorded
 
 VALUE_COLUMN = "value"
+ACTION_COLUMN = "action"
+GAIN_COLUMN = "gain"
 
 
 class PolicyValues(Result):
@@ -44,6 +46,9 @@ class Prediction(Result):
         contributions: With `explain`, what each term adds to that in each row. A name in
             brackets, such as `(time)`, is for what no column of the table causes.
         policies: For an evaluation, each candidate's values. Those above are the logged policy's.
+        actions: For a learned rule, what it picks in each row, or None where it keeps the logged
+            behaviour.
+        gains: What it expects that decision to gain over the logged behaviour, or else 0.
         episodes: For an event table, each entry's episode, as it is written.
         warnings: What may make these figures mislead.
         skipped: Sentences on the file's rows that do not count, such as totals or later events.
@@ -64,6 +69,8 @@ class Prediction(Result):
     base: float | None = if_recorded()
     contributions: dict[str, Array] | None = if_recorded(shown=False)
     policies: dict[str, PolicyValues] | None = if_recorded()
+    actions: list[str | None] | None = if_recorded(shown=False)
+    gains: Array | None = if_recorded()
     episodes: list[str] | None = if_recorded(shown=False)
     warnings: list[str]
     skipped: list[str] = []
@@ -73,7 +80,8 @@ class Prediction(Result):
         """Return the table with a column of values added, and one for each candidate policy.
 
         An event table becomes one row per episode, with its `age`, `recency`, `count` and `total`.
-        An explanation adds `base`, and `from_` and the name of each term.
+        An explanation adds `base`, and `from_` and the name of each term. A learned rule adds
+        `action` and `gain`.
 
         Args:
             intervals: Whether to add the standard errors and the intervals too.
@@ -82,7 +90,10 @@ class Prediction(Result):
             CSV in UTF-8. Text that a spreadsheet would run as a formula gets an apostrophe.
         """
         name = self.sheet.unused_name(VALUE_COLUMN)
-        added: dict[str, Floats] = {}
+        added: dict[str, Floats | list[str | None]] = {}
+        if self.actions is not None and self.gains is not None:
+            added[self.sheet.unused_name(ACTION_COLUMN)] = self.actions
+            added[self.sheet.unused_name(GAIN_COLUMN)] = self.gains
         by_policy: dict[str, Prediction | PolicyValues] = {"": self, **(self.policies or {})}
         for policy, predicted in by_policy.items():
             columns = _columns(predicted, intervals)

@@ -6,13 +6,14 @@ from typing import Annotated
 import numpy as np
 from scipy import sparse
 
+from hftd.logs.columns import distinct_rows
 from hftd.protocol.fields import Shape, SomeRows
 from hftd.protocol.parts import Part, Scattered, added
 from hftd.protocol.query import Query
 from hftd.site.rows import Rows
 from hftd.site.setup import BlockMatrix
 from hftd.site.site import Site, SumOverRows
-from hftd.types import Floats
+from hftd.types import Floats, Ints
 
 PerFeatureAndAction = Annotated[Scattered, SomeRows("features", "actions")]
 
@@ -46,20 +47,33 @@ class Choices(SumOverRows[ChoiceSums]):
         gradient = np.zeros(self.coefficients.shape)
         squares = np.zeros(self.coefficients.shape)
         products = dict.fromkeys(actions.names, sparse.csr_array((size, size)))
-        choices = actions.log_probabilities(rows.log, rows.phi, self.coefficients)
-        for decisions, logarithms, was_taken in choices:
-            phi = rows.phi[decisions]
-            probabilities = np.exp(logarithms)
-            log_likelihood += float(logarithms[was_taken].sum())
-            gradient += phi.T @ (was_taken - probabilities)
-            squares += (phi * phi).T @ probabilities
+        alike, taken = rows.once_per_design((Choices, *actions.names), lambda: _tallied(rows))
+        choices = actions.log_probabilities_of(alike, rows.log, rows.phi, self.coefficients)
+        for some, logarithms in choices:
+            phi = rows.phi[alike[some]]
+            counts = taken[some].toarray()
+            expected = counts.sum(axis=1, keepdims=True) * np.exp(logarithms)
+            log_likelihood += float(np.vdot(counts, logarithms))
+            gradient += phi.T @ (counts - expected)
+            squares += (phi * phi).T @ expected
             phi = phi[:, rows.setup.in_block]
-            more = (phi.T @ (sparse.diags_array(column) @ phi) for column in probabilities.T)
+            more = (phi.T @ (sparse.diags_array(column) @ phi) for column in expected.T)
             products = added(products, dict(zip(actions.names, more, strict=True)))
         return ChoiceSums(log_likelihood, Scattered.of(gradient), Scattered.of(squares), products)
 
     def fault_in(self, part: ChoiceSums) -> str | None:
         return None if len(part.products) == self.coefficients.shape[1] else "it has other actions"
+
+
+def _tallied(rows: Rows) -> tuple[Ints, sparse.csr_array]:
+    """Return a row for each distinct state of a decision, and how often it had each action."""
+    log = rows.log
+    actions = rows.setup.agreed_actions
+    taken, decides = actions.decisions(log)
+    states = [*rows.cells.columns.values(), *filter(None, [log.allowed])]
+    firsts, places = distinct_rows([*states, *[log.elapsed] * bool(rows.design.clock)], log.rows)
+    entries = (np.ones(decides.sum()), (places[decides], taken[decides]))
+    return firsts, sparse.csr_array(entries, (len(firsts), len(actions.names)))
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from hftd.logs.columns import Labels
-from hftd.logs.policies import ALWAYS, PROPENSITY, UNIFORM, Rule, candidate_role
+from hftd.logs.policies import ALWAYS, PROPENSITY, UNIFORM, candidate_role
 from hftd.logs.site_log import SiteLog
+from hftd.site.learning.rule import KEEP, LEARNING_FOLDS
 from hftd.site.policies.actions import UNDECIDED, Actions, latest_decisions
 from hftd.site.policies.own_choices import own_coefficients
 from hftd.site.setup import Setup
@@ -55,11 +55,9 @@ class Ratios:
         taken, decides = actions.decisions(log)
         own = own_coefficients(log, phi, actions)
         propensities = _propensities(log, phi, actions, decides, own)
-        ratios = np.ones((len(policies.policy), log.rows))
-        for position, rule in enumerate(policies.rules.values()):
-            given = log.decisions.get(candidate_role(position))
-            probabilities = _probabilities(rule, given, actions, taken)
-            np.divide(probabilities, propensities, out=ratios[position], where=taken != UNDECIDED)
+        ratios = np.ones((len(policies.candidates), log.rows))
+        for position, (probabilities, keeps) in enumerate(_probabilities(log, setup, taken)):
+            np.divide(probabilities, propensities, out=ratios[position], where=~keeps)
         folds = folds_of(log, setup.options.seed)
         clip = np.array(policies.clip or np.inf)
         withheld = np.maximum(0, 1 - ratios) * as_logged if as_logged.any() else ratios[:, :0]
@@ -81,11 +79,26 @@ class Ratios:
 
 def is_followed(log: SiteLog, setup: Setup) -> Iterator[Bools]:
     """Yield, for each candidate, whether it may take each row's action."""
+    taken, _ = setup.agreed_actions.decisions(log)
+    for probabilities, keeps in _probabilities(log, setup, taken):
+        yield np.greater(probabilities, 0) | keeps
+
+
+def cross_fitted_choices(log: SiteLog, setup: Setup, name: str) -> Ints:
+    """Return each row's action under the rule that was learned without its fold, or `KEEP`."""
     actions = setup.agreed_actions
-    taken, _ = actions.decisions(log)
-    for position, rule in enumerate(setup.policies.rules.values()):
-        given = log.decisions.get(candidate_role(position))
-        yield np.greater(_probabilities(rule, given, actions, taken), 0) | (taken == UNDECIDED)
+    choices = np.full(log.rows, KEEP)
+    if name not in actions.learned:
+        return choices
+    assert actions.basis is not None
+    situations = actions.basis.situations(
+        setup.chosen_design, log.columns, log.elapsed, log.allowed
+    )
+    folds = folds_of(log, setup.options.seed, LEARNING_FOLDS)
+    for fold, rule in enumerate(actions.learned[name]):
+        rows = folds == fold
+        choices[rows] = rule.choices(situations).actions[situations.of_row[rows]]
+    return choices[latest_decisions(actions.decisions(log)[1])]
 
 
 def _running_sums(values: Floats | Bools, log: SiteLog) -> Floats:
@@ -106,25 +119,31 @@ def _propensities(log: SiteLog, phi: Any, actions: Actions, decides: Bools, own:
 
 
 def _probabilities(
-    rule: Rule, given: Floats | Labels | None, actions: Actions, taken: Ints
-) -> Floats | float:
-    """π of each row's action. What is `given` comes from the candidate's column or function."""
-    if rule.kind == UNIFORM:
-        return 1 / len(actions.names)
-    if rule.kind == ALWAYS:
-        return np.asarray(taken == actions.code(rule.argument), float)
-    if isinstance(given, Labels):
-        return np.asarray(taken == actions.codes(given), float)
-    assert given is not None
-    return given
+    log: SiteLog, setup: Setup, taken: Ints
+) -> Iterator[tuple[Floats | float, Bools]]:
+    """Yield, for each candidate, π of each row's action, and where it acts as was logged."""
+    actions = setup.agreed_actions
+    is_undecided = taken == UNDECIDED
+    for position, (name, rule) in enumerate(setup.policies.rules.items()):
+        # This comes from the candidate's column, function or stored rule.
+        given = log.decisions.get(candidate_role(position))
+        if rule.kind == UNIFORM:
+            yield 1 / len(actions.names), is_undecided
+        elif rule.kind == ALWAYS:
+            yield np.asarray(taken == actions.code(rule.argument), float), is_undecided
+        elif isinstance(given, np.ndarray):
+            yield given, is_undecided
+        else:
+            chosen = actions.codes(given) if given else cross_fitted_choices(log, setup, name)
+            yield np.asarray(taken == chosen, float), is_undecided | (chosen == KEEP)
 
 
-def folds_of(log: SiteLog, seed: int) -> Ints:
+def folds_of(log: SiteLog, seed: int, count: int = FOLDS) -> Ints:
     """A named cluster has the same fold at every site."""
     if named := log.clusters:
         texts = (f"{seed} fold {name}".encode() for name in named.levels)
-        folds = np.array([hashlib.shake_128(text).digest(1)[0] % FOLDS for text in texts])
+        folds = np.array([hashlib.shake_128(text).digest(1)[0] % count for text in texts])
     else:
         generator = np.random.default_rng([seed, zlib.crc32(log.name.encode()), 3])
-        folds = (generator.permutation(log.episodes) + generator.integers(FOLDS)) % FOLDS
+        folds = (generator.permutation(log.episodes) + generator.integers(count)) % count
     return np.asarray(folds.astype(np.int8)[log.cluster])

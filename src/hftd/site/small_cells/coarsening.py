@@ -41,6 +41,10 @@ def in_fold(candidate: int, fold: int) -> str:
     return f"followed by {candidate} in fold {fold}"
 
 
+def learning_fold(fold: int) -> str:
+    return f"fold {fold} of learning"
+
+
 def feature_key(column: str) -> str:
     return f"feature {column}"
 

@@ -51,14 +51,13 @@ def coarsened(log: SiteLog, coarsening: Coarsening, rule: CellRule) -> SiteLog:
 def with_named_actions(log: SiteLog, actions: Collection[str]) -> SiteLog:
     """Return the log with only these actions. Pooling others would change what a policy means."""
     decisions = dict(log.decisions)
-    for role, values in log.decisions.items():
-        if isinstance(values, Labels):
-            decisions[role] = labels = spelled_as(values, actions, as_written=False)
-            if rare := sorted(set(labels.levels) - {NO_ACTION, *actions}):
-                raise Refusal(
-                    "an action occurs in too few episodes to be named. Merge rare actions",
-                    details=f"That action is '{rare[0]}'.",
-                )
+    for role, values in log.action_columns.items():
+        decisions[role] = labels = spelled_as(values, actions, as_written=False)
+        if rare := sorted(set(labels.levels) - {NO_ACTION, *actions}):
+            raise Refusal(
+                "an action occurs in too few episodes to be named. Merge rare actions",
+                details=f"That action is '{rare[0]}'.",
+            )
     return replace(log, decisions=decisions)
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hftd.site.learning.rule import LEARNING_FOLDS
 from hftd.site.policies.ratios import FOLDS
 from hftd.site.problem import SET_ASIDE_SHARE
 from hftd.site.setup import Setup
@@ -45,7 +46,7 @@ def parts_of(setup: Setup, families: Families) -> dict[str, dict[str, Family]]:
     for candidate in _candidates(setup):
         parts |= dict.fromkeys(_by_action(candidate), untimed)
         parts |= dict.fromkeys(_by_fold(candidate), in_folds)
-    return parts
+    return parts | dict.fromkeys(_learning_folds(setup), in_folds)
 
 
 def judged_parts(
@@ -92,6 +93,8 @@ class Marking:
     def settled(self) -> Marks:
         """Return the marks with the cells that are hidden, once no more repairs are needed."""
         pairs = [_by_fold(candidate) for candidate in _candidates(self.setup)]
+        if folds := _learning_folds(self.setup):
+            pairs.append(folds)
         if names.ASIDE in self.parts and self._hides_in_tuning:
             pairs.append([names.ASIDE, names.TUNING])
         hidden: dict[str, Cells] = {}
@@ -139,7 +142,7 @@ class Marking:
 
 def _candidates(setup: Setup) -> range:
     """Their actions are agreed on with the design."""
-    return range(len(setup.policies.policy) if setup.actions else 0)
+    return range(len(setup.policies.candidates) if setup.actions else 0)
 
 
 def _by_action(candidate: int) -> list[str]:
@@ -148,6 +151,11 @@ def _by_action(candidate: int) -> list[str]:
 
 def _by_fold(candidate: int) -> list[str]:
     return [names.in_fold(candidate, fold) for fold in range(FOLDS)]
+
+
+def _learning_folds(setup: Setup) -> list[str]:
+    learns = setup.options.learning and setup.actions
+    return [names.learning_fold(fold) for fold in range(LEARNING_FOLDS if learns else 0)]
 
 
 def _with_role(flags: Flags, families: Families, role: Role) -> Flags:

@@ -10,6 +10,7 @@ import numpy as np
 from hftd.design.terms import UNKNOWN
 from hftd.logs.columns import Columns
 from hftd.logs.site_log import SiteLog
+from hftd.site.learning.rule import LEARNING_FOLDS
 from hftd.site.policies.ratios import FOLDS, folds_of, is_followed
 from hftd.site.problem import episode_ranks, rank_of
 from hftd.site.setup import Setup
@@ -195,6 +196,9 @@ class SiteCells:
                 rows[names.not_followed(candidate)] = ~counted
                 for fold in range(FOLDS):
                     rows[names.in_fold(candidate, fold)] = counted & (folds == fold)
+        if self.setup.options.learning:
+            folds = folds_of(log, self.setup.options.seed, LEARNING_FOLDS)
+            rows |= {names.learning_fold(fold): folds == fold for fold in range(LEARNING_FOLDS)}
         return rows
 
     @cached_property

@@ -77,7 +77,13 @@ def _policy_result(estimates: CandidateEstimates, support: Supported, model: Mod
     has_check = "doubly_robust" in support.estimators
     sets = len(pooled.sites.members) + sum(map(len, pooled.groups.values()))
     set_rows = SetRows(
-        model, support.headline, share * has_check, support.stepped, estimates.rounding, sets
+        model,
+        support.headline,
+        share * has_check,
+        support.stepped,
+        estimates.rounding,
+        sets,
+        estimates.dependence / pooled.description.episodes,
     )
     without_figures = replace(set_rows, headline=None, effective_share=0.0, stepped=None)
     rows = {
@@ -97,7 +103,7 @@ def _policy_result(estimates: CandidateEstimates, support: Supported, model: Mod
     return PolicyResult(
         **overall.model_dump(exclude={"column", "name", "episodes", "logged_value"}),
         name=name,
-        rule=pooled.setup.policies.policy[name],
+        rule=pooled.setup.policies.candidates[name],
         verdict="unclear" if objection else _verdict(overall),
         objection=objection,
         effective_episodes=coverage.effective_episodes,

@@ -81,6 +81,8 @@ class CandidateEstimates:
         aftereffects: The sums of the tests of whether the features hold the state.
         hidden_scale: The contrast's `hidden_root` is this multiple of the logged model's root.
         rounding: A difference below this is none.
+        dependence: For rules that were learned on each other's folds, the share by which that may
+            add to the variance of its difference.
     """
 
     pooled: Pooled
@@ -93,6 +95,7 @@ class CandidateEstimates:
     aftereffects: Floats
     hidden_scale: float
     rounding: float
+    dependence: float = 0.0
 
     @property
     def without_sites(self) -> "CandidateEstimates":

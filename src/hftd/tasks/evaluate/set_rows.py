@@ -39,6 +39,7 @@ class SetRows:
         stepped: The figures of `td` or `multi_step` over all episodes, if one is supported.
         rounding: A difference below this is none.
         sets: How many sites and groups there are.
+        dependence: The share that each episode of a set adds to the variance of its difference.
     """
 
     model: Model
@@ -47,6 +48,7 @@ class SetRows:
     stepped: MultiStep | None
     rounding: float
     sets: int
+    dependence: float = 0.0
 
     def row(self, key: SetKey, checks: Checks[SetFigures]) -> PolicySetResult:
         value = checks.doubly_robust
@@ -66,6 +68,8 @@ class SetRows:
         elif self.stepped and key == EVERYONE:
             leading = self._by_steps(by_td, self.stepped)
 
+        leading = leading and self._widened(leading, value.episodes)
+        by_check = by_check and self._widened(by_check, value.episodes)
         logged = self.possible((leading or by_td).logged) or 0.0
         possible = self.possible(leading.value if leading else None)
         return PolicySetResult(
@@ -89,6 +93,16 @@ class SetRows:
 
     def possible(self, value: float | None) -> float | None:
         return None if value is None else self.model.nearest_start_value(value)
+
+    def _widened(self, figures: _Figures, episodes: int) -> _Figures:
+        if not (self.dependence and figures.difference_se and figures.value_se):
+            return figures
+        added = figures.difference_se * math.sqrt(self.dependence * episodes)
+        return replace(
+            figures,
+            value_se=math.hypot(figures.value_se, added),
+            difference_se=math.hypot(figures.difference_se, added),
+        )
 
     def _by_td(self, checks: Checks[SetFigures]) -> _Figures:
         value = checks.doubly_robust

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Unpack
+from typing import NamedTuple, Unpack
 
 from hftd.errors import InputError
 from hftd.inference.candidates import fit_candidates
-from hftd.inference.fitted import episode_sets, fit_model
+from hftd.inference.fitted import LoggedModel, episode_sets, fit_model
 from hftd.inference.pooling import Pooled
-from hftd.inference.propensities import find_propensities
+from hftd.inference.propensities import Propensities, find_propensities
 from hftd.inference.sandwich import PublishedErrors
 from hftd.inference.sensitivity import MOST_SOLVED_SETS
+from hftd.logs.policies import functions_among
 from hftd.logs.sources import Data, named_sources
 from hftd.options.fit import EvaluationOptions
 from hftd.options.keywords import EvaluationKeywords
@@ -22,8 +23,8 @@ from hftd.tasks.evaluate.assembly import evaluation
 from hftd.tasks.evaluate.estimates import CandidateEstimates, estimate_candidates
 from hftd.tasks.evaluate.support import supported
 from hftd.tasks.fit.assembly import fit_result
-from hftd.tasks.fit.estimates import estimate_fit
-from hftd.tasks.log_task import LogTask, Outcome
+from hftd.tasks.fit.estimates import FitEstimates, estimate_fit
+from hftd.tasks.log_task import LogTask, Outcome, part_of
 from hftd.types import PathLike, Progress
 
 # Relative to the values' size, a smaller difference is the rounding of two solves.
@@ -49,9 +50,9 @@ def evaluate(
         out: A new folder for the results, from which the work can also be resumed.
         threads: At most this many threads; by default, one per core. The result is the same.
         progress: Called with how much is done, and of how much.
-        **options: The options of a fit, and `action`, `policy`, `propensity` and `clip`. `policy`
-            maps each candidate's name to a rule or a function. A function gets the rows of each
-            source: a data frame as it was given, and a file as a Polars frame. It returns an
+        **options: The options of a fit, and `action`, `policy`, `propensity`, `clip` and `cost`.
+            `policy` maps each candidate's name to a rule or a function. A function gets the rows of
+            each source: a data frame as it was given, and a file as a Polars frame. It returns an
             action for each row, or a dict from each action to its probabilities.
 
     Returns:
@@ -78,28 +79,48 @@ def evaluate(
         >>> {policy.name: round(policy.difference, 2) for policy in result.policies}
         {'all': 1.0, 'some': 1.5}
     """
-    given = options.get("policy")
-    rules = given.items() if isinstance(given, Mapping) else ()
-    functions = {name: rule for name, rule in rules if callable(rule)}
+    functions = functions_among(options.get("policy"))
     settings, configured = fit_options(config, options, EvaluationOptions, functions)
     sources = named_sources(configured if data is None else data)
     return EVALUATE.start(sources, settings, out, Resources(threads, progress), functions)
 
 
-def _coordinate(pooled: Pooled, progress: Progress) -> Outcome[Evaluation]:
-    policies = 1 + len(pooled.setup.policies.policy)
-    logged = fit_model(pooled, lambda done, total: progress(done / total, policies))
-    of_logged = estimate_fit(pooled, logged, shared=None)
-    fit = fit_result(of_logged)
+class Baseline(NamedTuple):
+    """The logged policy's fit, and the sums and model with which candidates are compared."""
 
+    estimates: FitEstimates
+    pooled: Pooled
+    logged: LoggedModel
+
+
+def _coordinate(pooled: Pooled, progress: Progress) -> Outcome[Evaluation]:
+    share = 1 / (1 + len(pooled.setup.policies.candidates))
+    baseline = baseline_of(pooled, part_of(progress, 0, share))
+    propensities = find_propensities(pooled.solver.coordinator, baseline.pooled.setup)
+    return compared(baseline, propensities, part_of(progress, share, 1))
+
+
+def baseline_of(pooled: Pooled, progress: Progress) -> Baseline:
+    logged = fit_model(pooled, progress)
+    estimates = estimate_fit(pooled, logged, shared=None)
     if untraced := pooled.untraced:
         # A trace would multiply a candidate's ratios, so the policies are compared without one.
         pooled = replace(pooled, setup=untraced.setup, equations=untraced)
         logged = fit_model(pooled)
     if logged.flaw:
         raise InputError(logged.flaw)
+    return Baseline(estimates, pooled, logged)
 
-    propensities = find_propensities(pooled.solver.coordinator, pooled.setup)
+
+def compared(
+    baseline: Baseline,
+    propensities: Propensities,
+    progress: Progress,
+    dependence: Mapping[str, float] | None = None,
+) -> Outcome[Evaluation]:
+    """Evaluate the candidates. `dependence` has that of `CandidateEstimates`, by name."""
+    of_logged, pooled, logged = baseline
+    fit = fit_result(of_logged)
     pooled = replace(pooled, setup=propensities.setup)
     spread = logged.spread
     rounding = ROUNDING * min(
@@ -108,8 +129,9 @@ def _coordinate(pooled: Pooled, progress: Progress) -> Outcome[Evaluation]:
     candidates: list[CandidateEstimates] = []
     for positions in _turns(pooled):
         models = fit_candidates(pooled, logged, positions)
-        candidates += estimate_candidates(pooled, models, propensities, rounding)
-        progress(1 + len(candidates), policies)
+        for each in estimate_candidates(pooled, models, propensities, rounding):
+            candidates.append(replace(each, dependence=(dependence or {}).get(each.fitted.name, 0)))
+        progress(len(candidates), len(pooled.setup.policies.candidates))
 
     def shared_result() -> Evaluation:
         shared_fit = fit_result(of_logged.without_sites)
@@ -131,7 +153,7 @@ def _coordinate(pooled: Pooled, progress: Progress) -> Outcome[Evaluation]:
 
 def _turns(pooled: Pooled) -> Iterator[dict[str, int]]:
     """Yield as many candidates' positions at a time, by name, as memory and messages allow."""
-    names = list(pooled.setup.policies.policy)
+    names = list(pooled.setup.policies.candidates)
     columns = min(len(episode_sets(pooled)), MOST_SOLVED_SETS) + REPLICATES
     most = pooled.solver.candidates_at_once(pooled.design.size, columns)
     for first in range(0, len(names), most):

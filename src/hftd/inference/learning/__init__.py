@@ -1,0 +1,1 @@
+"""Learning a rule from sums: policy iteration on values and shrunk advantages."""

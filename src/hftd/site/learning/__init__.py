@@ -1,0 +1,1 @@
+"""Learning a rule: what a rule is, and the sums from which it is found."""

@@ -1,0 +1,1 @@
+"""`learn`: a better rule, and what it is honestly worth."""
