@@ -22,10 +22,10 @@ from hftd.tasks.learn import task
 SIZES = (2_000, 10_000, 50_000)
 # The method's constants were chosen on other seeds.
 SEEDS = range(100, 105)
-PEER_STEPS = 3_000
+PEER_STEPS = 4_000
 PEER_GRIDS = {
-    "CQL": {"alpha": (0.003, 0.03, 0.3), "learning_rate": (1e-3, 1e-2)},
-    "BCQ": {"action_flexibility": (0.1, 0.3, 0.6), "learning_rate": (1e-3, 1e-2)},
+    "CQL": {"alpha": (0.003, 0.02, 0.1), "learning_rate": (3e-4, 2e-3)},
+    "BCQ": {"action_flexibility": (0.1, 0.3, 0.6), "learning_rate": (3e-4, 2e-3)},
 }
 SPIBB_VISITS = (5, 10, 20, 50)
 

@@ -101,12 +101,17 @@ def find_propensities(coordinator: Coordinator, setup: Setup) -> Propensities:
     return estimate_propensities(coordinator, setup)
 
 
-def estimate_propensities(coordinator: Coordinator, setup: Setup) -> Propensities:
-    """Fit their model, whether or not a column has them."""
+def estimate_propensities(
+    coordinator: Coordinator,
+    setup: Setup,
+    ridges: Floats | float = RIDGE_ON_LEVELS,
+    stage: str = "propensities",
+) -> Propensities:
+    """Fit their model, whether or not a column has them. The `ridges` are for rare levels."""
     sites = coordinator.sites
     shape = _checked_shape(setup)
     schema = Schema(coordinator.fingerprint)
-    checkpoint = coordinator.checkpoint.part("propensities")
+    checkpoint = coordinator.checkpoint.part(stage)
     start: Arrays = {"coefficients": np.zeros(shape), "asked": np.array(0)}
     saved = checkpoint.load(schema) or start
     memory = _Memory(list(saved.get("moves", [])), list(saved.get("falls", [])))
@@ -115,7 +120,7 @@ def estimate_propensities(coordinator: Coordinator, setup: Setup) -> Propensitie
 
     def point_at(coefficients: Floats) -> _Point:
         sites.begin_round()
-        return _point(coefficients, sites.total(Choices(coefficients)), setup)
+        return _point(coefficients, sites.total(Choices(coefficients)), setup, ridges)
 
     def save() -> None:
         arrays = {"coefficients": point.coefficients, "asked": asked, **vars(memory)}
@@ -186,9 +191,9 @@ def positive_solver(products: sparse.csc_array, ridges: Floats) -> Callable[[Flo
     return splu(matrix, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True}).solve  # type: ignore[no-any-return]
 
 
-def _point(coefficients: Floats, sums: ChoiceSums, setup: Setup) -> _Point:
+def _point(coefficients: Floats, sums: ChoiceSums, setup: Setup, ridges: Floats | float) -> _Point:
     design = setup.chosen_design
-    ridge = np.where(design.penalized & design.has_ridge, RIDGE_ON_LEVELS, SMALLEST_RIDGE)
+    ridge = np.where(design.penalized & design.has_ridge, ridges, SMALLEST_RIDGE)
     block = np.arange(design.size)[setup.in_block]
     kept = np.flatnonzero(design.kept[block])
     solved = block[kept]

@@ -49,7 +49,7 @@ class StoredRule:
             "allowed": self.allowed,
             "binding": None if basis.binding is None else basis.binding.tolist(),
             "least_gain": rule.least_gain,
-            "leaves": rule.leaves and [asdict(leaf) for leaf in rule.leaves],
+            "leaves": None if rule.leaves is None else [asdict(leaf) for leaf in rule.leaves],
             "cells": basis.cells.to_dict(),
         }
         arrays: Arrays = {

@@ -32,7 +32,9 @@ from hftd.types import Progress
 EVERYTHING = "all"
 LEFT_OUT = {EVERYTHING: None} | {str(fold): fold for fold in range(LEARNING_FOLDS)}
 LEAST_SURPRISE = 1.0
-MOST_SWEEPS = 10
+MOST_SWEEPS = 60
+# Most take about so many.
+USUAL_SWEEPS = 6
 MOST_STEPS_IN_A_SWEEP = 4
 # A fold may lack a level. This counts in rows.
 SMALLEST_RIDGE = 1.0
@@ -66,6 +68,9 @@ class PolicyIteration:
         self._choices = answers.total(Choices)
         self._counts = answers.total(CountDecisions)
         self._withheld = withheld_contrasts(self._sites, pooled.setup)
+        description = pooled.description
+        ending = description.episodes / description.transitions
+        self._steps = 1 / (1 - pooled.options.gamma * (1 - min(1.0, ending)))
         self._shrinkage = Shrinkage.of(
             pooled.design, pooled.moments.td.mean_squares, self._choices.squares.to_array()
         )
@@ -76,11 +81,13 @@ class PolicyIteration:
         for sweep in range(MOST_SWEEPS):
             self._regress(_unfinished(learners))
             self._evaluate(_unfinished(learners), sweep)
-            progress(sweep + 1, MOST_SWEEPS)
+            progress(sweep + 1, sweep + 1 + USUAL_SWEEPS)
             if not _unfinished(learners):
                 break
         withholds = self._withheld is not None and len(self._withheld) > 0
-        return Learned(_drafts(learners), self._counts, withholds)
+        return Learned(
+            {name: each.best for name, each in learners.items()}, self._counts, withholds
+        )
 
     def _first_learners(self) -> dict[str, Learner]:
         """Each begins with the logged policy."""
@@ -105,17 +112,15 @@ class PolicyIteration:
             rule = DecisionRule(np.zeros_like(self._basis.propensities), vetoed)
             theta = solutions[name].theta
             draft = Draft(left_out, rule, theta, pooled.options.first_trace, reweighs)
-            learners[name] = Learner(draft, equations[name], self._shrinkage)
+            learners[name] = Learner(draft, equations[name], self._shrinkage, self._steps)
         return learners
 
     def _choose_traces(self, learners: Mapping[str, Learner]) -> None:
         """Follow a decision further if it shows in later errors, which the features then miss."""
         pooled = self._pooled
-        description = pooled.description
-        if pooled.options.trace != "auto" or not description.has_several_rows:
+        if pooled.options.trace != "auto" or not pooled.description.has_several_rows:
             return
-        is_short = description.transitions <= LONGEST_REACH * description.episodes
-        far = 1.0 if is_short else 1 - 1 / LONGEST_REACH
+        far = 1.0 if self._steps <= LONGEST_REACH else 1 - 1 / LONGEST_REACH
         least = self._shrinkage.least_evidence + EVIDENCE_FOR_A_TRACE
         first = _drafts(learners)
         for trace in (NEAR_TRACE, far):
@@ -159,11 +164,11 @@ class PolicyIteration:
             return
         bonuses = self._sites.total(Bonuses(_drafts(learners)))
         solves = {
-            name: Solve.replicates(learner.equations, [Scattered.whole(bonuses[name].b)])
+            name: Solve.replicates(learner.equations, list(map(Scattered.whole, bonuses[name].b.T)))
             for name, learner in learners.items()
         }
         for name, solution in self._pooled.solver.solve(f"sweep-{sweep}", solves).items():
-            learners[name].improve(bonuses[name], solution.theta)
+            learners[name].end_sweep(bonuses[name], solution.columns)
 
 
 def _unfinished(learners: Mapping[str, Learner]) -> dict[str, Learner]:

@@ -1,4 +1,9 @@
-"""`Learner`: one rule on its way, from all episodes or from all but one fold of them."""
+"""`Learner`: one rule on its way, from all episodes or from all but one fold of them.
+
+Under a given rule, values and advantages each follow linearly from the other. Sweeps go back and
+forth between them until they agree, and only then is the rule improved. To improve it in every
+sweep would go round in circles wherever a rule changes how long episodes last.
+"""
 
 from dataclasses import replace
 
@@ -12,10 +17,13 @@ from hftd.types import Floats
 
 # A departure must gain this share of what the average one does. Less is what noise leaves.
 LEAST_SHARE_OF_MEAN_GAIN = 0.1
-# The values have settled once a sweep would move them by this share of what the rule adds.
-SETTLED = 0.05
-FEWEST_SWEEPS = 3
-REMEMBERED_SWEEPS = 4
+# Shares of what the rule adds to the values: the move at which a rule counts as evaluated, and
+# the further gain for which it is still improved.
+SETTLED = 0.1
+WORTH_IMPROVING = 0.02
+FEWEST_IMPROVEMENTS = 3
+MOST_IMPROVEMENTS = 10
+REMEMBERED_SWEEPS = 8
 # Relative to the values' size, smaller errors are rounding.
 ROUNDING = 1e-7
 
@@ -24,55 +32,91 @@ class Learner:
     """It decides from its own sums alone, so nothing of its fold gets into its rule.
 
     Attributes:
-        draft: The rule and its values so far.
+        draft: What the next sweep sets out from.
+        best: The draft whose rule improves on the last one that was evaluated.
         equations: Those of the logged policy, on its episodes.
         finished: Whether further sweeps would change little.
     """
 
-    def __init__(self, draft: Draft, equations: Equations, shrinkage: Shrinkage) -> None:
-        self.draft = draft
+    def __init__(
+        self, draft: Draft, equations: Equations, shrinkage: Shrinkage, steps: float
+    ) -> None:
+        """An advantage counts so many `steps` times in a value."""
+        self.draft = self.best = draft
         self.equations = equations
         self.finished = False
         self._shrinkage = shrinkage
         self._logged = draft.theta
         self._is_shown = np.zeros(shrinkage.count, bool)
+        self._improvements = 0
         self._tried: list[Floats] = []
         self._moves: list[Floats] = []
+        squares = equations.sums.mean_squares
+        of_contrasts = squares[:, None] * shrinkage.shares * (1 - shrinkage.shares)
+        self._sizes = np.sqrt(_as_point(squares, steps**2 * of_contrasts))
 
     def ridges(self, sums: ContrastSums) -> Floats:
-        """Return those of this sweep. A kind of feature that has once shown an effect stays in."""
-        rounding = ROUNDING**2 * float(self.equations.sums.mean_squares @ self._logged**2)
-        sums = replace(sums, error_squares=max(sums.error_squares, rounding * sums.decisions))
-        finding = self._shrinkage.finding(sums, self.draft.rule.coefficients)
-        self._is_shown |= (finding.evidence > self._shrinkage.least_evidence) | finding.is_open
-        self.finished = not self._is_shown.any()
-        variances = finding.variances * self._is_shown
-        if not self.finished:
-            # What all levels share is not to be shrunk in each of them.
-            variances[INTERCEPT] = finding.variances[INTERCEPT]
-        return self._shrinkage.ridges(sums, variances)
+        """Return those of this sweep. They stay as they are while one rule is evaluated."""
+        self._latest = (sums, self.draft.rule.coefficients)
+        if not self._improvements:
+            self._choose_ridges()
+            self.finished = not self._is_shown.any()
+        return self._ridges
 
     def take(self, coefficients: Floats) -> None:
+        """Take those that this sweep's regression has given."""
+        self._tried.append(_as_point(self.draft.theta, self.draft.rule.coefficients))
         self.draft = replace(self.draft, rule=replace(self.draft.rule, coefficients=coefficients))
 
-    def improve(self, bonuses: BonusSums, added: Floats) -> None:
-        """Move the values towards the logged ones plus those that the rule's gains have `added`.
+    def end_sweep(self, bonuses: BonusSums, added: Floats) -> None:
+        """`added` has what the evaluated rule, and the improved one, add to the logged values."""
+        evaluated, improved = added.T
+        coefficients = self.draft.rule.coefficients
+        self._moves.append(_as_point(self._logged + evaluated, coefficients) - self._tried[-1])
+        so_far = self._size(self.draft.theta - self._logged, coefficients)
+        if self._improvements and np.linalg.norm(self._sizes * self._moves[-1]) > SETTLED * so_far:
+            self._mix()
+            return
 
-        That overshoots where the rule changes how long episodes last, so Anderson's method mixes
-        the last few sweeps.
-        """
-        theta = self.draft.theta
-        self._tried.append(theta)
-        self._moves.append(self._logged + added - theta)
-        tried = np.array(self._tried[-REMEMBERED_SWEEPS:])
-        moves = np.array(self._moves[-REMEMBERED_SWEEPS:])
-        sizes = np.sqrt(self.equations.sums.mean_squares)
-        changes = np.diff(moves, axis=0)
-        mix = np.linalg.lstsq((changes * sizes).T, moves[-1] * sizes, rcond=1e-3)[0]
-        theta = theta + moves[-1] - mix @ (np.diff(tried, axis=0) + changes)
-
-        is_settled = np.linalg.norm(moves[-1] * sizes) <= SETTLED * np.linalg.norm(added * sizes)
-        self.finished = bool(is_settled) and len(self._tried) >= FEWEST_SWEEPS
+        self._improvements += 1
+        is_slight = self._size(improved - evaluated, 0 * coefficients) <= WORTH_IMPROVING * so_far
+        enough = FEWEST_IMPROVEMENTS if is_slight else MOST_IMPROVEMENTS
+        self.finished = self._improvements >= enough
         mean_gain = max(0.0, bonuses.gains) / max(1.0, bonuses.departures)
         rule = replace(self.draft.rule, least_gain=LEAST_SHARE_OF_MEAN_GAIN * mean_gain)
+        self.best = replace(self.draft, rule=rule)
+        # The least gain waits for the end, or else what one state gains would hide the next.
+        self.draft = replace(self.draft, followed=self.draft.rule, theta=self._logged + improved)
+        self._tried.clear()
+        self._moves.clear()
+        self._choose_ridges()
+
+    def _choose_ridges(self) -> None:
+        """A kind of feature that has once shown an effect stays in."""
+        sums, coefficients = self._latest
+        rounding = ROUNDING**2 * float(self.equations.sums.mean_squares @ self._logged**2)
+        sums = replace(sums, error_squares=max(sums.error_squares, rounding * sums.decisions))
+        finding = self._shrinkage.finding(sums, coefficients)
+        self._is_shown |= (finding.evidence > self._shrinkage.least_evidence) | finding.is_open
+        variances = finding.variances * self._is_shown
+        # What all levels share is not to be shrunk in each of them.
+        variances[INTERCEPT] = finding.variances[INTERCEPT] * self._is_shown.any()
+        self._ridges = self._shrinkage.ridges(sums, variances)
+
+    def _mix(self) -> None:
+        """Set out from the mix of the last sweeps that moves least (Anderson's method)."""
+        tried = np.array(self._tried[-REMEMBERED_SWEEPS:])
+        moves = np.array(self._moves[-REMEMBERED_SWEEPS:])
+        changes = np.diff(moves, axis=0)
+        mix = np.linalg.lstsq((self._sizes * changes).T, self._sizes * moves[-1], rcond=1e-6)[0]
+        point = tried[-1] + moves[-1] - mix @ (np.diff(tried, axis=0) + changes)
+        theta, coefficients = np.split(point, [len(self._logged)])
+        rule = replace(self.draft.rule, coefficients=coefficients.reshape(len(theta), -1))
         self.draft = replace(self.draft, rule=rule, theta=theta)
+
+    def _size(self, theta: Floats, coefficients: Floats) -> float:
+        return float(np.linalg.norm(self._sizes * _as_point(theta, coefficients)))
+
+
+def _as_point(theta: Floats, coefficients: Floats) -> Floats:
+    return np.concatenate([theta, coefficients.ravel()])

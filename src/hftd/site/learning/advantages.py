@@ -19,7 +19,6 @@ from hftd.site.learning.decisions import Decisions, Draft
 from hftd.site.learning.rule import KEEP
 from hftd.site.problem import TDProblem
 from hftd.site.rows import Rows
-from hftd.site.setup import PerFeature
 from hftd.site.site import SumOverRows
 from hftd.site.small_cells.guard import NOT_COUNTED
 from hftd.types import Floats
@@ -119,15 +118,15 @@ class Curvatures(OverContrasts[dict[str, PerContrast]]):
 
 @dataclass(frozen=True)
 class BonusSums(Part):
-    """What a draft's rule is expected to gain at each decision, as a reward of its own.
+    """What a rule is expected to gain at each decision, as a reward of its own.
 
     Attributes:
-        b: Σ φ·gain, weighted like the b of TD.
-        gains: Σ gain.
+        b: Σ φ·gain, weighted like the b of TD: for the rule that a draft follows, and for its own.
+        gains: Σ gain, for its own.
         departures: The decisions in which it does not keep the logged behaviour.
     """
 
-    b: PerFeature
+    b: Annotated[Floats, Shape("features", 2)]
     gains: float
     departures: NonNegative
 
@@ -145,13 +144,15 @@ class Bonuses(SumOverRows[dict[str, BonusSums]]):
         sums = {}
         for name, draft in self.drafts.items():
             counts = decisions.by_situation(decisions.seen_by(draft))
-            gains = decisions.gains(draft.rule, decisions.advantages(draft.rule))
-            b = situations.phi.T @ (counts * gains)
-            b += decisions.blur("bonuses", draft, gains[counts > 0], b.shape)
+            advantages = decisions.advantages(draft.rule)
+            gains = decisions.gains(draft.rule, advantages)
+            both = np.column_stack([decisions.gains(draft.followed, advantages), gains])
+            b = situations.phi.T @ (counts[:, None] * both)
+            b += decisions.blur("bonuses", draft, gains[counts > 0], (len(b), 1))
             shown = rows.shown_features(TDProblem(left_out=draft.left_out))
             departs = draft.rule.choices(situations).actions != KEEP
             sums[name] = BonusSums(
-                b=weight * b * (1.0 if shown is None else shown),
+                b=weight * b * (1.0 if shown is None else shown[:, None]),
                 gains=float(counts @ gains),
                 departures=float(counts @ departs),
             )

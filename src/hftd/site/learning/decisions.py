@@ -25,10 +25,11 @@ class Draft:
 
     Attributes:
         left_out: The fold that it never sees, or None if it is the one that is stored.
-        rule: The rule so far.
-        theta: The model of the states' values under that rule.
+        rule: It has the advantages so far, and picks by them.
+        theta: The model of the states' values.
         trace: The λ with which later errors count towards a decision.
         reweighs: Whether the column of propensities knows of something that their model lacks.
+        followed: The rule that those values and advantages are of, or None for the logged policy.
     """
 
     left_out: Count | None
@@ -36,6 +37,7 @@ class Draft:
     theta: PerFeature
     trace: float = 0.0
     reweighs: bool = False
+    followed: DecisionRule | None = None
 
 
 class Decisions:
@@ -132,23 +134,25 @@ class Decisions:
         """Return them by situation and action, against the practice of this site."""
         return rule.advantages(self.situations, self.propensities)
 
-    def gains(self, rule: DecisionRule, advantages: Floats) -> Floats:
+    def gains(self, rule: DecisionRule | None, advantages: Floats) -> Floats:
         """Return what the rule gains in each situation, given those advantages."""
+        if rule is None:
+            return np.zeros(len(advantages))
         chosen = rule.choices(self.situations).actions
         return np.where(chosen == KEEP, 0.0, advantages[np.arange(len(chosen)), chosen])
 
     def errors(self, draft: Draft) -> Floats:
         """Return what the draft leaves unexplained of each decision's outcome.
 
-        Its values are those of the rule, and so hold the rule's gain where the logs have the
-        advantage of the action that was taken.
+        Its values are those of the rule that it follows, and so hold that rule's gain where the
+        logs have the advantage of the action that was taken.
         """
         rows = self._rows
         transitions = rows.transitions
         values = (self.situations.phi @ draft.theta)[self.situations.of_row]
         errors = rows.by_row(transitions.td_errors(values))
         advantages = self.advantages(draft.rule)
-        errors[self.row] += self.gains(draft.rule, advantages)[self.situation]
+        errors[self.row] += self.gains(draft.followed, advantages)[self.situation]
         errors[self.row] -= self.of_taken(advantages)
         traces: Floats | float = draft.trace
         if rows.log.continues is not None:

@@ -18,6 +18,7 @@ from typing import Annotated
 import numpy as np
 
 from hftd.protocol.fields import Shape
+from hftd.site.policies.ratios import SMALLEST_WEIGHT
 from hftd.site.resampling import REPLICATES, cluster_signs
 from hftd.site.scores import ModelScores, cluster_count
 from hftd.td.traces import carried_shares, earlier_sums
@@ -84,13 +85,17 @@ def aftereffects(candidate: ModelErrors, logged: ModelErrors, episodes: int) -> 
     assert scores.model.policy is not None
     assert scores.basis is not None
     ratios = rows.ratios.weights(scores.model.policy)[state]
+    # The set of all episodes is the first of the basis.
+    by_state = rows.weight * transitions.weight * (rows.phi @ scores.basis[:, 0])[state]
+    # Where no row follows the candidate, it acts as was logged, at the smallest of weights.
+    is_unseen = abs(by_state) * episodes > SMALLEST_WEIGHT**-0.5
+    by_state = np.where(is_unseen, SMALLEST_WEIGHT * by_state, by_state)
+    ratios = np.where(is_unseen, 1.0, ratios)
     discounts = carried_shares(transitions, 1.0)
     # The later pieces of a period carry its ratio themselves.
     precedes_a_decision = rows.ratios.decides[transitions.next_state]
     links = discounts * np.where(precedes_a_decision, ratios, 1.0)
 
-    # The set of all episodes is the first of the basis.
-    by_state = rows.weight * transitions.weight * (rows.phi @ scores.basis[:, 0])[state]
     weights = earlier_sums(by_state, scores.model.problem.trace * links)
     surprises = (rows.log.step[state] == 0) / episodes + _passed_on(weights, links) - weights
     of_actions = _passed_on(weights, links - discounts)

@@ -8,10 +8,11 @@ import numpy as np
 
 from hftd.errors import InputError
 from hftd.inference.learning.iteration import EVERYTHING, PolicyIteration
+from hftd.inference.learning.practice import model_of_practice
 from hftd.inference.learning.simple import simplified
 from hftd.inference.learning.support import cells_of
 from hftd.inference.pooling import Pooled
-from hftd.inference.propensities import Propensities, estimate_propensities
+from hftd.inference.propensities import Propensities
 from hftd.inference.small_cells.rules_learned import with_followers_counted
 from hftd.logs.fingerprints import Episodes, Fingerprints
 from hftd.logs.policies import LEARNED, SIMPLE, functions_among
@@ -159,7 +160,7 @@ def _with_basis(pooled: Pooled) -> tuple[Propensities, RuleBasis]:
     if setup.options.learning and setup.options.learning.allowed:
         binding = np.flatnonzero(pooled.sites.total(CountBreaches()) < 0.5)
         setup = replace(setup, actions=replace(setup.agreed_actions, binding=binding))
-    modelled = estimate_propensities(pooled.solver.coordinator, setup)
+    modelled = model_of_practice(pooled, setup)
     actions = modelled.setup.agreed_actions
     assert actions.coefficients is not None
     basis = RuleBasis(actions.names, cells_of(pooled), actions.coefficients, binding)
