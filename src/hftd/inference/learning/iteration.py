@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hftd.inference.learning.learner import Learner
+from hftd.inference.learning.mixing import Metric
 from hftd.inference.learning.regression import Regression
 from hftd.inference.learning.shrinkage import Shrinkage
 from hftd.inference.learning.support import vetoes
@@ -106,13 +107,15 @@ class PolicyIteration:
         solutions = pooled.solver.solve("learning", solves)
         # Weights add noise, so they are used only where the model clearly misses something.
         reweighs = self._counts.surprise > LEAST_SURPRISE
+        taken = self._counts.taken.sum(axis=(0, 1))
+        metric = Metric(pooled.moments.td, pooled.setup, taken / taken.sum(), self._steps)
         learners = {}
         for name, left_out in LEFT_OUT.items():
             vetoed = vetoes(self._basis.cells, self._counts, left_out, has_ridge)
             rule = DecisionRule(np.zeros_like(self._basis.propensities), vetoed)
             theta = solutions[name].theta
             draft = Draft(left_out, rule, theta, pooled.options.first_trace, reweighs)
-            learners[name] = Learner(draft, equations[name], self._shrinkage, self._steps)
+            learners[name] = Learner(draft, equations[name], self._shrinkage, metric)
         return learners
 
     def _choose_traces(self, learners: Mapping[str, Learner]) -> None:

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from hftd.inference.learning.mixing import Metric, Mixer
 from hftd.inference.learning.shrinkage import INTERCEPT, Shrinkage
 from hftd.site.learning.advantages import BonusSums, ContrastSums
 from hftd.site.learning.decisions import Draft
@@ -23,7 +24,6 @@ SETTLED = 0.1
 WORTH_IMPROVING = 0.02
 FEWEST_IMPROVEMENTS = 3
 MOST_IMPROVEMENTS = 10
-REMEMBERED_SWEEPS = 8
 # Relative to the values' size, smaller errors are rounding.
 ROUNDING = 1e-7
 
@@ -39,9 +39,8 @@ class Learner:
     """
 
     def __init__(
-        self, draft: Draft, equations: Equations, shrinkage: Shrinkage, steps: float
+        self, draft: Draft, equations: Equations, shrinkage: Shrinkage, metric: Metric
     ) -> None:
-        """An advantage counts so many `steps` times in a value."""
         self.draft = self.best = draft
         self.equations = equations
         self.finished = False
@@ -49,11 +48,7 @@ class Learner:
         self._logged = draft.theta
         self._is_shown = np.zeros(shrinkage.count, bool)
         self._improvements = 0
-        self._tried: list[Floats] = []
-        self._moves: list[Floats] = []
-        squares = equations.sums.mean_squares
-        of_contrasts = squares[:, None] * shrinkage.shares * (1 - shrinkage.shares)
-        self._sizes = np.sqrt(_as_point(squares, steps**2 * of_contrasts))
+        self._mixer = Mixer(metric)
 
     def ridges(self, sums: ContrastSums) -> Floats:
         """Return those of this sweep. They stay as they are while one rule is evaluated."""
@@ -65,21 +60,25 @@ class Learner:
 
     def take(self, coefficients: Floats) -> None:
         """Take those that this sweep's regression has given."""
-        self._tried.append(_as_point(self.draft.theta, self.draft.rule.coefficients))
+        self._point = np.column_stack([self.draft.theta, self.draft.rule.coefficients])
         self.draft = replace(self.draft, rule=replace(self.draft.rule, coefficients=coefficients))
 
     def end_sweep(self, bonuses: BonusSums, added: Floats) -> None:
         """`added` has what the evaluated rule, and the improved one, add to the logged values."""
         evaluated, improved = added.T
         coefficients = self.draft.rule.coefficients
-        self._moves.append(_as_point(self._logged + evaluated, coefficients) - self._tried[-1])
-        so_far = self._size(self.draft.theta - self._logged, coefficients)
-        if self._improvements and np.linalg.norm(self._sizes * self._moves[-1]) > SETTLED * so_far:
-            self._mix()
+        metric = self._mixer.metric
+        move = np.column_stack([self._logged + evaluated, coefficients]) - self._point
+        so_far = metric.size(np.column_stack([self.draft.theta - self._logged, coefficients]))
+        if self._improvements and metric.size(move) > SETTLED * so_far:
+            point = self._mixer.next_point(self._point, move)
+            rule = replace(self.draft.rule, coefficients=point[:, 1:])
+            self.draft = replace(self.draft, rule=rule, theta=point[:, 0])
             return
 
         self._improvements += 1
-        is_slight = self._size(improved - evaluated, 0 * coefficients) <= WORTH_IMPROVING * so_far
+        further = metric.size(np.column_stack([improved - evaluated, 0 * coefficients]))
+        is_slight = further <= WORTH_IMPROVING * so_far
         enough = FEWEST_IMPROVEMENTS if is_slight else MOST_IMPROVEMENTS
         self.finished = self._improvements >= enough
         mean_gain = max(0.0, bonuses.gains) / max(1.0, bonuses.departures)
@@ -87,8 +86,7 @@ class Learner:
         self.best = replace(self.draft, rule=rule)
         # The least gain waits for the end, or else what one state gains would hide the next.
         self.draft = replace(self.draft, followed=self.draft.rule, theta=self._logged + improved)
-        self._tried.clear()
-        self._moves.clear()
+        self._mixer = Mixer(metric)
         self._choose_ridges()
 
     def _choose_ridges(self) -> None:
@@ -102,21 +100,3 @@ class Learner:
         # What all levels share is not to be shrunk in each of them.
         variances[INTERCEPT] = finding.variances[INTERCEPT] * self._is_shown.any()
         self._ridges = self._shrinkage.ridges(sums, variances)
-
-    def _mix(self) -> None:
-        """Set out from the mix of the last sweeps that moves least (Anderson's method)."""
-        tried = np.array(self._tried[-REMEMBERED_SWEEPS:])
-        moves = np.array(self._moves[-REMEMBERED_SWEEPS:])
-        changes = np.diff(moves, axis=0)
-        mix = np.linalg.lstsq((self._sizes * changes).T, self._sizes * moves[-1], rcond=1e-6)[0]
-        point = tried[-1] + moves[-1] - mix @ (np.diff(tried, axis=0) + changes)
-        theta, coefficients = np.split(point, [len(self._logged)])
-        rule = replace(self.draft.rule, coefficients=coefficients.reshape(len(theta), -1))
-        self.draft = replace(self.draft, rule=rule, theta=theta)
-
-    def _size(self, theta: Floats, coefficients: Floats) -> float:
-        return float(np.linalg.norm(self._sizes * _as_point(theta, coefficients)))
-
-
-def _as_point(theta: Floats, coefficients: Floats) -> Floats:
-    return np.concatenate([theta, coefficients.ravel()])

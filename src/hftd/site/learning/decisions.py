@@ -173,10 +173,12 @@ class Decisions:
         Each fold has its draws for good, so that neither repeats nor differences get rid of them.
         """
         rows = self._rows
-        if rows.rule.min_cell == 1 or not len(values):
+        if rows.rule.min_cell == 1 or not values.any():
             return np.zeros(shape)
         sites = rows.setup.agreed_coarsening.sites if rows.rule.masked else 1
-        size = BLUR * math.sqrt(np.mean(values**2) / sites)
+        # In powers of two, it stays the same from one sweep to the next.
+        typical = 2.0 ** round(math.log2(np.mean(values**2)) / 2)
+        size = BLUR * typical / math.sqrt(sites)
         draws = rows.secret_draws(purpose).standard_normal((LEARNING_FOLDS, *shape))
         is_seen = np.arange(LEARNING_FOLDS) != draft.left_out
         return np.asarray(size * draws[is_seen].sum(axis=0))
