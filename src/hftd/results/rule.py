@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from hftd.design.design import Design
-from hftd.logs.columns import Columns, Labels
+from hftd.logs.columns import RARE_LEVEL, Columns, Labels
 from hftd.logs.fingerprints import Fingerprints
 from hftd.site.learning.rule import Chosen, Condition, DecisionRule, Leaf, RuleBasis
 from hftd.storage.files import json_bytes, npz_arrays, npz_bytes, require_known_format
@@ -36,6 +36,14 @@ class StoredRule:
         self, design: Design, columns: Columns, time: Floats, lists: Labels | None
     ) -> Chosen:
         """Return each row's action or `KEEP`, and its expected gain."""
+        columns = dict(columns)
+        for column, known in design.levels.items():
+            labels = columns[column]
+            assert isinstance(labels, Labels)
+            if RARE_LEVEL in known:
+                # A study has pooled the levels that it could not name, and valued the rule on them.
+                others = set(labels.levels).difference(known)
+                columns[column] = labels.renamed(dict.fromkeys(others, RARE_LEVEL))
         situations = self.basis.situations(design, columns, time, lists)
         actions, gains = self.rule.choices(situations)
         return Chosen(actions[situations.of_row], gains[situations.of_row])

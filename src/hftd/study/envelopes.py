@@ -9,7 +9,7 @@ from hftd.protocol.messages import Message, text_and_arrays
 from hftd.storage.files import digest
 
 # The coordinator and its sites must speak the same version.
-PROTOCOL = 11
+PROTOCOL = 12
 
 
 @dataclass(frozen=True)

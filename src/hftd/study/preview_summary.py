@@ -51,6 +51,14 @@ QUERIES = {
     "weigh": "the sums of moments, weighted for each policy",
     "outcomes": "weighted returns, for each policy",
     "corrections": "sums for each policy's bias and checks, and for estimated propensities",
+    "count-breaches": "which actions were taken where --allowed does not list them",
+    "count-decisions": "how often each action was taken in each level and bin, and in each two",
+    "count-contrasts": "how many episodes of each fold have each feature with each action",
+    "contrasts": "blurred sums of errors by feature and action, without each fold",
+    "curvatures": "sums of features by action, times the coordinator's vectors",
+    "bonuses": "blurred sums of features times what a rule expects to gain",
+    "branches": "blurred sums of expected gains by level, bin and action, for a simple rule",
+    "departures": "how often the rule picks each action, and what that gained",
 }
 
 

@@ -12,7 +12,7 @@ from hftd.storage.files import digest
 from hftd.study.envelopes import Masking, Reply
 
 RECORD = "sent.jsonl"
-RECORD_VERSION = 10
+RECORD_VERSION = 11
 
 
 def record(folder: Path, queries: list[str], masking: Masking | None, reply: Reply) -> None:

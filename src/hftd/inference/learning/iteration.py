@@ -33,7 +33,7 @@ from hftd.types import Progress
 EVERYTHING = "all"
 LEFT_OUT = {EVERYTHING: None} | {str(fold): fold for fold in range(LEARNING_FOLDS)}
 LEAST_SURPRISE = 1.0
-MOST_SWEEPS = 60
+MOST_SWEEPS = 40
 # Most take about so many.
 USUAL_SWEEPS = 6
 MOST_STEPS_IN_A_SWEEP = 4
@@ -93,8 +93,7 @@ class PolicyIteration:
     def _first_learners(self) -> dict[str, Learner]:
         """Each begins with the logged policy."""
         pooled = self._pooled
-        has_ridge = pooled.design.has_ridge
-        ridge = pooled.problem.ridge if has_ridge else SMALLEST_RIDGE
+        ridge = pooled.problem.ridge if pooled.design.has_ridge else SMALLEST_RIDGE
         equations = {}
         for name, left_out in LEFT_OUT.items():
             problem = TDProblem(ridge=ridge, left_out=left_out)
@@ -111,7 +110,7 @@ class PolicyIteration:
         metric = Metric(pooled.moments.td, pooled.setup, taken / taken.sum(), self._steps)
         learners = {}
         for name, left_out in LEFT_OUT.items():
-            vetoed = vetoes(self._basis.cells, self._counts, left_out, has_ridge)
+            vetoed = vetoes(self._basis.cells, self._counts, left_out, pooled.setup)
             rule = DecisionRule(np.zeros_like(self._basis.propensities), vetoed)
             theta = solutions[name].theta
             draft = Draft(left_out, rule, theta, pooled.options.first_trace, reweighs)

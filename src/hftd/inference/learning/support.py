@@ -14,7 +14,8 @@ from hftd.design.terms import Group, Term
 from hftd.inference.pooling import Pooled
 from hftd.inference.quantiles import Distribution, find_quantiles
 from hftd.site.learning.counts import DecisionCounts
-from hftd.site.learning.rule import LEARNING_FOLDS, TIME
+from hftd.site.learning.rule import TIME, seen_folds
+from hftd.site.setup import Setup
 from hftd.types import Bools, Floats, Ints
 
 MOST_BINS = 32
@@ -49,14 +50,16 @@ def cells_of(pooled: Pooled) -> Design:
     return Design(terms=terms or [Term()], tiles=[], means=design.means)
 
 
-def vetoes(cells: Design, counts: DecisionCounts, left_out: int | None, has_ridge: bool) -> Ints:
+def vetoes(cells: Design, counts: DecisionCounts, left_out: int | None, setup: Setup) -> Ints:
     """Return those of a rule that does without one fold, as places among cells by actions."""
-    is_seen = np.arange(LEARNING_FOLDS) != left_out
+    is_seen = seen_folds(left_out)
     taken = counts.taken[is_seen].sum(axis=0)
     expected = counts.expected[is_seen].sum(axis=0)
     is_vetoed = (expected >= CLEARLY_EXPECTED) & (taken < LACKING_SHARE * expected)
     for term, span in cells.features_by_term():
-        is_vetoed[span] |= _never_shown(term, taken[span], has_ridge)
+        is_vetoed[span] |= _never_shown(term, taken[span], setup.chosen_design.has_ridge)
+        if counts.fewest and len(term.groups) == 1 and not is_finely_binned(term):
+            is_vetoed[span] |= _too_few_to_show(counts.taken[:, span], round(counts.fewest))
         if is_finely_binned(term):
             # The border of a gap lies somewhere within the next bin.
             padded = np.pad(is_vetoed[span], [(1, 1), (0, 0)])
@@ -76,6 +79,12 @@ def _never_shown(term: Term, taken: Floats, has_ridge: bool) -> Bools:
         return np.asarray(is_telling & (taken == 0))
     borrows = has_ridge & ~is_telling & (shares >= COMMON_SHARE) & (decisions > 0)
     return np.asarray((taken < FEWEST_TAKEN) & ~borrows)
+
+
+def _too_few_to_show(by_fold: Floats, fewest: int) -> Bools:
+    """A study could neither learn what the action does in such a level, nor evaluate it there."""
+    others = by_fold.sum(axis=2, keepdims=True) - by_fold
+    return np.asarray((np.minimum(by_fold, others) < fewest).any(axis=0))
 
 
 def _edges(pooled: Pooled) -> dict[str, Floats]:

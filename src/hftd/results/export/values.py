@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from sqlglot import exp
 
+from hftd.logs.columns import RARE_LEVEL
 from hftd.results.export import expressions as sql
 from hftd.results.export.cells import NULL, Cells
 from hftd.results.export.expressions import Operand, Sql
@@ -57,16 +58,7 @@ def select_values(
     values = Values(helpers, list(slots_of(helpers, design, columns)), options, time)
     added: dict[str, Sql] = {}
     if rule:
-        # A level that the logs never had gets no code here, whatever its value is taken to be.
-        known = Cells(helpers, model, refuses_unseen=True)
-        columns |= {name: known.code(name, levels) for name, levels in model.design.levels.items()}
-        own = Values(helpers, list(slots_of(helpers, model.design, columns)), options, time)
-        keeps = [*cells.refusals, *known.refusals]
-        if clock := design.clock:
-            keeps.append(exp.Not(this=sql.below(time, clock.horizon)))
-        added = choice_columns(
-            helpers, rule, columns | {TIME: time}, partial(own.linear, model), keeps
-        )
+        added = _choices(helpers, model, rule, columns | {TIME: time}, cells.refusals)
     added |= {title: values.under(each, cells.refusals) for title, each in models.items()}
     taken = {
         column.lower() for column in [*columns, *([rule.allowed] if rule and rule.allowed else [])]
@@ -74,6 +66,29 @@ def select_values(
     return helpers.statement(
         table, {title + "_" * (title.lower() in taken): each for title, each in added.items()}
     )
+
+
+def _choices(
+    helpers: Helpers,
+    model: Model,
+    rule: StoredRule,
+    columns: dict[str, Sql],
+    refusals: Sequence[Sql],
+) -> dict[str, Sql]:
+    """A new level may count as average in a value, but a rule knows only those of its logs."""
+    design = model.design
+    cells = Cells(helpers, model, refuses_unseen=False)
+    keeps = list(refusals)
+    for name, levels in design.levels.items():
+        code = cells.code(name, levels)
+        if RARE_LEVEL in levels:
+            code = exp.Coalesce(this=code, expressions=[sql.whole(levels.index(RARE_LEVEL))])
+        columns[name] = code
+        keeps.append(sql.is_null(code))
+    if design.clock:
+        keeps.append(exp.Not(this=sql.below(columns[TIME], design.clock.horizon)))
+    values = Values(helpers, list(slots_of(helpers, design, columns)), RowOptions(), columns[TIME])
+    return choice_columns(helpers, rule, columns, partial(values.linear, model), keeps)
 
 
 def _time(helpers: Helpers, cells: Cells, model: Model, options: RowOptions) -> Sql:

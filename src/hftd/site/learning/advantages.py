@@ -83,11 +83,14 @@ class Contrasts(OverContrasts[dict[str, ContrastSums]]):
             score_squares = decisions.along_squares((weights * errors) ** 2)
             typical = np.full(1, np.sum(errors[is_seen] ** 2) / max(1, is_seen.sum()))
             score_squares += decisions.blur("squares", draft, typical, shown.shape)
+            # To the shrinkage, the blur is as much noise from further decisions.
+            blurred = decisions.blur_variance(draft, errors[is_seen])
+            further = blurred and blurred / float(typical[0])
             sums[name] = ContrastSums(
                 scores=shown * scores,
                 squares=shown * decisions.along_squares(weights),
-                spreads=shown * decisions.along_squares(weights**2),
-                score_squares=shown * score_squares,
+                spreads=shown * (decisions.along_squares(weights**2) + further),
+                score_squares=shown * (score_squares + blurred),
                 error_squares=float(errors**2 @ is_seen),
                 decisions=float(is_seen.sum()),
             )

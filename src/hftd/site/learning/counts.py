@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from hftd.logs.allowed import allowed_actions
-from hftd.protocol.fields import Shape
+from hftd.protocol.fields import NonNegative, Shape
 from hftd.protocol.parts import Part
 from hftd.protocol.query import Content
 from hftd.site.learning.decisions import Decisions
@@ -41,11 +41,13 @@ class DecisionCounts(Part):
     """How often each action was taken in each cell, and how often the propensities expect it.
 
     `surprise` is by how much the log-likelihood of their model falls short of their column's.
+    `fewest` is how many decisions of a level and a fold the sites' `min_cell` calls for in all.
     """
 
     taken: ByFoldAndCell
     expected: ByFoldAndCell
     surprise: float
+    fewest: NonNegative
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,9 @@ class CountDecisions(SumOverRows[DecisionCounts]):
         # In a cell of one row, the digits would give its features away.
         expected = expected.round() if rows.rule.min_cell > 1 else expected
         taken = np.array([cells @ each for each in by_fold])
-        return DecisionCounts(taken, expected, -float(np.log(decisions.to_model).sum()))
+        fewest = float(rows.rule.min_cell) if rows.rule.min_cell > 1 else 0.0
+        fewest /= rows.setup.agreed_coarsening.sites if rows.rule.masked else 1
+        return DecisionCounts(taken, expected, -float(np.log(decisions.to_model).sum()), fewest)
 
 
 @dataclass(frozen=True)

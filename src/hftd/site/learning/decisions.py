@@ -9,7 +9,7 @@ import numpy as np
 
 from hftd.logs.policies import PROPENSITY
 from hftd.protocol.fields import Count
-from hftd.site.learning.rule import KEEP, LEARNING_FOLDS, DecisionRule, log_shares
+from hftd.site.learning.rule import KEEP, LEARNING_FOLDS, DecisionRule, log_shares, seen_folds
 from hftd.site.policies.own_choices import own_coefficients
 from hftd.site.policies.ratios import SMALLEST_PROPENSITY
 from hftd.site.rows import Rows
@@ -99,7 +99,7 @@ class Decisions:
         return is_seen * self.to_model if draft.reweighs else is_seen.astype(float)
 
     def seen_by(self, draft: Draft) -> Bools:
-        return np.not_equal(self.fold, -1 if draft.left_out is None else draft.left_out)
+        return seen_folds(draft.left_out)[self.fold]
 
     def of_taken(self, table: Floats) -> Floats:
         """Return each decision's entry in a table of situations by actions."""
@@ -172,13 +172,19 @@ class Decisions:
 
         Each fold has its draws for good, so that neither repeats nor differences get rid of them.
         """
-        rows = self._rows
-        if rows.rule.min_cell == 1 or not values.any():
+        if not (size := self._blur_size(values)):
             return np.zeros(shape)
-        sites = rows.setup.agreed_coarsening.sites if rows.rule.masked else 1
+        draws = self._rows.secret_draws(purpose).standard_normal((LEARNING_FOLDS, *shape))
+        return np.asarray(size * draws[seen_folds(draft.left_out)].sum(axis=0))
+
+    def blur_variance(self, draft: Draft, values: Floats) -> float:
+        return self._blur_size(values) ** 2 * int(seen_folds(draft.left_out).sum())
+
+    def _blur_size(self, values: Floats) -> float:
+        rule = self._rows.rule
+        if rule.min_cell == 1 or not values.any():
+            return 0.0
+        sites = self._rows.setup.agreed_coarsening.sites if rule.masked else 1
         # In powers of two, it stays the same from one sweep to the next.
         typical = 2.0 ** round(math.log2(np.mean(values**2)) / 2)
-        size = BLUR * typical / math.sqrt(sites)
-        draws = rows.secret_draws(purpose).standard_normal((LEARNING_FOLDS, *shape))
-        is_seen = np.arange(LEARNING_FOLDS) != draft.left_out
-        return np.asarray(size * draws[is_seen].sum(axis=0))
+        return BLUR * typical / math.sqrt(sites)

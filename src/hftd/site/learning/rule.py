@@ -31,6 +31,10 @@ IMPOSSIBLE = 100.0
 ByFeatureAndAction = Annotated[Floats, Shape(None, None)]
 
 
+def seen_folds(left_out: int | None) -> Bools:
+    return np.array([fold != left_out for fold in range(LEARNING_FOLDS)])
+
+
 def least_propensity(actions: int) -> float:
     return min(LEAST_PROPENSITY, LEAST_SHARE_OF_EVEN / actions)
 

@@ -32,6 +32,7 @@ class Support(Part):
         deviations: Σ (ρ − 1)².
         weights: Σ ρ after clipping.
         weight_squares: Σ ρ² after clipping.
+        departures: The decisions in which it does not simply act as was logged.
         clipped: The decisions whose ρ is above the clip.
         withheld: In a study, by set of episodes: the decisions that it would have made otherwise
             where small cells have it act as was logged, and all decisions.
@@ -46,6 +47,7 @@ class Support(Part):
     deviations: NonNegative
     weights: NonNegative
     weight_squares: NonNegative
+    departures: Count
     clipped: Count
     withheld: dict[str, Annotated[Floats, Shape(2)]]
     products: NonNegative
@@ -70,6 +72,7 @@ class Support(Part):
             deviations=float(np.square(ratios - 1).sum()),
             weights=float(weights.sum()),
             weight_squares=float(weights @ weights),
+            departures=int((ratios != 1).sum()),
             clipped=int((ratios > rows.ratios.clip).sum()),
             withheld=_withheld(rows, candidate) if rows.rules else {},
             products=float(products.sum()),

@@ -28,7 +28,7 @@ from hftd.site.small_cells.row_families import (
     families_of_powers,
     families_of_rewards,
 )
-from hftd.site.small_cells.searched import families_of_search
+from hftd.site.small_cells.searched import combinations_in, families_of_search
 from hftd.types import Bools, Floats, Ints
 
 
@@ -82,6 +82,7 @@ def features_in(cells: Cells, setup: Setup) -> Bools:
         design.features_by_term(), design.codes_of_features(), strict=False
     ):
         if term.found:
+            is_in[span] = np.isin(codes, combinations_in(cells, term, setup))
             continue
         own = np.arange(len(codes)) if len(term.groups) > 1 else codes
         if len(term.groups) == 1 and term.groups[0].is_category:

@@ -13,6 +13,7 @@ from hftd.design.terms import UNKNOWN, Term
 from hftd.logs.site_log import SiteLog
 from hftd.protocol.query import Refusal
 from hftd.site.setup import Setup
+from hftd.site.small_cells.coarsening import Cells
 from hftd.site.small_cells.family import Family
 from hftd.site.small_cells.row_families import families_of_powers, families_of_rewards
 from hftd.types import Floats, Ints
@@ -45,6 +46,17 @@ def families_of_search(setup: Setup) -> dict[str, Family]:
         whole = families[family.within]
         families[name] = replace(family, searched=whole.searched, withheld=whole.withheld)
     return families
+
+
+def combinations_in(cells: Cells, term: Term, setup: Setup) -> list[int]:
+    """Return those of a found term whose cells are among these."""
+    slots = term.slot_of_combinations()
+    return [
+        combination
+        for position, searched in enumerate(setup.agreed_coarsening.searched)
+        for slot in range(term.slots if searched.term == term else 0)
+        for combination in np.flatnonzero(slots == slot)[cells.get(slot_key(position, slot), [])]
+    ]
 
 
 def require_vetted(design: Design, setup: Setup) -> None:

@@ -167,6 +167,8 @@ def estimate_candidates(
         bias = np.copysign(np.hypot(overfitting, shrinkage), overfitting + shrinkage)
         sandwich = replace(sandwiches[key], biases={candidate.model.policy: bias})
         variance = _hidden_variance(propensities, sums[key], of_logged)
+        # Where it acts as was logged, no estimate of a propensity enters.
+        variance *= candidate.support.departures / candidate.support.count
         scale = _scale_for(variance, models.sets[EVERYONE], sandwich.roots[None])
         contrast = Contrast(candidate.model, logged.model, scaled(sandwich.roots[None], scale))
         tests = sums[key].aftereffects

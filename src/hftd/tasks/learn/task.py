@@ -20,6 +20,7 @@ from hftd.logs.roles import LogFormat
 from hftd.logs.sources import Data, Source, named_sources
 from hftd.options.fit import LearningOptions
 from hftd.options.keywords import LearningKeywords
+from hftd.protocol.query import Objection
 from hftd.results.evaluation.result import Evaluation
 from hftd.results.learning.result import Learning
 from hftd.results.rule import StoredRule
@@ -39,6 +40,10 @@ FEWEST_EPISODES = 2 * LEARNING_FOLDS
 # How much of the work is done once the logged policy is fitted, and once the rule is learned.
 FITTED = 0.15
 LEARNT = 0.75
+SINGLED_OUT = (
+    "The rule that was found cannot be evaluated: at a site, the sums of those who follow it would "
+    "single out some episodes. Merge rare levels or actions, or use fewer features."
+)
 WITHHELD = (
     "Some actions are too rare in some levels for the sites' min_cell. The rule was learned "
     "without their sums there."
@@ -114,7 +119,10 @@ def _coordinate(pooled: Pooled, progress: Progress) -> Outcome[Learning]:
 
     propensities = _with_rules(pooled, given if options.propensity else modelled, basis, drafts)
     dependence = {name: assembly.dependence(each) for name, each in sums.items()}
-    outcome = compared(baseline, propensities, part_of(progress, LEARNT, 1), dependence)
+    try:
+        outcome = compared(baseline, propensities, part_of(progress, LEARNT, 1), dependence)
+    except Objection as objection:
+        raise InputError(SINGLED_OUT) from objection
 
     name = next(iter(drafts))
     stored = StoredRule(basis, drafts[name][EVERYTHING].rule, options.allowed)
