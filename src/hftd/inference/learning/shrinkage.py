@@ -20,8 +20,9 @@ NUMBERS = 1
 # A feature's own noise is blended with that of all, so that it is never 0. It counts in decisions.
 BORROWED_DECISIONS = 0.02
 # With so many features, each has too few rows for a test to find effects of this variance, though
-# picking the best action in each still gains.
+# picking the best action in each still gains. With too few decisions for each, not even that does.
 LARGE_TABLE = 200
+DECISIONS_PER_FEATURE = 15
 TELLING_VARIANCE = 0.002
 # The variances that are tried, as multiples of the noise of one decision.
 VARIANCES = np.logspace(-7, 7, 113)
@@ -108,7 +109,8 @@ class Shrinkage:
             variance = VARIANCES[evidence >= evidence.max() - 1].max() * own.any()
             found.variances[kind] = variance
             found.evidence[kind] = evidence.max()
-            is_large = np.count_nonzero(own.any(axis=1)) >= LARGE_TABLE
+            features = np.count_nonzero(own.any(axis=1))
+            is_large = LARGE_TABLE <= features <= sums.decisions / DECISIONS_PER_FEATURE
             found.is_open[kind] = is_large and variance >= TELLING_VARIANCE
         return found
 
