@@ -121,6 +121,7 @@ class Curious(LocalSites):
 
 BARE_COUNTS = {"count-cells", "count-names", "count-steps", "count-bins", "count-bounds"}
 BARE_COUNTS |= {"histogram", "occurring", "count-combinations", "count-objections", "count-tables"}
+BARE_COUNTS |= {"count-breaches", "count-decisions", "count-contrasts"}
 
 
 class _Numbers(Split):

@@ -26,6 +26,7 @@ def blocks(page, language):
         "docs/simulations.md",
         "docs/live.md",
         "docs/off-policy.md",
+        "docs/learning.md",
     ],
 )
 def test_python_examples_run(page, tmp_path, monkeypatch, capsys):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 import pytest
+import rule_logs
 import sqlglot
 from databases import TABLE, in_duckdb, in_sqlite, postgresql, postgresql_programs
 from known import FLIGHTS, ROLES, command
@@ -260,3 +261,29 @@ def test_the_commands_explain_and_export_a_stored_model(tmp_path):
 def test_an_export_that_cannot_be_made_names_the_cause(asked, message):
     with pytest.raises(hftd.InputError, match=message):
         hftd.export(fitted("plain"), **{"table": "today"} | asked)
+
+
+LISTS = pl.Series(["no;yes", "['no', 'other']", "YES | it's", "no"])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"simple": 2}, {"horizon": 2, "order": "step"}, {"ridge": 1, "bins": {"score": 6}}],
+    ids=str,
+)
+def test_a_learned_rule_picks_the_same_actions(database, options):
+    def with_lists(frame):
+        return frame.with_columns(may=LISTS.gather(np.arange(len(frame)) % 4))
+
+    log = rule_logs.visits(3000, chance=lambda score: 0.5 * (score < 1.4))
+    log = with_lists(log).with_columns(step=0)
+    if "horizon" in options:
+        log = log.with_columns(id=pl.col("id") // 2, step=pl.col("id") % 2, site=pl.lit("a"))
+    result = hftd.learn(log, **rule_logs.VISITS | options, allowed="may")
+    states = pl.concat([rule_logs.STATES, pl.DataFrame({"score": [1.0], "ward": "new"})])
+    states = with_lists(states).with_columns(step=pl.int_range(pl.len()) % 3)
+    predicted = hftd.predict(result, states, unseen="average")
+    rows = database(result, states, unseen="average")
+    assert rows["action"].to_list() == predicted.actions
+    assert set(predicted.actions) == {"no", "yes", None}
+    assert_same(rows["gain"], predicted.gains)

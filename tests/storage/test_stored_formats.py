@@ -23,7 +23,7 @@ from hftd.tasks.fit.task import FIT
 @pytest.fixture
 def stored(tmp_path, monkeypatch):
     folder = shutil.copytree(ROOT / "tests/stored/1", tmp_path / "stored")
-    for number in [*"2356789", "10", "11", "12"]:
+    for number in [*"2356789", "10", "11", "12", "13"]:
         shutil.copytree(ROOT / "tests/stored" / number, folder / number)
     monkeypatch.chdir(folder)
     return folder
@@ -375,3 +375,17 @@ def test_a_model_without_its_means_is_explained_and_checked(stored):
     assert any("not centred" in warning for warning in now.warnings)
     assert hftd.check(result, "11/orders.csv", until=result.options["until"]).fit is None
     assert hftd.load("7/fit").model.numbers["x"].deviation > 0
+
+
+@pytest.mark.parametrize("folder", ["13/rule", "13/simple"])
+def test_a_learned_rule_opens_whole_and_knows_its_episodes(stored, folder):
+    assert_whole(hftd.load(folder), json.loads((stored / folder / "result.json").read_text()))
+    then = json.loads((stored / f"{folder}-predictions.json").read_text())
+    predicted = hftd.predict(folder, "13/log.csv")
+    assert predicted.actions == then["actions"]
+    np.testing.assert_allclose(predicted.gains, then["gains"])
+    roles = {"episode": "id", "reward": "reward", "gamma": 1, "ends": "terminal", "action": "drug"}
+    with pytest.raises(hftd.InputError, match="was learned on about 300"):
+        hftd.evaluate(
+            "13/log.csv", **roles, site="site", features=["ward"], policy={"x": f"rule:{folder}"}
+        )

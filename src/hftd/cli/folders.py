@@ -36,7 +36,7 @@ def report(folder: Path, out: Path | None, as_json: bool) -> None:
 @flags.full
 @flags.as_json
 def resume(folder: Path, threads: int | None, ray: str | None, full: bool, as_json: bool) -> None:
-    """Finish an interrupted run, fit, evaluation, sweep or comparison."""
+    """Finish an interrupted run, fit, evaluation, rule, sweep or comparison."""
     with working("Resuming", folder) as progress:
         result = hftd.resume(folder, threads=threads, ray=ray, progress=progress)
     show(result, as_json, folder, full)
@@ -60,6 +60,7 @@ def example(folder: Path | None, out: Path | None, as_json: bool) -> None:
         print(f"  hftd fit --config {shlex.quote(str(place / name))}")
     for name in ("repairs.toml", "sepsis.toml"):
         print(f"  hftd evaluate --config {shlex.quote(str(place / name))}")
+    print(f"  hftd learn --config {shlex.quote(str(place / 'repairs.toml'))} --simple 2")
     print(f"  hftd compare {shlex.quote(str(place / 'simulation.toml'))}")
 
 

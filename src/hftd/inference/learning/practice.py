@@ -37,6 +37,7 @@ def model_of_practice(pooled: Pooled, setup: Setup) -> Propensities:
     # A score of the logistic model has its curvature as its variance.
     curvatures = by_action * (1 - shrinkage.shares)
     sums = ContrastSums(choices.gradient.to_array(), curvatures, curvatures, curvatures, 1.0, 1.0)
-    variances = shrinkage.finding(sums, coefficients).variances[shrinkage.kinds]
+    finding = shrinkage.finding(sums, coefficients)
+    variances = (finding.variances * (finding.evidence > shrinkage.least_evidence))[shrinkage.kinds]
     widened = np.clip(PRIOR_WIDENING * variances, 1 / LARGEST_RIDGE, 1 / RIDGE_ON_LEVELS)
     return estimate_propensities(coordinator, setup, 1 / widened)

@@ -69,11 +69,19 @@ class Helpers:
 
     def _by_subqueries(self, table: Sql, added: Mapping[str, Sql]) -> exp.Select:
         source = None
+        # The stages follow each other in a WITH, since SQLite's parser bears little nesting.
+        stages = []
         for stage in sorted(self._stages):
             select = _select([*[exp.Star()] * (source is not None), *self._stages[stage]], source)
+            name = exp.to_identifier(f"{HELPERS}_{stage}")
             # With an offset, a planner does not copy a helper into each of its uses.
-            source = select.limit(1, copy=False).offset(0, copy=False).subquery(HELPERS, copy=False)
-        values = (exp.Subquery(this=_select([value], source)) for value in added.values())
+            select = select.limit(1, copy=False).offset(0, copy=False)
+            stages.append(exp.CTE(this=select, alias=exp.TableAlias(this=name)))
+            source = exp.Table(this=name)
+        selects = [_select([value], source) for value in added.values()]
+        for select in selects if stages else []:
+            select.set("with_", exp.With(expressions=stages))
+        values = (exp.Subquery(this=select) for select in selects)
         return _select([exp.Star(), *map(_titled, values, added)], table)
 
 
