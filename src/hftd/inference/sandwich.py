@@ -46,6 +46,7 @@ class PublishedErrors:
         logged_root: Its root, from the candidates' resamples.
         hidden_scales: By candidate, the multiple of that root that estimated propensities hide.
         doubts: By candidate, a standard error for what TD may lack.
+        corrections: By candidate, what `multi_step` adds to TD.
         rounding: A difference between policies below this is none.
     """
 
@@ -54,6 +55,7 @@ class PublishedErrors:
     logged_root: Matrix | None = None
     hidden_scales: dict[str, float] = field(default_factory=dict)
     doubts: dict[str, float] = field(default_factory=dict)
+    corrections: dict[str, float] = field(default_factory=dict)
     rounding: float = 0.0
 
 

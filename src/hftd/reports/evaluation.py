@@ -189,10 +189,11 @@ def _sets(axes: Axes, policy: PolicyResult, column: str | None, measure: str) ->
     places = np.arange(len(rows))
     axes.axvline(0, color="k", linestyle=":", linewidth=1)
     differences = np.array(
-        [row.difference if row.headline == "td" else None for row in rows], float
+        [row.difference if row.headline in ("td", "multi_step") else None for row in rows], float
     )
     halves = _half_widths(rows)
-    axes.errorbar(differences, places - 0.15, xerr=halves, linestyle="", label="td", **look(0))
+    label = ESTIMATES["multi_step" if policy.headline == "multi_step" else "td"]
+    axes.errorbar(differences, places - 0.15, xerr=halves, linestyle="", label=label, **look(0))
     checks = np.array([row.doubly_robust_difference for row in rows], float)
     halves = [LIMIT_95 * (row.doubly_robust_difference_se or 0) for row in rows]
     style = {"linestyle": "", "fillstyle": "none", "label": ESTIMATES["doubly_robust"], **look(1)}

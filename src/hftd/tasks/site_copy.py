@@ -11,6 +11,7 @@ from hftd.inference.comparisons import ObservedAndExpected, SetFigures
 from hftd.inference.estimate import EpisodeSet
 from hftd.inference.sandwich import Policy, PublishedErrors, Sandwich
 from hftd.inference.sensitivity import ExactSensitivity, Sensitivity
+from hftd.logs.policies import LEARNED
 from hftd.protocol.query import Answer, Query
 from hftd.results.captions import site_count
 from hftd.results.evaluation.result import Evaluation
@@ -166,6 +167,10 @@ def _candidate_row(
     has_check = policy.doubly_robust_difference is not None
     share = has_check * policy.effective_episodes / shared.episodes
     sets = site_count(shared, 1) + len(policy.groups)
-    only_the_doubt = MultiStep(0, 0.0, errors.doubts[name], None, None)
-    set_rows = SetRows(model, policy.headline, share, only_the_doubt, errors.rounding, sets)
+    correction = errors.corrections[name]
+    stepped = MultiStep(0, correction, errors.doubts[name], None, policy.difference_se)
+    is_learned = policy.rule == LEARNED
+    set_rows = SetRows(
+        model, policy.headline, share, stepped, errors.rounding, sets, shares_correction=is_learned
+    )
     return set_rows.row(episodes.key, checks)

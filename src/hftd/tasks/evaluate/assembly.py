@@ -84,6 +84,7 @@ def _policy_result(estimates: CandidateEstimates, support: Supported, model: Mod
         estimates.rounding,
         sets,
         estimates.dependence / pooled.description.episodes,
+        estimates.is_learned,
     )
     without_figures = replace(set_rows, headline=None, effective_share=0.0, stepped=None)
     rows = {

@@ -15,6 +15,7 @@ from hftd.inference.fitted import any_site
 from hftd.inference.pooling import Pooled
 from hftd.inference.propensities import Propensities
 from hftd.inference.sandwich import Sandwich
+from hftd.logs.policies import LEARNED
 from hftd.site.policies.aftereffects import without_overfitting
 from hftd.site.policies.corrections import Corrections, ModelCorrections
 from hftd.site.scores import ValueModel
@@ -101,6 +102,10 @@ class CandidateEstimates:
     def without_sites(self) -> "CandidateEstimates":
         sets = {key: episodes for key, episodes in self.episode_sets.items() if not key.is_site}
         return replace(self, pooled=self.pooled.without_sites, episode_sets=sets)
+
+    @property
+    def is_learned(self) -> bool:
+        return self.pooled.setup.policies.candidates[self.fitted.name] == LEARNED
 
     @cached_property
     def sets(self) -> dict[SetKey, Checks[SetFigures]]:

@@ -40,7 +40,23 @@ class MultiStep:
     difference_se: float | None
 
 
-def fewest_lags(estimates: CandidateEstimates) -> MultiStep | None:
+def affordable_lags(estimates: CandidateEstimates, factor: float) -> int:
+    """Return the most lags that make the difference at most so many times as noisy as TD's."""
+    of_td = estimates.everyone.difference.start_value_se or 0.0
+    for lags in range(1, LAGS):
+        _, error = _standard_errors(estimates, estimates.aftereffects[:lags, 1:].sum(axis=0))
+        if not (0 < error <= factor * of_td and _has_enough_runs(estimates, lags)):
+            return lags - 1
+    return LAGS - 1
+
+
+def _has_enough_runs(estimates: CandidateEstimates, lags: int) -> bool:
+    support = estimates.fitted.support
+    effective = support.count * (support.effective_decisions / support.count) ** (lags + 1)
+    return effective >= FEWEST_EFFECTIVE_DECISIONS
+
+
+def fewest_lags(estimates: CandidateEstimates, least: int = 0) -> MultiStep | None:
     """Return the first estimate that leaves no clear effect out, if the data can bear one."""
     from scipy.special import stdtrit
 
@@ -48,10 +64,8 @@ def fewest_lags(estimates: CandidateEstimates) -> MultiStep | None:
     overall = estimates.everyone
     if overall.difference.start_value_se is None or degrees < 1:
         return MultiStep(0, 0.0, 0.0, overall.doubly_robust.start_value_se, None)
-    support = estimates.fitted.support
-    for lags in range(LAGS):
-        effective = support.count * (support.effective_decisions / support.count) ** (lags + 1)
-        if lags and effective < FEWEST_EFFECTIVE_DECISIONS:
+    for lags in range(least, LAGS):
+        if lags and not _has_enough_runs(estimates, lags):
             break
         added = estimates.aftereffects[:lags].sum(axis=0)
         value_se, difference_se = _standard_errors(estimates, added[1:])

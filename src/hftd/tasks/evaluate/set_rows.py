@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
+from hftd.display.blocks import LIMIT_95
 from hftd.inference.comparisons import SetFigures
 from hftd.inference.estimate import EVERYONE, SetKey
 from hftd.inference.small_samples import interval_factor
@@ -40,6 +41,7 @@ class SetRows:
         rounding: A difference below this is none.
         sets: How many sites and groups there are.
         dependence: The share that each episode of a set adds to the variance of its difference.
+        shares_correction: Whether a set gets `multi_step` too, with the correction of all episodes.
     """
 
     model: Model
@@ -49,6 +51,7 @@ class SetRows:
     rounding: float
     sets: int
     dependence: float = 0.0
+    shares_correction: bool = False
 
     def row(self, key: SetKey, checks: Checks[SetFigures]) -> PolicySetResult:
         value = checks.doubly_robust
@@ -67,6 +70,8 @@ class SetRows:
             leading = by_check
         elif self.stepped and key == EVERYONE:
             leading = self._by_steps(by_td, self.stepped)
+        elif self.stepped and self.shares_correction:
+            leading = self._with_shared_correction(by_td, self.stepped)
 
         leading = leading and self._widened(leading, value.episodes)
         by_check = by_check and self._widened(by_check, value.episodes)
@@ -127,6 +132,18 @@ class SetRows:
             value_se=stepped.value_se,
             difference_se=stepped.difference_se,
             degrees=min(by_td.degrees, REPLICATES),
+        )
+
+    @staticmethod
+    def _with_shared_correction(by_td: _Figures, stepped: MultiStep) -> _Figures:
+        """The set's own correction is not known, and may be off by as much again."""
+        doubt = math.hypot(stepped.difference_se or 0.0, stepped.correction / LIMIT_95)
+        return replace(
+            by_td,
+            estimator="multi_step",
+            value=by_td.value + stepped.correction,
+            value_se=by_td.value_se and math.hypot(by_td.value_se, doubt),
+            difference_se=by_td.difference_se and math.hypot(by_td.difference_se, doubt),
         )
 
     @staticmethod

@@ -13,7 +13,12 @@ from hftd.inference.small_samples import interval_factor
 from hftd.results.evaluation.rows import Estimator
 from hftd.results.model import Model
 from hftd.tasks.evaluate.estimates import CandidateEstimates
-from hftd.tasks.evaluate.multi_step import SPOILING_IN_ERRORS, MultiStep, fewest_lags
+from hftd.tasks.evaluate.multi_step import (
+    SPOILING_IN_ERRORS,
+    MultiStep,
+    affordable_lags,
+    fewest_lags,
+)
 
 # Shares of a candidate's decisions that the logs never show.
 SOME_UNSUPPORTED = 0.02
@@ -57,6 +62,10 @@ class Supported:
     cause: str | None
 
     @property
+    def correction(self) -> float:
+        return self.stepped.correction if self.stepped else 0.0
+
+    @property
     def doubt(self) -> float:
         return self.stepped.doubt if self.stepped else 0.0
 
@@ -70,13 +79,17 @@ def supported(estimates: CandidateEstimates, logged: Model) -> Supported:
     stepped = None if flaw else fewest_lags(estimates)
     if stepped and not stepped.lags and not _is_contradicted(estimates, checks):
         prefers_check = "doubly_robust" in checks and _prefers_doubly_robust(estimates)
+        if not prefers_check and (cautious := _cautious(estimates)):
+            return Supported(["td", "multi_step", *checks], "multi_step", cautious, None, None)
         headline: Estimator = "doubly_robust" if prefers_check else "td"
         return Supported(["td", *checks], headline, stepped, None, None)
     flaw = flaw or MISSED_STATE
     if "doubly_robust" in checks:
         return Supported(checks, "doubly_robust", None, flaw, None)
     if stepped and stepped.lags:
-        return Supported(["multi_step", *checks], "multi_step", stepped, flaw, None)
+        return Supported(
+            ["multi_step", *checks], "multi_step", _cautious(estimates) or stepped, flaw, None
+        )
     return Supported([], None, None, flaw, f"{flaw}, and too few episodes follow it throughout")
 
 
@@ -213,6 +226,22 @@ def _prefers_doubly_robust(estimates: CandidateEstimates) -> bool:
     # With one step to an episode, TD is doubly robust itself.
     has_later_steps = pooled.description.has_several_rows or bool(pooled.options.stop)
     return has_later_steps and cost <= AFFORDABLE_NOISE
+
+
+def _cautious(estimates: CandidateEstimates) -> MultiStep | None:
+    """Return a learned rule's estimate with all earlier ratios that cost little.
+
+    It may lead far from the logged states. Values that are only roughly right then bias TD by more
+    than the tests can see.
+    """
+    pooled = estimates.pooled
+    design = pooled.design
+    is_table = len(design.column_kinds) == len(design.levels) == 1 and not design.clock
+    has_later_steps = pooled.description.has_several_rows
+    if not (estimates.is_learned and has_later_steps) or is_table or _has_given_trace(estimates):
+        return None
+    lags = affordable_lags(estimates, AFFORDABLE_NOISE)
+    return fewest_lags(estimates, lags) if lags else None
 
 
 def _has_given_trace(estimates: CandidateEstimates) -> bool:

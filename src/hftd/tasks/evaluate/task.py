@@ -139,11 +139,13 @@ def compared(
         return evaluation(pooled.without_sites, shared_fit, shared)
 
     def published_errors() -> PublishedErrors:
+        supports = {each.fitted.name: supported(each, fit.model) for each in candidates}
         return PublishedErrors(
             logged_theta=logged.model.theta,
             logged_root=candidates[0].sandwich.roots[None],
             hidden_scales={each.fitted.name: each.hidden_scale for each in candidates},
-            doubts={each.fitted.name: supported(each, fit.model).doubt for each in candidates},
+            doubts={name: support.doubt for name, support in supports.items()},
+            corrections={name: support.correction for name, support in supports.items()},
             rounding=rounding,
         )
 
