@@ -173,6 +173,7 @@ def test_a_period_is_one_decision():
         ({"simple": 21}, "from 0 to 20"),
         ({"policy": {"learned": "uniform"}}, "Rename"),
         ({"action": "same"}, "only action"),
+        ({"cluster": "same"}, "one fold"),
     ],
 )
 def test_bad_options_are_refused(options, message):

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hftd.errors import InputError
 from hftd.inference.learning.learner import Learner
 from hftd.inference.learning.mixing import Metric
 from hftd.inference.learning.regression import Regression
@@ -68,6 +69,11 @@ class PolicyIteration:
         answers = self._sites.ask(Choices(basis.propensities), CountDecisions())
         self._choices = answers.total(Choices)
         self._counts = answers.total(CountDecisions)
+        if np.count_nonzero(self._counts.taken.sum(axis=(1, 2))) < 2:
+            raise InputError(
+                "All decisions fall into one fold, so a rule could not be tried on any that it has "
+                "not seen. Choose a --cluster with more clusters."
+            )
         self._withheld = withheld_contrasts(self._sites, pooled.setup)
         description = pooled.description
         ending = description.episodes / description.transitions

@@ -17,7 +17,8 @@ def what_it_does(
     departures: Sequence[Departure], lines: Sequence[RuleLine] | None
 ) -> Iterator[str]:
     if not departures:
-        yield "The rule keeps today's practice everywhere, since the data show nothing better."
+        within = " with so few conditions" * (lines is not None)
+        yield f"The rule keeps today's practice everywhere: the data show nothing better{within}."
         return
     for line in lines or []:
         where = f"If {' and '.join(line.conditions)}" if line.conditions else "Always"
