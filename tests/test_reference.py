@@ -47,7 +47,10 @@ def test_every_parameter_and_field_is_documented(name):
     value = PUBLIC[name]
     sections = write_reference.sections(value)
     if inspect.isclass(value) and issubclass(value, BaseModel):
-        assert sorted(entry.name for entry in sections["attributes"]) == sorted(value.model_fields)
+        # A public base has its own entry.
+        bases = [base for base in value.__bases__ if f"hftd.{base.__name__}" in PUBLIC]
+        fields = set(value.model_fields).difference(*(base.model_fields for base in bases))
+        assert sorted(entry.name for entry in sections["attributes"]) == sorted(fields)
     elif not (inspect.isclass(value) and issubclass(value, Exception)):
         parameters = [own for own in inspect.signature(value).parameters if own != "self"]
         entries = sections.get("parameters") or sections.get("attributes", [])

@@ -23,7 +23,7 @@ data = click.argument(
 )
 config = click.option("--config", type=PATH, metavar="FILE", help="A TOML file with these options.")
 model = click.argument(
-    "model", type=PATH, metavar="MODEL_DIR", help="The --out of fit, evaluate or learn."
+    "model", type=PATH, metavar="MODEL_DIR", help="The --out of a fit, evaluation or rule."
 )
 unseen = click.option(
     "--unseen",
