@@ -9,7 +9,7 @@ import numpy as np
 from hftd.design.design import Design
 from hftd.errors import InputError, listing
 from hftd.logs import spellings
-from hftd.logs.columns import Columns, Labels
+from hftd.logs.columns import Labels
 from hftd.logs.currencies import agreed_currencies
 from hftd.logs.fingerprints import Episodes
 from hftd.logs.policies import NO_ACTION, RuleOptions, candidate_role
@@ -56,6 +56,7 @@ def with_stored_rules(
         wanted = format_for_rule(log_format, model.design, rule)
         own_logs, _ = read_logs(sources, wanted)
         _require_same_rows(name, logs, own_logs)
+        own_logs = [_as_in_design(log, model.design) for log in own_logs]
         _require_known_levels(name, model.design, own_logs)
         agreed_currencies({"in the rule": model.currencies, "here": own_logs[0].writing.currencies})
         if rule.episodes is None:
@@ -84,18 +85,18 @@ def with_stored_rules(
 
 
 def _actions(rule: StoredRule, design: Design, log: SiteLog) -> Labels:
-    codes, _ = rule.choices(design, _as_in_design(log, design), log.elapsed, log.allowed)
+    codes, _ = rule.choices(design, log.columns, log.elapsed, log.allowed)
     names = [*rule.basis.actions, NO_ACTION]
     return Labels(np.where(codes == KEEP, len(names) - 1, codes), names).taking(np.arange(log.rows))
 
 
-def _as_in_design(log: SiteLog, design: Design) -> Columns:
+def _as_in_design(log: SiteLog, design: Design) -> SiteLog:
     columns = dict(log.columns)
     for column, known in design.levels.items():
         labels = columns[column]
         assert isinstance(labels, Labels)
         columns[column] = labels.renamed(spellings.known_spellings(labels.levels, known))
-    return columns
+    return replace(log, columns=columns)
 
 
 def _require_same_rows(name: str, logs: Sequence[SiteLog], others: Sequence[SiteLog]) -> None:
@@ -111,9 +112,8 @@ def _require_same_rows(name: str, logs: Sequence[SiteLog], others: Sequence[Site
 
 def _require_known_levels(name: str, design: Design, logs: Sequence[SiteLog]) -> None:
     """At a level that it never saw, a rule keeps the practice. That is no test of it, though."""
-    spelled = [_as_in_design(log, design) for log in logs]
     for column, known in design.levels.items():
-        labels = (columns[column] for columns in spelled)
+        labels = (log.columns[column] for log in logs)
         levels = {level for each in labels if isinstance(each, Labels) for level in each.levels}
         if levels.isdisjoint(known):
             raise InputError(

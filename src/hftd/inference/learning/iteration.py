@@ -1,8 +1,8 @@
 """Policy iteration for the rule and for those of all folds, which share their exchanges.
 
-A sweep regresses the errors on the actions, takes the best action where its shrunk advantage is
-positive, and finds the values under that rule. Those are the logged policy's, with the rule's gain
-at each decision as a further reward. So no ratio enters them, and A stays the same.
+A sweep regresses the errors on the actions, and finds the values under the rule that a `Learner`
+follows. Those are the logged policy's, with the rule's gain at each decision as a further reward.
+So no ratio enters them, and A stays the same.
 """
 
 from collections.abc import Mapping

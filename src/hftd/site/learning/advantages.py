@@ -148,16 +148,17 @@ class Bonuses(SumOverRows[dict[str, BonusSums]]):
         for name, draft in self.drafts.items():
             counts = decisions.by_situation(decisions.seen_by(draft))
             advantages = decisions.advantages(draft.rule)
-            gains = decisions.gains(draft.rule, advantages)
-            both = np.column_stack([decisions.gains(draft.followed, advantages), gains])
+            chosen = decisions.chosen(draft.rule)
+            gains = decisions.gains(chosen, advantages)
+            of_followed = decisions.gains(decisions.chosen(draft.followed), advantages)
+            both = np.column_stack([of_followed, gains])
             b = situations.phi.T @ (counts[:, None] * both)
             b += decisions.blur("bonuses", draft, gains[counts > 0], (len(b), 1))
             shown = rows.shown_features(TDProblem(left_out=draft.left_out))
-            departs = draft.rule.choices(situations).actions != KEEP
             sums[name] = BonusSums(
                 b=weight * b * (1.0 if shown is None else shown[:, None]),
                 gains=float(counts @ gains),
-                departures=float(counts @ departs),
+                departures=float(counts @ (chosen != KEEP)),
             )
         return sums
 

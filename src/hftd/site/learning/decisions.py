@@ -1,7 +1,7 @@
 """A site's decisions, as the queries of `learn` need them: by situation, action and fold."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +16,7 @@ from hftd.site.rows import Rows
 from hftd.site.screening import BLUR
 from hftd.site.setup import PerFeature
 from hftd.td.traces import carried_shares, discounted_sums
-from hftd.types import Bools, Floats
+from hftd.types import Bools, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,38 +134,48 @@ class Decisions:
         """Return them by situation and action, against the practice of this site."""
         return rule.advantages(self.situations, self.propensities)
 
-    def gains(self, rule: DecisionRule | None, advantages: Floats) -> Floats:
-        """Return what the rule gains in each situation, given those advantages."""
+    def chosen(self, rule: DecisionRule | None) -> Ints:
+        """Return each situation's action or `KEEP`. The logged policy has no rule."""
         if rule is None:
-            return np.zeros(len(advantages))
-        chosen = rule.choices(self.situations).actions
+            return np.full(len(self.situations), KEEP)
+        return rule.choices(self.situations).actions
+
+    @staticmethod
+    def gains(chosen: Ints, advantages: Floats) -> Floats:
+        """Return what those choices gain in each situation, given these advantages."""
         return np.where(chosen == KEEP, 0.0, advantages[np.arange(len(chosen)), chosen])
 
     def errors(self, draft: Draft) -> Floats:
-        """Return what the draft leaves unexplained of each decision's outcome.
+        """Return what the draft leaves unexplained of each decision's outcome."""
+        return self._traced(self._errors_by_row(draft), draft.trace)
 
-        Its values are those of the rule that it follows, and so hold that rule's gain where the
-        logs have the advantage of the action that was taken.
-        """
+    def later_errors(self, draft: Draft) -> Floats:
+        """Return the part of those that its trace adds."""
+        errors = self._errors_by_row(draft)
+        return self._traced(errors, draft.trace) - self._traced(errors, 0.0)
+
+    def _errors_by_row(self, draft: Draft) -> Floats:
+        """Its values hold the gain of the rule that it follows, and the logs the taken action's."""
+        rows = self._rows
+        values = (self.situations.phi @ draft.theta)[self.situations.of_row]
+        errors = rows.by_row(rows.transitions.td_errors(values))
+        advantages = self.advantages(draft.rule)
+        errors[self.row] += self.gains(self.chosen(draft.followed), advantages)[self.situation]
+        errors[self.row] -= self.of_taken(advantages)
+        return errors
+
+    def _traced(self, errors: Floats, trace: float) -> Floats:
+        """Return each decision's error with the later ones, given those of all rows."""
         rows = self._rows
         transitions = rows.transitions
-        values = (self.situations.phi @ draft.theta)[self.situations.of_row]
-        errors = rows.by_row(transitions.td_errors(values))
-        advantages = self.advantages(draft.rule)
-        errors[self.row] += self.gains(draft.followed, advantages)[self.situation]
-        errors[self.row] -= self.of_taken(advantages)
-        traces: Floats | float = draft.trace
+        traces: Floats | float = trace
         if rows.log.continues is not None:
             # The later pieces of a period belong to its decision.
-            traces = np.where(rows.log.continues[transitions.next_state], 1.0, draft.trace)
+            traces = np.where(rows.log.continues[transitions.next_state], 1.0, trace)
         if np.any(traces):
             carried = carried_shares(transitions, traces)
             errors = rows.by_row(discounted_sums(errors[transitions.state], carried))
         return errors[self.row]
-
-    def later_errors(self, draft: Draft) -> Floats:
-        """Return the part of those that its trace adds."""
-        return self.errors(draft) - self.errors(replace(draft, trace=0.0))
 
     def blur(self, purpose: str, draft: Draft, values: Floats, shape: tuple[int, ...]) -> Floats:
         """Return the noise that a study adds to sums of such values.
