@@ -48,7 +48,7 @@ class Curious(LocalSites):
         return iter(parts)
 
     def _site(self, log, cache=None):
-        return Site([Rows(log.name, lambda: log, self.rules, cache)])
+        return Site.of(Rows(log.name, lambda: log, self.rules, cache))
 
     def _draws(self, site, secret, purpose="weights"):
         """The site's draws stay as they were when its log changes, unless the `secret` does."""

@@ -31,7 +31,7 @@ def test_only_methods_tell_methods_apart_by_name():
         and any(isinstance(part, ast.Constant) and part.value in names for part in ast.walk(node))
     ]
     # This one is the address of a Ray cluster.
-    assert found == ["simulate/ray_cluster.py: address == 'local'"]
+    assert found == ["runtime/ray_cluster.py: address == 'local'"]
 
 
 def test_one_statement_assigns_one_value():

@@ -40,5 +40,6 @@ from .tasks.folders import resume as resume
 from .tasks.inspect.task import inspect as inspect
 from .tasks.learn.task import learn as learn
 from .tasks.predict import predict as predict
+from .tasks.predict import predict_batches as predict_batches
 from .tasks.regressor import ValueRegressor as ValueRegressor
 from .version import __version__ as __version__

@@ -45,7 +45,9 @@ CONDITIONS = 20
 WEIGHED_CHOICES = 100_000_000
 TRACED_NUMBERS = 100_000_000
 SITES = 10_000
-LOG_ROWS = 200_000_000
+# Of one file, and of one that is read whole.
+FILE_ROWS = 2_000_000_000
+ROWS_AT_ONCE = 200_000_000
 # Of a cell that names a site, an episode or a level.
 LABEL_CHARACTERS = 131_072
 # A table of more cells than this must have a character for each so many of them.

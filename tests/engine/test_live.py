@@ -204,7 +204,7 @@ def test_a_local_ray_stays_on_loopback_if_it_was_imported_before():
     code = """
 import ray
 from ray._private import ray_constants
-from hftd.simulate import ray_cluster
+from hftd.runtime import ray_cluster
 
 def start(*arguments, real=ray_cluster._start):
     assert not ray_constants.ENABLE_RAY_CLUSTER, "it would listen beyond loopback"

@@ -7,8 +7,8 @@ import pytest
 from known import SMALL_FIT
 from log_files import CODED, pandas, saved
 
+from hftd.logs.log_files import typed_files
 from hftd.logs.reading import read_logs
-from hftd.logs.roles import typed_files
 from hftd.logs.site_shares import shares
 from hftd.options.fit import FitOptions
 from hftd.options.log_format import log_format

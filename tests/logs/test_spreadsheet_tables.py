@@ -18,7 +18,7 @@ import hftd
 from hftd.cli import app
 from hftd.logs.reading_options import ReadingOptions
 from hftd.logs.sheets import Wanted
-from hftd.logs.sources import read_sheet
+from hftd.logs.sources import TableFile, read_whole
 
 CLEAN = fit(LOG)
 HEADER, BODY = CSV.split("\n", 1)
@@ -215,7 +215,9 @@ def test_no_row_of_a_random_log_is_skipped_or_refused(seed, rows):
             "dose": generator.choice([0.0, 1.0, 2.0, np.nan], rows),
         }
     )
-    assert read_sheet(table, Wanted(table.columns), ReadingOptions()).frame.height == rows
+    assert (
+        read_whole(TableFile(table), Wanted(table.columns), ReadingOptions()).frame.height == rows
+    )
 
 
 AMOUNTS = {

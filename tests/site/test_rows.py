@@ -10,6 +10,7 @@ from local_fit import pooled_sums, site_logs
 
 from hftd.inference.estimate import mean_return
 from hftd.inference.fitted import episode_sets, fit_model
+from hftd.site.batches import HeldBatches
 from hftd.site.rows import Rows
 from hftd.site.site import Site
 
@@ -26,7 +27,9 @@ def test_batches_give_the_model_and_the_mean_returns_of_the_whole(batches, optio
     for batch in range(batches):
         for log in site_logs(LOG.filter(pl.col("episode") % batches == batch), options):
             pieces.setdefault(log.name, []).append(Rows(log.name, lambda log=log: log))
-    cut = pooled_sums(LOG, options, {name: Site(rows) for name, rows in pieces.items()})
+    cut = pooled_sums(
+        LOG, options, {name: Site([name], HeldBatches(rows)) for name, rows in pieces.items()}
+    )
     whole = pooled_sums(LOG, options)
 
     np.testing.assert_allclose(fit_model(cut).model.theta, fit_model(whole).model.theta, atol=1e-8)

@@ -197,7 +197,7 @@ def test_messages_grow_with_the_features_and_not_with_their_square(monkeypatch):
     def watched(self, batches):
         for name, parts in exchange(self, batches):
             sent = [to_message(query) for query in batches[name]]
-            sent += self.sites[name].replies(batches[name])
+            sent += self.sites[name].response(batches[name]).replies
             sizes.append(sum(np.size(value) for _, value in leaves(sent)))
             yield name, parts
 

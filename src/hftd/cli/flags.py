@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from hftd.settings.table import Settings
 
 PATH = click.Path(path_type=Path)
+# It may be a URL, whose two slashes a `Path` would join.
+LOCATION = click.Path(path_type=str)
 
 out = click.option("--out", type=PATH, metavar="DIR", help="A new folder for the results.")
 threads = click.option(
@@ -22,6 +24,9 @@ as_json = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON object, and no more."
 )
 full = click.option("--full", is_flag=True, help="Print the tables too.")
+memory = click.option(
+    "--memory", metavar="SIZE", help="For the rows, such as 2GB. Beyond that they go to disk."
+)
 ray = click.option("--ray", metavar="ADDRESS", help="Run on a Ray cluster, or start one: 'local'.")
 
 Keywords = dict[str, Any]

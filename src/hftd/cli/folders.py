@@ -2,6 +2,7 @@
 
 import shlex
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -32,13 +33,14 @@ def report(folder: Path, out: Path | None, as_json: bool) -> None:
 @click.command()
 @stored
 @flags.threads
+@flags.memory
 @flags.ray
 @flags.full
 @flags.as_json
-def resume(folder: Path, threads: int | None, ray: str | None, full: bool, as_json: bool) -> None:
+def resume(folder: Path, full: bool, as_json: bool, **keywords: Any) -> None:
     """Finish an interrupted run, fit, evaluation, rule, sweep or comparison."""
     with working("Resuming", folder) as progress:
-        result = hftd.resume(folder, threads=threads, ray=ray, progress=progress)
+        result = hftd.resume(folder, progress=progress, **keywords)
     show(result, as_json, folder, full)
 
 

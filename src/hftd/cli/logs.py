@@ -1,6 +1,7 @@
 """Commands on users' logs. What they do not use themselves, they pass on by name."""
 
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import click
 
 import hftd
 from hftd.cli import flags
-from hftd.cli.flags import PATH, CommandWithOptions, Declarations
+from hftd.cli.flags import LOCATION, PATH, CommandWithOptions, Declarations
 from hftd.cli.output import print_json, say, show, warn, working
 
 # The status of a check that has failed. An error has 1, and a slip in the command 2.
@@ -17,9 +18,10 @@ OVER_A_LIMIT = 3
 data = click.argument(
     "data",
     nargs=-1,
-    type=PATH,
+    type=LOCATION,
     callback=lambda context, argument, paths: paths or None,
-    help="CSV, Parquet, Excel, JSON, Arrow, Stata, SPSS or SAS files; Parquet or Minari folders.",
+    help="CSV, Parquet, Excel, JSON, Arrow, Stata, SPSS or SAS files; Parquet or Minari folders; "
+    "s3:// or gs:// URLs.",
 )
 config = click.option("--config", type=PATH, metavar="FILE", help="A TOML file with these options.")
 model = click.argument(
@@ -105,6 +107,8 @@ def inspect(as_json: bool, **keywords: Any) -> None:
 @config
 @flags.out
 @flags.threads
+@flags.memory
+@flags.ray
 @flags.full
 @flags.as_json
 def fit(out: Path | None, full: bool, as_json: bool, **keywords: Any) -> None:
@@ -119,6 +123,8 @@ def fit(out: Path | None, full: bool, as_json: bool, **keywords: Any) -> None:
 @config
 @flags.out
 @flags.threads
+@flags.memory
+@flags.ray
 @flags.full
 @flags.as_json
 def evaluate(out: Path | None, full: bool, as_json: bool, **keywords: Any) -> None:
@@ -133,6 +139,8 @@ def evaluate(out: Path | None, full: bool, as_json: bool, **keywords: Any) -> No
 @config
 @flags.out
 @flags.threads
+@flags.memory
+@flags.ray
 @flags.full
 @flags.as_json
 def learn(out: Path | None, full: bool, as_json: bool, **keywords: Any) -> None:
@@ -144,7 +152,7 @@ def learn(out: Path | None, full: bool, as_json: bool, **keywords: Any) -> None:
 
 @click.command(cls=CommandWithOptions, declared=_reading_options)
 @model
-@click.argument("data", type=PATH, help="A table with the feature columns, or one of events.")
+@click.argument("data", type=LOCATION, help="A table with the feature columns, or one of events.")
 @click.option("--intervals", is_flag=True, help="Add standard errors and 95% intervals.")
 @unseen
 @time
@@ -156,6 +164,8 @@ def learn(out: Path | None, full: bool, as_json: bool, **keywords: Any) -> None:
 @click.option("--personalized", is_flag=True, help="Use each row's site's own model.")
 @site_model
 @click.option("--out", type=PATH, metavar="FILE", help="A new CSV file, not standard output.")
+@flags.memory
+@flags.ray
 @flags.as_json
 def predict(intervals: bool, out: Path | None, as_json: bool, **keywords: Any) -> None:
     """Write a table as CSV, with each row's value added."""
@@ -163,13 +173,22 @@ def predict(intervals: bool, out: Path | None, as_json: bool, **keywords: Any) -
 
     if out is not None:
         require_unused(out)
-    result = hftd.predict(**keywords)
+    with working("Predicting"):
+        # JSON has all values of a kind together, so it cannot be written in batches.
+        whole = [hftd.predict(**keywords)] if as_json else []
+        batches = iter(whole or hftd.predict_batches(**keywords))
+        result = next(batches)
+
+    def csv() -> Iterator[bytes]:
+        yield result.to_csv(intervals)
+        yield from (batch.to_csv(intervals, header=False) for batch in batches)
+
     if out is not None:
-        write_atomically(out, result.to_csv(intervals))
+        write_atomically(out, csv())
     if as_json:
         print_json(result.to_dict())
     elif out is None:
-        sys.stdout.buffer.write(result.to_csv(intervals))
+        sys.stdout.buffer.writelines(csv())
     for sentence in result.skipped:
         say(sentence)
     warn(result.warnings)
@@ -179,10 +198,12 @@ def predict(intervals: bool, out: Path | None, as_json: bool, **keywords: Any) -
 
 @click.command(cls=CommandWithOptions, declared=_check_options)
 @model
-@click.argument("data", nargs=-1, required=True, type=PATH, help="New logs, like the fit's.")
+@click.argument("data", nargs=-1, required=True, type=LOCATION, help="New logs, like the fit's.")
 @click.option("--max-rmse", type=float, metavar="X", help="Fail if the error is over this.")
 @click.option("--max-bias", type=float, metavar="X", help="Fail if the bias is further from 0.")
 @click.option("--max-drift", type=float, metavar="X", help="Fail if a column's drift is over this.")
+@flags.memory
+@flags.ray
 @flags.as_json
 def check(as_json: bool, **keywords: Any) -> None:
     """Compare a stored model with new outcomes."""

@@ -10,7 +10,7 @@ import numpy as np
 from hftd.inference import small_samples
 from hftd.inference.estimate import EpisodeSet, Estimate, SetKey, mean_return, start_value
 from hftd.inference.sandwich import Sandwich, clusters_in, varies
-from hftd.site.influences import Powers
+from hftd.site.influence_sums import Powers
 from hftd.site.scores import ValueModel
 from hftd.types import Floats
 

@@ -16,7 +16,8 @@ from hftd.inference.sensitivity import Sensitivity
 from hftd.inference.small_samples import effective_clusters, jackknifed
 from hftd.protocol.fields import Shape
 from hftd.protocol.parts import ByName, sum_of
-from hftd.site.influences import InfluenceSums, Powers, SiteEstimates
+from hftd.site.influence_sums import InfluenceSums, Powers
+from hftd.site.influences import SiteEstimates
 from hftd.site.scores import ScoreSums, small_sample_factor
 from hftd.site.statistics import START_VALUE
 from hftd.td.features import to_array

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hftd.site.influences import Powers
+from hftd.site.influence_sums import Powers
 from hftd.types import Floats
 
 CONFIDENCE = 0.95

@@ -6,6 +6,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from hftd.errors import listing
+from hftd.logs.currencies import agreed_currencies
 
 DECIMAL_MARKS = {".": "decimal points", ",": "decimal commas"}
 
@@ -54,6 +55,21 @@ class FileAccount:
         where = f"{self.name}, column '{column}'" if column else self.name
         self.warnings.append(ReadingWarning(f"{where}: {text}", column))
 
+    def include(self, later: "FileAccount") -> None:
+        """Add the account of a later piece of the file. A column's first warnings stand for all."""
+        self.style += [style for style in later.style if style not in self.style]
+        self.rows += later.rows
+        self.decimal_marks |= later.decimal_marks
+        self.order = self.order or later.order
+        self.missing_markers = _by_column([self.missing_markers, later.missing_markers])
+        self.doubtful_levels = _by_column([self.doubtful_levels, later.doubtful_levels])
+        places = {f"in {self.name}": self.currencies, "in later rows": later.currencies}
+        self.currencies = agreed_currencies(places)
+        self.censoring_values |= later.censoring_values
+        self.skipped += later.skipped
+        self.warnings += _of_other_columns(later.warnings, self.warnings)
+        self.hints += [hint for hint in later.hints if hint not in self.hints]
+
     @property
     def description(self) -> str:
         marks = [DECIMAL_MARKS[mark] for mark in sorted(self.decimal_marks)]
@@ -67,6 +83,11 @@ class Account:
     files: list[FileAccount] = field(default_factory=list)
     warnings: list[ReadingWarning] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
+
+    def include(self, later: "Account") -> None:
+        """Add what later rows of the same files show. A column's first warnings stand for all."""
+        self.warnings += _of_other_columns(later.warnings, self.warnings)
+        self.remarks = self.remarks or later.remarks
 
     @property
     def all_warnings(self) -> list[ReadingWarning]:
@@ -132,6 +153,13 @@ class Account:
             ]
             if found:
                 yield f"Read as {read_as}: {listing(found)}."
+
+
+def _of_other_columns(
+    warnings: list[ReadingWarning], earlier: list[ReadingWarning]
+) -> list[ReadingWarning]:
+    columns = {warning.column for warning in earlier}
+    return [warning for warning in warnings if warning.column not in columns]
 
 
 def _by_column(of_files: Iterable[dict[str, set[str]]]) -> dict[str, set[str]]:

@@ -11,8 +11,7 @@ from hftd.logs import spellings
 from hftd.logs.account import Account, ReadingWarning, quoted
 from hftd.logs.cells.keys import whole_if_possible
 from hftd.logs.currencies import agreed_currencies
-from hftd.logs.policies import ACTION
-from hftd.logs.roles import KEYS, LogFormat
+from hftd.logs.roles import LogFormat
 from hftd.logs.sheets import comparable, is_listed
 from hftd.logs.vocabularies import COMPARED_LEVELS, Vocabularies, how_to_settle
 
@@ -25,26 +24,51 @@ class _Clash(NamedTuple):
     spellings: list[str]
 
 
-def with_agreed_keys(table: pl.DataFrame, log_format: LogFormat, account: Account) -> pl.DataFrame:
-    """An ID that is `1` in one file and `001` in another is one ID. Within a file it is unclear."""
-    for role in KEYS:
-        column = getattr(log_format.episodes, role)
-        if not column or table[role].dtype != pl.String or _is_as_written(column, log_format):
-            continue
-        distinct = table[role].unique()
-        have_value = distinct.str.contains(f"{spellings.NUMBER}|{spellings.DATE}")
-        values = {key: spellings.by_value(key) for key in distinct.filter(have_value).to_list()}
-        if clash := next(_clashes(table, role, values), None):
-            if not (role == "episode" and _would_repeat_a_position(table, values)):
-                raise _refusal(clash, column, "ID", account)
-        elif spellings.twins(values):
-            table = table.with_columns(
-                whole_if_possible(table[role].replace(spellings.agreed_names(values)))
-            )
-            account.remarks.append(f"In '{column}', IDs are compared by value: {_example(values)}.")
-        if role == "episode" and _a_site_has_several_files(table, account):
-            _refuse_look_alike_episodes(table, column, account)
+def agreed_keys(
+    table: pl.DataFrame, role: str, log_format: LogFormat, account: Account
+) -> dict[str, str]:
+    """Return the new name of each ID that needs one. The table has the role, site and file.
+
+    An ID that is `1` in one file and `001` in another is one ID. Within a file it is unclear.
+    """
+    column = getattr(log_format.episodes, role)
+    if not column or table[role].dtype != pl.String or _is_as_written(column, log_format):
+        return {}
+    distinct = table[role].unique()
+    have_value = distinct.str.contains(f"{spellings.NUMBER}|{spellings.DATE}")
+    values = {key: spellings.by_value(key) for key in distinct.filter(have_value).to_list()}
+    if clash := next(_clashes(table, role, values), None):
+        if role == "episode" and _would_repeat_a_position(table, values):
+            return {}
+        raise _refusal(clash, column, "ID", account)
+    if not spellings.twins(values):
+        return {}
+    account.remarks.append(f"In '{column}', IDs are compared by value: {_example(values)}.")
+    return spellings.agreed_names(values)
+
+
+def renamed(table: pl.DataFrame, role: str, names: Mapping[str, str]) -> pl.DataFrame:
+    """Return the table with some of its IDs under new names."""
+    return table.with_columns(table[role].replace(names)) if names else table
+
+
+def with_agreed_episodes(
+    table: pl.DataFrame, log_format: LogFormat, account: Account
+) -> pl.DataFrame:
+    """The table has all rows of its episodes, however they are spelled."""
+    column = log_format.episodes.episode
+    if not column or table["episode"].dtype != pl.String or _is_as_written(column, log_format):
+        return table
+    if names := agreed_keys(table, "episode", log_format, account):
+        table = table.with_columns(whole_if_possible(table["episode"].replace(names)))
+    if _a_site_has_several_files(table, account):
+        _refuse_look_alike_episodes(table, column, account)
     return table
+
+
+def gist(episodes: pl.Expr) -> pl.Expr:
+    """Return what is left of an episode's name without letter case and leading zeros."""
+    return episodes.str.to_lowercase().str.replace_all(r"(^|\D)0+(\d)", "${1}${2}")
 
 
 def _is_as_written(column: str, log_format: LogFormat) -> bool:
@@ -60,14 +84,15 @@ def _would_repeat_a_position(table: pl.DataFrame, values: dict[str, str]) -> boo
 
 
 def levels_kept_apart(
-    table: pl.DataFrame, log_format: LogFormat, account: Account
+    levels: Mapping[str, pl.DataFrame], log_format: LogFormat, account: Account
 ) -> frozenset[str]:
-    """Return the columns whose levels stay as written, and refuse those with unclear spellings."""
+    """Return the columns whose levels stay as written, and refuse those with unclear spellings.
+
+    `levels` has, by role, the `rows` of each level at each site and in each file.
+    """
     kept_apart = set()
-    compares_files = _a_site_has_several_files(table, account)
-    actions = {log_format.policies.action: ACTION} if log_format.policies else {}
-    for column, role in (log_format.state_roles | log_format.group_roles | actions).items():
-        if table[role].dtype != pl.String:
+    for column, role in log_format.label_roles.items():
+        if (table := levels.get(role)) is None:
             continue
         if _is_as_written(column, log_format):
             kept_apart.add(column)
@@ -76,7 +101,7 @@ def levels_kept_apart(
         for clash in _clashes(table, role, meanings):
             if not spellings.are_one_for_certain(clash.spellings):
                 raise _refusal(clash, column, "level", account)
-        if compares_files:
+        if _a_site_has_several_files(table, account):
             names = spellings.agreed_names(meanings)
             account.warnings += _files_of_one_site(table, column, role, names, account)
     return frozenset(kept_apart)
@@ -96,7 +121,7 @@ def _files_of_one_site(
 ) -> Iterator[ReadingWarning]:
     """The coordinator compares the sites, but sees all of a site's files as one."""
     levels = pl.col(role).drop_nulls().unique().sort().head(COMPARED_LEVELS)
-    files = table.group_by("site", "file").agg(levels=levels, rows=pl.len())
+    files = table.group_by("site", "file").agg(levels=levels, rows=pl.col("rows").sum())
     files = files.filter(pl.len().over("site") > 1).sort("site", "file")
     for of_site in files.partition_by("site"):
         file_names = [account.files[file].name for file in of_site["file"]]
@@ -137,8 +162,8 @@ def _example(values: dict[str, str]) -> str:
 def _refuse_look_alike_episodes(table: pl.DataFrame, column: str, account: Account) -> None:
     """Refuse episodes whose names look alike, such as P1 in one file and p001 in another."""
     episodes = table.select("site", "file", pl.col("episode").cast(pl.String)).unique()
-    gist = pl.col("episode").str.to_lowercase().str.replace_all(r"(^|\D)0+(\d)", "${1}${2}")
-    sets = episodes.group_by("site", gist=gist).agg(pl.col("episode", "file").unique().sort())
+    alike = episodes.group_by("site", gist=gist(pl.col("episode")))
+    sets = alike.agg(pl.col("episode", "file").unique().sort())
     sets = sets.filter(pl.col("episode").list.len() > 1, pl.col("file").list.len() > 1)
     sets = sets.sort("site", "gist")
     for site, _, names, files in sets.head(1).iter_rows():

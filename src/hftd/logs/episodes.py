@@ -1,6 +1,5 @@
 """One site's typed rows, cut into episodes and checked against what a log may hold."""
 
-import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +9,7 @@ from hftd import limits
 from hftd.errors import InputError
 from hftd.logs import events
 from hftd.logs.account import quoted
+from hftd.logs.batches import Batch
 from hftd.logs.cells.dates import DAY
 from hftd.logs.cells.labels import as_column, as_labels
 from hftd.logs.columns import Labels
@@ -19,20 +19,20 @@ from hftd.logs.options import EpisodeOptions
 from hftd.logs.policies import ACTION
 from hftd.logs.roles import LogFormat
 from hftd.logs.rows import RowTable
-from hftd.logs.site_log import LeftOut, SiteLog
+from hftd.logs.site_log import Draw, LeftOut, SiteLog, site_generator
 from hftd.logs.timing import timed
 from hftd.types import Bools, Floats, Ints
 
 
-def site_log(name: str, written: RowTable, log_format: LogFormat) -> SiteLog:
-    """Return the log of one site's rows, which are sorted by episode and order."""
+def site_log(batch: Batch, written: RowTable, log_format: LogFormat) -> SiteLog:
+    """Return the log of a batch's rows, which are sorted by site, episode and order."""
     rows, left_out, dropped = episode_rows(written, log_format)
-    log = log_of(name, rows, log_format)
+    log = log_of(batch, rows, log_format)
     left_out = replace(left_out, never_at_risk=log.left_out.never_at_risk)
     return replace(log, left_out=left_out, dropped_episodes=dropped)
 
 
-def log_of(name: str, rows: RowTable, log_format: LogFormat) -> SiteLog:
+def log_of(batch: Batch, rows: RowTable, log_format: LogFormat) -> SiteLog:
     """Return the log of some `episode_rows`."""
     options = log_format.episodes
     table = rows.table
@@ -40,7 +40,9 @@ def log_of(name: str, rows: RowTable, log_format: LogFormat) -> SiteLog:
     last = np.roll(first, -1)
     has_rewards = "reward" in table.columns
     log = SiteLog(
-        name=name,
+        name=batch.sites[0],
+        batch=batch.number,
+        sites=_sites(batch, table, first),
         columns={column: as_column(table[role]) for column, role in log_format.state_roles.items()},
         reward=table["reward"].fill_null(0).to_numpy() if has_rewards else np.zeros(len(table)),
         rate=_rates(table, options),
@@ -49,7 +51,7 @@ def log_of(name: str, rows: RowTable, log_format: LogFormat) -> SiteLog:
         complete=_terminated(rows, options)[last],
         causes=table["cause"].to_numpy()[last] if options.causes else None,
         events=rows.flag("event") if options.time else None,
-        held=_held_episodes(name, rows, first, options),
+        held=_held_episodes(batch, rows, first, options),
         clusters=as_labels(table["cluster"]) if options.cluster else None,
         dropped_episodes=0,
         groups=_groups(table, first, log_format),
@@ -92,9 +94,10 @@ def _first_rows(rows: RowTable, options: EpisodeOptions) -> Bools:
         first = rows.changes("episode") | rows.changes("site")
     else:
         first = np.roll(rows.flag("terminal") | rows.flag("truncated"), 1)
-        first[0] = True
+        first |= rows.changes("site")
     if options.order:
-        repeated = ~rows.changes("order") & (~first | (not options.episode))
+        begins_anew = first if options.episode else rows.changes("site")
+        repeated = ~rows.changes("order") & ~begins_anew
         if repeated.any():
             raise _repeated(rows, repeated, options)
     followed = ~np.roll(first, -1)
@@ -205,6 +208,14 @@ def _first_days(rows: RowTable, first: Bools) -> Ints | None:
     return (times // DAY).cast(pl.Int64).to_numpy()
 
 
+def _sites(batch: Batch, table: pl.DataFrame, first: Bools) -> Labels | None:
+    if len(batch.sites) == 1:
+        return None
+    names = table["site"].filter(first).cast(pl.String)
+    codes = names.cast(pl.Enum(batch.sites)).to_physical().to_numpy()
+    return Labels(codes.astype(np.int32), list(batch.sites))
+
+
 def _groups(table: pl.DataFrame, first: Bools, log_format: LogFormat) -> dict[str, Labels]:
     groups = {}
     for column, role in log_format.group_roles.items():
@@ -213,9 +224,9 @@ def _groups(table: pl.DataFrame, first: Bools, log_format: LogFormat) -> dict[st
     return groups
 
 
-def _held_episodes(site: str, rows: RowTable, first: Bools, options: EpisodeOptions) -> Bools:
+def _held_episodes(batch: Batch, rows: RowTable, first: Bools, options: EpisodeOptions) -> Bools:
     if not isinstance(options.holdout, float):
         return rows.flag("held")[first]
     episodes = int(first.sum())
-    generator = np.random.default_rng([options.seed, zlib.crc32(site.encode())])
+    generator = site_generator(options.seed, batch.sites[0], batch.number, Draw.HOLDOUT)
     return generator.permutation(episodes) < round(options.holdout * episodes)

@@ -13,6 +13,7 @@ from hftd.logs.account import ReadingWarning
 from hftd.logs.columns import MISSING_LEVEL, NO_CAUSE
 from hftd.logs.roles import LogFormat
 from hftd.logs.rows import RowTable
+from hftd.logs.time_scale import Scaling
 
 EPISODE = pl.col("first").cum_sum()
 # What a row has, by role, that ends with no event.
@@ -24,6 +25,7 @@ NOTHING_HAPPENS: dict[str, object] = {
 }
 # A silence is suspect if so many events came in as long a time before it.
 EVENTS_BEFORE_A_SILENCE = 30
+KEPT_TIMES = 10_000
 
 
 def from_their_starts(rows: RowTable, log_format: LogFormat) -> RowTable:
@@ -135,17 +137,26 @@ def _merged(rows: RowTable) -> pl.DataFrame:
     return table.filter(np.roll(begins, -1)).with_columns(**together)
 
 
-def silence_warnings(rows: RowTable, log_format: LogFormat) -> Iterator[ReadingWarning]:
+def telling_times(times: pl.Series) -> pl.Series:
+    """Return enough of the events' times for `silence_warnings`."""
+    times = times.drop_nulls().sort()
+    earlier = times.head(-EVENTS_BEFORE_A_SILENCE)
+    thinned = earlier.gather_every(len(earlier) // KEPT_TIMES + 1)
+    return pl.concat([thinned, times.tail(EVENTS_BEFORE_A_SILENCE)])
+
+
+def silence_warnings(
+    events: pl.Series, scaling: Scaling, log_format: LogFormat
+) -> Iterator[ReadingWarning]:
     """Warn if all events stop well before `until`, as they do where an export ended earlier."""
-    options = log_format.episodes
-    times = rows.table["time"].drop_nulls().sort().to_numpy()
-    if options.until_column or len(times) < EVENTS_BEFORE_A_SILENCE:
+    times = events.sort().to_numpy()
+    if scaling.until is None or len(times) < EVENTS_BEFORE_A_SILENCE:
         return
-    silence = rows.table["until"][0] - times[-1]
+    silence = scaling.until - times[-1]
     is_busy_before = times[-1] - times[-EVENTS_BEFORE_A_SILENCE] < silence
     if is_busy_before and silence > np.diff(times).max():
         yield ReadingWarning(
-            f"No event comes after {rows.scale.shown(times[-1])}, so every episode counts as quiet "
-            "from then to --until. If the records end there, give that as --until.",
-            options.time,
+            f"No event comes after {scaling.scale.shown(times[-1])}, so every episode counts as "
+            "quiet from then to --until. If the records end there, give that as --until.",
+            log_format.episodes.time,
         )

@@ -6,7 +6,7 @@ those that chance would give.
 """
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -14,13 +14,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from hftd.logs.account import Account
 from hftd.logs.cells.labels import as_labels
 from hftd.logs.episodes import episode_rows
 from hftd.logs.policies import ACTION
-from hftd.logs.reading import sorted_rows
-from hftd.logs.roles import LogFormat, typed_files
-from hftd.logs.sources import Source
+from hftd.logs.roles import LogFormat
+from hftd.logs.rows import RowTable
 from hftd.logs.spellings import by_value
 
 Hashes: TypeAlias = NDArray[np.uint64]
@@ -42,8 +40,11 @@ class Episodes(NamedTuple):
     courses: Hashes
 
     @classmethod
-    def read(cls, sources: Mapping[str, Source], log_format: LogFormat) -> "Episodes":
-        written = sorted_rows(typed_files(sources, log_format), log_format, Account())
+    def joined(cls, batches: Iterable["Episodes"]) -> "Episodes":
+        return cls(*map(np.concatenate, zip(*batches, strict=True)))
+
+    @classmethod
+    def of(cls, written: RowTable, log_format: LogFormat) -> "Episodes":
         rows, _, _ = episode_rows(written, log_format)
         table = rows.table
         is_first = rows.flag("first")

@@ -1,13 +1,12 @@
 """One file's cells as typed columns, each under the name of its role."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
 import polars as pl
 
 from hftd.errors import InputError
-from hftd.logs import forgotten_site
 from hftd.logs.cells import keys, labels, missing, numbers, times
 from hftd.logs.cells.dates import Positions
 from hftd.logs.cells.text import first, stripped
@@ -16,11 +15,11 @@ from hftd.logs.columns import NO_CAUSE, Kind
 from hftd.logs.decisions import typed_decisions
 from hftd.logs.holdout_rule import held_out
 from hftd.logs.options import EpisodeOptions
-from hftd.logs.policies import PolicyFunction, PolicyOptions
+from hftd.logs.policies import ACTION, ALLOWED, PolicyFunction, PolicyOptions
 from hftd.logs.policy_functions import as_frame, its_rows
 from hftd.logs.reading_options import ReadingOptions
-from hftd.logs.sheets import Sheet, Wanted, find_column
-from hftd.logs.sources import Source, is_path, read_sheets
+from hftd.logs.sheets import Sheet
+from hftd.logs.sources import Source
 
 KEYS = ("site", "episode", "cluster")
 NEVER_MISSING = (*KEYS, "order")
@@ -53,7 +52,9 @@ class LogFormat:
     If the model `shrinks_levels`, a column in which nearly every level is rare does less harm.
     If a file is `one_site` for certain, as in a study, no other column is looked at for a site.
     An evaluation has `policies`, of which some may be `functions`. If nothing is `discounted`, the
-    unit of a step's duration may not matter.
+    unit of a step's duration may not matter. `rules` says, by candidate, how a stored rule reads
+    the same rows. A table that is read `for_predictions` keeps its keys as they are written too,
+    and has the `earlier_marks` of its model's files.
     """
 
     episodes: EpisodeOptions
@@ -64,11 +65,22 @@ class LogFormat:
     policies: PolicyOptions | None = None
     functions: Mapping[str, PolicyFunction] = field(default_factory=dict)
     discounted: bool = True
+    for_predictions: bool = False
+    earlier_marks: Sequence[str] = ()
+    rules: Mapping[str, "LogFormat"] = field(default_factory=dict)
 
     @property
     def columns(self) -> list[str]:
         decisions = self.decision_columns.values()
-        return list(dict.fromkeys([*self.episodes.role_columns, *self.states, *decisions]))
+        of_rules = (column for rule in self.rules.values() for column in rule.columns)
+        roles = self.episodes.role_columns
+        return list(dict.fromkeys([*roles, *self.states, *decisions, *of_rules]))
+
+    def roles_for(self, rule: str) -> dict[str, str]:
+        """Return the name in a typed table of each role that a stored rule reads by itself."""
+        own = self.rules[rule]
+        roles = [*own.state_roles.values(), *own.decision_columns.keys() & {ALLOWED}]
+        return {role: f"{role} of {rule}" for role in roles}
 
     @property
     def decision_columns(self) -> dict[str, str]:
@@ -86,6 +98,12 @@ class LogFormat:
         return {column: f"group {index}" for index, column in enumerate(self.episodes.by)}
 
     @property
+    def label_roles(self) -> dict[str, str]:
+        """The roles of the columns that may hold levels."""
+        actions = {self.policies.action: ACTION} if self.policies else {}
+        return self.state_roles | self.group_roles | actions
+
+    @property
     def number_columns(self) -> list[str]:
         """The columns that may hold numbers, and so show a file's decimal mark."""
         options = self.episodes
@@ -93,48 +111,23 @@ class LogFormat:
         roles += [getattr(options, role) for role in TIMES]
         states = [column for column, kind in self.states.items() if kind != "labels"]
         probabilities = self.policies.probability_columns if self.policies else []
-        columns = (*roles, options.rate_column, *states, *probabilities)
-        return [column for column in columns if column]
+        of_rules = [column for rule in self.rules.values() for column in rule.number_columns]
+        columns = (*roles, options.rate_column, *states, *probabilities, *of_rules)
+        return list(dict.fromkeys(filter(None, columns)))
 
 
 @dataclass(frozen=True)
 class TypedFile:
     """A file as it is written, and its typed table, row for row. A file without rows has none.
 
-    `order` says how the order column was read.
+    It may be only a piece of its file. `order` says how the order column was read.
+    `likely_sites` has some episodes with their cell in a column that may name their site.
     """
 
     sheet: Sheet
     table: pl.DataFrame
     order: Positions | None = None
-
-
-def typed_files(sources: Mapping[str, Source], log_format: LogFormat) -> Iterator[TypedFile]:
-    """Yield the typed files. Without a site column, a source's name is that of its site."""
-    seeks_site = log_format.episodes.site is None and not log_format.one_site
-    site_search = forgotten_site.Search(log_format.columns, len(sources) > 1)
-    # A site of a study has only some of the columns that the options may name.
-    settled = [] if log_format.one_site else log_format.reading.settled_columns
-    optional = [*settled, *(forgotten_site.USUAL_NAMES if seeks_site else ())]
-    for name, source in sources.items():
-        # A policy's function may use any column. It gets a data frame as the user gave it.
-        frame = None if is_path(source) else source
-        wanted = Wanted(log_format.columns, optional, bool(log_format.functions) and frame is None)
-        for sheet in read_sheets(source, wanted, log_format.reading):
-            if wanted.whole and sheet.frame.height:
-                sheet.drop(sheet.frame.select(pl.all_horizontal(pl.all().is_null())).to_series())
-            if len(sources) > 1 and not is_path(source):
-                sheet.account.name = f"The data frame '{name}'"
-            if not sheet.frame.height:
-                yield TypedFile(sheet, pl.DataFrame())
-                continue
-            for column in settled:
-                find_column(sheet.name, sheet.header, column)
-            file = typed_file(name, sheet, log_format, frame)
-            if seeks_site:
-                site_search.check(name, sheet, file.table)
-            yield file
-            del file, sheet  # Its cells need not stay in memory while the next is read.
+    likely_sites: pl.DataFrame | None = None
 
 
 def typed_file(name: str, sheet: Sheet, log_format: LogFormat, frame: Source = None) -> TypedFile:
@@ -143,6 +136,7 @@ def typed_file(name: str, sheet: Sheet, log_format: LogFormat, frame: Source = N
     sheet.site = options.site
     sheet.episode = options.episode
     sheet.number_columns = log_format.number_columns
+    sheet.earlier_marks = log_format.earlier_marks
 
     columns = {"row": sheet.rows}
     for role, reader in ROLE_READERS.items():
@@ -167,6 +161,14 @@ def typed_file(name: str, sheet: Sheet, log_format: LogFormat, frame: Source = N
         frame = as_frame(sheet, log_format.columns) if frame is None else its_rows(frame, sheet)
     if log_format.policies:
         columns |= typed_decisions(sheet, log_format.policies, log_format.functions, frame)
+    if log_format.for_predictions:
+        written = {f"written {role}": getattr(options, role) for role in ("site", "episode")}
+        columns |= {role: sheet.column(column) for role, column in written.items() if column}
+        columns["episode name"] = labels.written(sheet, str(options.episode))
+    for rule, own in log_format.rules.items():
+        assert own.policies is not None
+        typed = _states_and_groups(sheet, own) | typed_decisions(sheet, own.policies, {}, None)
+        columns |= {name: typed[role] for role, name in log_format.roles_for(rule).items()}
     table = pl.DataFrame(columns | _states_and_groups(sheet, log_format))
     if options.missing == "drop-episodes":
         missing.require_certain_levels(sheet)

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Self
 
@@ -119,13 +119,32 @@ class Sheet:
     def of(
         cls, name: str, style: str, header: Sequence[str], frame: pl.DataFrame, first_row: int = 1
     ) -> Self:
-        frame = frame.rename({old: str(index) for index, old in enumerate(frame.columns)})
+        frame = _numbered(frame)
         rows = pl.int_range(first_row, first_row + frame.height, dtype=pl.UInt32, eager=True)
         return cls(FileAccount(name, [style]), list(header), frame, rows)
 
     @property
     def name(self) -> str:
         return self.account.name
+
+    @staticmethod
+    def stacked(sheets: Sequence["Sheet"]) -> "Sheet":
+        """Return the rows of several pieces of one file, with a blank account."""
+        filled = [sheet for sheet in sheets if sheet.frame.height] or sheets[:1]
+        frame = pl.concat(sheet.frame for sheet in filled)
+        return filled[0].having(frame, pl.concat(sheet.rows for sheet in filled))
+
+    def having(self, frame: pl.DataFrame, rows: pl.Series) -> Self:
+        """Return other rows of the same file, with a blank account."""
+        account = FileAccount(self.name, list(self.account.style))
+        return replace(
+            self, account=account, frame=frame, rows=rows, short_rows=None, proven_marks=None
+        )
+
+    def among(self, columns: pl.DataFrame) -> Self:
+        """Return the sheet with the columns of this empty table, which has all of its own."""
+        frame = pl.concat([columns, _named_frame(self)], how="diagonal_relaxed")
+        return replace(self, header=frame.columns, frame=_numbered(frame))
 
     def drop(self, rows: pl.Series) -> None:
         if rows.any():
@@ -207,6 +226,25 @@ class Sheet:
         site = self.column(self.site)[index] if self.site else None
         at_site = "" if site is None else f", site '{str(site).strip()[:60]}'"
         return f"{self.name}, row {self.rows[index]}{at_site}, column '{column}'"
+
+
+def all_columns(source: str, sheets: Sequence[Sheet]) -> pl.DataFrame | None:
+    """Return an empty table with the columns of all these parts, or None if they are alike."""
+    kinds = [(sheet.header, sheet.frame.schema) for sheet in sheets]
+    if kinds.count(kinds[0]) == len(kinds):
+        return None
+    try:
+        return pl.concat([_named_frame(each).clear() for each in sheets], how="diagonal_relaxed")
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"The parts of {source} differ in their columns' types.") from error
+
+
+def _named_frame(sheet: Sheet) -> pl.DataFrame:
+    return sheet.frame.rename(dict(zip(sheet.frame.columns, sheet.header, strict=True)))
+
+
+def _numbered(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.rename({old: str(index) for index, old in enumerate(frame.columns)})
 
 
 def is_text(cells: pl.Series) -> bool:

@@ -1,7 +1,9 @@
 """One site's log in the order of time. A row is a state, with the reward for leaving it."""
 
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +12,21 @@ from hftd.logs.columns import NO_CAUSE, Columns, Labels
 from hftd.logs.policies import ALLOWED
 from hftd.logs.spellings import by_value, plain
 from hftd.types import Bools, Floats, Ints
+
+
+class Draw(IntEnum):
+    """What a site draws random numbers for. Each has a stream of its own."""
+
+    HOLDOUT = 0
+    SETTING_ASIDE = 1
+    SIGNS = 2
+    FOLDS = 3
+
+
+def site_generator(seed: int, site: str, batch: int, draw: Draw) -> np.random.Generator:
+    """A seed gives a site of one batch the same numbers in every release."""
+    stream = [draw, batch] if batch else [draw] * bool(draw)
+    return np.random.default_rng([seed, zlib.crc32(site.encode()), *stream])
 
 
 @dataclass(frozen=True)
@@ -83,6 +100,8 @@ class SiteLog:
         events: In an event table, whether each period ends with an event that does not terminate.
         days: The day on which each episode begins, if its rows have dates.
         left_out: What its files have besides.
+        batch: Which of the site's batches it is, from 0.
+        sites: If it holds several small sites, each episode's. The first gives it its name.
     """
 
     name: str
@@ -106,6 +125,33 @@ class SiteLog:
     events: Bools | None = None
     days: Ints | None = None
     left_out: LeftOut = LeftOut()
+    batch: int = 0
+    sites: Labels | None = None
+
+    @property
+    def site_names(self) -> list[str]:
+        return self.sites.levels if self.sites else [self.name]
+
+    @property
+    def site_of_episode(self) -> Ints:
+        """Each episode's place among the `site_names`. A site's episodes follow each other."""
+        return self.sites.codes if self.sites else np.zeros(self.episodes, np.int32)
+
+    @cached_property
+    def episodes_by_site(self) -> Ints:
+        return np.bincount(self.site_of_episode, minlength=len(self.site_names))
+
+    @property
+    def transitions_by_site(self) -> Ints:
+        lengths = self.lasts - self.starts + (self.complete | self.periods)
+        return np.bincount(self.site_of_episode, lengths, len(self.site_names)).astype(np.int64)
+
+    def generators(self, seed: int, draw: Draw) -> Iterator[tuple[np.random.Generator, slice]]:
+        """Yield each site's own random numbers, with its episodes."""
+        first = 0
+        for name, episodes in zip(self.site_names, self.episodes_by_site.tolist(), strict=True):
+            yield site_generator(seed, name, self.batch, draw), slice(first, first + episodes)
+            first += episodes
 
     @property
     def rows(self) -> int:
@@ -211,6 +257,7 @@ class SiteLog:
             complete=self.complete[kept],
             causes=None if self.causes is None else self.causes[kept],
             held=self.held[kept],
+            sites=self.sites and replace(self.sites, codes=self.sites.codes[kept]),
             days=None if self.days is None else self.days[kept],
             groups={column: labels.taking(kept) for column, labels in self.groups.items()},
         )
@@ -240,6 +287,7 @@ class SiteLog:
         decisions = map(_plain, self.decisions.values())
         for values in (self.reward, self.duration, self.clusters, *columns, *decisions):
             content += [values.codes, values.levels] if isinstance(values, Labels) else [values]
+        content += [self.sites.codes, self.sites.levels] if self.sites else []
         further = (self.rate, self.time, self.events)
         return content + [values for values in further if values is not None]
 

@@ -3,6 +3,8 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,10 +12,17 @@ from typing import Any
 import polars as pl
 
 from hftd.errors import InputError
-from hftd.logs.formats import columnar, json_rows, minari_source, statistical, unpacking
-from hftd.logs.formats.columnar import Partition, parts_of
+from hftd.logs.formats import (
+    columnar,
+    frames,
+    json_rows,
+    minari_source,
+    object_storage,
+    statistical,
+    unpacking,
+)
+from hftd.logs.formats.columnar import Partition, StoredTable
 from hftd.logs.formats.delimited import read_delimited
-from hftd.logs.formats.frames import read_frame
 from hftd.logs.margins.descriptions import skip_descriptions, skip_notes
 from hftd.logs.margins.short_rows import check_short_rows
 from hftd.logs.margins.totals import skip_totals
@@ -21,7 +30,7 @@ from hftd.logs.reading_options import ReadingOptions
 from hftd.logs.sheets import MissingColumnError, Sheet, Wanted
 from hftd.text.decoding import FALLBACK_ENCODING, decode, read_bytes
 
-# A path, or a Polars or pandas data frame.
+# A path, a URL, or a Polars or pandas data frame.
 Source = Any
 Data = Source | Sequence[Source] | Mapping[str, Source]
 
@@ -35,11 +44,28 @@ _OTHER_FORMATS = {
     rb"\x28\xb5\x2f\xfd": "packed with Zstandard",
     rb"(?s).{257}ustar": "a tar archive",
 }
+_LONGEST_REASON = 400
 _DAMAGE = (OSError, EOFError, *unpacking.ERRORS, pl.exceptions.PolarsError)
 
 
 def is_path(source: Source) -> bool:
     return isinstance(source, str | os.PathLike)
+
+
+def name_of(source: Source) -> str:
+    return str(source) if is_path(source) else frames.NAME
+
+
+def located(written: str, folder: Path) -> Source:
+    """Return the source that a file in this folder names."""
+    return written if object_storage.is_url(written) else folder / Path(written).expanduser()
+
+
+def resolved(source: Source) -> str | None:
+    """Return where a source is, from whatever folder that is asked. A data frame is nowhere."""
+    if not is_path(source):
+        return None
+    return source if object_storage.is_url(source) else str(Path(source).resolve())
 
 
 def named_sources(data: Data) -> dict[str, Source]:
@@ -52,7 +78,7 @@ def named_sources(data: Data) -> dict[str, Source]:
             _EXTENSIONS.sub("", Path(source).name) if is_path(source) else f"site {index + 1}"
             for index, source in enumerate(sources)
         ]
-        paths = [Path(source).resolve() for source in sources if is_path(source)]
+        paths = list(filter(None, map(resolved, sources)))
         if len(set(paths)) < len(paths):
             raise InputError(f"{max(paths, key=paths.count)} is given twice.")
         named = {
@@ -64,31 +90,101 @@ def named_sources(data: Data) -> dict[str, Source]:
     return named
 
 
+@dataclass(frozen=True)
+class TableFile:
+    """One table: a file, a part of a folder, a Minari data set or a data frame.
+
+    Attributes:
+        source: Where it is.
+        partition: The columns that its folders give it.
+        is_part: Whether it lies in a folder that was given.
+    """
+
+    source: Source
+    partition: Partition = field(default_factory=dict)
+    is_part: bool = False
+
+    @property
+    def is_remote(self) -> bool:
+        return object_storage.is_url(self.source)
+
+    @property
+    def name(self) -> str:
+        """What messages call a table that is no data frame."""
+        return self.source if self.is_remote else str(Path(self.source))
+
+
+def files_of(source: Source) -> list[TableFile]:
+    """Return the parts of a folder, or else the one table."""
+    if object_storage.is_url(source):
+        with reading_of(TableFile(source)):
+            found = object_storage.parts_of(source)
+        return [TableFile(url, partition, url != source) for url, partition in found.items()]
+    if not (is_path(source) and Path(source).is_dir()) or minari_source.data_folder(Path(source)):
+        return [TableFile(source)]
+    folder = Path(source)
+    paths = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
+    parts = columnar.parts_among(str(folder), paths)
+    return [TableFile(folder / part, partition, True) for part, partition in parts.items()]
+
+
+@contextmanager
+def reading_of(file: TableFile) -> Iterator[None]:
+    """Turns what libraries raise about the file into a message that names it."""
+    try:
+        yield
+    except _DAMAGE as error:
+        reason = str(error).partition("\n")[0]
+        if file.is_remote:
+            raise InputError(f"Cannot read {file.name}: {reason[:_LONGEST_REASON]}") from error
+        raise InputError(f"{file.name} is damaged or cut short: {reason}") from error
+
+
 def read_sheets(
     source: Source,
     wanted: Wanted,
     reading: ReadingOptions,
     report: Callable[[InputError], None] | None = None,
 ) -> Iterator[Sheet]:
-    """Read one sheet, or one for each part of a folder. Those with rows have the wanted columns.
+    """Read one sheet, or one for each part of a folder."""
+    return (read_whole(file, wanted, reading, report) for file in files_of(source))
+
+
+def read_whole(
+    file: TableFile,
+    wanted: Wanted,
+    reading: ReadingOptions,
+    report: Callable[[InputError], None] | None = None,
+) -> Sheet:
+    """Read all rows. If there are any, they have the wanted columns.
 
     Rows that may not be what they seem are refused, unless there is a way to `report` them.
     """
-    for sheet in _sheets(source, wanted, reading):
-        sheet.reading = reading
-        if sheet.frame.height:
-            _require_columns(sheet, wanted)
-        # A frame keeps all its rows for predictions, which must line up with it.
-        if sheet.frame.height and (is_path(source) or not wanted.lines_up):
-            _settle_margins(sheet, wanted, report)
-        sheet.account.rows = sheet.frame.height
-        yield sheet
+    sheet = _sheet(file, wanted, reading)
+    sheet.reading = reading
+    if sheet.frame.height:
+        require_columns(sheet, wanted)
+    # A frame keeps all its rows for predictions, which must line up with it.
+    if sheet.frame.height and (is_path(file.source) or not wanted.lines_up):
+        settle_margins(sheet, wanted, report=report)
+    sheet.account.rows = sheet.frame.height
+    return sheet
 
 
-def _settle_margins(
-    sheet: Sheet, wanted: Wanted, report: Callable[[InputError], None] | None
+def settle_margins(
+    sheet: Sheet,
+    wanted: Wanted,
+    is_first: bool = True,
+    is_last: bool = True,
+    report: Callable[[InputError], None] | None = None,
 ) -> None:
-    steps = (skip_descriptions, skip_totals, skip_notes, partial(check_short_rows, wanted=wanted))
+    """Skip or refuse the rows that are no data. The sheet may be only a piece of its file."""
+    steps: list[Callable[[Sheet], None]] = [
+        *[skip_descriptions] * is_first,
+        *[skip_totals] * (is_first or is_last),
+        *[skip_notes] * is_last,
+        partial(check_short_rows, wanted=wanted),
+    ]
     for settle in steps:
         try:
             settle(sheet)
@@ -96,28 +192,6 @@ def _settle_margins(
             if report is None:
                 raise
             report(error)
-
-
-def read_sheet(source: Source, wanted: Wanted, reading: ReadingOptions) -> Sheet:
-    """Read all rows as one sheet. Those of a folder's parts are numbered through."""
-    first, *others = require_rows(read_sheets(source, wanted, reading))
-    if not others:
-        return first
-    try:
-        frame = pl.concat(map(_named_frame, [first, *others]), how="diagonal_relaxed")
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"The parts of {source} differ in their columns' types.") from error
-    whole = Sheet.of(str(source), "parts", frame.columns, frame)
-    whole.account.skipped = [rows for part in (first, *others) for rows in part.account.skipped]
-    whole.categories = first.categories
-    whole.value_labels = first.value_labels
-    whole.delimiter = first.delimiter
-    whole.reading = reading
-    return whole
-
-
-def _named_frame(sheet: Sheet) -> pl.DataFrame:
-    return sheet.frame.rename(dict(zip(sheet.frame.columns, sheet.header, strict=True)))
 
 
 def require_rows(sheets: Iterable[Sheet]) -> list[Sheet]:
@@ -132,7 +206,7 @@ def no_rows(sheet: Sheet) -> InputError:
     return InputError(f"{sheet.name} {'has a header but no rows' if sheet.header else 'is empty'}.")
 
 
-def _require_columns(sheet: Sheet, wanted: Wanted) -> None:
+def require_columns(sheet: Sheet, wanted: Wanted) -> None:
     try:
         wanted.positions(sheet.name, sheet.header)
     except MissingColumnError as error:
@@ -143,38 +217,64 @@ def _require_columns(sheet: Sheet, wanted: Wanted) -> None:
         raise
 
 
-def _sheets(source: Source, wanted: Wanted, reading: ReadingOptions) -> Iterator[Sheet]:
-    if not is_path(source):
-        yield read_frame(source, wanted)
-    elif not (path := Path(source)).is_dir():
-        yield _read_file(path, wanted, reading, {})
-    elif data := minari_source.data_folder(path):
-        yield minari_source.read_minari(str(path), data)
-    else:
-        for part, partition in parts_of(path).items():
-            yield _read_file(part, wanted, reading, partition)
+def _sheet(file: TableFile, wanted: Wanted, reading: ReadingOptions) -> Sheet:
+    if not is_path(file.source):
+        return frames.read_frame(file.source, wanted)
+    if not file.is_remote and (data := minari_source.data_folder(Path(file.source))):
+        return minari_source.read_minari(file.name, data)
+    with reading_of(file):
+        if table := stored_table(file):
+            return table.sheet(wanted)
+        if file.is_remote:
+            text = "".join(object_storage.text_of(file.source))
+            return as_text_of(file, _read_text(file.name, text, wanted), "UTF-8", reading)
+        return _read_unpacked(file, wanted, reading)
 
 
-def _read_file(path: Path, wanted: Wanted, reading: ReadingOptions, partition: Partition) -> Sheet:
-    name = str(path)
-    try:
-        if path.is_file() and read_bytes(path, 4) == columnar.PARQUET:
-            return columnar.read_parquet(name, path, wanted, partition)
-        data, layers = unpacking.unpacked(name, read_bytes(path))
-        sheet = _read_binary(name, data, wanted, reading, partition)
-        if sheet is None:
-            text, encoding = decode(data, name, reading.encoding)
-            del data
-            read = json_rows.read_json if re.match(json_rows.BEGINNING, text) else read_delimited
-            sheet = read(name, text, wanted)
-            sheet.account.style.insert(1, encoding)
-            sheet.assumed_encoding = encoding == FALLBACK_ENCODING and not reading.encoding
-            _add_partition(sheet, partition)
-    except _DAMAGE as error:
-        reason = str(error).partition("\n")[0]
-        raise InputError(f"{name} is damaged or cut short: {reason}") from error
+def stored_table(file: TableFile) -> StoredTable | None:
+    """Return the file's table, if it is one that can be read a slice at a time."""
+    if file.is_remote:
+        return object_storage.stored_table(file.source, file.partition)
+    path = Path(file.source)
+    signature = read_bytes(path, len(columnar.ARROW)) if path.is_file() else b""
+    if signature.startswith(columnar.PARQUET):
+        return columnar.open_parquet(file.name, path, file.partition)
+    if signature == columnar.ARROW:
+        beginning = read_bytes(path, columnar.SCHEMA_BYTES)
+        return columnar.open_arrow(file.name, path, beginning, file.partition)
+    return None
+
+
+def _read_unpacked(file: TableFile, wanted: Wanted, reading: ReadingOptions) -> Sheet:
+    data, layers = unpacking.unpacked(file.name, read_bytes(Path(file.source)))
+    sheet = _read_binary(file.name, data, wanted, reading, file.partition)
+    if sheet is None:
+        text, encoding = decode(data, file.name, reading.encoding)
+        del data
+        sheet = as_text_of(file, _read_text(file.name, text, wanted), encoding, reading)
     sheet.account.style += [f"in {layer}" for layer in reversed(layers)]
     return sheet
+
+
+def _read_text(name: str, text: str, wanted: Wanted) -> Sheet:
+    read = json_rows.read_json if re.match(json_rows.BEGINNING, text) else read_delimited
+    return read(name, text, wanted)
+
+
+def as_text_of(file: TableFile, sheet: Sheet, encoding: str, reading: ReadingOptions) -> Sheet:
+    """Return the sheet with its file's encoding and partition."""
+    sheet.account.style.insert(1, encoding)
+    sheet.assumed_encoding = encoding == FALLBACK_ENCODING and not reading.encoding
+    _add_partition(sheet, file.partition)
+    return sheet
+
+
+def is_binary(beginning: bytes) -> bool:
+    """Tell whether a file's first bytes are those of a format other than text."""
+    is_columnar = beginning.startswith((columnar.PARQUET, columnar.ARROW, columnar.ARROW_STREAM))
+    is_other = any(re.match(signature, beginning) for signature in _OTHER_FORMATS)
+    is_packed = beginning.startswith(_WORKBOOKS) or unpacking.is_packed(beginning)
+    return is_columnar or is_other or is_packed or bool(statistical.program_of(beginning))
 
 
 def _read_binary(
@@ -182,9 +282,10 @@ def _read_binary(
 ) -> Sheet | None:
     """Read a binary format, or return None if the data may be text."""
     if data.startswith(columnar.PARQUET):
-        return columnar.read_parquet(name, data, wanted, partition)
+        return columnar.open_parquet(name, data, partition).sheet(wanted)
     if data.startswith((columnar.ARROW, columnar.ARROW_STREAM)):
-        return columnar.read_arrow(name, data, wanted, partition)
+        beginning = data[: columnar.SCHEMA_BYTES]
+        return columnar.open_arrow(name, data, beginning, partition).sheet(wanted)
     if data.startswith(_WORKBOOKS):
         from hftd.logs.formats.workbooks import read_workbook
 

@@ -1,7 +1,9 @@
 """A table of states to predict for: rows without episodes, in columns of known kinds."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 import polars as pl
 
@@ -12,10 +14,13 @@ from hftd.logs.cells.text import first
 from hftd.logs.columns import MISSING_LEVEL, RARE_LEVEL, UNSEEN_LEVEL, Columns, Labels
 from hftd.logs.currencies import agreed_currencies
 from hftd.logs.decisions import action_lists
+from hftd.logs.large_files import large_file
 from hftd.logs.reading_options import ReadingOptions
 from hftd.logs.sheets import Sheet, Wanted
-from hftd.logs.sources import Source, read_sheet
+from hftd.logs.sources import TableFile, no_rows, read_whole
 from hftd.logs.vocabularies import are_codes_and_labels
+from hftd.logs.witnesses import AlikeReading, Deciding, Share
+from hftd.runtime.spill import Spill
 from hftd.types import Floats
 
 
@@ -49,6 +54,12 @@ class StateFormat:
     currencies: Mapping[str, str] = field(default_factory=dict)
     allowed: str | None = None
 
+    @property
+    def columns(self) -> Wanted:
+        others = [self.site, self.allowed, self.time if self.time_required else None]
+        names = [*self.numbers, *self.levels, *filter(None, others)]
+        return Wanted(names, list(filter(None, [self.time])), whole=True, lines_up=True)
+
 
 @dataclass(frozen=True)
 class States:
@@ -65,18 +76,58 @@ class States:
     def rows(self) -> int:
         return self.sheet.frame.height
 
+    def first_rows(self, rows: int) -> pl.DataFrame:
+        """Return what so many rows were read as."""
+        every = (*self.columns.values(), self.sites, self.time, self.allowed)
+        columns = [
+            pl.Series(each.levels)[each.codes[:rows]] if isinstance(each, Labels) else each[:rows]
+            for each in every
+            if each is not None
+        ]
+        return pl.DataFrame({str(place): column for place, column in enumerate(columns)})
+
+    def after(self, rows: int) -> "States":
+        """Return them without so many first rows."""
+
+        def later(values: Any) -> Any:
+            if isinstance(values, Labels):
+                return replace(values, codes=values.codes[rows:])
+            return None if values is None else values[rows:]
+
+        sheet = self.sheet
+        return States(
+            sheet=replace(sheet, frame=sheet.frame[rows:], rows=sheet.rows[rows:]),
+            columns={name: later(values) for name, values in self.columns.items()},
+            sites=later(self.sites),
+            time=later(self.time),
+            unseen=self.unseen,
+            allowed=later(self.allowed),
+        )
+
 
 def missing_markers(numeric: bool) -> list[str]:
     """Return the cells that mean "missing" by default. Among numbers, they are in lower case."""
     return ["", *dict.fromkeys(missing.AMONG_NUMBERS if numeric else missing.MARKERS)]
 
 
-def read_states(source: Source, reading: ReadingOptions, wanted: StateFormat) -> States:
-    others = [wanted.site, wanted.allowed, wanted.time if wanted.time_required else None]
-    names = [*wanted.numbers, *wanted.levels, *filter(None, others)]
-    optional = list(filter(None, [wanted.time]))
-    sheet = read_sheet(source, Wanted(names, optional, whole=True, lines_up=True), reading)
-    return states_in(sheet, wanted)
+def states_of_file(
+    wanted: StateFormat,
+    reading: ReadingOptions,
+    file: TableFile,
+    spill: Spill,
+    deciding: Deciding,
+    share: Share,
+) -> Iterator[States]:
+    """Yield this share of a file's pieces. Raises `Unsettled`. A small file is one piece."""
+    if large := large_file(file, wanted.columns, reading, spill):
+        alike = AlikeReading(partial(states_in, wanted=wanted), States.first_rows)
+        for states, witnesses in alike.pieces(large, deciding, share):
+            yield states.after(witnesses)
+    elif share.reader == 0:
+        sheet = read_whole(file, wanted.columns, reading)
+        if not (sheet.frame.height or file.is_part):
+            raise no_rows(sheet)
+        yield from [states_in(sheet, wanted)] if sheet.frame.height else []
 
 
 def states_in(sheet: Sheet, wanted: StateFormat) -> States:

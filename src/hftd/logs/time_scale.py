@@ -1,6 +1,7 @@
 """The times of all files and options on one scale: plain numbers, or else microseconds."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -20,10 +21,36 @@ def microseconds_in_unit(reading: ReadingOptions) -> float:
     return SECONDS[reading.time_unit or DEFAULT_TIME_UNIT] * 1e6
 
 
-def on_one_scale(
-    tables: Tables, log_format: LogFormat, account: Account
-) -> tuple[dict[int, pl.DataFrame], TimeScale]:
-    """Return the files' tables, by their numbers, with times as floats and with `until`."""
+@dataclass(frozen=True)
+class Scaling:
+    """Turns a typed table's times into floats on one `scale`, and adds the column `until`.
+
+    Attributes:
+        has_hours: Whether any file has times of day.
+        until: The end of observation, if it is the same for all episodes.
+    """
+
+    scale: TimeScale
+    roles: list[str]
+    has_hours: bool
+    zone: str | None
+    until: float | None = None
+
+    def applied(self, table: pl.DataFrame) -> pl.DataFrame:
+        columns = {role: self.scaled(table[role], role == "until_column") for role in self.roles}
+        if "until_column" in columns:
+            return table.with_columns(**columns, until=columns["until_column"])
+        until = {} if self.until is None else {"until": pl.lit(self.until)}
+        return table.with_columns(**columns, **until)
+
+    def scaled(self, values: pl.Series, is_until: bool = False) -> pl.Series:
+        if self.has_hours and values.dtype == pl.Date:
+            return _edge_of_day(values, self.zone, is_until)
+        return (values.dt.epoch("us") if values.dtype.is_temporal() else values).cast(pl.Float64)
+
+
+def one_scale(tables: Tables, log_format: LogFormat, account: Account) -> Scaling:
+    """Return the scaling that suits these rows of each file, which are by the files' numbers."""
     options = log_format.episodes
     reading = log_format.reading
     roles = [role for role in TIMES if getattr(options, role)]
@@ -52,24 +79,11 @@ def on_one_scale(
             "If each row is an event, give --time and --until."
         )
 
-    def scaled(values: pl.Series, is_until: bool = False) -> pl.Series:
-        if has_hours and values.dtype == pl.Date:
-            return _edge_of_day(values, reading.time_zone, is_until)
-        return (values.dt.epoch("us") if values.dtype.is_temporal() else values).cast(pl.Float64)
-
-    def with_scaled_times(table: pl.DataFrame) -> pl.DataFrame:
-        columns = {role: scaled(table[role], role == "until_column") for role in roles}
-        if options.until_column:
-            return table.with_columns(**columns, until=columns["until_column"])
-        until = {"until": pl.lit(scaled(moments["until"], True)[0])} if "until" in moments else {}
-        return table.with_columns(**columns, **until)
-
-    scale = TimeScale(
-        dated=files_are_dated,
-        per_unit=microseconds_in_unit(reading) if files_are_dated else 1.0,
-        origin=scaled(moments["origin"])[0] if "origin" in moments else None,
-    )
-    return {number: with_scaled_times(table) for number, table in tables.items()}, scale
+    scaling = Scaling(TimeScale(), roles, has_hours, reading.time_zone)
+    scaled = {key: scaling.scaled(value, key == "until")[0] for key, value in moments.items()}
+    per_unit = microseconds_in_unit(reading) if files_are_dated else 1.0
+    scale = TimeScale(files_are_dated, per_unit, scaled.get("origin"))
+    return replace(scaling, scale=scale, until=scaled.get("until"))
 
 
 def _require_one_kind(kinds: Mapping[str, pl.DataType]) -> None:

@@ -10,7 +10,9 @@ from hftd.text.escaping import FORMULA_START, PLAIN_NUMBER, csv_bytes
 from hftd.types import Floats
 
 
-def csv_with_columns(sheet: Sheet, added: Mapping[str, Floats | list[str | None]]) -> bytes:
+def csv_with_columns(
+    sheet: Sheet, added: Mapping[str, Floats | list[str | None]], header: bool
+) -> bytes:
     """Text that a spreadsheet would run gets an apostrophe. NaN is an empty cell."""
     further = [
         pl.Series(values, dtype=pl.String)
@@ -20,7 +22,8 @@ def csv_with_columns(sheet: Sheet, added: Mapping[str, Floats | list[str | None]
     ]
     columns = map(_inert, [*sheet.frame.iter_columns(), *further])
     table = pl.DataFrame({str(index): column for index, column in enumerate(columns)})
-    return csv_bytes([*sheet.header, *added], []) + table.write_csv(include_header=False).encode()
+    titles = csv_bytes([*sheet.header, *added], []) if header else b""
+    return titles + table.write_csv(include_header=False).encode()
 
 
 def _inert(column: pl.Series) -> pl.Series:

@@ -97,6 +97,5 @@ def query_named(name: str) -> type[Query[Any]] | None:
 
 @cache
 def _answer_type(query: type) -> Any:
-    """Return the type in the brackets of the query's base class, as in `Query[Tally]`."""
-    (answer_type,) = typing.get_args(vars(query)["__orig_bases__"][0])
-    return answer_type
+    """Return the first type in the brackets of the query's base class, as in `Query[Tally]`."""
+    return typing.get_args(vars(query)["__orig_bases__"][0])[0]

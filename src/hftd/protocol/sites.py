@@ -110,7 +110,7 @@ class Sites(ABC):
 
     @abstractmethod
     def _exchange(self, batches: Batches) -> Iterator[tuple[str, list[Any]]]:
-        """Yield each site's checked parts, in the order of `batches`.
+        """Yield each site's checked parts, always in the same order.
 
         A part that cannot be seen is None. Under masks, one site's part is the total of all.
         """
@@ -130,7 +130,12 @@ class Sites(ABC):
                         by_site[query.name][name] = part
                 yield sums
 
-        return Answers(sum_of(summands()), by_site)
+        totals = sum_of(summands())
+        in_order = {
+            query: {name: parts[name] for name in batches if name in parts}
+            for query, parts in by_site.items()
+        }
+        return Answers(totals, in_order)
 
     def _accept(self, queries: Sequence[Query[Any]], replies: Sequence[Message]) -> list[Any]:
         """Return one site's checked parts, whose bytes then count. Raises `MalformedError`."""

@@ -1,10 +1,15 @@
-"""How many threads this process can keep busy."""
+"""How many threads this process can keep busy, and work on them."""
 
 import os
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
 
 
 def available_threads() -> int:
@@ -27,3 +32,23 @@ def _thread_pools() -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
+
+
+def in_order(
+    work: Callable[[Item], Outcome], items: Iterable[Item], threads: int, ahead: int = 2
+) -> Iterator[Outcome]:
+    """Yield each item's outcome. Each thread is at most `ahead` items on, so that few pile up."""
+    if threads == 1:
+        yield from map(work, items)
+        return
+    waiting: deque[Future[Outcome]] = deque()
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for item in items:
+            waiting.append(pool.submit(work, item))
+            if len(waiting) >= ahead * threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

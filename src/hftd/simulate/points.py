@@ -47,7 +47,7 @@ def simulate_points(
             outcomes[index] = json.loads(saved["json"].tobytes())
     waiting = {index: config for index, config in enumerate(configs) if index not in outcomes}
     if resources.ray and waiting:
-        from hftd.simulate.ray_cluster import on_ray
+        from hftd.simulate.ray_points import on_ray
 
         finished = on_ray(waiting, resources.ray, left_out, resources.threads)
     else:

@@ -68,7 +68,7 @@ def _perform(job: Json, resources: Resources) -> RunResult:
     address = resources.ray if config.environment.steps_in_python else None
     cluster: AbstractContextManager[Workers | None] = nullcontext()
     if address:
-        from hftd.simulate.ray_cluster import connected
+        from hftd.runtime.ray_cluster import connected
 
         cluster = connected(address, resources.threads)
     with one_blas_thread(), cluster as workers:

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from hftd.protocol.fields import Count, NonNegative
 from hftd.protocol.parts import Part
 from hftd.protocol.query import Content
 from hftd.site.calibration import is_scored, values_and_outcomes
 from hftd.site.rows import Rows
 from hftd.site.setup import PerFeature
-from hftd.site.site import SumOverRows
+from hftd.site.site import SumBySite, SumOverRows
 from hftd.types import Floats
 
 
@@ -37,12 +39,16 @@ class Errors(SumOverRows[ErrorSums]):
 
 
 @dataclass(frozen=True)
-class SiteErrors(SumOverRows[ErrorSums]):
+class SiteErrors(SumBySite[ErrorSums]):
     """Asks for a site's own."""
 
     content = Content.OWN_RESULTS
 
     theta: PerFeature
 
-    def part(self, rows: Rows) -> ErrorSums:
-        return Errors(self.theta).part(rows)
+    def parts(self, rows: Rows) -> list[ErrorSums]:
+        values, returns = values_and_outcomes(rows, self.theta)
+        scored = is_scored(rows)
+        site = rows.log.site_of_episode[rows.log.episode[scored]]
+        ends = np.searchsorted(site, np.arange(1, len(rows.site_names)))
+        return list(map(ErrorSums.of, np.split((values - returns)[scored], ends)))

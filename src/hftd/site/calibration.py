@@ -165,9 +165,8 @@ class Validate(SumOverRows[ValidationErrors]):
         if not rows.log.complete.all():
             returns = rows.completed_returns(np.median(values, axis=1))
         scored = rows.is_set_aside & ~np.isnan(returns)
-        weight = rows.options.row_weight(len(rows.transitions), rows.log.episodes)
         errors = returns[scored, None] - values[scored]
-        return ValidationErrors(int(scored.sum()), weight * np.square(errors).sum(axis=0))
+        return ValidationErrors(int(scored.sum()), rows.row_weight * np.square(errors).sum(axis=0))
 
     def fault_in(self, part: ValidationErrors) -> str | None:
         return None if len(part.squares) == self.models.shape[1] else "it scores other models"

@@ -65,7 +65,9 @@ class Derivatives:
 
 def shares_reaching(hazard: Floats) -> Floats:
     """Return the share of the episodes that reach each step."""
-    return np.cumprod(np.append(1.0, 1 - hazard))[:-1]
+    shares = np.ones(hazard.shape)
+    shares[..., 1:] = np.cumprod(1 - hazard[..., :-1], axis=-1)
+    return shares
 
 
 def by_episode(amounts: Floats, steps: Ints, lengths: Ints, of: Callable[[Ints], Floats]) -> Floats:

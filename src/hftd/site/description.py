@@ -1,5 +1,6 @@
 """The first exchange: how much data there is, and what its columns are like."""
 
+import itertools
 import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -22,7 +23,7 @@ from hftd.protocol.query import Content
 from hftd.site.period_returns import censoring_times
 from hftd.site.policies.actions import written_actions
 from hftd.site.rows import Rows
-from hftd.site.site import SumOverRows
+from hftd.site.site import Site, SumOverRows
 from hftd.site.vocabulary import WritingSums
 from hftd.storage.files import digest
 from hftd.types import Floats
@@ -246,6 +247,10 @@ class Describe(SumOverRows[Description]):
 
     with_checksum: bool = False
 
+    def finished(self, total: Description, site: Site) -> list[Description]:
+        has_rows_elsewhere = len(site.batches) > 1 and total.transitions
+        return [replace(total, empty_sites=frozenset()) if has_rows_elsewhere else total]
+
     def part(self, rows: Rows) -> Description:
         log = rows.recorded
         in_study = rows.rules is not None
@@ -272,7 +277,9 @@ class Describe(SumOverRows[Description]):
             imputed_numbers=gaps,
             times=TimeSums.of(rows),
             observation=ObservationSums.of(rows),
-            empty_sites=frozenset() if log.transitions else frozenset([rows.site]),
+            empty_sites=frozenset(
+                itertools.compress(rows.site_names, log.transitions_by_site == 0)
+            ),
             levels=levels,
             writing=WritingSums.of(rows),
             numbers=numbers,

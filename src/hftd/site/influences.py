@@ -5,23 +5,37 @@ score s, and directly, by its influence t. The sandwich needs the sums of ssᵀ,
 """
 
 import itertools
-import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Annotated
+from functools import cached_property, partial
 
 import numpy as np
 
-from hftd.protocol.fields import Count, NamedRows, NonNegative
+from hftd.protocol.fields import Count
 from hftd.protocol.parts import ByName, Part, sum_of
-from hftd.protocol.query import Content, Query
-from hftd.site.episode_sets import ALL_EPISODES, THIS_SITE, pooled_sets, start_features
-from hftd.site.mean_return import Returns, StepDerivatives
+from hftd.protocol.query import Content
+from hftd.site.episode_sets import ALL_EPISODES, THIS_SITE, pooled_sets
+from hftd.site.influence_sums import (
+    NO_CLUSTERS,
+    InfluenceSums,
+    Powers,
+    UncentredSums,
+    powers_by_site,
+)
+from hftd.site.mean_return import Returns, SiteSteps, StepDerivatives
 from hftd.site.rows import Rows
-from hftd.site.scores import JointScores, PerScore, ScoreSums, ValueModel, small_sample_factor
-from hftd.site.site import Site, SumOverRows
+from hftd.site.scores import (
+    Centring,
+    JointScores,
+    PerScore,
+    ScoreSums,
+    ValueModel,
+    small_sample_factor,
+    small_sample_factors,
+)
+from hftd.site.site import OverRows, Site
 from hftd.site.statistics import START_VALUE, Statistic, returns_of
+from hftd.td.features import to_array
 from hftd.types import Floats, Ints
 
 
@@ -75,43 +89,6 @@ class InfluenceRequest:
 
 
 @dataclass(frozen=True)
-class Powers(Part):
-    """Σ t to Σ t⁴ of the episodes' influences, which tell whether a few dominate."""
-
-    total: float
-    squares: NonNegative
-    cubes: float
-    fourths: NonNegative
-
-    @classmethod
-    def of(cls, influences: Floats) -> "Powers":
-        with np.errstate(over="ignore", invalid="ignore"):
-            squares = influences * influences
-            sums = (influences.sum(), squares.sum(), squares @ influences, squares @ squares)
-            return cls(*map(float, sums))
-
-
-@dataclass(frozen=True)
-class InfluenceSums(Part):
-    """The sums of one estimate's direct influences t.
-
-    Attributes:
-        squares: Σ t² over the episodes; 0 if a column names the clusters.
-        with_sensitivity: Σ st likewise, times the estimate's sensitivity. The whole vector would
-            have the outcomes of each level within a group.
-        with_scores: For a site's own estimate of a model, that vector.
-        by_cluster: For each of its sets, each named cluster's Σ t and number of episodes.
-        powers: Those of the episodes' whole influences. With a model, they have to be asked for.
-    """
-
-    squares: NonNegative
-    with_sensitivity: float
-    with_scores: PerScore | None
-    by_cluster: dict[str, Annotated[ByName, NamedRows(2)]]
-    powers: Powers | None
-
-
-@dataclass(frozen=True)
 class SandwichSums(Part):
     """The models' joint scores, and the estimates by name. A site omits those of sets it lacks."""
 
@@ -120,18 +97,45 @@ class SandwichSums(Part):
 
 
 @dataclass(frozen=True)
-class Influences(SumOverRows[dict[str, SandwichSums]]):
+class _BatchSums(Part):
+    """One sandwich's sums before they are centred. A site's own estimates need no `scores`."""
+
+    scores: ScoreSums | None
+    centring: Centring | None
+    estimates: dict[str, UncentredSums]
+
+
+@dataclass(frozen=True)
+class Influences(OverRows[dict[str, SandwichSums], dict[str, _BatchSums]]):
     """Asks for the sums of several sandwiches, for estimates about sets that span the sites."""
 
     requests: dict[str, InfluenceRequest]
     by_step: bool
 
-    def part(self, rows: Rows) -> dict[str, SandwichSums]:
+    def summand(self, site: Site) -> Callable[[Rows], dict[str, _BatchSums]]:
+        return self._part
+
+    def finished(self, total: dict[str, _BatchSums], site: Site) -> list[dict[str, SandwichSums]]:
+        return [{name: _sandwich_sums(self.requests[name], sums) for name, sums in total.items()}]
+
+    def _part(self, rows: Rows) -> dict[str, _BatchSums]:
         sets = pooled_sets(rows)
         sums = {}
         for name, request in self.requests.items():
             episodes = _Episodes(rows, request, self.by_step, stays_here=False)
-            sums[name] = SandwichSums(episodes.scores.sums(), episodes.sums(sets, request.means))
+            influences = {
+                label: {
+                    statistic: episodes.on_pooled(statistic, sets[label], mean)
+                    for statistic, mean in request.means[label].items()
+                }
+                for label in request.means.keys() & sets.keys()
+            }
+            factors = {
+                label: small_sample_factor(next(iter(request.means[label].values())).episodes)
+                for label in influences
+            }
+            estimates = episodes.sums(sets, influences, factors)
+            sums[name] = _BatchSums(episodes.scores.sums(), episodes.scores.centring(), estimates)
         return sums
 
     def fault_in(self, part: dict[str, SandwichSums]) -> str | None:
@@ -150,17 +154,60 @@ class SiteEstimates:
 
 
 @dataclass(frozen=True)
-class SiteInfluences(Query[dict[str, SiteEstimates]]):
-    """Asks the same for estimates about the site itself."""
+class _SiteMeans(Part):
+    """The sums behind each site's own statistics, by their names."""
+
+    episodes: Floats
+    start_values: dict[str, Floats]
+    steps: dict[str, SiteSteps]
+
+
+@dataclass(frozen=True)
+class SiteInfluences(OverRows[dict[str, SiteEstimates], dict[str, _BatchSums]]):
+    """Asks the same for estimates about the site itself. Its means take a pass of their own."""
 
     content = Content.OWN_RESULTS
 
     requests: dict[str, InfluenceRequest]
 
-    def answer(self, site: Site) -> dict[str, SiteEstimates]:
-        return {
-            name: _about_site(site.all_rows, request) for name, request in self.requests.items()
-        }
+    def summand(self, site: Site) -> Callable[[Rows], dict[str, _BatchSums]]:
+        return partial(self._part, self._means(site))
+
+    def finished(self, total: dict[str, _BatchSums], site: Site) -> list[dict[str, SiteEstimates]]:
+        answers: list[dict[str, SiteEstimates]] = [{} for _ in site.names]
+        for name, sums in total.items():
+            combinations = self.requests[name].estimates
+            means = {
+                each: steps.mean_returns for each, steps in self._means(site)[name].steps.items()
+            }
+            estimates = {
+                each: uncentred.of_each_site(
+                    combinations[each].has_model, sums.centring, site.setup.score_length
+                )
+                for each, uncentred in sums.estimates.items()
+            }
+            for place, answer in enumerate(answers):
+                answer[name] = SiteEstimates(
+                    {each: by_site[place] for each, by_site in means.items()},
+                    {each: by_site[place] for each, by_site in estimates.items()},
+                )
+        return answers
+
+    def _means(self, site: Site) -> dict[str, _SiteMeans]:
+        def of_batch(rows: Rows) -> dict[str, _SiteMeans]:
+            return {name: _at_site(rows, each).site_means() for name, each in self.requests.items()}
+
+        return site.once(_SiteMeans, lambda: site.total(of_batch))
+
+    def _part(self, means: Mapping[str, _SiteMeans], rows: Rows) -> dict[str, _BatchSums]:
+        sets = {THIS_SITE: np.arange(rows.log.episodes)}
+        factors = {THIS_SITE: small_sample_factors(rows.episodes_by_site)[rows.log.site_of_episode]}
+        sums = {}
+        for name, request in self.requests.items():
+            episodes = _at_site(rows, request)
+            estimates = episodes.sums(sets, {THIS_SITE: episodes.on_own(means[name])}, factors)
+            sums[name] = _BatchSums(None, episodes.scores.centring(), estimates)
+        return sums
 
     def fault_in(self, part: dict[str, SiteEstimates]) -> str | None:
         is_complete = part.keys() == self.requests.keys() and all(
@@ -169,23 +216,22 @@ class SiteInfluences(Query[dict[str, SiteEstimates]]):
         return None if is_complete else "it lacks the figures of an estimate"
 
 
-def _about_site(rows: Rows, request: InfluenceRequest) -> SiteEstimates:
-    by_step = rows.options.has_curve or not rows.log.complete.all()
-    episodes = _Episodes(rows, request, by_step, stays_here=True)
-    members = np.arange(rows.log.episodes)
-    mean_start = start_features(rows, members) / max(1, len(members))
-    thetas = {model.policy: model.theta for model in request.models}
-    means = {}
-    mean_returns = {}
-    for statistic in request.statistics:
-        name = str(statistic)
-        if statistic.kind == START_VALUE:
-            means[name] = PooledMean(len(members), float(mean_start @ thetas[statistic.policy]))
-        else:
-            sums = episodes.steps[name].sums(members)
-            means[name] = PooledMean(len(members), derivatives=sums.derivatives())
-            mean_returns[name] = sums.mean_return
-    return SiteEstimates(mean_returns, episodes.sums({THIS_SITE: members}, {THIS_SITE: means}))
+def _sandwich_sums(request: InfluenceRequest, sums: _BatchSums) -> SandwichSums:
+    assert sums.scores is not None
+    estimates = {}
+    for name, uncentred in sums.estimates.items():
+        combination = request.estimates[name]
+        estimates[name] = uncentred.of_all_sites(
+            combination.has_model, combination.sensitivity, sums.centring
+        )
+    return SandwichSums(
+        sums.centring.centred(sums.scores) if sums.centring else sums.scores, estimates
+    )
+
+
+def _at_site(rows: Rows, request: InfluenceRequest) -> "_Episodes":
+    by_step = rows.options.has_curve or rows.site_size.censored_episodes > 0
+    return _Episodes(rows, request, by_step, stays_here=True)
 
 
 def _is_complete(request: InfluenceRequest, estimates: Mapping[str, InfluenceSums]) -> bool:
@@ -212,86 +258,131 @@ class _Episodes:
     ) -> None:
         self.rows = rows
         self.request = request
-        self.scores = JointScores(rows, request.models)
+        self.stays_here = stays_here
         self.start_values: dict[str, Floats] = {}
         self.steps: dict[str, Returns] = {}
+        models = {model.policy: model for model in request.models}
         for statistic in request.statistics:
-            scores = self.scores.by_policy[statistic.policy]
+            model = models[statistic.policy]
             if statistic.kind == START_VALUE:
-                self.start_values[str(statistic)] = rows.start_phi @ scores.model.theta
+                self.start_values[str(statistic)] = rows.start_phi @ model.theta
             else:
-                self.steps[str(statistic)] = returns_of(
-                    statistic.kind, rows, scores.model, by_step, stays_here
-                )
+                returns = returns_of(statistic.kind, rows, model, by_step, stays_here)
+                self.steps[str(statistic)] = returns
 
-    def sums(
-        self, sets: Mapping[str, Ints], means: Mapping[str, Mapping[str, PooledMean]]
-    ) -> dict[str, InfluenceSums]:
-        """Return the sums of each estimate that is about one of these sets."""
-        influences = {
-            (label, name): self._influences(name, sets[label], mean)
-            for label in means.keys() & sets.keys()
-            for name, mean in means[label].items()
-        }
-        sums = {}
-        for estimate, combination in self.request.estimates.items():
-            by_set = {
-                label: sum_of(factor * influences[label, name] for name, factor in terms.items())
-                for label, terms in combination.coefficients.items()
-                if label in sets
-            }
-            if by_set:
-                sizes = {label: next(iter(means[label].values())).episodes for label in by_set}
-                sums[estimate] = self._sums_of(combination, by_set, sets, sizes)
-        return sums
+    @cached_property
+    def scores(self) -> JointScores:
+        return JointScores(self.rows, self.request.models)
 
-    def _influences(self, statistic: str, members: Ints, mean: PooledMean) -> Floats:
+    def on_pooled(self, statistic: str, members: Ints, mean: PooledMean) -> Floats:
         """Return how each member moves a statistic of its set directly."""
         if mean.derivatives is not None:
             return self.steps[statistic].influences(members, mean.derivatives)
         return (self.start_values[statistic][members] - mean.value) / max(1, mean.episodes)
 
+    def site_means(self) -> _SiteMeans:
+        log = self.rows.log
+        by_site = self.rows.by_site(np.ones(log.episodes))
+        sites = len(log.site_names)
+        return _SiteMeans(
+            log.episodes_by_site.astype(float),
+            {name: by_site @ values for name, values in self.start_values.items()},
+            {
+                name: each.sums_by_site(log.site_of_episode, sites)
+                for name, each in self.steps.items()
+            },
+        )
+
+    def on_own(self, means: _SiteMeans) -> dict[str, Floats]:
+        """Return, by statistic, how each episode moves that of its own site directly."""
+        site = self.rows.log.site_of_episode
+        episodes = means.episodes[site]
+        influences: dict[str, Floats] = {
+            name: (values - means.start_values[name][site] / episodes) / episodes
+            for name, values in self.start_values.items()
+        }
+        for name, returns in self.steps.items():
+            influences[name] = returns.influences_by_site(site, means.steps[name].derivatives())
+        return influences
+
+    def sums(
+        self,
+        sets: Mapping[str, Ints],
+        influences: Mapping[str, Mapping[str, Floats]],
+        factors: Mapping[str, Floats | float],
+    ) -> dict[str, UncentredSums]:
+        """Return the sums of each estimate that is about one of these sets.
+
+        Its members' `influences` are by statistic, and its `factors` are for small samples.
+        """
+        sums = {}
+        for estimate, combination in self.request.estimates.items():
+            by_set = {
+                label: sum_of(factor * influences[label][name] for name, factor in terms.items())
+                for label, terms in combination.coefficients.items()
+                if label in sets
+            }
+            if not by_set:
+                continue
+            by_cluster = self._by_cluster(by_set, sets)
+            if not combination.has_model:
+                by_set = {label: np.sqrt(factors[label]) * each for label, each in by_set.items()}
+            sums[estimate] = self._sums_of(combination, *_merged(by_set, sets), by_cluster)
+        return sums
+
     def _sums_of(
         self,
         combination: Combination,
-        by_set: Mapping[str, Floats],
-        sets: Mapping[str, Ints],
-        sizes: Mapping[str, int],
-    ) -> InfluenceSums:
+        members: Ints,
+        influences: Floats,
+        by_cluster: dict[int, dict[str, ByName]],
+    ) -> UncentredSums:
         log = self.rows.log
-        by_cluster = {label: self._by_cluster(sets[label], by_set[label]) for label in by_set}
-        if not combination.has_model:
-            # Without centring at each site, a mean return has its usual standard error.
-            scaled = {
-                label: math.sqrt(small_sample_factor(sizes[label])) * influences
-                for label, influences in by_set.items()
-            }
-            own = Powers.of(_merged(scaled, sets)[1])
-            return InfluenceSums(0.0 if log.clusters else own.squares, 0.0, None, by_cluster, own)
-
-        members, influences = _merged(by_set, sets)
-        squares = 0.0
-        with_scores: Floats = np.zeros(self.rows.setup.score_length)
-        if not log.clusters:
-            squares, with_scores = self.scores.products_with(members, influences)
-        if (sensitivity := combination.sensitivity) is None:
-            vector = with_scores if THIS_SITE in by_set else None
-            return InfluenceSums(squares, 0.0, vector, by_cluster, None)
-        powers = None
-        if combination.with_tails:
+        site = log.site_of_episode[members]
+        sites = len(log.site_names)
+        sensitivity = combination.sensitivity
+        by_share = with_scores = tails = None
+        if combination.has_model and not log.clusters:
+            by_share = _by_site(self.scores.shares[members] * influences, site, sites)
+            scores = (
+                self.scores.matrix if len(members) == log.episodes else self.scores.matrix[members]
+            )
+            if self.stays_here:
+                with_scores = to_array(self.rows.by_site(influences) @ scores)
+            elif sensitivity is not None:
+                with_scores = _by_site(influences * (scores @ sensitivity), site, sites)[:, None]
+        if sensitivity is not None and combination.with_tails:
             whole = self.scores.by_episode(sensitivity)
             whole[members] += influences
-            powers = Powers.of(whole)
-        return InfluenceSums(squares, float(sensitivity @ with_scores), None, by_cluster, powers)
+            tails = Powers.of(whole)
+        powers = powers_by_site(influences, site, sites)
+        return UncentredSums(powers, by_share, with_scores, by_cluster, tails)
 
-    def _by_cluster(self, members: Ints, influences: Floats) -> ByName:
-        """Return each named cluster's Σ t and episodes. Without named clusters it is empty."""
+    def _by_cluster(
+        self, by_set: Mapping[str, Floats], sets: Mapping[str, Ints]
+    ) -> dict[int, dict[str, ByName]]:
+        """Return each named cluster's Σ t and episodes, in each set or else at each site."""
+        if not self.stays_here:
+            return {0: {label: self._named(sets[label], each) for label, each in by_set.items()}}
+        ends = np.cumsum(self.rows.log.episodes_by_site).tolist()
+        return {
+            place: {THIS_SITE: self._named(sets[THIS_SITE][own], by_set[THIS_SITE][own])}
+            for place, own in enumerate(map(slice, [0, *ends], ends))
+        }
+
+    def _named(self, members: Ints, influences: Floats) -> ByName:
         log = self.rows.log
         if not (log.clusters and len(members)):
-            return ByName([], np.zeros((0, 2)))
-        clusters = log.clusters.taking(log.starts[members])
-        sums = [np.bincount(clusters.codes, influences), np.bincount(clusters.codes)]
-        return ByName(clusters.levels, np.column_stack(sums))
+            return NO_CLUSTERS
+        occurring, codes = np.unique(log.clusters.codes[log.starts[members]], return_inverse=True)
+        sums = np.column_stack([np.bincount(codes, influences), np.bincount(codes)])
+        return ByName(
+            [log.clusters.levels[code] for code in occurring.tolist()], sums.astype(float)
+        )
+
+
+def _by_site(values: Floats, site: Ints, sites: int) -> Floats:
+    return np.bincount(site, values, sites).astype(float)
 
 
 def _merged(by_set: Mapping[str, Floats], sets: Mapping[str, Ints]) -> tuple[Ints, Floats]:

@@ -20,7 +20,7 @@ from hftd.protocol.fields import Shape
 from hftd.protocol.parts import Ragged, sum_of
 from hftd.site.derivatives import REWARDS, Derivatives, by_episode, shares_reaching
 from hftd.site.rows import Rows
-from hftd.types import Floats, Ints
+from hftd.types import Bools, Floats, Ints
 
 NEGLIGIBLE_DISCOUNT = 1e-12
 # Of the discounted weight, no more than this may lie beyond the last step with data.
@@ -35,7 +35,10 @@ StepDerivatives = Annotated[Floats, Shape(3, None)]
 
 @dataclass(frozen=True)
 class StepSums(Ragged):
-    """Sums by step: episodes observed, those that terminate, their rewards and final discounts."""
+    """Sums by step: episodes observed, those that terminate, their rewards and final discounts.
+
+    Steps are the last axis, so the formulas also serve several sets side by side.
+    """
 
     table: Annotated[Floats, Shape(4, None)]
 
@@ -46,20 +49,29 @@ class StepSums(Ragged):
     @property
     def unbroken_steps(self) -> int:
         """The steps until nobody is at risk. With late entry, others may enter after that."""
-        observed, terminating = self.table[:2]
-        # Then the survival would stay 0, however long those live who come later.
-        are_new = (terminating >= observed)[:-1] & (observed[1:] > NEWCOMERS * observed[:-1])
-        is_broken = observed <= 0
-        is_broken[1:] |= are_new
-        return int(np.argmax(np.append(is_broken, True)))
+        return int(np.argmax(np.append(self._is_broken(), True)))
 
     @property
     def share_unseen(self) -> float:
         """The share of the discounted weight that lies beyond the last step with data."""
-        if not self.steps or self.unbroken_steps < self.steps:
-            return 1.0
+        return float(self.shares_unseen(np.array(self.steps)))
+
+    def shares_unseen(self, steps: Ints) -> Floats:
+        """Return that share, if the data end after so many steps."""
+        step = np.arange(self.table.shape[-1])
         _, hazard, _, discount = self._means()
-        return float(np.prod(1 - hazard) * discount[-1])
+        is_broken = (self._is_broken() & (step < steps[..., None])).any(axis=-1) | (steps == 0)
+        last_discount = (discount * (step == steps[..., None] - 1)).sum(axis=-1)
+        return np.where(is_broken, 1.0, np.prod(1 - hazard, axis=-1) * last_discount)
+
+    def _is_broken(self) -> Bools:
+        observed, terminating = self.table[:2]
+        # Then the survival would stay 0, however long those live who come later.
+        have_ended = (terminating >= observed)[..., :-1]
+        are_new = have_ended & (observed[..., 1:] > NEWCOMERS * observed[..., :-1])
+        is_broken: Bools = observed <= 0
+        is_broken[..., 1:] |= are_new
+        return is_broken
 
     @property
     def mean_return(self) -> float | None:
@@ -70,7 +82,7 @@ class StepSums(Ragged):
     def cumulative_means(self) -> Floats:
         """Return the mean return up to the end of each step."""
         _, hazard, reward, _ = self._means()
-        return np.cumsum(shares_reaching(hazard) * reward)
+        return np.cumsum(shares_reaching(hazard) * reward, axis=-1)
 
     def of_counts(self, counts: Floats) -> "StepSums":
         """Return the sums in which the reward is 1 for each of these events, by step."""
@@ -96,7 +108,7 @@ class StepSums(Ragged):
         """An episode that terminates takes its share of all that comes later with it."""
         observed, hazard, _, _ = self._means()
         going_on = observed * (1 - hazard)
-        share = np.divide(1.0, going_on, out=np.zeros(self.steps), where=hazard < 1)
+        share = np.divide(1.0, going_on, out=np.zeros(hazard.shape), where=hazard < 1)
         return np.stack([share * hazard, -share, 0 * share])
 
     def _means(self) -> tuple[Floats, Floats, Floats, Floats]:
@@ -107,7 +119,41 @@ class StepSums(Ragged):
 
 def sums_after(values: Floats | Ints) -> Floats:
     """Return the sum of the values after each."""
-    return np.append(np.cumsum(values[::-1], dtype=float)[::-1], 0.0)[1:]
+    sums = np.zeros(values.shape)
+    sums[..., :-1] = np.cumsum(values[..., :0:-1], axis=-1)[..., ::-1]
+    return sums
+
+
+@dataclass(frozen=True)
+class SiteSteps:
+    """The `StepSums` of each of some sites, in a `table` by row, site and step.
+
+    Attributes:
+        steps: Each site's number. Its table is 0 after those.
+    """
+
+    table: Floats
+    steps: Ints
+
+    def __add__(self, other: "SiteSteps") -> "SiteSteps":
+        shorter, longer = sorted([self.table, other.table], key=lambda table: table.shape[-1])
+        table = longer.copy()
+        table[..., : shorter.shape[-1]] += shorter
+        return SiteSteps(table, np.maximum(self.steps, other.steps))
+
+    @property
+    def mean_returns(self) -> list[float | None]:
+        sums = StepSums(self.table)
+        if not self.table.size:
+            return [None] * len(self.steps)
+        is_seen = sums.shares_unseen(self.steps) <= LARGEST_SHARE_UNSEEN
+        means = zip(sums.cumulative_means()[:, -1].tolist(), is_seen, strict=True)
+        return [mean if is_known else None for mean, is_known in means]
+
+    def derivatives(self) -> Floats:
+        """Return them by row, site and step."""
+        is_counted = np.arange(self.table.shape[-1]) < self.steps[:, None]
+        return np.asarray(StepSums(self.table).derivatives() * is_counted)
 
 
 @dataclass(frozen=True)
@@ -135,6 +181,16 @@ class Returns(ABC):
     @abstractmethod
     def influences_over_time(self, members: Ints, derivatives: Derivatives) -> Floats:
         """Return those with a column for each of the derivatives' last steps."""
+
+    def sums_by_site(self, site: Ints, sites: int) -> SiteSteps:
+        """Return the `sums` of each site, given each episode's. This serves for one site."""
+        assert sites == 1
+        sums = self.sums(np.arange(len(site)))
+        return SiteSteps(sums.table[:, None], np.array([sums.steps]))
+
+    def influences_by_site(self, site: Ints, derivatives: Floats) -> Floats:
+        """Return how each episode moves its own site's mean return, likewise."""
+        return self.influences(np.arange(len(site)), derivatives[:, 0])
 
     def first_steps(self) -> Ints:
         """Return the first step in which each episode counts."""
@@ -206,6 +262,21 @@ class EpisodeSteps(Returns):
         table = np.array([np.bincount(step, amount[entries], 1) for amount in self._amounts], float)
         observed = np.bincount(step, self._present[entries], 1).astype(float)
         return StepSums(table[:, : steps_observed(observed)])
+
+    def sums_by_site(self, site: Ints, sites: int) -> SiteSteps:
+        step = np.arange(self._step.max(initial=0) + 1)
+        places = np.repeat(site, self._lengths).astype(np.int64) * len(step) + self._step
+        amounts = (*self._amounts, self._present)
+        sums = np.array([np.bincount(places, each, sites * len(step)) for each in amounts], float)
+        *table, observed = sums.reshape(len(amounts), sites, len(step))
+        steps = np.where(observed >= SAME_TIME, step + 1, 0).max(axis=1)
+        return SiteSteps(np.array(table) * (step < steps[:, None]), steps)
+
+    def influences_by_site(self, site: Ints, derivatives: Floats) -> Floats:
+        episode = np.repeat(np.arange(len(site)), self._lengths)
+        at_entries = derivatives[:, site[episode], self._step]
+        moves = np.einsum("re,re->e", at_entries, np.array(self._amounts[: REWARDS + 1]))
+        return np.bincount(episode, moves, len(site)).astype(float)
 
     def last_steps(self) -> Ints:
         lasts = np.full(len(self._lengths), -1)

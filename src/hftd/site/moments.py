@@ -7,7 +7,7 @@ from scipy import sparse
 
 from hftd.design.terms import UNKNOWN
 from hftd.protocol.fields import Count, CountByFeature, NonNegative, Numbers
-from hftd.protocol.parts import Part, Tally
+from hftd.protocol.parts import Part, Scattered, Tally
 from hftd.protocol.query import Content
 from hftd.site import bounds
 from hftd.site.curves import endings
@@ -16,10 +16,11 @@ from hftd.site.period_returns import observed_returns
 from hftd.site.problem import TDProblem
 from hftd.site.rows import Rows
 from hftd.site.setup import BlockMatrix, PerFeature, PerOwnFeature
-from hftd.site.site import SumOverRows
+from hftd.site.site import SumBySite, SumOverRows
 from hftd.site.statistics import MEAN_RETURN, Statistic
 from hftd.site.step_sums import sums_by_set
 from hftd.site.systems import system_of
+from hftd.td.features import dense_rows
 from hftd.types import Ints
 
 
@@ -57,8 +58,7 @@ class TDSums(Part):
             in_block = sparse.diags_array(shown[rows.setup.in_block].astype(float))
             A, C = (in_block @ matrix @ in_block for matrix in (A, C))
             b, squares, row_features = (shown * vector for vector in (b, squares, row_features))
-        weight = rows.options.site_weight(system.transitions, system.episodes)
-        return cls(A, b, C, squares, row_features, weight, system.transitions)
+        return cls(A, b, C, squares, row_features, system.weight, system.transitions)
 
     @property
     def mean_squares(self) -> PerFeature:
@@ -161,7 +161,7 @@ class Moments(SumOverRows[MomentSums]):
         tuning = replace(problem, episodes="tuning")
         return MomentSums(
             td=TDSums.of(rows, problem),
-            weighted_transitions=self.with_sizes * rows.weight * len(rows.transitions),
+            weighted_transitions=self.with_sizes * rows.weight * rows.site_size.transitions["all"],
             everyone=set_sums(ALL_EPISODES, np.arange(log.episodes)),
             groups=groups,
             censored_weight=float(np.sum(rows.options.gamma**censored_at)),
@@ -185,12 +185,14 @@ class SiteCounts(Part):
 
 
 @dataclass(frozen=True)
-class Census(SumOverRows[SiteCounts]):
+class Census(SumBySite[SiteCounts]):
     """Asks for a site's own counts."""
 
     content = Content.OWN_RESULTS
 
-    def part(self, rows: Rows) -> SiteCounts:
+    def parts(self, rows: Rows) -> list[SiteCounts]:
         log = rows.recorded
-        features = start_features(rows, np.arange(log.episodes))
-        return SiteCounts(log.episodes, log.transitions, features)
+        starts = rows.by_site(np.ones(log.episodes)) @ rows.start_phi
+        features = map(Scattered.of, dense_rows(starts))
+        sizes = (log.episodes_by_site.tolist(), log.transitions_by_site.tolist())
+        return list(map(SiteCounts, *sizes, features))

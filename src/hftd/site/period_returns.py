@@ -30,10 +30,12 @@ SIGNIFICANT_DIGITS = 12
 
 
 def observed_returns(rows: Rows, by_step: bool, stays_here: bool = False) -> Returns:
-    """Return what happened in these rows. Sums that stay here are cut at the site's own times."""
+    """Return what happened in these rows. Sums that stay here are cut at the batch's own times."""
     if not (by_step and rows.setup.grid):
         return EpisodeSteps(rows, by_step)
-    cuts = censoring_times(rows.followed, fewest=1) if stays_here else rows.setup.cuts
+    # The batches of a site must all cut time alike.
+    is_alone = stays_here and rows.whole is None
+    cuts = censoring_times(rows.followed, fewest=1) if is_alone else rows.setup.cuts
     return EpisodePeriods(rows.followed, rows.options.gamma, stretch_ends(rows.setup.grid, cuts))
 
 

@@ -7,20 +7,22 @@ coefficient at its shared value as κ rows of the pooled data would.
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated
 
 import numpy as np
 
+from hftd.logs.columns import Labels
 from hftd.protocol.fields import Count, NonNegative, Shape
-from hftd.protocol.parts import Part, Scattered
+from hftd.protocol.parts import ByName, Part, Scattered
 from hftd.protocol.query import Content, Query
 from hftd.site.problem import Accuracy, Subset, TDProblem
 from hftd.site.rows import Rows
 from hftd.site.setup import PerFeature, PerOwnFeature
 from hftd.site.site import Site
-from hftd.site.systems import system_of
-from hftd.site.systems.system import SiteSystem
-from hftd.types import Floats, Ints
+from hftd.site.systems import own_system
+from hftd.site.systems.system import OwnSystem
+from hftd.types import Bools, Floats
 
 SHRINKAGES = np.geomspace(10, 1e6, 6)
 FEWEST_EPISODES = 10
@@ -92,7 +94,7 @@ class Personalize(Query[SiteModel]):
     shared: SharedFit
 
     def answer(self, site: Site) -> SiteModel:
-        return _site_model(site.all_rows, self.shared)
+        return _site_model(site, self.shared)
 
 
 @dataclass(frozen=True)
@@ -102,28 +104,28 @@ class Holdout(Query[HeldOutSums]):
     shared: SharedFit
 
     def answer(self, site: Site) -> HeldOutSums:
-        held_out = _site_model(site.all_rows, self.shared).held_out
+        held_out = _site_model(site, self.shared).held_out
         assert held_out is not None
         return held_out.sums
 
 
-def _site_model(rows: Rows, shared: SharedFit) -> SiteModel:
+def _site_model(site: Site, shared: SharedFit) -> SiteModel:
     def compute() -> SiteModel:
-        shrinkage = _chosen_shrinkage(rows, shared)
-        held_out = _held_out_errors(rows, shared, shrinkage)
+        shrinkage = _chosen_shrinkage(site, shared)
+        held_out = _held_out_errors(site, shared, shrinkage)
         if shrinkage == math.inf:
             return SiteModel(None, None, held_out)
-        correction = _correction(_system(rows, shared, "all"), shared, shared.theta, shrinkage)
+        correction = _correction(_system(site, shared, "all"), shared, shared.theta, shrinkage)
         return SiteModel(Scattered.of(correction), shrinkage, held_out)
 
-    return rows.once(SiteModel, compute)
+    return site.once(SiteModel, compute)
 
 
-def _system(rows: Rows, shared: SharedFit, episodes: Subset) -> SiteSystem:
-    return system_of(rows, replace(shared.problem, episodes=episodes))
+def _system(site: Site, shared: SharedFit, episodes: Subset) -> OwnSystem:
+    return own_system(site, replace(shared.problem, episodes=episodes))
 
 
-def _correction(system: SiteSystem, shared: SharedFit, theta: Floats, shrinkage: float) -> Floats:
+def _correction(system: OwnSystem, shared: SharedFit, theta: Floats, shrinkage: float) -> Floats:
     if shrinkage == math.inf:
         return np.zeros(len(theta))
     columns = system.corrections(theta, np.array([shrinkage]), shared.mean_squares, Accuracy.MODEL)
@@ -131,68 +133,112 @@ def _correction(system: SiteSystem, shared: SharedFit, theta: Floats, shrinkage:
     return np.zeros(len(theta)) if columns is None else columns.to_array()[:, 0]
 
 
-def _chosen_shrinkage(rows: Rows, shared: SharedFit) -> float:
+@dataclass(frozen=True)
+class _Gains(Part):
+    """Some gains, a column for each, as far as their totals and standard errors need them.
+
+    Attributes:
+        powers: Σ 1, Σ g and Σ g² over the episodes' gains g.
+        named: Or else the gains of each cluster that a column names.
+    """
+
+    powers: Floats
+    named: ByName
+
+    @classmethod
+    def of(cls, gains: Floats, rows: Rows, scored: Bools, clusters: Labels | None) -> "_Gains":
+        """`gains` has a row for each of the rows that are `scored`."""
+        codes = clusters.codes if clusters else rows.log.episode
+        occurring, places = np.unique(codes[scored], return_inverse=True)
+        columns = [np.bincount(places, each, len(occurring)) for each in gains.T]
+        totals = np.column_stack(columns).astype(float)
+        if clusters:
+            names = [clusters.levels[code] for code in occurring]
+            return cls(_powers(totals[:0]), ByName(names, totals))
+        return cls(_powers(totals), ByName([], totals[:0]))
+
+    def totals_and_errors(self) -> tuple[Floats, Floats]:
+        count, total, squares = self.powers + _powers(self.named.sums)
+        if count[0] < 2:
+            return total, np.zeros(len(total))
+        return total, np.sqrt(np.maximum(0.0, count * squares - total**2) / (count - 1))
+
+
+def _powers(totals: Floats) -> Floats:
+    return np.array([(totals**power).sum(axis=0) for power in range(3)], float)
+
+
+def _chosen_shrinkage(site: Site, shared: SharedFit) -> float:
     """Return the κ that does best on the episodes set aside.
 
     It is infinite unless it beats the shared model there by a standard error.
     """
-    log = rows.log
-    if rows.episodes_in("training").sum() < FEWEST_EPISODES:
+    if site.total(lambda rows: int(rows.episodes_in("training").sum())) < FEWEST_EPISODES:
         return math.inf
     theta = shared.theta if shared.training is None else shared.training
-    tuning = _system(rows, shared, "tuning")
+    tuning = _system(site, shared, "tuning")
     corrections = tuning.corrections(theta, SHRINKAGES, shared.mean_squares, Accuracy.COMPARISON)
     if corrections is None:
         return math.inf
+    gains, errors = site.total(partial(_gains_aside, theta, corrections)).totals_and_errors()
+    best = int(gains.argmax())
+    return float(SHRINKAGES[best]) if gains[best] > errors[best] else math.inf
+
+
+def _gains_aside(theta: Floats, corrections: Scattered, rows: Rows) -> _Gains:
     values = rows.phi @ theta
     returns = rows.completed_returns(values)
     scored = rows.is_set_aside & ~np.isnan(returns)
     errors = (returns - values)[scored, None]
     gains = np.square(errors) - np.square(errors - (rows.phi @ corrections.to_array())[scored])
-    best = int(gains.sum(axis=0).argmax())
-    gain, standard_error = _clustered_total(gains[:, best], log.episode[scored])
-    return float(SHRINKAGES[best]) if gain > standard_error else math.inf
+    return _Gains.of(gains, rows, scored, None)
 
 
-def _held_out_errors(rows: Rows, shared: SharedFit, shrinkage: float) -> HeldOutErrors | None:
+@dataclass(frozen=True)
+class _Scored(Part):
+    sums: HeldOutSums
+    sharing: _Gains
+
+
+def _held_out_errors(site: Site, shared: SharedFit, shrinkage: float) -> HeldOutErrors | None:
     """Score the models of the training episodes on the held-out returns, if there is a holdout."""
     if shared.training is None:
         return None
-    log = rows.log
-    training = _system(rows, shared, "training")
-    shared_values = rows.phi @ shared.training
-    own = _own_values(training, shared_values)
-    local_values = shared_values if own is None else own
-    correction = _correction(training, shared, shared.training, shrinkage)
-    personalized_values = shared_values + rows.phi @ correction
-    # The mean of the two models favours neither.
-    returns = rows.completed_returns((shared_values + local_values) / 2)
+    training = _system(site, shared, "training")
+    own = training.solution()
+    if own is not None and _is_wild(site, own, shared.training):
+        own = None
+    personalized = shared.training + _correction(training, shared, shared.training, shrinkage)
+    models = [shared.training, shared.training if own is None else own, personalized]
+    scored = site.total(partial(_scored, models, shared.constant))
+    sums = replace(scored.sums, without_own_model=int(scored.sums.rows > 0 and own is None))
+    (gain,), (standard_error,) = scored.sharing.totals_and_errors()
+    return HeldOutErrors(sums, float(gain / standard_error) if standard_error else 0.0)
+
+
+def _scored(models: list[Floats], constant: float, rows: Rows) -> _Scored:
+    """The `models` are the first three of `HELD_OUT_MODELS`."""
+    values = [rows.phi @ theta for theta in models]
+    # The mean of the shared and the own model favours neither.
+    returns = rows.completed_returns((values[0] + values[1]) / 2)
     scored = rows.is_held_out & ~np.isnan(returns)
-    predictions = (shared_values, local_values, personalized_values, shared.constant)
-    squares = [np.square(returns - predicted)[scored] for predicted in predictions]
-    gain, standard_error = _clustered_total(squares[1] - squares[0], log.cluster[scored])
+    squares = [np.square(returns - predicted)[scored] for predicted in (*values, constant)]
     sums = HeldOutSums(
         rows=int(scored.sum()),
         squared_errors=np.sum(squares, axis=1),
-        completed_episodes=int((~rows.episodes_in("training") & ~log.complete).sum()),
-        without_own_model=int(scored.any() and own is None),
+        completed_episodes=int((~rows.episodes_in("training") & ~rows.log.complete).sum()),
+        without_own_model=0,
     )
-    return HeldOutErrors(sums, gain / standard_error if standard_error else 0.0)
+    gains = (squares[1] - squares[0])[:, None]
+    return _Scored(sums, _Gains.of(gains, rows, scored, rows.log.clusters))
 
 
-def _own_values(system: SiteSystem, shared_values: Floats) -> Floats | None:
-    """Return the values under the model of the site's own rows, if they determine one."""
-    theta = system.solution() if system.transitions else None
-    if theta is None:
-        return None
-    values: Floats = system.rows.phi @ theta
-    scale = max(abs(shared_values).max(), abs(system.rows.log.reward).max())
-    # A solver can take a nearly singular system for solved, since its gap is relative.
-    return values if abs(values).max() <= WILD_VALUES * scale else None
+def _is_wild(site: Site, own: Floats, shared: Floats) -> bool:
+    """A solver can take a nearly singular system for solved, since its gap is relative."""
 
+    def largest(rows: Rows) -> list[list[float]]:
+        values = (rows.phi @ own, rows.phi @ shared, rows.log.reward)
+        return [[abs(each).max(initial=0) for each in values]]
 
-def _clustered_total(values: Floats, cluster: Ints) -> tuple[float, float]:
-    """Return the sum of the rows' values, and its standard error over the clusters."""
-    totals = np.bincount(np.unique(cluster, return_inverse=True)[1], values)
-    standard_error = totals.std(ddof=1) * len(totals) ** 0.5 if len(totals) > 1 else 0.0
-    return float(totals.sum()), float(standard_error)
+    of_own, *others = np.max(site.total(largest), axis=0)
+    return not of_own <= WILD_VALUES * max(others)

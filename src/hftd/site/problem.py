@@ -2,14 +2,13 @@
 
 import hashlib
 import typing
-import zlib
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Literal
 
 import numpy as np
 
-from hftd.logs.site_log import SiteLog
+from hftd.logs.site_log import Draw, SiteLog
 from hftd.options.fit import FitOptions
 from hftd.protocol.fields import Count
 from hftd.types import Bools, Ints
@@ -68,14 +67,14 @@ def _set_aside(log: SiteLog, seed: int) -> Bools:
     Episodes that are close in time share effects that will not last. So the last ones, which are
     often the latest, are the harder test. But alone they might lack whole levels.
     """
-    generator = np.random.default_rng([seed, zlib.crc32(log.name.encode()), 1])
-    training = np.flatnonzero(~log.held)
-    # Rounding at random lets sites with few episodes do their share.
-    count = int(SET_ASIDE_SHARE * len(training) + generator.random())
-    earlier, last = np.split(training, [len(training) - count // 2])
     aside = np.zeros(log.episodes, bool)
-    aside[last] = True
-    aside[generator.choice(earlier, count - len(last), replace=False)] = True
+    for generator, episodes in log.generators(seed, Draw.SETTING_ASIDE):
+        training = episodes.start + np.flatnonzero(~log.held[episodes])
+        # Rounding at random lets sites with few episodes do their share.
+        count = int(SET_ASIDE_SHARE * len(training) + generator.random())
+        earlier = training[: len(training) - count // 2]
+        aside[training[len(earlier) :]] = True
+        aside[generator.choice(earlier, count - count // 2, replace=False)] = True
     return aside
 
 
@@ -88,8 +87,18 @@ def _set_aside_for_terms(log: SiteLog, seed: int) -> Bools:
         texts = (f"{seed} aside {name}".encode() for name in log.clusters.levels)
         draws = np.array([hashlib.shake_128(text).digest(1)[0] for text in texts]) / 256
         return np.asarray(draws[log.clusters.codes[log.starts]] < SET_ASIDE_SHARE)
-    if log.days is not None and len(days := np.unique(log.days[~log.held])) > 1:
-        last_tuned = np.quantile(log.days[~log.held], 1 - SET_ASIDE_SHARE, method="lower")
-        return np.asarray(log.days > min(last_tuned, days[-2]))
-    generator = np.random.default_rng([seed, zlib.crc32(log.name.encode()), 1])
-    return generator.random(log.episodes) < SET_ASIDE_SHARE
+    aside = np.zeros(log.episodes, bool)
+    for generator, episodes in log.generators(seed, Draw.SETTING_ASIDE):
+        latest = None if log.days is None else _latest(log.days[episodes], ~log.held[episodes])
+        at_random = generator.random(episodes.stop - episodes.start) < SET_ASIDE_SHARE
+        aside[episodes] = at_random if latest is None else latest
+    return aside
+
+
+def _latest(days: Ints, is_training: Bools) -> Bools | None:
+    """Tell which episodes begin on the latest days, if there are several days."""
+    distinct = np.unique(days[is_training])
+    if len(distinct) < 2:
+        return None
+    last_tuned = np.quantile(days[is_training], 1 - SET_ASIDE_SHARE, method="lower")
+    return np.asarray(days > min(last_tuned, distinct[-2]))

@@ -5,19 +5,18 @@ random sign ξ. That is a multiplier bootstrap.
 """
 
 import hashlib
-import math
-import zlib
 from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
 
 from hftd.design.effects import by_effect, contributions
+from hftd.logs.site_log import Draw
 from hftd.protocol.fields import NonNegative, Shape, SomeRows
 from hftd.protocol.parts import Part, Scattered
 from hftd.site.problem import TDProblem
 from hftd.site.rows import Rows
-from hftd.site.scores import ModelScores, ValueModel, expected_shares, small_sample_factor
+from hftd.site.scores import ModelScores, ValueModel, expected_shares, small_sample_factors
 from hftd.site.setup import PerFeature, model_key
 from hftd.site.site import SumOverRows
 from hftd.site.systems import system_of
@@ -66,11 +65,16 @@ def _drawn_signs(rows: Rows) -> Floats:
         # replicates may differ in one episode's alone.
         signs = rows.secret_draws("replicates").standard_normal((episodes, REPLICATES))
     else:
-        generator = np.random.default_rng([seed, zlib.crc32(rows.site.encode()), 2])
-        signs = 2.0 * generator.integers(2, size=(episodes, REPLICATES), dtype=np.int8) - 1
-    # Centring the signs centres the scores.
-    signs -= expected_shares(rows) @ signs
-    return signs * math.sqrt(small_sample_factor(episodes))
+        signs = np.empty((episodes, REPLICATES))
+        for generator, own in rows.log.generators(seed, Draw.SIGNS):
+            signs[own] = 2 * generator.integers(2, size=signs[own].shape, dtype=np.int8) - 1
+    # Centring the signs centres the scores. A site that is split centres each batch by itself.
+    site = rows.log.site_of_episode
+    shares = expected_shares(rows)
+    in_batch = np.bincount(site, shares)[site]
+    signs -= (rows.by_site(shares / np.where(in_batch > 0, in_batch, 1.0)) @ signs)[site]
+    signs *= np.sqrt(small_sample_factors(rows.log.episodes_by_site))[site, None]
+    return signs
 
 
 @dataclass(frozen=True)

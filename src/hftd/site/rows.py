@@ -1,17 +1,20 @@
 """`Rows`: a batch of a site's whole episodes, as features, transitions and returns."""
 
-from collections.abc import Callable
-from dataclasses import replace
+import typing
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from scipy import sparse
 
 from hftd.design.design import Design
 from hftd.logs.periods import Grid, as_steps, within_horizon
 from hftd.logs.site_log import SiteLog
 from hftd.logs.timelines import Timelines
 from hftd.options.fit import FitOptions
+from hftd.protocol.parts import Part
 from hftd.protocol.query import Refusal
 from hftd.site.learning.rule import LEARNING_FOLDS
 from hftd.site.policies.ratios import SMALLEST_WEIGHT, Ratios, folds_of
@@ -42,6 +45,26 @@ class RowCache:
         """Return the log if it is kept, or else read it."""
         return read()
 
+    def forget(self, name: str) -> None:
+        """What is kept under this name is outdated."""
+
+    def holds_all(self, values: object, apart_from: Sequence[object]) -> bool:
+        """Tell whether the log and these values may stay in memory until the batch's next turn."""
+        return True
+
+    def holds(self, values: object, apart_from: Sequence[object]) -> bool:
+        """Tell the same of these values alone."""
+        return True
+
+
+@dataclass(frozen=True)
+class SiteSize(Part):
+    """How many episodes and transitions each subset has, as far as the weights depend on that."""
+
+    episodes: dict[Subset, int]
+    transitions: dict[Subset, int]
+    censored_episodes: int
+
 
 class Rows:
     """Whole episodes of one site, under the setup that was last announced.
@@ -50,7 +73,9 @@ class Rows:
 
     Attributes:
         site: The site's name.
+        site_names: That, and those of any further small sites that share the batch.
         rules: In a study, the site's own.
+        whole: The size of the site, if it has further batches.
     """
 
     def __init__(
@@ -59,35 +84,48 @@ class Rows:
         read_log: Callable[[], SiteLog],
         rules: SiteRules | None = None,
         cache: RowCache | None = None,
+        site_names: Sequence[str] = (),
     ) -> None:
         self.site = site
+        self.site_names = site_names or [site]
+        self.whole: SiteSize | None = None
         self.rules = rules
         self.cache = cache or RowCache()
         self._read_log = read_log
         self._for_this_exchange: dict[object, Any] = {}
         self._for_this_design: dict[object, Any] = {}
 
-    def adopt(self, setup: Setup) -> None:
+    def adopt(self, setup: Setup, whole: SiteSize | None = None) -> None:
         """Answer under this setup from now on. It has the same options as the one before."""
         earlier = vars(self).get("setup", Setup(setup.options))
         is_coarser = setup.coarsening is not earlier.coarsening
         if is_coarser or _makes_steps(setup) != _makes_steps(earlier):
-            self._forget("recorded", "followed", "log", "transitions")
+            self._forget("recorded", "followed", "log", "transitions", "size")
         is_other = setup.block is not earlier.block or _terms_differ(setup.design, earlier.design)
-        if is_coarser or is_other:
+        is_trained_alike = setup.basis is earlier.basis and setup.trace == earlier.trace
+        if is_coarser or is_other or not is_trained_alike:
             self._for_this_design.clear()
             self._forget("features")
+            self.cache.forget("prepared")
         if is_coarser or setup.actions is not earlier.actions:
             self._forget("ratios")
+            self.cache.forget("ratios")
         self._forget("cells", "clearance")
         self.setup: Setup = setup
+        self.whole = whole
 
-    def end_exchange(self) -> None:
-        """Free what is as large as the log, since only one site needs it at a time."""
+    def rest(self) -> None:
+        """Free what only one batch needs at a time, and what else the memory has no room for."""
         self._for_this_exchange.clear()
         self._forget("phi", "start_phi", "returns")
         if self.setup.block is None:
             self._forget("features")
+        if self.cache.holds_all(vars(self), [self, self.setup]):
+            return
+        self._forget("written", "recorded", "followed", "log", "cells", "transitions")
+        self._forget("features", "ratios")
+        if not self.cache.holds(self._for_this_design, [self, self.setup]):
+            self._for_this_design.clear()
 
     def once(self, key: object, compute: Callable[[], Value]) -> Value:
         """Compute a value only once in an exchange, however many queries need it."""
@@ -221,7 +259,45 @@ class Rows:
     @property
     def weight(self) -> float:
         """The weight pᵢ of these rows among all sites' rows."""
-        return self.options.site_weight(len(self.transitions), self.log.episodes)
+        return self.weight_of("all", len(self.transitions), self.log.episodes)
+
+    def weight_of(self, subset: Subset, transitions: int, episodes: int) -> float:
+        """Return that of a subset, of which the batch has so many transitions and episodes."""
+        if self.whole is None or self.options.weights != "sites":
+            return self.options.site_weight(transitions, episodes)
+        at_site = (self.whole.transitions[subset], self.whole.episodes[subset])
+        return transitions * self.options.row_weight(*at_site)
+
+    @property
+    def row_weight(self) -> float:
+        """What each transition counts for."""
+        return self.weight / max(1, len(self.transitions))
+
+    @cached_property
+    def size(self) -> SiteSize:
+        log = self.log
+        size = SiteSize({"all": log.episodes}, {"all": log.transitions}, int((~log.complete).sum()))
+        for subset in typing.get_args(Subset) if self.options.weights == "sites" else ():
+            chosen = self.episodes_in(subset)
+            size.episodes[subset] = int(chosen.sum())
+            size.transitions[subset] = int(chosen[log.episode[self.transitions.state]].sum())
+        return size
+
+    @property
+    def site_size(self) -> SiteSize:
+        """That of all the site's batches."""
+        return self.whole or self.size
+
+    @property
+    def episodes_by_site(self) -> Ints:
+        """For each of the `site_names`, its episodes in all batches."""
+        return np.array([self.whole.episodes["all"]]) if self.whole else self.log.episodes_by_site
+
+    def by_site(self, per_episode: Floats) -> Any:
+        """Return the sparse matrix that adds up each site's episodes, times these factors."""
+        ends = np.append(0, np.cumsum(self.log.episodes_by_site))
+        entries = (per_episode, np.arange(len(per_episode)), ends)
+        return sparse.csr_array(entries, (len(self.site_names), len(per_episode)))
 
     @cached_property
     def transitions(self) -> Transitions:
@@ -290,6 +366,8 @@ class Rows:
         return np.equal(self.episode_ranks, rank_of("training"))[self.log.episode]
 
     def episodes_in(self, subset: Subset) -> Bools:
+        if subset == "all":
+            return np.ones(self.log.episodes, bool)
         return self.episode_ranks <= rank_of(subset)
 
     @property

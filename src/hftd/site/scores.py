@@ -58,21 +58,55 @@ def small_sample_factor(clusters: int) -> float:
     return clusters / (clusters - 1) if clusters > 1 else 1.0
 
 
+def small_sample_factors(clusters: Ints | Floats) -> Floats:
+    return np.asarray(np.maximum(clusters, 1) / np.maximum(clusters - 1, 1))
+
+
 def cluster_count(rows: Rows) -> int:
     return len(rows.log.clusters.levels) if rows.log.clusters else rows.log.episodes
 
 
 def expected_shares(rows: Rows) -> Floats:
-    """Return each episode's expected share in the site's total score."""
-    episodes = rows.log.episodes
-    if episodes < 2:
-        return np.zeros(episodes)
-    sizes = np.ones(episodes)
-    if rows.options.divides_by_transitions:
-        # The number of rows divides out, so longer episodes expect more.
-        episode = rows.log.episode[rows.transitions.state]
-        sizes = np.bincount(episode, minlength=episodes).astype(float)
-    return np.asarray(sizes / max(1, sizes.sum()))
+    """Return each episode's expected share in its site's total score."""
+    episodes = rows.episodes_by_site[rows.log.site_of_episode]
+    if not rows.options.divides_by_transitions:
+        return np.asarray((episodes > 1) / episodes)
+    # The number of rows divides out, so longer episodes expect more.
+    sizes = np.bincount(rows.log.episode[rows.transitions.state], minlength=len(episodes))
+    return np.asarray((episodes > 1) * sizes / max(1, rows.site_size.transitions["all"]))
+
+
+@dataclass(frozen=True)
+class Centring(Part):
+    """What it takes to centre episodes at their site, with a row for each site.
+
+    An episode with the expected share e is centred to s − e·total. Expanding the products of that
+    keeps sparse scores sparse, and lets a site add up its batches first.
+
+    Attributes:
+        episodes: Σ 1.
+        total: Σ s.
+        by_share: Σ es.
+        share_squares: Σ e².
+        blur: A site that hides its size changes its factor by this share.
+    """
+
+    episodes: Floats
+    total: Floats
+    by_share: Floats
+    share_squares: Floats
+    blur: float
+
+    @property
+    def factors(self) -> Floats:
+        """What makes up for the centring, at each site."""
+        return small_sample_factors(self.episodes) * (1 + self.blur)
+
+    def centred(self, sums: ScoreSums) -> ScoreSums:
+        """Return the sums of the centred scores, given the others with their factors."""
+        partner = self.share_squares[:, None] / 2 * self.total - self.by_share
+        crossed = (self.factors[:, None] * self.total).T @ partner
+        return replace(sums, squares=sums.squares + (crossed + crossed.T))
 
 
 class ModelScores:
@@ -157,60 +191,66 @@ class WindowScores(ModelScores):
 
 
 class JointScores:
-    """The scores of several models side by side, which gives their covariances too."""
+    """The scores of several models side by side, which gives their covariances too.
+
+    Attributes:
+        matrix: Dense or sparse, with a row for each cluster.
+        shares: The episodes' `expected_shares`.
+    """
 
     def __init__(self, rows: Rows, models: Sequence[ValueModel]) -> None:
         self.rows = rows
         self.by_policy = {model.policy: ModelScores.of(rows, model) for model in models}
         blocks = [scores.by_cluster for scores in self.by_policy.values()]
         self._ends = np.cumsum([block.shape[1] for block in blocks])
-        self._scores = blocks[0] if len(blocks) == 1 else np.hstack(list(map(to_array, blocks)))
-        self._clusters = cluster_count(rows)
-        self._total = np.asarray(self._scores.T @ np.ones(self._clusters))
-        self._shares = expected_shares(rows)
-        self._factor = small_sample_factor(self._clusters)
+        self.matrix = blocks[0] if len(blocks) == 1 else np.hstack(list(map(to_array, blocks)))
+        self.shares = expected_shares(rows)
+        self._blur = 0.0
         if rows.rules and rows.rules.hides_size:
-            self._factor *= 1 + BLUR * rows.secret_draws("blur").uniform(-1, 1)
+            self._blur = BLUR * rows.secret_draws("blur").uniform(-1, 1)
+
+    def centring(self) -> Centring | None:
+        """Clusters that a column names are not centred."""
+        rows = self.rows
+        if rows.log.clusters:
+            return None
+        by_share = rows.by_site(self.shares)
+        return Centring(
+            episodes=rows.log.episodes_by_site.astype(float),
+            total=to_array(rows.by_site(np.ones(rows.log.episodes)) @ self.matrix),
+            by_share=to_array(by_share @ self.matrix),
+            share_squares=by_share @ self.shares,
+            blur=self._blur,
+        )
 
     def sums(self) -> ScoreSums:
+        """Return them before any `centring`."""
         rows = self.rows
-        total = self._total
+        clusters, length = self.matrix.shape
         if named := rows.log.clusters:
             transitions = rows.transitions
             row_weights = rows.weight * transitions.weight
-            weights = np.bincount(named.codes[transitions.state], row_weights, self._clusters)
+            weights = np.bincount(named.codes[transitions.state], row_weights, clusters)
             return ScoreSums(
                 episodes=0,
-                squares=sparse.csr_array((len(total), len(total))),
-                by_cluster=ByName(named.levels, to_array(self._scores)),
+                squares=sparse.csr_array((length, length)),
+                by_cluster=ByName(named.levels, to_array(self.matrix)),
                 cluster_weights=ByName(named.levels, weights.astype(float)),
             )
-        # An episode with the share e is centred to s − e·total. Expanding the square of that
-        # keeps sparse scores sparse.
-        partner = self._shares @ self._shares / 2 * total - self._scores.T @ self._shares
-        squares = np.stack([total, partner]).T @ np.stack([partner, total])
-        squares += to_array(self._scores.T @ self._scores)
+        factors = small_sample_factors(rows.episodes_by_site) * (1 + self._blur)
+        scaled = self.matrix * np.sqrt(factors)[rows.log.site_of_episode, None]
         return ScoreSums(
-            episodes=self._clusters,
-            squares=squares * self._factor,
-            by_cluster=ByName([], np.zeros((0, len(total)))),
+            episodes=clusters,
+            squares=to_array(scaled.T @ scaled),
+            by_cluster=ByName([], np.zeros((0, length))),
             cluster_weights=ByName([], np.zeros(0)),
         )
-
-    def products_with(self, members: Ints, influences: Floats) -> tuple[float, Floats]:
-        """Return Σ t² and Σ st, centred like the scores. Only the `members` have an influence t."""
-        # A site's only episode cannot be centred, since nothing would be left of it.
-        centring = influences.sum() ** 2 / self._clusters if self._clusters > 1 else 0.0
-        squares = max(0.0, float(influences @ influences - centring))
-        scores = self._scores if len(members) == self._clusters else self._scores[members]
-        with_scores = scores.T @ influences - self._shares[members] @ influences * self._total
-        return self._factor * squares, self._factor * with_scores
 
     def by_episode(self, sensitivity: Floats) -> Floats:
         """Return each episode's joint score times this vector."""
         log = self.rows.log
         if not log.clusters:
-            return np.asarray(self._scores @ sensitivity)
+            return np.asarray(self.matrix @ sensitivity)
         pairs = zip(self.by_policy.values(), np.split(sensitivity, self._ends[:-1]), strict=True)
         products = np.sum([scores.by_transition(part) for scores, part in pairs], axis=0)
         episode = log.episode[self.rows.transitions.state]

@@ -4,6 +4,7 @@ Terms are fitted on the tuning episodes, and judged on those that are set aside.
 """
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
@@ -14,11 +15,11 @@ from hftd.design.design import Design
 from hftd.design.terms import UNKNOWN, OnKnots, Term
 from hftd.logs.columns import Columns
 from hftd.protocol.fields import Count, NonNegative, Positions, Shape
-from hftd.protocol.parts import Part
+from hftd.protocol.parts import ByName, Part
 from hftd.protocol.query import Content, Refusal
 from hftd.site.problem import TDProblem
 from hftd.site.rows import Rows
-from hftd.site.site import SumOverRows
+from hftd.site.site import OverRows, Site, SumOverRows
 from hftd.site.small_cells.coarsening import TUNING
 from hftd.site.small_cells.families import features_in
 from hftd.site.small_cells.searched import NOT_VETTED, require_vetted
@@ -69,7 +70,7 @@ class TrialRows:
         is_transition = rows.is_transition
         self.is_tuning: Bools = is_transition & rows.episodes_in("tuning")[log.episode]
         self.is_aside: Bools = is_transition & rows.is_set_aside
-        self.weight = rows.options.row_weight(len(transitions), log.episodes)
+        self.weight = rows.row_weight
 
 
 @dataclass(frozen=True)
@@ -146,28 +147,50 @@ class Gains(Part):
 
 
 @dataclass(frozen=True)
-class Compare(SumOverRows[Gains]):
+class _BatchGains(Part):
+    """`spanning` has the gains of each cluster that may go on in another batch of its site."""
+
+    gains: Gains
+    spanning: ByName
+
+
+@dataclass(frozen=True)
+class Compare(OverRows[Gains, _BatchGains]):
     """Asks for the gains of some changes to a trial's `block` of features, which are columns."""
 
     trial: Trial
     block: Positions
     changes: Annotated[Floats, Shape(None, None)]
 
-    def part(self, rows: Rows) -> Gains:
+    def summand(self, site: Site) -> Callable[[Rows], _BatchGains]:
+        return self._part
+
+    def finished(self, total: _BatchGains, site: Site) -> list[Gains]:
+        squares = total.gains.cluster_squares + np.square(total.spanning.sums).sum(axis=0)
+        return [replace(total.gains, cluster_squares=squares)]
+
+    def _part(self, rows: Rows) -> _BatchGains:
         tried = self.trial.on(rows)
         log = rows.log
         errors = tried.errors[tried.is_aside]
         moves = tried.phi[tried.is_aside][:, self.block] @ self.changes
         gains = tried.weight * moves * (2 * errors[:, None] - moves)
-        cluster = log.cluster if log.clusters or log.days is None else log.days[log.episode]
-        names, codes = np.unique(cluster[tried.is_aside], return_inverse=True)
+        episode = log.episode
+        cluster = log.cluster if log.clusters or log.days is None else log.days[episode]
+        at_site = cluster.astype(np.int64) * len(rows.site_names) + log.site_of_episode[episode]
+        clusters, codes = np.unique(at_site[tried.is_aside], return_inverse=True)
         places = (codes, np.arange(len(codes)))
-        members = sparse.csr_array((np.ones(len(codes)), places), (len(names), len(codes)))
-        return Gains(
-            totals=gains.sum(axis=0),
-            cluster_squares=np.square(members @ gains).sum(axis=0),
-            rows=len(errors),
-            shared_days=int(log.clusters is not None or log.days is not None),
+        members = sparse.csr_array((np.ones(len(codes)), places), (len(clusters), len(codes)))
+        by_cluster = members @ gains
+        are_shared = log.clusters is not None or log.days is not None
+        spanning = ByName([], by_cluster[:0])
+        if are_shared and rows.whole:
+            names = np.take(log.clusters.levels, clusters) if log.clusters else clusters
+            spanning = ByName(list(map(str, names)), by_cluster)
+            by_cluster = by_cluster[:0]
+        squares = np.square(by_cluster).sum(axis=0)
+        return _BatchGains(
+            Gains(gains.sum(axis=0), squares, len(errors), int(are_shared)), spanning
         )
 
     def fault_in(self, part: Gains) -> str | None:

@@ -1,6 +1,7 @@
 """How a site writes its columns: the names of its levels, and its decimal marks."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,16 +12,22 @@ from hftd.protocol.fields import Count, Names
 from hftd.protocol.parts import Part
 from hftd.protocol.query import Content
 from hftd.site.rows import Rows
-from hftd.site.site import SumOverRows
+from hftd.site.site import Site, SumBySite
 from hftd.site.small_cells.columns import common_levels
 from hftd.types import Ints
 
 
-def _named(labels: Labels, episode: Ints, rows: Rows) -> list[str]:
-    """Return the levels that this site may name without knowing of the others."""
-    if rows.rule.min_cell == 1:
-        return labels.levels
-    return common_levels(labels, episode, rows.rule.min_cell)
+def _named(labels: Labels, episode: Ints, rows: Rows) -> list[list[str]]:
+    """Return the levels that each site may name without knowing of the others."""
+    if rows.rule.min_cell > 1:
+        return [common_levels(labels, episode, rows.rule.min_cell)]
+    if len(rows.site_names) == 1:
+        return [labels.levels]
+    count = len(labels.levels)
+    site = rows.recorded.site_of_episode[episode].astype(np.int64)
+    site, codes = np.divmod(np.unique(site * count + labels.codes), count)
+    ends = np.searchsorted(site, np.arange(1, len(rows.site_names)))
+    return [[labels.levels[code] for code in own.tolist()] for own in np.split(codes, ends)]
 
 
 @dataclass(frozen=True)
@@ -73,25 +80,45 @@ class SiteWriting(Part):
 
 
 @dataclass(frozen=True)
-class Vocabulary(SumOverRows[SiteWriting]):
+class Vocabulary(SumBySite[SiteWriting]):
     """Asks how one site writes its columns."""
 
     content = Content.NAMES
 
-    def part(self, rows: Rows) -> SiteWriting:
+    def finished(self, total: dict[str, SiteWriting], site: Site) -> Sequence[SiteWriting]:
+        if len(site.batches) == 1:
+            return super().finished(total, site)
+        (writing,) = total.values()
+        levels = {column: _first(sorted(names)) for column, names in writing.levels.items()}
+        return [replace(writing, levels=levels)]
+
+    def parts(self, rows: Rows) -> list[SiteWriting]:
         log = rows.recorded
+        episode = log.episode
         episodes = np.arange(log.episodes)
         written = {name: _named(labels, episodes, rows) for name, labels in log.groups.items()}
-        numeric = set()
+        numbers = {}
         for name, values in log.columns.items():
             if isinstance(values, Labels):
-                written[name] = _named(values, log.episode, rows)
-            elif not np.isnan(values).all():
-                numeric.add(name)
-        if (policies := rows.options.policies) and isinstance(
-            taken := log.decisions[ACTION], Labels
-        ):
-            written[policies.action] = sorted(set(_named(taken, log.episode, rows)) - {NO_ACTION})
-        levels = {column: frozenset(names[:COMPARED_LEVELS]) for column, names in written.items()}
+                written[name] = _named(values, episode, rows)
+            else:
+                with_values = log.site_of_episode[episode[~np.isnan(values)]]
+                numbers[name] = np.bincount(with_values, minlength=len(rows.site_names)).tolist()
+        policies = rows.options.policies
+        if policies and isinstance(taken := log.decisions[ACTION], Labels):
+            by_site = _named(taken, episode, rows)
+            written[policies.action] = [sorted(set(names) - {NO_ACTION}) for names in by_site]
         currencies = {column: frozenset([sign]) for column, sign in log.writing.currencies.items()}
-        return SiteWriting(levels, frozenset(numeric), currencies, log.writing.uncertain_columns)
+        return [
+            SiteWriting(
+                levels={column: _first(names[site]) for column, names in written.items()},
+                numeric=frozenset(name for name, counts in numbers.items() if counts[site]),
+                currencies=currencies,
+                uncertain_columns=log.writing.uncertain_columns,
+            )
+            for site in range(len(rows.site_names))
+        ]
+
+
+def _first(names: list[str]) -> frozenset[str]:
+    return frozenset(names[:COMPARED_LEVELS])

@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import ValidationError
 
 from hftd.errors import InputError
+from hftd.runtime.memory import bytes_allowed
 from hftd.storage.checkpoints import Checkpoint
 from hftd.storage.folders import MANIFEST, Folder, damaged, new_folder
 from hftd.types import Json, PathLike, Progress
@@ -23,11 +24,14 @@ class Resources:
     threads: int | None = None
     progress: Progress | None = None
     ray: str | None = None
+    memory: int | str | None = None
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
 
     def __post_init__(self) -> None:
         if self.threads is not None and self.threads < 1:
             raise InputError(f"threads is {self.threads}, but it must be at least 1.")
+        if self.memory is not None:
+            bytes_allowed(self.memory)
 
 
 @dataclass(frozen=True)

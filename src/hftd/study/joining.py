@@ -137,9 +137,18 @@ def _require_consent(place: Path, settings: SiteSettings, fingerprint: str | Non
 
 
 def _check_log(settings: SiteSettings) -> None:
-    from hftd.logs.sheets import Wanted
-    from hftd.logs.sources import read_sheets, require_rows
+    from hftd.logs.large_files import large_file
+    from hftd.logs.sheets import Sheet, Wanted
+    from hftd.logs.sources import TableFile, files_of, read_whole, require_rows
 
-    # The study's own options may settle a doubtful row, so none is refused yet.
     wanted = Wanted(settings.columns)
-    require_rows(read_sheets(Path(str(settings.data)), wanted, settings, lambda doubt: None))
+    # The study's own options may settle a doubtful row, so none is refused yet.
+    lenient = settings.model_copy(update={"totals": "keep", "short_rows": "pad"})
+
+    def some_rows(file: TableFile) -> Sheet:
+        with settings.spill() as spill:
+            large = large_file(file, wanted, lenient, spill)
+        sheet = large.sample if large else read_whole(file, wanted, lenient)
+        return sheet.having(sheet.frame.clear(min(1, sheet.frame.height)), sheet.rows[:1])
+
+    require_rows(map(some_rows, files_of(Path(str(settings.data)))))

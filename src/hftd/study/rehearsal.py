@@ -130,8 +130,8 @@ def _rows_by_site(
     data: Any, options: FitOptions
 ) -> tuple[FitOptions, dict[str, "SiteShare"], Account]:
     """Return the options with whole column names, the rows, and how the files were read."""
-    from hftd.logs.reading import site_logs
-    from hftd.logs.roles import typed_files
+    from hftd.logs.log_files import typed_files
+    from hftd.logs.reading import TypedLog
     from hftd.logs.site_shares import shares
     from hftd.logs.sources import named_sources
     from hftd.tasks.configuration import with_whole_names
@@ -142,7 +142,7 @@ def _rows_by_site(
     )
     # Here, a mistake in the data can be shown in full. A site would keep the details to itself.
     account = Account()
-    logs = site_logs(files, log_format(options), account)
+    logs = TypedLog.of_whole(files, log_format(options)).site_logs(account)
     return options, shares(files, log_format(options), [log.name for log in logs]), account
 
 

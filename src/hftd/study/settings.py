@@ -8,6 +8,8 @@ from pydantic import Field, model_validator
 
 from hftd.errors import InputError
 from hftd.logs.reading_options import ReadingOptions
+from hftd.runtime.memory import bytes_allowed
+from hftd.runtime.spill import Spill
 from hftd.settings.table import FROM_ONE, Option, Settings, Version, read_toml
 from hftd.site.small_cells.rules import FEWEST_SITES
 from hftd.types import Json, PathLike
@@ -136,6 +138,10 @@ class SiteSettings(ReadingOptions):
     fewer_sites: Annotated[
         bool, Option("Whether it masks with a part of the roster, of three or more sites.")
     ] = False
+    memory: Annotated[
+        str | None,
+        Option("What reading the log may take. Beyond that, rows go to disk.", "a size like '2GB'"),
+    ] = None
     roster: Annotated[
         dict[str, Annotated[str, Field(pattern="^([0-9a-f]{64})?$")]],
         Option(
@@ -149,10 +155,15 @@ class SiteSettings(ReadingOptions):
     def read(cls, folder: Path, data: PathLike | None) -> Self:
         """Read the settings, with the whole path of the log, which `data` names if they do not."""
         settings = cls.checked(read_toml(folder / SITE_FILE))
+        bytes_allowed(settings.memory)
         if not (data or settings.data):
             raise InputError(f"Name the site's log: give its path, or set data in {SITE_FILE}.")
         log = Path(data).resolve() if data else folder / str(settings.data)
         return settings.model_copy(update={"data": str(log)})
+
+    def spill(self) -> Spill:
+        """Return room for the site's rows while they are read."""
+        return Spill(bytes_allowed(self.memory))
 
 
 def host_and_port(address: str) -> tuple[str, int]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hftd.inference.sandwich import PublishedErrors
+from hftd.logs.reading import Scanner
 from hftd.protocol.messages import Message, from_message, to_message
 from hftd.protocol.query import query_named
 from hftd.results.log_result import files_of, options_of
@@ -72,7 +73,9 @@ def store_site_result(message: Message, folder: Path, settings: SiteSettings) ->
     )
     task = LOG_TASKS[sent.kind]
     shared = task.job.load(received)
-    shared = task.remember(shared, {site: settings.data}, site_format(settings, options_of(shared)))
+    with settings.spill() as spill:
+        wanted = site_format(settings, options_of(shared))
+        shared = task.remember(shared, Scanner(spill), {site: settings.data}, wanted)
     copy = site_copy(shared, _site_answers(folder, site), sent.rows, sent.errors)
     copy = copy.model_copy(update={"deployment": {**shared.deployment, "site": site}})
     numbered = (f"{SITE_RESULT}-{number}" for number in itertools.count(2))

@@ -46,7 +46,7 @@ def permitted_site(
     read_log = partial(_checked_log, settings, options, secure, take_account)
     cells = CellRule(settings.min_cell, secure, settings.own_levels)
     rules = SiteRules(cells, settings.show_size, common_secret)
-    return Site([Rows(settings.name, read_log, rules, row_cache)])
+    return Site.of(Rows(settings.name, read_log, rules, row_cache))
 
 
 def is_sent_openly(query: Query[Any], settings: SiteSettings) -> bool:
@@ -83,7 +83,9 @@ def site_format(settings: SiteSettings, options: FitOptions) -> "LogFormat":
 def _read_log(settings: SiteSettings, options: FitOptions, take_account: TakeAccount) -> SiteLog:
     from hftd.logs.reading import read_logs
 
-    (log,), account = read_logs({settings.name: settings.data}, site_format(settings, options))
+    with settings.spill() as spill:
+        sources = {settings.name: settings.data}
+        (log,), account = read_logs(sources, site_format(settings, options), spill)
     take_account(account)
     # The warnings may quote a cell, so only their columns leave the site.
     uncertain_columns = frozenset(warning.column or "" for warning in account.all_warnings)

@@ -10,7 +10,9 @@ _TABLES = ("columns", "groups", "decisions")
 
 
 def log_message(log: SiteLog) -> Message:
-    fields = {name: getattr(log, name) for name in SiteLog.__dataclass_fields__}
+    # A site of a study has one batch, to itself.
+    names = SiteLog.__dataclass_fields__.keys() - {"batch", "sites"}
+    fields = {name: getattr(log, name) for name in sorted(names)}
     for table in _TABLES:
         fields[table] = {name: _plain(values) for name, values in fields[table].items()}
     fields["left_out"] = vars(log.left_out)

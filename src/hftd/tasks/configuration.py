@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from hftd.errors import InputError
 from hftd.logs.policies import with_whole_paths, written_rules
 from hftd.logs.sheets import MissingColumnError, comparable
+from hftd.logs.sources import Source, located
 from hftd.options.fit import EvaluationOptions, FitOptions, LearningOptions, table_of
 from hftd.settings.flag_text import comma_separated
 from hftd.settings.table import read_toml
@@ -19,14 +20,14 @@ Read = TypeVar("Read")
 _MOST_PIECES = 8
 
 
-def configured(config: PathLike | None) -> tuple[Json, list[Path]]:
+def configured(config: PathLike | None) -> tuple[Json, list[Source]]:
     """The options in a fit's TOML file, not yet checked, and the data that it names."""
     written = read_toml(config) if config else {}
     values = {key.replace("-", "_"): value for key, value in written.items()}
     data = values.pop("data", [])
     folder = Path(config or ".").parent
     paths = data if isinstance(data, list) else [data]
-    return with_former_defaults(values), [folder / Path(str(path)).expanduser() for path in paths]
+    return with_former_defaults(values), [located(str(path), folder) for path in paths]
 
 
 def fit_options(
@@ -34,7 +35,7 @@ def fit_options(
     keywords: Mapping[str, Any],
     table: type[FitOptions] | None = None,
     functions: Collection[str] = (),
-) -> tuple[FitOptions, list[Path]]:
+) -> tuple[FitOptions, list[Source]]:
     """The checked options, and the data that the file names. Keywords override the file.
 
     Without a `table`, they are a study's, whose kind follows from the options that are given.

@@ -54,6 +54,7 @@ def resume(
     folder: PathLike,
     *,
     threads: int | None = None,
+    memory: int | str | None = None,
     ray: str | None = None,
     progress: Progress | None = None,
 ) -> Summarised:
@@ -62,7 +63,8 @@ def resume(
     Args:
         folder: The `out` of an earlier call.
         threads: At most this many threads; by default, one per core.
-        ray: For a sweep or live agents, the address of a Ray cluster, or "local" to start one.
+        memory: For work on logs, about how much their rows may take, in bytes or like "2GB".
+        ray: The address of a Ray cluster, or "local" to start one.
         progress: Called with how much is done, and of how much.
 
     Returns:
@@ -82,7 +84,7 @@ def resume(
         >>> len(hftd.resume("seeds").points)
         3
     """
-    resources = Resources(threads, progress, ray)
+    resources = Resources(threads, progress, ray, memory)
     stored = Folder.open(Path(folder))
     kind: JobKind[Summarised] = _kind_of(stored)
     if stored.finished:

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, Field
 
@@ -13,29 +12,28 @@ from hftd.inference.pooling import Pooled, pool
 from hftd.inference.sandwich import PublishedErrors
 from hftd.logs.account import Account
 from hftd.logs.policies import PolicyFunction
-from hftd.logs.reading import read_logs
+from hftd.logs.reading import Scanner
 from hftd.logs.roles import LogFormat
-from hftd.logs.sources import Source, is_path
+from hftd.logs.sources import Source, resolved
 from hftd.options.fit import FitOptions
 from hftd.options.log_format import log_format
-from hftd.protocol.local_sites import LocalSites
 from hftd.protocol.sites import Sites
 from hftd.results.log_result import LogResult, Reading, files_of, options_of, stored_fields
-from hftd.runtime.threads import available_threads, one_blas_thread
-from hftd.site.site import Site
 from hftd.storage.folders import Origin
 from hftd.storage.jobs import JobKind, Resources
 from hftd.storage.migrations import with_former_defaults
 from hftd.tasks.configuration import with_whole_names
-from hftd.tasks.stored_rules import with_stored_rules
+from hftd.tasks.holding.choice import batching_for, reader_for
+from hftd.tasks.holding.reader import Reader, ReadLog
+from hftd.tasks.stored_rules import TriedRules
 from hftd.types import Json, PathLike, Progress
 
-ROWS_WORTH_THREADS = 5_000
 SEARCH_SHARE_OF_WORK = 0.7
 AT_A_SITE = "A site's file may have been misread"
 
 Kind = TypeVar("Kind", bound=LogResult)
 Functions = Mapping[str, PolicyFunction]
+Remembering = Callable[[Kind, Scanner, Mapping[str, Source], LogFormat], Kind]
 
 
 @dataclass(frozen=True)
@@ -81,7 +79,7 @@ class LogTask(Generic[Kind]):
     options: type[FitOptions]
     result: type[Kind]
     coordinate: Callable[[Pooled, Progress], Outcome[Kind]]
-    remember: Callable[[Kind, Mapping[str, Source], LogFormat], Kind] = lambda result, *_: result
+    remember: Remembering[Kind] = lambda result, *_: result
 
     @property
     def job(self) -> JobKind[Kind]:
@@ -112,11 +110,8 @@ class LogTask(Generic[Kind]):
         resources: Resources,
         functions: Functions | None = None,
     ) -> Kind:
-        """Do the work in this process, and store it if there is an `out`."""
-        paths = {
-            name: str(Path(source).resolve()) if is_path(source) else None
-            for name, source in sources.items()
-        }
+        """Direct the work from this process, and store it if there is an `out`."""
+        paths = {name: resolved(source) for name, source in sources.items()}
         job = {"options": options.as_json(), "data": paths}
         # Data frames and functions are not part of the stored job, so they are handed over.
         perform = partial(self._in_process, sources, options, functions or {})
@@ -130,18 +125,17 @@ class LogTask(Generic[Kind]):
         job: Json,
         resources: Resources,
     ) -> Kind:
-        options, (logs, account) = with_whole_names(
-            options, lambda tried: read_logs(sources, log_format(tried, functions))
-        )
-        logs, warnings = with_stored_rules(logs, sources, log_format(options))
-        threads = resources.threads or available_threads()
-        if sum(log.rows for log in logs) <= ROWS_WORTH_THREADS * len(logs):
-            threads = 1
-        sites = LocalSites({log.name: Site.holding(log) for log in logs}, threads)
-        # One BLAS thread keeps every sum in one order, whatever the number of cores.
-        with one_blas_thread():
-            result = self.run(sites, options, resources).result
-        result = self.remember(result, sources, log_format(options))
+        with reader_for(resources) as reader:
+            options, (log, warnings) = with_whole_names(
+                options, partial(_read, reader, sources, functions)
+            )
+            if log.plan.division.changes_sites:
+                # A checkpoint from before there were batches has other random draws.
+                resources = replace(resources, checkpoint=resources.checkpoint.part("batches"))
+            result = self.run(log.sites, options, resources).result
+            account = log.plan.account
+            del log  # Its rows need not stay in memory while the files are read again.
+            result = self.remember(result, reader, sources, log_format(options))
         result = result.model_copy(update={"warnings": [*warnings, *result.warnings]})
         return with_account(result, account).model_copy(update={"origin": Origin(job)})
 
@@ -155,6 +149,16 @@ class LogTask(Generic[Kind]):
         if options.policies and (names := options.policies.function_names):
             raise StorageError(f"The policy '{names[0]}' is a Python function, {again}")
         return self._in_process(job["data"], options, {}, job, resources)
+
+
+def _read(
+    reader: Reader, sources: Mapping[str, Source], functions: Functions, options: FitOptions
+) -> tuple[ReadLog[Any], list[str]]:
+    """Return the log with the actions of any stored rules, and warnings about those."""
+    wanted = log_format(options, functions)
+    rules = TriedRules.of(wanted)
+    log = reader.read(sources, rules.added_to(wanted), rules.prepared, batching_for(options))
+    return log, list(rules.judged(log.notes, log.plan))
 
 
 def part_of(progress: Progress, first: float, last: float) -> Progress:

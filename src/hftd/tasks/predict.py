@@ -1,7 +1,8 @@
 """`predict`: the value of each row of a table, under a fitted model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from hftd.errors import InputError
 from hftd.logs.sources import Source
@@ -10,10 +11,16 @@ from hftd.results.evaluation.result import Evaluation
 from hftd.results.fit.result import FitResult
 from hftd.results.learning.result import Learning
 from hftd.results.model import Model
-from hftd.results.prediction.predicting import RowOptions, Unseen, Until, predicted
+from hftd.results.prediction.batches import in_batches, joined
+from hftd.results.prediction.predicting import Predictor, RowOptions, Unseen, Until
 from hftd.results.prediction.result import Prediction
+from hftd.results.prediction.tables import kept_predictions
 from hftd.results.rule import StoredRule
+from hftd.runtime.memory import bytes_allowed
+from hftd.runtime.spill import Spill
 from hftd.storage.folders import Folder
+from hftd.storage.jobs import Resources
+from hftd.tasks.holding.choice import reader_for
 from hftd.types import PathLike
 
 
@@ -41,6 +48,8 @@ def predict(
     recode: Mapping[str, Mapping[str, str]] | None = None,
     short_rows: str | None = None,
     totals: str | None = None,
+    memory: int | str | None = None,
+    ray: str | None = None,
 ) -> Prediction:
     """Give each row of a table, or each episode of an event table, its value under a model.
 
@@ -76,6 +85,9 @@ def predict(
         recode: By column, the cells to read as others, if they are not the fit's.
         short_rows: "pad", if a row that has too few cells lacks its last ones.
         totals: Whether to "skip" or "keep" a file's rows that may be totals.
+        memory: About how much the reading may take, in bytes or like "2GB". The result is all in
+            memory; that of `predict_batches` is not.
+        ray: The address of a Ray cluster to read and value the rows, or "local" to start one.
 
     Returns:
         The values, with standard errors and intervals unless they are personalised. An evaluation
@@ -108,8 +120,51 @@ def predict(
         "totals": totals,
     }
     options = RowOptions(unseen, time, personalized, site, at_start, raw, until, horizon, explain)
-    logged, candidates, rule = models_of(model)
-    return predicted(logged, candidates, data, options, reading, rule)
+    batches = predict_batches(model, data, memory=memory, ray=ray, **vars(options), **reading)
+    return joined(list(batches))
+
+
+def predict_batches(
+    model: PathLike | FitResult | Evaluation,
+    data: Source,
+    *,
+    memory: int | str | None = None,
+    ray: str | None = None,
+    **options: Any,
+) -> Iterator[Prediction]:
+    """Predict for a table that is larger than memory, some rows at a time.
+
+    All rows are read and checked before the first batch is given. Each has all the warnings.
+
+    Args:
+        model: As for `predict`.
+        data: As for `predict`.
+        memory: About how much the rows may take, in bytes or like "2GB". Beyond that they go to
+            disk. By default, half of what the process may use.
+        ray: The address of a Ray cluster to read and value the rows, or "local" to start one.
+        **options: Those of `predict`.
+
+    Returns:
+        The predictions of one stretch of rows after another. A small file is one, and so are the
+        episodes of an event table.
+
+    Raises:
+        InputError: As for `predict`.
+
+    Examples:
+        >>> folder = hftd.example()
+        >>> result = hftd.fit(config=folder / "flights.toml")
+        >>> batches = hftd.predict_batches(result, folder / "flights.csv.gz", memory="50MB")
+        >>> sum(len(batch.values) for batch in batches)
+        71123
+    """
+    of_rows = {key: options.pop(key) for key in options.keys() & vars(RowOptions())}
+    predictor = Predictor.of(*models_of(model), RowOptions(**of_rows), options)
+    # The batches outlast the reader, and so does their room.
+    with Spill(bytes_allowed(memory) / 2) as spill:
+        with reader_for(Resources(ray=ray, memory=memory)) as reader:
+            pieces = kept_predictions(predictor, data, reader, spill)
+        yield from in_batches(data, pieces)
 
 
 def models_of(

@@ -1,5 +1,7 @@
 """The feature map φ as a table with one row per state, dense or sparse."""
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -94,6 +96,18 @@ class Features:
 def to_array(matrix: Any) -> Floats:
     """A dense copy of a sparse matrix; a dense matrix as it is."""
     return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
+
+
+def dense_rows(matrix: Any) -> Iterator[Floats]:
+    """Yield each row of a dense or sparse matrix as a vector."""
+    if not sparse.issparse(matrix):
+        yield from matrix
+        return
+    matrix = sparse.csr_array(matrix)
+    for first, end in itertools.pairwise(matrix.indptr):
+        row = np.zeros(matrix.shape[1])
+        row[matrix.indices[first:end]] = matrix.data[first:end]
+        yield row
 
 
 def from_basis(models: Floats, basis: Floats | None) -> Floats:

@@ -36,12 +36,20 @@ _BYTES_AT_ONCE = 2**17
 
 
 class _TextHeader(NamedTuple):
-    """It stands in `lines[start:end]`."""
+    """It stands in `lines[start:end]`. Rows may have so many `spare` cells, if those are empty."""
 
     names: list[str]
     start: int
     end: int
     delimiter: str
+    spare: int = 1
+    is_quoted: bool = False
+    rows_read: int = 0
+
+    @property
+    def next_row(self) -> int:
+        """The number in the file of the first row that has not been read."""
+        return self.start + 2 + self.rows_read
 
 
 @contextmanager
@@ -54,8 +62,35 @@ def _cells_of_any_length() -> Iterator[None]:
         csv.field_size_limit(usual_limit)
 
 
-@_cells_of_any_length()
 def read_delimited(name: str, text: str, wanted: Wanted) -> Sheet:
+    return DelimitedText(name, wanted).sheet(text)
+
+
+class DelimitedText:
+    """Reads one text, whole or in blocks of whole rows. The first block has the header."""
+
+    def __init__(self, name: str, wanted: Wanted) -> None:
+        self._name = name
+        self._wanted = wanted
+        self._header: _TextHeader | None = None
+
+    @_cells_of_any_length()
+    def sheet(self, text: str) -> Sheet:
+        """Read the next block."""
+        if self._header is None:
+            self._header, text = _header_and_body(self._name, text, self._wanted)
+        if self._header is None:
+            return Sheet.of(self._name, "text", [], pl.DataFrame())
+        body = text
+        if not body.endswith("\n") or body[-2:].isspace():
+            body = body.rstrip("\n ")  # Blank lines at the end are no rows.
+        sheet, rows = _rows(self._name, body, self._header, self._wanted)
+        blank_lines = max(0, text.count("\n", len(body)) - bool(body))
+        self._header = self._header._replace(rows_read=self._header.rows_read + rows + blank_lines)
+        return sheet
+
+
+def _header_and_body(name: str, text: str, wanted: Wanted) -> tuple[_TextHeader | None, str]:
     lines = text[:HEADER_SEARCH_CHARACTERS].split("\n", HEADER_SEARCH_ROWS)[:HEADER_SEARCH_ROWS]
     header = _likeliest_header(lines, wanted)
     if header is None and text.strip('\n\t ,;|"'):
@@ -64,33 +99,33 @@ def read_delimited(name: str, text: str, wanted: Wanted) -> Sheet:
             "the blank ones."
         )
     if header is None:
-        return Sheet.of(name, "text", [], pl.DataFrame())
-    width = len(header.names)
-    body_start = sum(len(line) + 1 for line in lines[: header.end])
-    body = text[body_start:]
-    if not body.endswith("\n") or body[-2:].isspace():
-        body = body.rstrip("\n ")  # Blank lines at the end are no rows.
-    _check_filled(name, body, header)
-
+        return None, ""
     # Rows may end in more delimiters than the header, as long as those cells are empty.
     spare = 1 + max(_surplus_empty_cells(line, header) for line in lines[header.start :])
-    frame, data, with_stray_quotes = _cells(name, body, header, width + spare)
+    header = header._replace(spare=spare, is_quoted=lines[header.start].startswith('"'))
+    return header, text[sum(len(line) + 1 for line in lines[: header.end]) :]
+
+
+def _rows(name: str, body: str, header: _TextHeader, wanted: Wanted) -> tuple[Sheet, int]:
+    """Return the rows that are not empty, and the number of all."""
+    width = len(header.names)
+    _check_filled(name, body, header)
+    frame, data, with_stray_quotes = _cells(name, body, header, width + header.spare)
     surplus = [column.str.contains(r"\S").any() for column in frame[:, width:]]
-    quoted_header = lines[header.start].startswith('"')
     # Unquoted decimal commas also give rows a cell more than the header.
-    may_be_from_r = quoted_header or header.delimiter != ","
+    may_be_from_r = header.is_quoted or header.delimiter != ","
     one_more = surplus[0] and not any(surplus[1:])
-    has_row_names = may_be_from_r and one_more and _has_row_names(frame, quoted_header)
+    has_row_names = may_be_from_r and one_more and _has_row_names(frame, header.is_quoted)
     if any(surplus) and not has_row_names:
         raise _irregular_row(name, body, header)
 
     cells = frame[:, 1 : width + 1] if has_row_names else frame[:, :width]
-    sheet = Sheet.of(name, STYLES[header.delimiter], header.names, cells, header.start + 2)
+    sheet = Sheet.of(name, STYLES[header.delimiter], header.names, cells, header.next_row)
     sheet.delimiter = header.delimiter if width > 1 else None
     if header.start:
         sheet.account.style.append(f"header in row {header.start + 1}")
     if has_row_names:
-        _note_row_names(sheet, frame.to_series(0), quoted_header)
+        _note_row_names(sheet, frame.to_series(0), header)
     if width > 1:
         sheet.short_rows = _short_rows(sheet, data, has_row_names, not with_stray_quotes)
         sheet.drop(empty_rows(sheet.frame))
@@ -98,7 +133,7 @@ def read_delimited(name: str, text: str, wanted: Wanted) -> Sheet:
         _require_no_quotes(sheet, wanted)
     if header.delimiter == " ":
         _require_no_gaps(sheet)
-    return sheet
+    return sheet, frame.height
 
 
 def _likeliest_header(lines: list[str], wanted: Wanted) -> _TextHeader | None:
@@ -223,10 +258,11 @@ def _has_row_names(frame: pl.DataFrame, quoted_header: bool) -> bool:
     return (quoted_header or are_numbers) and names.is_unique().all() and frame.height > 1
 
 
-def _note_row_names(sheet: Sheet, names: pl.Series, quoted_header: bool) -> None:
+def _note_row_names(sheet: Sheet, names: pl.Series, header: _TextHeader) -> None:
     """Without R's quotes, only its numbering from 1 tells row names from a column of IDs."""
     numbers = names.drop_nulls().cast(pl.Int64, strict=False)
-    if not (quoted_header or numbers.equals(pl.int_range(1, len(numbers) + 1, eager=True))):
+    counting = header.rows_read + pl.int_range(1, len(numbers) + 1, eager=True)
+    if not (header.is_quoted or numbers.equals(counting)):
         raise InputError(
             f"{sheet.name} has rows with one cell more than the header. Their first may be a row "
             "name, as R writes it, or the last heading may be missing. Add the missing heading."
@@ -258,7 +294,7 @@ def _require_no_gaps(sheet: Sheet) -> None:
 def _irregular_row(name: str, body: str, header: _TextHeader) -> InputError:
     """Names the row that Polars refused, which its own message does not."""
     width = len(header.names)
-    row = header.start + 1
+    row = header.next_row - 1
     widest = (width, row)
     for cells in csv.reader(io.StringIO(body), delimiter=header.delimiter, skipinitialspace=True):
         row += 1

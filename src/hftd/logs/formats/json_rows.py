@@ -15,17 +15,21 @@ from hftd.text import nesting
 BEGINNING = r'\s*+(\[\s*+\[|(\[\s*+)?\{\s*+")'
 
 
-def read_json(name: str, text: str, wanted: Wanted) -> Sheet:
+def read_json(name: str, text: str, wanted: Wanted, first_row: int = 1) -> Sheet:
     text = text.rstrip()
     nesting.check_json(name, text.encode())
-    is_array = text.lstrip().startswith("[")
-    frame = _from_array(name, text) if is_array else _from_lines(name, text)
-    sheet = Sheet.of(name, "JSON" if is_array else "JSON Lines", frame.columns, frame)
+    is_array = is_one_array(text)
+    frame = _from_array(name, text) if is_array else _from_lines(name, text, first_row)
+    sheet = Sheet.of(name, "JSON" if is_array else "JSON Lines", frame.columns, frame, first_row)
     if not is_array and count_lines(text) > frame.height:
-        sheet.rows = _filled_lines(text)
+        sheet.rows = _filled_lines(text, first_row)
     if not wanted.whole:
         sheet.drop(empty_rows(sheet.frame))
     return sheet
+
+
+def is_one_array(text: str) -> bool:
+    return re.match(r"\s*\[", text) is not None
 
 
 def _from_array(name: str, text: str) -> pl.DataFrame:
@@ -35,20 +39,20 @@ def _from_array(name: str, text: str) -> pl.DataFrame:
         return _as_text(name, _parsed(name, text))
 
 
-def _from_lines(name: str, text: str) -> pl.DataFrame:
+def _from_lines(name: str, text: str, first_row: int) -> pl.DataFrame:
     lines = count_lines(text)
     check_filled(name, lines, 1, len(text) - lines)
     try:
         return pl.read_ndjson(io.StringIO(text), infer_schema_length=None)
     except pl.exceptions.PolarsError:
-        numbered = enumerate(io.StringIO(text), 1)
+        numbered = enumerate(io.StringIO(text), first_row)
         rows = [_parsed(f"{name}, row {row}", line) for row, line in numbered if line.strip()]
         return _as_text(name, rows)
 
 
-def _filled_lines(text: str) -> pl.Series:
+def _filled_lines(text: str, first_row: int) -> pl.Series:
     """Return the numbers of the lines that are not blank."""
-    lines = enumerate(io.StringIO(text), 1)
+    lines = enumerate(io.StringIO(text), first_row)
     return pl.Series([row for row, line in lines if re.search(r"\S", line)], dtype=pl.UInt32)
 
 

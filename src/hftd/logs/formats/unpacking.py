@@ -7,9 +7,9 @@ import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Callable
-from pathlib import PurePosixPath
-from typing import Any
+from collections.abc import Callable, Iterator
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
 
 from hftd import limits
 from hftd.errors import InputError, listing
@@ -20,7 +20,7 @@ TABLE_EXTENSIONS = (
     "csv|tsv|txt|tab|parquet|pq|jsonl|ndjson|json|xlsx?|xlsm|ods|gz|"
     "bz2|xz|zip|arrow|feather|ipc|dta|z?sav|sas7bdat|xpt"
 )
-_COMPRESSIONS: dict[str, tuple[bytes, Callable[[io.BytesIO], Any]]] = {
+_COMPRESSIONS: dict[str, tuple[bytes, Callable[[IO[bytes]], Any]]] = {
     "gzip": (rb"\x1f\x8b", gzip.open),
     "bzip2": (rb"BZh\d(1AY&SY|\x17rE8P)", bz2.open),
     "xz": (rb"\xfd7zXZ\0", lzma.open),
@@ -40,10 +40,33 @@ def unpacked(name: str, data: bytes) -> tuple[bytes, list[str]]:
         layers.append(layer[0])
         limits.check(f"layers of packing in {name}", len(layers), _MOST_LAYERS, "Unpack it.")
         with layer[1] as content:
-            data = _read_within_limit(name, content, packed)
+            unpacked = io.BytesIO()
+            unpacked.writelines(_within_limit(name, content, packed))
+        data = unpacked.getvalue()
 
 
-def _outer_layer(name: str, data: bytes, packed: io.BytesIO) -> tuple[str, Any] | None:
+def is_packed(beginning: bytes) -> bool:
+    signatures = (signature for signature, _ in _COMPRESSIONS.values())
+    return beginning.startswith(ZIP) or any(re.match(each, beginning) for each in signatures)
+
+
+def layer_around(name: str, path: Path) -> str | None:
+    """Return the name of a file's outer packing, if it has one."""
+    with path.open("rb") as packed:
+        layer = _outer_layer(name, packed.peek(), packed)
+    return layer[0] if layer else None
+
+
+def content_of(name: str, path: Path) -> Iterator[bytes]:
+    """Yield a file's bytes a few at a time, without their outer packing."""
+    with path.open("rb") as packed:
+        layer = _outer_layer(name, packed.peek(), packed)
+        if layer is None:
+            packed.seek(0)
+        yield from _within_limit(name, layer[1] if layer else packed, packed)
+
+
+def _outer_layer(name: str, data: bytes, packed: IO[bytes]) -> tuple[str, Any] | None:
     for compression, (signature, opened) in _COMPRESSIONS.items():
         if re.match(signature, data):
             return compression, opened(packed)
@@ -76,12 +99,13 @@ def _only_table(name: str, archive: zipfile.ZipFile) -> str:
     return candidates[0]
 
 
-def _read_within_limit(name: str, content: Any, packed: io.BytesIO) -> bytes:
+def _within_limit(name: str, content: Any, packed: IO[bytes]) -> Iterator[bytes]:
     start = packed.tell()
-    unpacked = io.BytesIO()
-    while unpacked.write(content.read(_PIECE_BYTES)):
-        _check_size(name, unpacked.tell(), packed.tell() - start)
-    return unpacked.getvalue()
+    size = 0
+    while piece := content.read(_PIECE_BYTES):
+        size += len(piece)
+        _check_size(name, size, packed.tell() - start)
+        yield piece
 
 
 def _check_size(name: str, unpacked_bytes: int, packed_bytes: int) -> None:

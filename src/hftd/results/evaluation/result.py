@@ -14,8 +14,9 @@ from hftd.results.evaluation.models import candidate_files, stored_candidates
 from hftd.results.evaluation.rows import PolicyResult, PolicySetResult
 from hftd.results.log_result import LogResult
 from hftd.results.model import Model
-from hftd.results.prediction.predicting import RowOptions, Unseen, predicted
+from hftd.results.prediction.predicting import Predictor, RowOptions, Unseen
 from hftd.results.prediction.result import Prediction
+from hftd.results.prediction.tables import predicted
 from hftd.results.rule import StoredRule
 from hftd.storage.folders import Folder
 from hftd.text.escaping import csv_bytes
@@ -157,9 +158,8 @@ class Evaluation(LogResult):
             True
         """
         options = RowOptions(unseen, time, at_start=at_start, raw=raw)
-        return predicted(
-            self.model, self.candidate_models, data, options, reading, self._stored_rule()
-        )
+        models = (self.model, self.candidate_models, self._stored_rule())
+        return predicted(Predictor.of(*models, options, reading), data)
 
     def _stored_rule(self) -> StoredRule | None:
         return None

@@ -14,8 +14,9 @@ from hftd.results.fit import answer, tables
 from hftd.results.fit.curves import CauseResult, Curve, curve_table
 from hftd.results.fit.rows import CalibrationBin, GroupResult, HoldoutResult, SiteResult, TermResult
 from hftd.results.log_result import LogResult, options_of
-from hftd.results.prediction.predicting import RowOptions, Unseen, Until, predicted
+from hftd.results.prediction.predicting import Predictor, RowOptions, Unseen, Until
 from hftd.results.prediction.result import Prediction
+from hftd.results.prediction.tables import predicted
 from hftd.text.escaping import csv_bytes
 from hftd.types.result import Result
 
@@ -187,7 +188,7 @@ class FitResult(LogResult):
         options = RowOptions(
             unseen, time, personalized, site, at_start, raw, until, horizon, explain
         )
-        return predicted(self.model, {}, data, options, reading)
+        return predicted(Predictor.of(self.model, {}, None, options, reading), data)
 
     def _coefficient_rows(self) -> list[tuple[str, float, float | None]]:
         errors = self.coefficient_se

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hftd.errors import InputError
-from hftd.logs.latest_states import latest_states
+from hftd.logs.latest_states import LatestStates
 from hftd.logs.options import EpisodeOptions
 from hftd.logs.reading_options import ReadingOptions
 from hftd.logs.roles import LogFormat
-from hftd.logs.sources import Source
 from hftd.logs.states import StateFormat, States, states_in
 from hftd.options.fit import FitOptions
 from hftd.results.model import Model
@@ -41,18 +40,26 @@ def event_options(options: FitOptions) -> Json:
     return {key: given[key] for key in (*EPISODE_KEYS, *READING_KEYS) if key in given}
 
 
-def episode_states(
-    model: Model, data: Source, until: object, reading: ReadingOptions, wanted: StateFormat
-) -> EpisodeStates:
-    design = model.design
-    assert design.history is not None
+def event_format(model: Model, until: object, reading: ReadingOptions) -> LogFormat:
+    """Return how the model reads another table of the same events."""
     assert model.event_options is not None
     roles = {key: value for key, value in model.event_options.items() if key in EPISODE_KEYS}
     roles |= {"until": until, "missing": "impute" if model.imputes else "error"}
-    log_format = LogFormat(
-        EpisodeOptions.checked(roles), design.column_kinds, reading, one_site=True
+    return LogFormat(
+        EpisodeOptions.checked(roles),
+        model.design.column_kinds,
+        reading,
+        one_site=True,
+        for_predictions=True,
+        earlier_marks=model.decimal_marks,
     )
-    latest = latest_states(data, log_format, model.decimal_marks)
+
+
+def episode_states(
+    model: Model, latest: LatestStates, reading: ReadingOptions, wanted: StateFormat
+) -> EpisodeStates:
+    design = model.design
+    assert design.history is not None
     if latest.dated and not reading.time_unit:
         raise InputError(
             "This table has dates, but the fit had numbers. Say what those counted, with "

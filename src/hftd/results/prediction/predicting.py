@@ -4,20 +4,20 @@ import datetime
 import typing
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from hftd.design.effects import by_effect, contributions
 from hftd.design.windows import Windows
-from hftd.errors import InputError, listing, suggestion
-from hftd.logs.account import Account
+from hftd.errors import InputError, suggestion
 from hftd.logs.columns import UNSEEN_LEVEL, Labels
 from hftd.logs.reading_options import ReadingOptions
-from hftd.logs.sources import Source
-from hftd.logs.states import StateFormat, States, read_states
+from hftd.logs.states import StateFormat, States
 from hftd.results.model import Model
-from hftd.results.prediction.events import READING_KEYS, episode_states
+from hftd.results.prediction.caveats import Caveat, Caveats
+from hftd.results.prediction.events import READING_KEYS, EpisodeStates
 from hftd.results.prediction.explaining import NOT_CENTRED, Parts, explained
 from hftd.results.prediction.result import (
     ACTION_COLUMN,
@@ -56,47 +56,105 @@ class Valuation:
 
     values: Floats
     standard_errors: Floats | None
-    warnings: list[str]
+    caveats: list[Caveat]
     parts: Parts | None = None
 
 
-def predicted(
-    model: Model,
-    candidates: Mapping[str, Model],
-    data: Source,
-    options: RowOptions,
-    reading: Mapping[str, Any],
-    rule: StoredRule | None = None,
-) -> Prediction:
-    """Return the rows' values under the logged policy's `model` and each candidate's.
+class Predicted(NamedTuple):
+    """Some rows' prediction, which has no warnings yet."""
 
-    With a `rule`, they get its actions too.
+    prediction: Prediction
+    caveats: Caveats
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """Gives rows their values under the logged policy's `model` and each candidate's.
+
+    With a `rule`, they get its actions too. They are to be read by `reading`, as `wanted`.
     """
-    of_the_fit = model.model_dump(include={"missing_values", "time_unit", "codes", "recode"})
-    of_events = model.event_options or {}
-    of_the_fit |= {key: of_events[key] for key in READING_KEYS if key in of_events}
-    given = {key: value for key, value in reading.items() if value is not None}
-    how = ReadingOptions.checked(of_the_fit | given)
-    wanted = replace(state_format(model, options), allowed=rule.allowed if rule else None)
-    _check_dates(model, options, how)
-    episodes = None
-    if model.design.history:
-        episodes = episode_states(model, data, options.until, how, wanted)
-    states = episodes.states if episodes else read_states(data, how, wanted)
-    if options.site is not None:
-        states = replace(states, sites=Labels(np.zeros(states.rows, np.int32), [options.site]))
-    require_values(model, options)
-    time = _times(model, states, wanted, options)
-    time_left = model.design.timing.horizon - time if model.design.timing else None
 
-    def finished(valued: Valuation, of_model: Model) -> PolicyValues:
+    model: Model
+    candidates: Mapping[str, Model]
+    rule: StoredRule | None
+    options: RowOptions
+    reading: ReadingOptions
+    wanted: StateFormat
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        candidates: Mapping[str, Model],
+        rule: StoredRule | None,
+        options: RowOptions,
+        reading: Mapping[str, Any],
+    ) -> "Predictor":
+        """What `reading` leaves open is as in the fit."""
+        of_the_fit = model.model_dump(include={"missing_values", "time_unit", "codes", "recode"})
+        of_events = model.event_options or {}
+        of_the_fit |= {key: of_events[key] for key in READING_KEYS if key in of_events}
+        given = {key: value for key, value in reading.items() if value is not None}
+        how = ReadingOptions.checked(of_the_fit | given)
+        wanted = replace(state_format(model, options), allowed=rule.allowed if rule else None)
+        _check_dates(model, options, how)
+        return cls(model, candidates, rule, options, how, wanted)
+
+    def predicted(self, states: States, episodes: EpisodeStates | None = None) -> Predicted:
+        """The states of an event table are those of its `episodes`."""
+        model = self.model
+        options = self.options
+        if options.site is not None:
+            states = replace(states, sites=Labels(np.zeros(states.rows, np.int32), [options.site]))
+        require_values(model, options)
+        time = _times(model, states, self.wanted, options)
+        finished = partial(self._finished, time=time, episodes=episodes)
+        logged = valuation(model, states, time, self.wanted, options)
+        caveats = Caveats()
+        caveats.add(None, [*logged.caveats, *self._about_titles(states)])
+        actions = gains = None
+        if rule := self.rule:
+            codes, gains = rule.choices(model.design, states.columns, time, states.allowed)
+            names = rule.basis.actions
+            actions = [None if code == KEEP else names[code] for code in codes.tolist()]
+        policies = {}
+        unexplained = replace(options, explain=False)
+        for name, candidate in self.candidates.items():
+            lacking = "rows with its action"
+            valued = valuation(candidate, states, time, self.wanted, unexplained, lacking)
+            policies[name] = finished(valued, candidate)
+            caveats.add(name, valued.caveats)
+        figures = finished(logged, model)
+        base = by_term = None
+        if logged.parts:
+            base, by_term = explained(model, logged.parts, logged.values, figures.values)
+            caveats.add(None, [Caveat("", NOT_CENTRED)] * (model.mean_features is None))
+        prediction = Prediction(
+            **dict(figures),
+            base=base,
+            contributions=by_term,
+            policies=policies or None,
+            actions=actions,
+            gains=gains,
+            warnings=[],
+            episodes=episodes.names if episodes else None,
+            skipped=episodes.remarks if episodes else [],
+            sheet=states.sheet,
+        )
+        return Predicted(prediction, caveats)
+
+    def _finished(
+        self, valued: Valuation, of_model: Model, time: Floats, episodes: EpisodeStates | None
+    ) -> PolicyValues:
         errors = valued.standard_errors
         figures = {"values": valued.values}
         if errors is not None:
             half_widths = of_model.interval_factor * errors
             figures |= {"low": valued.values - half_widths, "high": valued.values + half_widths}
-        if not options.raw:
-            nearest = model.return_range.nearest
+        if not self.options.raw:
+            timing = self.model.design.timing
+            time_left = timing.horizon - time if timing else None
+            nearest = self.model.return_range.nearest
             figures = {name: nearest(values, time_left) for name, values in figures.items()}
         if episodes:
             # Nothing follows the end of an episode, for certain.
@@ -106,38 +164,11 @@ def predicted(
             errors = None if errors is None else np.where(episodes.has_ended, 0.0, errors)
         return PolicyValues(standard_errors=errors, **figures)
 
-    logged = valuation(model, states, time, wanted, options)
-    warnings = [*(warning.text for warning in states.sheet.account.warnings), *logged.warnings]
-    for title in (VALUE_COLUMN, ACTION_COLUMN, GAIN_COLUMN) if rule else (VALUE_COLUMN,):
-        if (name := states.sheet.unused_name(title)) != title:
-            warnings.append(f"The data already has a column '{title}', so the new one is '{name}'.")
-    actions = gains = None
-    if rule:
-        codes, gains = rule.choices(model.design, states.columns, time, states.allowed)
-        actions = [None if code == KEEP else rule.basis.actions[code] for code in codes.tolist()]
-    policies = {}
-    unexplained = replace(options, explain=False)
-    for name, candidate in candidates.items():
-        valued = valuation(candidate, states, time, wanted, unexplained, "rows with its action")
-        policies[name] = finished(valued, candidate)
-        warnings += [f"Policy '{name}': {text}" for text in valued.warnings if text not in warnings]
-    figures = finished(logged, model)
-    base = by_term = None
-    if logged.parts:
-        base, by_term = explained(model, logged.parts, logged.values, figures.values)
-        warnings += [NOT_CENTRED] * (model.mean_features is None)
-    return Prediction(
-        **dict(figures),
-        base=base,
-        contributions=by_term,
-        policies=policies or None,
-        actions=actions,
-        gains=gains,
-        warnings=warnings,
-        episodes=episodes.names if episodes else None,
-        skipped=Account([states.sheet.account]).skipped + (episodes.remarks if episodes else []),
-        sheet=states.sheet,
-    )
+    def _about_titles(self, states: States) -> Iterator[Caveat]:
+        for title in (VALUE_COLUMN, ACTION_COLUMN, GAIN_COLUMN) if self.rule else (VALUE_COLUMN,):
+            if (name := states.sheet.unused_name(title)) != title:
+                text = f"The data already has a column '{title}', so the new one is '{name}'."
+                yield Caveat("", text)
 
 
 def require_values(model: Model, options: RowOptions) -> None:
@@ -238,10 +269,14 @@ def valuation(
     """
     if model.flaw and not options.raw:
         empty = np.full(states.rows, np.nan)
-        return Valuation(empty, empty, [f"Its values are left empty, since {model.flaw}."])
+        return Valuation(
+            empty, empty, [Caveat("", f"Its values are left empty, since {model.flaw}.")]
+        )
     unseen = options.unseen
     new_levels = [
-        f"{column}={level}" for column, levels in states.unseen.items() for level in levels
+        (place, f"{column}={level}")
+        for place, column in enumerate(states.columns)
+        for level in states.unseen.get(column, ())
     ]
     is_new = _rows_with_new_levels(states)
     if new_levels and not model.design.has_ridge:
@@ -261,7 +296,7 @@ def valuation(
                     own = by_effect(model.design, model.theta_of(site))
                     parts[rows] = contributions(phi[rows], own)
             else:
-                new_levels.append(f"{read_as.site}={site}")
+                new_levels.append((len(states.columns), f"{read_as.site}={site}"))
                 is_new[rows] = True
     else:
         errors = model.standard_errors(phi)
@@ -270,22 +305,21 @@ def valuation(
     values += is_first * model.start_shift
     errors = None if errors is None else np.hypot(errors, is_first * model.start_shift_se)
 
-    warnings = list(_about_new_levels(new_levels, int(is_new.sum()), unseen, model))
+    caveats = list(_about_new_levels(new_levels, int(is_new.sum()), unseen, model))
     is_empty = is_new & (unseen == "empty")
     lacks_interval = is_new
     if not options.raw:
         lacks_data, names = rows_using(phi, needing_data(model), model)
         if names:
-            warnings.append(
-                f"Rows with features for which the fit had no {lacking} ({listing(names)}): "
-                f"{lacks_data.sum():,}. They are left empty."
-            )
+            such = f"features for which the fit had no {lacking}"
+            found = frozenset(names.items())
+            caveats.append(Caveat(such, "They are left empty.", found, int(lacks_data.sum())))
         is_empty |= lacks_data
         lacks_interval = is_new | lacks_data | rows_using(phi, model.rare, model)[0]
     errors = None if errors is None else np.where(lacks_interval, np.nan, errors)
     shift = np.broadcast_to(is_first * model.start_shift, states.rows)
     made_of = None if parts is None else Parts(parts, shift)
-    return Valuation(np.where(is_empty, np.nan, values), errors, warnings, made_of)
+    return Valuation(np.where(is_empty, np.nan, values), errors, caveats, made_of)
 
 
 def needing_data(model: Model) -> list[int]:
@@ -294,12 +328,12 @@ def needing_data(model: Model) -> list[int]:
     return [feature for feature in model.unseen if not is_shrunk[feature]]
 
 
-def rows_using(phi: Any, features: list[int], model: Model) -> tuple[Bools, list[str]]:
+def rows_using(phi: Any, features: list[int], model: Model) -> tuple[Bools, dict[int, str]]:
     """Return whether each row has one of these features, and the names of those that occur."""
     uses = abs(phi[:, features]) > NEARLY_ZERO
     occurring = np.array(features, int)[uses.sum(axis=0) > 0]
     names = np.array(model.design.names())[occurring].tolist() if len(occurring) else []
-    return uses.sum(axis=1) > 0, names
+    return uses.sum(axis=1) > 0, dict(zip(occurring.tolist(), names, strict=True))
 
 
 def _rows_with_new_levels(states: States) -> Bools:
@@ -350,7 +384,9 @@ def no_time(model: Model) -> InputError:
     )
 
 
-def _about_new_levels(levels: list[str], rows: int, unseen: Unseen, model: Model) -> Iterator[str]:
+def _about_new_levels(
+    levels: list[tuple[int, str]], rows: int, unseen: Unseen, model: Model
+) -> Iterator[Caveat]:
     if not levels:
         return
     outcome = "They are left empty."
@@ -358,4 +394,4 @@ def _about_new_levels(levels: list[str], rows: int, unseen: Unseen, model: Model
         outcome = "Such a level is taken to have no effect, and they get no interval."
     elif unseen == "average":
         outcome = "They get the average level's value, and no interval."
-    yield f"Rows with levels that the fit never saw ({listing(levels)}): {rows:,}. {outcome}"
+    yield Caveat("levels that the fit never saw", outcome, frozenset(levels), rows)

@@ -76,7 +76,7 @@ class Prediction(Result):
     skipped: list[str] = []
     sheet: InstanceOf[Sheet] = Field(exclude=True, repr=False)
 
-    def to_csv(self, intervals: bool = False) -> bytes:
+    def to_csv(self, intervals: bool = False, header: bool = True) -> bytes:
         """Return the table with a column of values added, and one for each candidate policy.
 
         An event table becomes one row per episode, with its `age`, `recency`, `count` and `total`.
@@ -85,6 +85,7 @@ class Prediction(Result):
 
         Args:
             intervals: Whether to add the standard errors and the intervals too.
+            header: Whether to begin with the columns' names.
 
         Returns:
             CSV in UTF-8. Text that a spreadsheet would run as a formula gets an apostrophe.
@@ -107,7 +108,7 @@ class Prediction(Result):
                 while self._is_taken(title, added):
                     title += "_"
                 added[title] = values
-        return csv_with_columns(self.sheet, added)
+        return csv_with_columns(self.sheet, added, header)
 
     def _is_taken(self, title: str, added: Collection[str]) -> bool:
         return title in added or self.sheet.has_column(title)

@@ -1,5 +1,6 @@
 """The queries that fit a model of the propensities: a multinomial logistic regression."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -9,10 +10,9 @@ from scipy import sparse
 from hftd.logs.columns import distinct_rows
 from hftd.protocol.fields import Shape, SomeRows
 from hftd.protocol.parts import Part, Scattered, added
-from hftd.protocol.query import Query
 from hftd.site.rows import Rows
 from hftd.site.setup import BlockMatrix
-from hftd.site.site import Site, SumOverRows
+from hftd.site.site import OverRows, Site, SumOverRows
 from hftd.types import Floats, Ints
 
 PerFeatureAndAction = Annotated[Scattered, SomeRows("features", "actions")]
@@ -92,25 +92,29 @@ class SurplusSums(Part):
 
 
 @dataclass(frozen=True)
-class Surpluses(Query[SurplusSums]):
-    """Asks for those sums. They are squared at the site, so its batches do not add up."""
+class Surpluses(OverRows[SurplusSums, Floats]):
+    """Asks for those sums. They are squared once a site has added up its batches."""
 
     coefficients: Annotated[Floats, Shape("features", "actions")]
 
-    def answer(self, site: Site) -> SurplusSums:
-        surpluses, variances = np.zeros((2, 1 + len(self.coefficients), self.coefficients.shape[1]))
-        for rows in site.batches:
-            choices = rows.setup.agreed_actions.log_probabilities(
-                rows.log, rows.phi, self.coefficients
-            )
-            for decisions, logarithms, was_taken in choices:
-                phi = rows.phi[decisions]
-                errors: Floats = was_taken - np.exp(logarithms)
-                squares = np.square(errors)
-                surpluses += np.vstack([errors.sum(axis=0), phi.T @ errors])
-                variances += np.vstack([squares.sum(axis=0), (phi * phi).T @ squares])
+    def summand(self, site: Site) -> Callable[[Rows], Floats]:
+        return self._surpluses_and_variances
+
+    def finished(self, total: Floats, site: Site) -> list[SurplusSums]:
+        surpluses, variances = total
         excess = (np.square(surpluses) - variances).sum(axis=1)
-        return SurplusSums(excess, np.square(variances).sum(axis=1))
+        return [SurplusSums(excess, np.square(variances).sum(axis=1))]
+
+    def _surpluses_and_variances(self, rows: Rows) -> Floats:
+        sums = np.zeros((2, 1 + len(self.coefficients), self.coefficients.shape[1]))
+        choices = rows.setup.agreed_actions.log_probabilities(rows.log, rows.phi, self.coefficients)
+        for decisions, logarithms, was_taken in choices:
+            phi = rows.phi[decisions]
+            errors: Floats = was_taken - np.exp(logarithms)
+            squares = np.square(errors)
+            sums[0] += np.vstack([errors.sum(axis=0), phi.T @ errors])
+            sums[1] += np.vstack([squares.sum(axis=0), (phi * phi).T @ squares])
+        return sums
 
     def fault_in(self, part: SurplusSums) -> str | None:
         lengths = {len(part.excess), len(part.information)}

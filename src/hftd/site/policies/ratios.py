@@ -1,7 +1,6 @@
 """ρ = π/μ: how much more likely a candidate makes each row's action than the logged policy did."""
 
 import hashlib
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hftd.logs.policies import ALWAYS, PROPENSITY, UNIFORM, candidate_role
-from hftd.logs.site_log import SiteLog
+from hftd.logs.site_log import Draw, SiteLog
 from hftd.site.learning.rule import KEEP, LEARNING_FOLDS
 from hftd.site.policies.actions import UNDECIDED, Actions, latest_decisions
 from hftd.site.policies.own_choices import own_coefficients
@@ -144,6 +143,8 @@ def folds_of(log: SiteLog, seed: int, count: int = FOLDS) -> Ints:
         texts = (f"{seed} fold {name}".encode() for name in named.levels)
         folds = np.array([hashlib.shake_128(text).digest(1)[0] % count for text in texts])
     else:
-        generator = np.random.default_rng([seed, zlib.crc32(log.name.encode()), 3])
-        folds = (generator.permutation(log.episodes) + generator.integers(count)) % count
+        folds = np.zeros(log.episodes, np.int64)
+        for generator, episodes in log.generators(seed, Draw.FOLDS):
+            order = generator.permutation(episodes.stop - episodes.start)
+            folds[episodes] = (order + generator.integers(count)) % count
     return np.asarray(folds.astype(np.int8)[log.cluster])

@@ -2,8 +2,9 @@
 
 from hftd.site.problem import TDProblem
 from hftd.site.rows import Rows
-from hftd.site.systems.matrices import MatrixSystem
-from hftd.site.systems.system import SiteSystem
+from hftd.site.site import Site
+from hftd.site.systems.matrices import MatrixSystem, OwnMatrices
+from hftd.site.systems.system import OwnSystem, SiteSystem
 from hftd.site.systems.windowed import WindowedSystem
 
 
@@ -17,3 +18,12 @@ def system_of(rows: Rows, problem: TDProblem) -> SiteSystem:
     from hftd.site.systems.products import ProductSystem
 
     return ProductSystem(rows, problem)
+
+
+def own_system(site: Site, problem: TDProblem) -> OwnSystem:
+    """Return the problem's equations on the site's rows alone."""
+    if site.setup.block is None or site.setup.chosen_design.windows:
+        return OwnMatrices(site, problem, system_of)
+    from hftd.site.systems.products import OwnProducts
+
+    return OwnProducts(site, problem)

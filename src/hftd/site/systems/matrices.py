@@ -1,17 +1,18 @@
 """A site's equations as matrices, for models with few enough features."""
 
-from dataclasses import replace
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from hftd.design.units import to_own_units
-from hftd.protocol.parts import Scattered
+from hftd.protocol.parts import Part, Scattered
 from hftd.site.problem import Accuracy, TDProblem
 from hftd.site.rows import Rows
-from hftd.site.systems.system import PlainSums, SiteSystem
+from hftd.site.site import Site
+from hftd.site.systems.system import OwnSystem, PlainSums, SiteSystem
 from hftd.td.features import to_array
 from hftd.td.linear_system import NEARLY_ZERO, LinearSystem
 from hftd.td.traces import traced_sums
@@ -44,11 +45,33 @@ class MatrixSystem(SiteSystem):
         scores = sparse.csr_array((errors, places), (len(signs), len(errors))) @ self.rows.phi
         return Scattered.whole(np.asarray(scores.T @ signs))
 
+
+@dataclass(frozen=True)
+class _Matrices(Part):
+    A: Floats
+    b: Floats
+    C: Floats
+
+
+class OwnMatrices(OwnSystem):
+    """`of_batch` gives each batch's part."""
+
+    def __init__(
+        self, site: Site, problem: TDProblem, of_batch: Callable[[Rows, TDProblem], SiteSystem]
+    ) -> None:
+        def matrices(rows: Rows) -> _Matrices:
+            sums = of_batch(rows, problem).sums()
+            return _Matrices(to_array(sums.A), sums.b, to_array(sums.C))
+
+        self._design = site.setup.chosen_design
+        self._ridges = problem.ridge * self._design.ridges
+        self._system = LinearSystem(**vars(site.total(matrices)))
+
     def corrections(
         self, theta: Floats, shrinkages: Floats, scales: Floats, accuracy: Accuracy
     ) -> Scattered:
         system = self._system
-        seen = np.flatnonzero(self.rows.design.kept & (system.mean_squares > 0))
+        seen = np.flatnonzero(self._design.kept & (system.mean_squares > 0))
         A = system.A[np.ix_(seen, seen)] + np.diag(self._ridges[seen])
         residual = system.residual(theta)[seen]
         columns = [
@@ -59,7 +82,7 @@ class MatrixSystem(SiteSystem):
 
     def solution(self) -> Floats | None:
         """Where the rows leave a choice, take the least coefficients in the columns' units."""
-        design = self.rows.design
+        design = self._design
         kept = design.kept
         system = self._system.keeping(kept).with_ridge(self._ridges)
         if not (system.basis.size and system.slowest_rate >= NEARLY_ZERO):
@@ -70,12 +93,3 @@ class MatrixSystem(SiteSystem):
         model = system.solution.copy()
         model[kept] -= unseen @ np.linalg.lstsq(units @ unseen, units @ model[kept])[0]
         return model
-
-    @property
-    def _ridges(self) -> Floats:
-        return self.problem.ridge * self.rows.design.ridges
-
-    @cached_property
-    def _system(self) -> LinearSystem:
-        sums = self.sums()
-        return LinearSystem(to_array(sums.A), sums.b, to_array(sums.C))

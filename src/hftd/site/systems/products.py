@@ -1,26 +1,29 @@
 """A site's equations as products with A, for models with too many features for matrices."""
 
-from dataclasses import replace
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from hftd.engine.intrinsics import WIDTH
-from hftd.protocol.parts import Scattered
+from hftd.protocol.parts import Part, Scattered, Tally
+from hftd.site.multiplication import ProductSums
 from hftd.site.problem import Accuracy, TDProblem
 from hftd.site.rows import Rows
+from hftd.site.site import Site
 from hftd.site.systems.effort import NEAR_ENOUGH, Workload, effort_for
 from hftd.site.systems.sparse_operator import SparseOperator, SparseRows
-from hftd.site.systems.system import PlainSums, SiteSystem
+from hftd.site.systems.system import OwnSystem, PlainSums, SiteSystem
 from hftd.td.linear_system import NEARLY_ZERO
-from hftd.td.wide_solver import WideSolver
+from hftd.td.wide_solver import Operands, WideSolver
 from hftd.td.wide_system import WideSystem, choose_block
 from hftd.types import Floats, Ints
 
 
 class ProductSystem(SiteSystem):
-    """It works among the features that occur at the site, so no work grows with the others."""
+    """It works among the features that occur in the batch, so no work grows with the others."""
 
     def __init__(self, rows: Rows, problem: TDProblem) -> None:
         super().__init__(rows, problem)
@@ -33,12 +36,7 @@ class ProductSystem(SiteSystem):
         rows = self.rows
         block = rows.setup.block
         assert block is not None
-        in_block, at_site = self.operator.rows.among(block)
-        placing = sparse.eye_array(len(block), format="csr")[:, in_block]
-        A, C = (
-            placing @ sparse.csr_array(matrix) @ placing.T
-            for matrix in self.operator.block_sums(at_site)
-        )
+        A, C = self.block_sums(block)
         totals = self.operator.totals(rows.by_row(rows.transitions.reward))
         b, squares, row_features = (
             self.in_design(values).to_array()
@@ -57,47 +55,108 @@ class ProductSystem(SiteSystem):
         ]
         return self.in_design(np.hstack(sums))
 
+    def in_design(self, values: Floats) -> Scattered:
+        """Place values for the batch's features among all of the design's."""
+        return Scattered.at(self.rows.design.size, self.features, values)
+
+    def block_sums(self, block: Ints) -> tuple[Any, Any]:
+        """Return A and C among these of the design's features, as sparse matrices."""
+        in_block, here = self.operator.rows.among(block)
+        placing = sparse.eye_array(len(block), format="csr")[:, in_block]
+        A, C = (
+            placing @ sparse.csr_array(matrix) @ placing.T
+            for matrix in self.operator.block_sums(here)
+        )
+        return A, C
+
+
+@dataclass(frozen=True)
+class _Extent(Part):
+    """`squares` has Σ φ² of each feature that occurs."""
+
+    squares: Tally
+    transitions: int
+    episodes: int
+
+
+class OwnProducts(OwnSystem):
+    """It works among the features that occur at the site, so no work grows with the others."""
+
+    def __init__(self, site: Site, problem: TDProblem) -> None:
+        def extent(rows: Rows) -> _Extent:
+            system = ProductSystem(rows, problem)
+            squares = Tally(system.features, system.operator.squares)
+            return _Extent(squares, system.transitions, system.episodes)
+
+        self._site = site
+        self._problem = problem
+        self._design = site.setup.chosen_design
+        self._extent = site.total(extent)
+        self._features = self._extent.squares.positions
+        self._squares = self._extent.squares.counts
+        # The site's own most frequent features, and their part of A.
+        self._block = choose_block(self._squares, self._design.penalized[self._features])
+        block = self._features[self._block]
+        of_block = site.total(lambda rows: ProductSystem(rows, problem).block_sums(block)[0])
+        self._block_A = of_block.toarray()
+
     def corrections(
         self, theta: Floats, shrinkages: Floats, scales: Floats, accuracy: Accuracy
     ) -> Scattered | None:
-        rows = self.rows
-        operator = self.operator
-        errors = rows.transitions.td_errors(rows.phi @ theta)
-        residual = operator.totals(rows.by_row(errors)).b
-        kept = rows.design.kept[self.features]
-        ridges = self.problem.ridge * rows.design.ridges[self.features]
-        diagonals = [ridges + shrinkage * scales[self.features] for shrinkage in shrinkages]
-        systems = [WideSystem(operator.squares, added, kept, *self._block) for added in diagonals]
-        workload = Workload.of(rows.options, self.transitions, self.episodes)
-        effort = effort_for(accuracy, rows.options, workload)
+        features = self._features
+        options = self._site.setup.options
+        residual = self._site.total(partial(_residual, self._problem, theta)).counts
+        kept = self._design.kept[features]
+        ridges = self._problem.ridge * self._design.ridges[features]
+        diagonals = [ridges + shrinkage * scales[features] for shrinkage in shrinkages]
+        systems = [
+            WideSystem(self._squares, added, kept, self._block, self._block_A)
+            for added in diagonals
+        ]
+        workload = Workload.of(options, self._extent.transitions, self._extent.episodes)
+        effort = effort_for(accuracy, options, workload)
         solver = WideSolver(systems, [residual] * len(systems), effort)
-        every_feature = np.arange(operator.size)
-        while self.transitions and not solver.finished:
-            solver.absorb(operator.respond(solver.request(), workload, every_feature))
+        while self._extent.transitions and not solver.finished:
+            summand = partial(_products, self._problem, features, solver.request(), workload)
+            solver.absorb(self._site.total(summand).response())
         is_near = solver.state.converged or solver.state.gaps[-1] <= NEAR_ENOUGH
-        return self.in_design(solver.solutions.T) if is_near and not solver.diverged else None
+        if solver.diverged or not is_near:
+            return None
+        return Scattered.at(self._design.size, features, solver.solutions.T)
 
     def solution(self) -> Floats | None:
-        design = self.rows.design
-        block, block_A = self._block
-        is_plain = (design.kept & ~design.penalized)[self.features[block]]
-        squares = self.operator.squares[block]
+        design = self._design
+        is_plain = (design.kept & ~design.penalized)[self._features[self._block]]
+        squares = self._squares[self._block]
         # No ridge bounds a plain feature, such as the intercept where no episode ends.
-        if (is_plain & (squares > 0) & (block_A.diagonal() <= NEARLY_ZERO * squares)).any():
+        is_unbounded = (
+            is_plain & (squares > 0) & (self._block_A.diagonal() <= NEARLY_ZERO * squares)
+        )
+        if is_unbounded.any() or not self._extent.transitions:
             return None
         zeros = np.zeros(design.size)
         model = self.corrections(zeros, np.zeros(1), zeros, Accuracy.MODEL)
         return None if model is None else model.to_array()[:, 0]
 
-    def in_design(self, values: Floats) -> Scattered:
-        """Place values for the site's features among all of the design's."""
-        return Scattered.at(self.rows.design.size, self.features, values)
 
-    @cached_property
-    def _block(self) -> tuple[Ints, Floats]:
-        """The site's own most frequent features, and their part of A."""
-        block = choose_block(self.operator.squares, self.rows.design.penalized[self.features])
-        return block, self.operator.block_sums(block)[0]
+def _residual(problem: TDProblem, theta: Floats, rows: Rows) -> Tally:
+    system = ProductSystem(rows, problem)
+    errors = rows.transitions.td_errors(rows.phi @ theta)
+    return Tally(system.features, system.operator.totals(rows.by_row(errors)).b)
+
+
+def _products(
+    problem: TDProblem, features: Ints, request: Operands, workload: Workload, rows: Rows
+) -> ProductSums:
+    """The request has a row for each of the site's `features`."""
+    system = ProductSystem(rows, problem)
+    here = np.searchsorted(features, system.features)
+    response = system.operator.respond(request, workload, here)
+    products, changes = (
+        Scattered.at(len(features), here, values)
+        for values in (response.products, response.changes)
+    )
+    return ProductSums(products, response.value_squares, changes)
 
 
 def _operator(rows: Rows, problem: TDProblem) -> SparseOperator:

@@ -1,4 +1,4 @@
-"""`SiteSystem`: what can be done with a site's own part of a problem's equations."""
+"""`SiteSystem`: a batch's part of a problem's equations. `OwnSystem`: a site's by themselves."""
 
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
@@ -35,9 +35,14 @@ class SiteSystem(ABC):
         self.problem = problem
 
     @property
+    def weight(self) -> float:
+        """What these transitions count for in the pooled sums."""
+        return self.rows.weight_of(self.problem.episodes, self.transitions, self.episodes)
+
+    @property
     def row_weight(self) -> float:
-        """What each of these transitions counts for in the pooled sums."""
-        return self.rows.options.row_weight(self.transitions, self.episodes)
+        """Likewise for each of them."""
+        return self.weight / max(1, self.transitions)
 
     @abstractmethod
     def sums(self) -> PlainSums: ...
@@ -50,6 +55,10 @@ class SiteSystem(ABC):
     def signed_sums(self, errors: Floats, signs: Floats) -> Scattered:
         """Return Σ φδξ for each column of `signs`. Each row has its δ, and each cluster its ξ."""
 
+
+class OwnSystem(ABC):
+    """Aᵢ and bᵢ of all a site's batches, from which its own models come."""
+
     @abstractmethod
     def corrections(
         self, theta: Floats, shrinkages: Floats, scales: Floats, accuracy: Accuracy
@@ -61,4 +70,4 @@ class SiteSystem(ABC):
 
     @abstractmethod
     def solution(self) -> Floats | None:
-        """Return the model that these rows give by themselves, if they determine one."""
+        """Return the model that its rows give by themselves, if they determine one."""

@@ -1,6 +1,6 @@
 """`check`: read new logs as the fit's were read, and compare the values with the returns."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,10 @@ from hftd.inference.agreement import check_columns
 from hftd.logs import spellings
 from hftd.logs.columns import UNSEEN_LEVEL
 from hftd.logs.currencies import agreed_currencies
-from hftd.logs.reading import read_logs
 from hftd.logs.reading_options import ReadingOptions
 from hftd.logs.sources import Data, named_sources
 from hftd.options.fit import FitOptions
 from hftd.options.log_format import log_format
-from hftd.protocol.local_sites import LocalSites
 from hftd.protocol.parts import sum_of
 from hftd.results.check import Check, SiteCheck
 from hftd.results.evaluation.result import Evaluation
@@ -27,16 +25,21 @@ from hftd.results.fitted_rows import error_figures
 from hftd.results.log_result import LogResult
 from hftd.results.model import Model
 from hftd.results.prediction.predicting import RowOptions, Until, require_values
+from hftd.runtime.threads import in_order
 from hftd.site.accuracy import ErrorSums
+from hftd.site.batches import Sums
 from hftd.site.calibration import EDGES_IN_DEVIATIONS, is_scored
 from hftd.site.description import Describe, Description
+from hftd.site.rows import Rows
 from hftd.site.setup import Setup
-from hftd.site.site import Site
 from hftd.solvers.solver import standard_deviation
+from hftd.storage.jobs import Resources
 from hftd.tasks.check.drift import drift_of
 from hftd.tasks.check.scoring import CheckSums, values_of
 from hftd.tasks.folders import load
-from hftd.types import Floats, PathLike
+from hftd.tasks.holding.choice import reader_for
+from hftd.tasks.holding.reader import ReadLog, plain_log
+from hftd.types import PathLike
 
 # These said how the fit's files were written or split, and new files need not be alike.
 OF_THE_FITS_FILES = ("holdout", "by", "reference", "sheet", "encoding", "decimal", "personalize")
@@ -52,6 +55,8 @@ def check(
     site: str | None = None,
     until: Until = None,
     missing: str | None = None,
+    memory: int | str | None = None,
+    ray: str | None = None,
     **reading: Any,
 ) -> Check:
     """Compare a fitted model with new outcomes, and with how it did in its fit.
@@ -66,6 +71,9 @@ def check(
         until: When observation ended. New data need it if the fit had a date for that.
         missing: What a missing value leads to, if not as in the fit: "error", "drop-episodes" or
             "impute".
+        memory: About how much the rows may take, in bytes or like "2GB". Beyond that they go to
+            disk. By default, half of what the process may use. The result is the same.
+        ray: The address of a Ray cluster to hold the rows, or "local" to start one.
         **reading: `decimal`, `sheet`, `encoding`, `missing_values` and the like.
 
     Returns:
@@ -90,22 +98,12 @@ def check(
     options = _options(fit, {"site": site, "until": until, "missing": missing}, reading)
     # The model has settled that no column is an ID.
     wanted = replace(log_format(options), states=fit.model.design.column_kinds, shrinks_levels=True)
-    logs, account = read_logs(named_sources(data), wanted)
-    agreed_currencies({"in the fit": fit.model.currencies, "here": logs[0].writing.currencies})
-
-    held = {log.name: Site.holding(log) for log in logs}
-    sites = LocalSites(held, threads=1)
-    sites.gather()
-    sites.announce(Setup(options))
-    description = sites.total(Describe())
-    check_columns(options, description, {})
-    setup, scored_model = _setup(fit.model, options, description)
-    sites.announce(setup)
-    edges = _edges(held, scored_model)
-    by_site = {name: CheckSums.of(own.all_rows, scored_model, edges) for name, own in held.items()}
+    with reader_for(Resources(ray=ray, memory=memory)) as reader:
+        log = reader.read(named_sources(data), wanted, plain_log)
+        description, by_site = _scored(log, fit.model, options)
     result = _result(fit, description, by_site)
     failures = list(_failures(result, max_rmse, max_bias, max_drift))
-    warnings = [*account.warning_texts, *result.warnings]
+    warnings = [*log.plan.account.warning_texts, *result.warnings]
     return result.model_copy(
         update={"failures": failures, "passed": not failures, "warnings": warnings}
     )
@@ -148,14 +146,27 @@ def _setup(model: Model, options: FitOptions, description: Description) -> tuple
     return Setup(options, model.design, grid, names), model
 
 
-def _edges(sites: Mapping[str, Site], model: Model) -> Floats:
-    """Return the edges of the calibration's bins, which lie around the mean value."""
-    sums = sum_of(
-        ErrorSums.of(values_of(site.all_rows, model)[is_scored(site.all_rows)])
-        for site in sites.values()
-    )
+def _scored(
+    log: ReadLog[None], model: Model, options: FitOptions
+) -> tuple[Description, dict[str, CheckSums]]:
+    agreed_currencies({"in the fit": model.currencies, "here": log.plan.writing.currencies})
+    sites = log.sites
+    sites.gather()
+    sites.announce(Setup(options))
+    description = sites.total(Describe())
+    check_columns(options, description, {})
+    setup, model = _setup(model, options, description)
+    sites.announce(setup)
+
+    def each_site(summand: Callable[[Rows], Sums]) -> Iterator[Sums]:
+        return in_order(lambda name: log.by_name[name].summed(summand), sites.members, log.threads)
+
+    # The calibration's bins lie around the mean value.
+    sums = sum_of(each_site(lambda rows: ErrorSums.of(values_of(rows, model)[is_scored(rows)])))
     mean = sums.total / sums.rows
-    return mean + standard_deviation(mean, sums.squares / sums.rows) * EDGES_IN_DEVIATIONS
+    edges = mean + standard_deviation(mean, sums.squares / sums.rows) * EDGES_IN_DEVIATIONS
+    by_site = each_site(lambda rows: CheckSums.of(rows, model, edges))
+    return description, dict(zip(sites.members, by_site, strict=True))
 
 
 def _result(fit: LogResult, description: Description, by_site: Mapping[str, CheckSums]) -> Check:

@@ -39,6 +39,8 @@ def evaluate(
     config: PathLike | None = None,
     out: PathLike | None = None,
     threads: int | None = None,
+    memory: int | str | None = None,
+    ray: str | None = None,
     progress: Progress | None = None,
     **options: Unpack[EvaluationKeywords],
 ) -> Evaluation:
@@ -49,6 +51,9 @@ def evaluate(
         config: A TOML file with options. Keywords override it.
         out: A new folder for the results, from which the work can also be resumed.
         threads: At most this many threads; by default, one per core. The result is the same.
+        memory: About how much the rows may take, in bytes or like "2GB". Beyond that they go to
+            disk. By default, half of what the process may use. The result is the same.
+        ray: The address of a Ray cluster to hold the rows, or "local" to start one.
         progress: Called with how much is done, and of how much.
         **options: The options of a fit, and `action`, `policy`, `propensity`, `clip` and `cost`.
             `policy` maps each candidate's name to a rule or a function. A function gets the rows of
@@ -82,7 +87,9 @@ def evaluate(
     functions = functions_among(options.get("policy"))
     settings, configured = fit_options(config, options, EvaluationOptions, functions)
     sources = named_sources(configured if data is None else data)
-    return EVALUATE.start(sources, settings, out, Resources(threads, progress), functions)
+    return EVALUATE.start(
+        sources, settings, out, Resources(threads, progress, ray, memory), functions
+    )
 
 
 class Baseline(NamedTuple):

@@ -24,6 +24,8 @@ def fit(
     config: PathLike | None = None,
     out: PathLike | None = None,
     threads: int | None = None,
+    memory: int | str | None = None,
+    ray: str | None = None,
     progress: Progress | None = None,
     **options: Unpack[FitKeywords],
 ) -> FitResult:
@@ -35,6 +37,9 @@ def fit(
         config: A TOML file with options. Keywords override it.
         out: A new folder for the results, from which the work can also be resumed.
         threads: At most this many threads; by default, one per core. The result is the same.
+        memory: About how much the rows may take, in bytes or like "2GB". Beyond that they go to
+            disk. By default, half of what the process may use. The result is the same.
+        ray: The address of a Ray cluster to hold the rows, or "local" to start one.
         progress: Called with how much is done, and of how much.
         **options: The options of a fit. It needs `reward` or `rate`, `gamma`, some `features`,
             and either `ends` or `terminal`.
@@ -60,7 +65,7 @@ def fit(
     """
     settings, configured = fit_options(config, options, FitOptions)
     sources = named_sources(configured if data is None else data)
-    return FIT.start(sources, settings, out, Resources(threads, progress))
+    return FIT.start(sources, settings, out, Resources(threads, progress, ray, memory))
 
 
 def _coordinate(pooled: Pooled, progress: Progress) -> Outcome[FitResult]:

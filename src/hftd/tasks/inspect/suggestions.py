@@ -10,7 +10,7 @@ from hftd.logs.account import Account
 from hftd.logs.columns import Kind
 from hftd.logs.identifiers import NAMED_LIKE_AN_ID
 from hftd.logs.options import EpisodeOptions
-from hftd.logs.reading import site_logs
+from hftd.logs.reading import TypedLog
 from hftd.logs.reading_options import ReadingOptions
 from hftd.logs.roles import LogFormat, typed_file
 from hftd.logs.sheets import Sheet, comparable
@@ -161,7 +161,7 @@ def warnings(
     account = Account()
     try:
         files = (typed_file(source, sheet, log_format) for source, sheet in filled)
-        logs = site_logs(files, log_format, account)
+        logs = TypedLog.of_whole(files, log_format).site_logs(account)
     except InputError as error:
         yield str(error).partition("\n")[0]
         logs = []

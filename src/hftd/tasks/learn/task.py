@@ -16,6 +16,7 @@ from hftd.inference.propensities import Propensities
 from hftd.inference.small_cells.rules_learned import with_followers_counted
 from hftd.logs.fingerprints import Episodes, Fingerprints
 from hftd.logs.policies import LEARNED, SIMPLE, functions_among
+from hftd.logs.reading import Scanner
 from hftd.logs.roles import LogFormat
 from hftd.logs.sources import Data, Source, named_sources
 from hftd.options.fit import LearningOptions
@@ -56,6 +57,8 @@ def learn(
     config: PathLike | None = None,
     out: PathLike | None = None,
     threads: int | None = None,
+    memory: int | str | None = None,
+    ray: str | None = None,
     progress: Progress | None = None,
     **options: Unpack[LearningKeywords],
 ) -> Learning:
@@ -66,6 +69,9 @@ def learn(
         config: A TOML file with options. Keywords override it.
         out: A new folder for the results and the rule, from which the work can also be resumed.
         threads: At most this many threads; by default, one per core. The result is the same.
+        memory: About how much the rows may take, in bytes or like "2GB". Beyond that they go to
+            disk. By default, half of what the process may use. The result is the same.
+        ray: The address of a Ray cluster to hold the rows, or "local" to start one.
         progress: Called with how much is done, and of how much.
         **options: Those of `hftd.evaluate`, and `allowed` and `simple`. A `policy` is optional, and
             is evaluated beside the rule.
@@ -95,7 +101,7 @@ def learn(
     functions = functions_among(options.get("policy"))
     settings, configured = fit_options(config, options, LearningOptions, functions)
     sources = named_sources(configured if data is None else data)
-    return LEARN.start(sources, settings, out, Resources(threads, progress), functions)
+    return LEARN.start(sources, settings, out, Resources(threads, progress, ray, memory), functions)
 
 
 def _coordinate(pooled: Pooled, progress: Progress) -> Outcome[Learning]:
@@ -194,9 +200,13 @@ def _of_folds(drafts: Mapping[str, Draft]) -> list[Draft]:
     return [draft for draft in drafts.values() if draft.left_out is not None]
 
 
-def _remember(result: Learning, sources: Mapping[str, Source], log_format: LogFormat) -> Learning:
+def _remember(
+    result: Learning, scanner: Scanner, sources: Mapping[str, Source], log_format: LogFormat
+) -> Learning:
     """Return the result with the fingerprints of these episodes."""
-    episodes = Episodes.read(sources, format_for_rule(log_format, result.model.design, result.rule))
+    wanted = format_for_rule(log_format, result.model.design, result.rule)
+    batches, _ = scanner.made_of(sources, wanted, lambda batch: Episodes.of(batch.rows, wanted))
+    episodes = Episodes.joined(batches)
     rule = replace(result.rule, episodes=Fingerprints.of(episodes))
     return result.model_copy(update={"rule": rule})
 

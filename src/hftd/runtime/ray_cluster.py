@@ -6,8 +6,9 @@ import os
 import site
 import socket
 import tempfile
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -16,10 +17,6 @@ import platformdirs
 
 from hftd.errors import HftdError, missing_extra
 from hftd.runtime.threads import available_threads, one_blas_thread
-from hftd.simulate.config import Config
-from hftd.simulate.posing import Federations
-from hftd.storage.checkpoints import Checkpoint
-from hftd.types import Json
 
 RETRIES = 5
 OBJECT_STORE_BYTES = 100 * 2**20
@@ -28,39 +25,92 @@ CONSTANTS = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": False}
 # Without cluster mode, Ray listens on loopback.
 LOCAL_SWITCHES = SWITCHES | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 LOCAL_CONSTANTS = CONSTANTS | {"ENABLE_RAY_CLUSTER": False}
-IN_FLIGHT = 2000
 
-_federations = Federations()
+
+class ActorLost(Exception):
+    """An actor has died, or cannot be reached."""
 
 
 class Cluster:
-    """Runs functions as tasks. Ray runs a task again if its worker dies."""
+    """Runs functions as tasks, and objects as actors. Ray runs a task again if its worker dies."""
 
     def __init__(self, ray: Any) -> None:
         self._ray = ray
         self._task = ray.remote(num_cpus=1, max_retries=RETRIES)(_result_or_refusal)
+        self._stream = ray.remote(num_cpus=1, max_retries=RETRIES)(_results_or_refusal)
+        # An actor reserves no core, so that the nodes which are left can take a lost one's place.
+        self._actor = ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(_Host)
+
+    @property
+    def cores(self) -> int:
+        return max(1, int(self._ray.cluster_resources().get("CPU", 1)))
+
+    def shared(self, value: object) -> Any:
+        """Return a stand-in for an argument, which is then sent to each node only once."""
+        return self._ray.put(value)
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Returns a handle on the task."""
         return self._task.remote(function, *arguments)
+
+    def stream(self, generator: Callable[..., Iterable[Any]], *arguments: Any) -> Iterator[Any]:
+        """Start a task at once, and return what it yields."""
+        return map(fetched, self._stream.remote(generator, *arguments))
+
+    def actor(self, value: object) -> "Actor":
+        """Move a value to a process of its own."""
+        return Actor(self._actor.remote(value))
 
     def first_done(self, tasks: list[Any]) -> Any:
         (done,), _ = self._ray.wait(tasks)
         return done
 
     def result(self, task: Any) -> Any:
-        try:
-            outcome = self._ray.get(task)
-        except self._ray.exceptions.RayError as error:
-            reason = str(error).strip().splitlines()[-1]
-            raise HftdError(
-                f"Ray could not finish a task: {reason} Every node needs this version of hftd. "
-                "With --out, finished work is kept for `hftd resume`."
-            ) from error
-        if isinstance(outcome, HftdError):
-            raise outcome
-        # Its arrays would otherwise keep their room in Ray's store.
-        return copy.deepcopy(outcome)
+        return fetched(task)
+
+
+@dataclass(frozen=True)
+class Actor:
+    """A value in a process of its own. Tasks may be given this too."""
+
+    handle: Any
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Start the function on the value and the arguments, and return a handle on that."""
+        return self.handle.call.remote(function, *arguments)
+
+    def end(self) -> None:
+        import ray
+
+        ray.kill(self.handle)
+
+
+def fetched(task: Any) -> Any:
+    """Wait for a task or a stand-in, and return its value. Raises `ActorLost`."""
+    import ray
+
+    try:
+        outcome = ray.get(task)
+    except ray.exceptions.RayActorError as error:
+        raise ActorLost(str(error).strip().splitlines()[-1]) from error
+    except ray.exceptions.RayError as error:
+        reason = str(error).strip().splitlines()[-1]
+        raise HftdError(
+            f"Ray could not finish a task: {reason} Every node needs this version of hftd. "
+            "With --out, finished work is kept for `hftd resume`."
+        ) from error
+    if isinstance(outcome, HftdError):
+        raise outcome
+    # Its arrays would otherwise keep their room in Ray's store.
+    return copy.deepcopy(outcome)
+
+
+class _Host:
+    def __init__(self, value: object) -> None:
+        self._value = value
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return _result_or_refusal(function, self._value, *arguments)
 
 
 def _result_or_refusal(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -70,6 +120,14 @@ def _result_or_refusal(function: Callable[..., Any], *arguments: Any) -> Any:
             return function(*arguments)
         except HftdError as error:
             return error
+
+
+def _results_or_refusal(generator: Callable[..., Iterable[Any]], *arguments: Any) -> Iterator[Any]:
+    with one_blas_thread():
+        try:
+            yield from generator(*arguments)
+        except HftdError as error:
+            yield error
 
 
 @contextmanager
@@ -130,24 +188,3 @@ def _join(ray: Any, address: str) -> None:
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (OSError, ValueError, RuntimeError) as error:
         raise HftdError(f"Cannot reach a Ray cluster at '{address}': {error}") from error
-
-
-def _point(config: Config, left_out: tuple[str, ...]) -> Json:
-    """A checked configuration carries its method's functions, so no node needs the user's file."""
-    from hftd.simulate.training import simulate_point
-
-    return simulate_point(config, _federations, left_out, Checkpoint(), 1)
-
-
-def on_ray(
-    configs: dict[int, Config], address: str, left_out: tuple[str, ...], threads: int | None
-) -> Generator[tuple[int, Json], None, None]:
-    with connected(address, threads) as cluster:
-        waiting = list(configs.items())[::-1]
-        running = dict[Any, int]()
-        while waiting or running:
-            while waiting and len(running) < IN_FLIGHT:
-                index, config = waiting.pop()
-                running[cluster.submit(_point, config, left_out)] = index
-            done = cluster.first_done(list(running))
-            yield running.pop(done), cluster.result(done)
