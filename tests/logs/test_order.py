@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from log_files import LOG, assert_same, fit, refusal, saved
 
 import hftd
-from hftd.logs.reading import sorting_order
+from hftd.logs.buckets import sorting_order
 
 CLEAN = fit(LOG)
 ENDS = {"terminal": None, "ends": "terminal"}

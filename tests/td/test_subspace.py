@@ -14,7 +14,7 @@ def test_it_finds_the_fixed_point_among_any_directions(seed, count):
     subspace = Subspace.starting(b)
     # A repeated direction and one of zeros add nothing.
     for direction in [*directions, 2 * directions[0], np.zeros(8)]:
-        subspace.extend(direction.copy(), A @ direction, window=8)
+        subspace.extend(direction.copy(), A @ direction, 8, np.ones(8))
     expected = np.linalg.solve(directions @ A @ directions.T, directions @ b) @ directions
     np.testing.assert_allclose(subspace.solution, expected, atol=1e-9)
     np.testing.assert_allclose(subspace.residual, b - A @ expected, atol=1e-9)

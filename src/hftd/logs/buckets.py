@@ -12,6 +12,7 @@ from hftd.errors import InputError
 from hftd.logs.account import Account
 from hftd.logs.agreement import look_alike_sites, with_agreed_episodes
 from hftd.logs.batches import Batch
+from hftd.logs.cells.keys import whole_if_possible
 from hftd.logs.cells.labels import as_labels
 from hftd.logs.certain_order import OrderCheck, rival_role
 from hftd.logs.episodes import site_log
@@ -143,6 +144,8 @@ def _sorted_rows(bucket: int, buckets: Buckets, plan: Plan, found: Account) -> R
     options = log_format.episodes
     naming_files = replace(found, files=plan.account.files)
     table = with_agreed_episodes(buckets.take(bucket), log_format, naming_files)
+    if plan.names.get("cluster"):
+        table = table.with_columns(whole_if_possible(table["cluster"]))
     order = sorting_order(table)
     positions = pl.Series(order, dtype=pl.UInt32) if (order[1:] < order[:-1]).any() else None
     columns = table.get_columns()

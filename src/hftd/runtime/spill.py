@@ -29,6 +29,7 @@ FILE_BYTES = 2**30
 ON_DISK = "/var/tmp"
 BYTES_PER_NAME = 60
 MANY_NAMES = 100
+_HOLDERS_OF_ARRAYS = ("hftd.", "scipy.sparse")
 
 
 class Lease:
@@ -177,7 +178,7 @@ def bytes_in(value: Any, *apart_from: object) -> int:
             waiting += value.values()
         elif isinstance(value, tuple | list):
             waiting += value
-        elif not callable(value):
+        elif type(value).__module__.startswith(_HOLDERS_OF_ARRAYS):
             waiting += getattr(value, "__dict__", {}).values()
     return size
 

@@ -175,7 +175,7 @@ def _solution(solver: WideSolver) -> Solution:
         residual=solver.subspaces[0].residual,
         gaps=solver.state.gaps,
         converged=solver.state.converged,
-        unstable=solver.indefinite,
+        unstable=solver.unstable,
         diverged=solver.diverged,
     )
 

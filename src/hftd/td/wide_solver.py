@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hftd.td.slowest_mode import SlowestMode
 from hftd.td.subspace import CAUTIOUS_FALL, Milestone, Subspace, updated_milestones
 from hftd.td.wide_system import WideSystem
 from hftd.types import Floats
@@ -22,6 +23,10 @@ SOLVED = 1e-13
 SOLVED_IF_INDEFINITE = 1e-8
 BLOWN_UP = 1e8
 PATIENCE = 60
+# An indefinite system needs a longer memory: so many directions, as far as so many numbers allow.
+LONGEST_WINDOW = 600
+NUMBERS_IN_WINDOWS = 32_000_000
+DIRECTIONS_PER_EXCHANGE = 3
 MEASURED = 2
 NUMBERS_IN_CACHE = 2**15
 
@@ -63,7 +68,8 @@ class Effort:
         window: The directions that each system remembers.
         local_steps: Whether to ask for them.
         fall: The gap is judged from when the residual was so many times as large.
-        confirms: Whether to spend one more exchange on measuring the last solution.
+        confirms: Whether to spend one more exchange on measuring the last solution, and any that
+            it takes to tell whether TD is stable.
     """
 
     tolerance: float
@@ -119,6 +125,9 @@ class WideSolver:
         )
         self._asked: list[tuple[int, Floats]] = []
         self._measured: Floats = np.zeros(self._size)
+        affordable = NUMBERS_IN_WINDOWS // (self._size * len(systems))
+        self._long_window = max(effort.window, min(LONGEST_WINDOW, affordable))
+        self._modes: dict[int, SlowestMode] = {}
         first_residuals = self._residuals()
         self._per_first_residual = 1 / np.where(first_residuals > 0, first_residuals, np.inf)
         self._residual = self._relative_residual()
@@ -126,7 +135,7 @@ class WideSolver:
     def resume(self, state: SolverState) -> None:
         """Go on from the state of an earlier solver of the same systems."""
         self.state = state
-        self._residual = self._relative_residual()
+        self._take_stock()
 
     @property
     def subspaces(self) -> list[Subspace]:
@@ -141,9 +150,16 @@ class WideSolver:
         return any(subspace.indefinite for subspace in self.subspaces)
 
     @property
+    def unstable(self) -> bool:
+        """Whether a system is indefinite, and has not been shown to be stable all the same."""
+        is_stable = bool(self._modes) and all(mode.rate > 0 for mode in self._modes.values())
+        return self.indefinite and not is_stable
+
+    @property
     def diverged(self) -> bool:
         """Whether it has blown up, or wanders about in an indefinite system."""
-        is_stuck = self.exchanges - self.state.milestones[-1].exchange > PATIENCE
+        patience = max(PATIENCE, self._long_window // DIRECTIONS_PER_EXCHANGE)
+        is_stuck = self.exchanges - self.state.milestones[-1].exchange > patience
         return (self.indefinite and is_stuck) or not self._residual < BLOWN_UP
 
     @property
@@ -159,8 +175,9 @@ class WideSolver:
         """Return the request for the next exchange, whose response goes to `absorb`."""
         self._asked = []
         for index, (system, subspace) in enumerate(zip(self.systems, self.subspaces, strict=True)):
-            self._asked.append((index, system.off_block(subspace.residual)))
-            self._asked.append((index, system.on_block(subspace.residual, self.transposed)))
+            for miss in self._leads(index, subspace):
+                self._asked.append((index, system.off_block(miss)))
+                self._asked.append((index, system.on_block(miss, self.transposed)))
             self._asked += [
                 (index, change.copy()) for change in self.state.changes[index : index + 1]
             ]
@@ -194,21 +211,48 @@ class WideSolver:
             self._move(response)
         is_solved = self._residual <= SOLVED
         is_close = is_confirmed if self.effort.confirms else gap <= tolerance
-        self.state.converged = is_solved or (is_close and self._can_trust_gaps())
+        is_decided = all(mode.is_decided for mode in self._modes.values())
+        self.state.converged = is_decided and (is_solved or (is_close and self._can_trust_gaps()))
         self.state.gaps.append(self._residual if is_solved else gap)
+
+    def _leads(self, index: int, subspace: Subspace) -> Sequence[Floats]:
+        """Return the vectors that a system's next directions are made from."""
+        if (mode := self._modes.get(index)) and not mode.is_decided:
+            return mode.misses
+        if subspace.indefinite and subspace.directions:
+            # A smallest residual can stand still, and would then lead the same way again.
+            return subspace.residual, subspace.directions[-1].product
+        return [subspace.residual]
 
     def _move(self, response: Products) -> None:
         products = _as_vectors(response.products)
         subspaces = self.subspaces
         for (index, direction), product in zip(self._asked, products, strict=True):
-            product += self.systems[index].ridge * direction
-            subspaces[index].extend(direction, product, self.effort.window)
+            system = self.systems[index]
+            product += system.ridge * direction
+            window = self._long_window if subspaces[index].indefinite else self.effort.window
+            subspaces[index].extend(direction, product, window, system.scales)
+        if self.indefinite:
+            for system, subspace in zip(self.systems, subspaces, strict=True):
+                subspace.turn_indefinite(system.scales)
         changes = zip(self.systems, _as_vectors(response.changes), strict=False)
         self.state.changes = np.array([system.per_square * change for system, change in changes])
+        self._take_stock()
+
+    def _take_stock(self) -> None:
         self._residual = self._relative_residual()
+        is_due = self.effort.confirms and self._residual <= SOLVED_IF_INDEFINITE
+        self._modes = {
+            index: SlowestMode.among(subspace.directions, self.systems[index].scales)
+            for index, subspace in enumerate(self.subspaces)
+            if is_due and subspace.indefinite and subspace.directions
+        }
 
     def _can_trust_gaps(self) -> bool:
-        return not self.indefinite or self._residual <= SOLVED_IF_INDEFINITE
+        if not self.indefinite:
+            return True
+        is_decided = all(mode.is_decided for mode in self._modes.values())
+        return self._residual <= SOLVED_IF_INDEFINITE and is_decided
 
     def _residuals(self) -> Floats:
         pairs = zip(self.systems, self.subspaces, strict=True)

@@ -142,7 +142,7 @@ def _plain(column: pl.Series) -> pl.Series:
 def parts_among(folder: str, paths: Sequence[PurePath]) -> dict[PurePath, Partition]:
     """Return each part, with the columns that folders like `site=north` give it.
 
-    `paths` are those of all files within the `folder`.
+    `paths` are those of all files and hidden folders within the `folder`.
     """
     for mark, kind in _TABLES_WITH_HISTORY.items():
         if any(path.parts[0] == mark for path in paths):
@@ -150,7 +150,7 @@ def parts_among(folder: str, paths: Sequence[PurePath]) -> dict[PurePath, Partit
                 f"{folder} is a {kind} table, whose files may hold outdated rows. Export it as "
                 "Parquet."
             )
-    files = sorted(path for path in paths if not any(map(_is_hidden, path.parts)))
+    files = sorted(path for path in paths if not any(map(is_hidden, path.parts)))
     others = [file for file in files if not (re.search(_PART, file.name) or _partition(file))]
     if others or not files:
         cause = f"it holds {others[0]}" if others else "it holds no files"
@@ -161,7 +161,7 @@ def parts_among(folder: str, paths: Sequence[PurePath]) -> dict[PurePath, Partit
     return {file: _partition(file) for file in files}
 
 
-def _is_hidden(name: str) -> bool:
+def is_hidden(name: str) -> bool:
     """Tell whether a file is one to pass over, such as Spark's `_SUCCESS`."""
     return name.startswith(("_", ".")) and "=" not in name
 
