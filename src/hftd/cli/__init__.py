@@ -8,6 +8,7 @@ import hftd
 from hftd.cli import folders, logs, simulations, study
 from hftd.cli.flags import CommandGroup
 from hftd.cli.output import INTERRUPTED, say
+from hftd.runtime.allocator import reuse_freed_memory
 
 
 @click.group(
@@ -21,6 +22,7 @@ def app() -> None:
 
 
 def main() -> None:
+    reuse_freed_memory()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
@@ -34,5 +36,5 @@ def main() -> None:
         say(f"Error: {error}")
         sys.exit(1)
     except MemoryError:
-        say("Error: there is not enough memory. Use fewer agents, states, features or repeats.")
+        say("Error: there is not enough memory. Give less --memory, or use a smaller problem.")
         sys.exit(1)

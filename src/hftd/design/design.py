@@ -237,12 +237,13 @@ class Design(Result):
         return _found(self.occurring, positions)
 
     def _values(self, numbers: dict[str, Floats], rows: int) -> Floats:
-        values = np.ones((rows, self._static_slots))
+        values = np.ones((self._static_slots, rows))
         first_slots = itertools.accumulate(self._slots_by_section, initial=0)
         for term, slot in zip(self.terms, first_slots, strict=False):
             if term.numbers:
-                values[:, slot] = term.values(numbers)
-        return values
+                values[slot] = term.values(numbers)
+        # Turning them all at once is several times as fast as writing each column.
+        return np.ascontiguousarray(values.T)
 
     def numbers(self, columns: Columns) -> dict[str, Floats]:
         """The numeric columns, with their gaps filled."""

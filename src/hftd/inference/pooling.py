@@ -160,10 +160,12 @@ def pool(
         untraced = _settled(solver, first, moments) if options.policies else None
         problem = replace(problem, trace=trace)
         bins = _early_bins(sites, stable(first), moments, sums.to_compare, trace)
-        moments, answers = _with_sums_of(
-            problem, moments, sites, *[CountBins(bins)] if bins else []
-        )
-        counted_bins = CountedBins(bins, answers.total(CountBins)) if bins else None
+        if trace == 1 and _has_compared_all(moments, sums.to_compare) and not bins:
+            moments = replace(moments, td=sums.to_compare["returns"])
+        else:
+            counting = [CountBins(bins)] if bins else []
+            moments, answers = _with_sums_of(problem, moments, sites, *counting)
+            counted_bins = CountedBins(bins, answers.total(CountBins)) if bins else None
         first = _first_equations(problem, moments.td, setup)
     equations = _settled(solver, first, moments)
     return Pooled(
@@ -264,6 +266,11 @@ def _early_bins(
     nearer = replace(of_td, sums=sums["returns"]) if trace >= NEARER_THE_RETURNS else of_td
     theta = nearer.system.solution
     return spread_from_matrices(nearer, moments, theta).bins(theta)
+
+
+def _has_compared_all(moments: MomentSums, compared: Mapping[str, TDSums]) -> bool:
+    """Tell whether the trace was chosen from all episodes, and no part of them is needed."""
+    return not (moments.training or moments.tuning or "td" in compared)
 
 
 def _with_sums_of(

@@ -53,6 +53,13 @@ class Labels:
 Columns = dict[str, Floats | Labels]
 
 
+def rows_of(columns: Columns, rows: Ints) -> Columns:
+    return {
+        name: values.taking(rows) if isinstance(values, Labels) else values[rows]
+        for name, values in columns.items()
+    }
+
+
 class Past(NamedTuple):
     """What some episodes of events had been through, each at one moment.
 

@@ -11,12 +11,16 @@ from hftd.runtime.spill import OnDisk, Spill
 BYTES_PER_TEXT = 16
 
 
+def bytes_in_table(table: pl.DataFrame) -> int:
+    texts = table.height * table.dtypes.count(pl.String())
+    return int(table.estimated_size()) + BYTES_PER_TEXT * texts
+
+
 class KeptTable:
     """A table that takes memory only if the `spill` has room for it."""
 
     def __init__(self, table: pl.DataFrame, spill: Spill) -> None:
-        texts = table.height * table.dtypes.count(pl.String())
-        self._lease = spill.lease(int(table.estimated_size()) + BYTES_PER_TEXT * texts)
+        self._lease = spill.lease(bytes_in_table(table))
         self._table: pl.DataFrame | OnDisk = table
         if self._lease is None:
             written = io.BytesIO()
@@ -25,5 +29,5 @@ class KeptTable:
 
     def get(self) -> pl.DataFrame:
         if isinstance(self._table, OnDisk):
-            return pl.read_ipc(self._table.read().tobytes())
+            return pl.read_ipc(self._table.read_bytes())
         return self._table

@@ -93,8 +93,8 @@ def _in_pieces(
     return _SplitText(itertools.chain([first], sheets), wanted, spill)
 
 
-def is_shared_out(file: TableFile) -> bool:
-    """Tell whether several readers can each take some of the file's pieces at no extra cost."""
+def is_columnar(file: TableFile) -> bool:
+    """Tell whether any of the file's rows can be read quickly, and without those before."""
     with reading_of(file):
         return is_path(file.source) and stored_table(file) is not None
 

@@ -4,15 +4,19 @@ Each piece of each file is typed, and adds to an `Overview`. That gives a `Plan`
 go into buckets of whole episodes. A bucket is then sorted, and cut into batches.
 """
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
+import polars as pl
+
 from hftd.logs.account import Account
 from hftd.logs.batches import Batching
 from hftd.logs.buckets import BatchRows, Buckets, Findings, batches_in
-from hftd.logs.kept_tables import KeptTable
+from hftd.logs.kept_tables import KeptTable, bytes_in_table
+from hftd.logs.large_files import is_columnar
 from hftd.logs.log_files import LogFile, log_files
 from hftd.logs.overview import Overview, numbered
 from hftd.logs.plan import Plan
@@ -62,10 +66,10 @@ class Scanner:
 
 @dataclass
 class TypedLog:
-    """The typed pieces of a log's files, which wait in a `spill`."""
+    """The typed pieces of a log's files. Each of the `files` yields its tables once."""
 
     overview: Overview
-    tables: list[KeptTable]
+    files: list[Iterator[pl.DataFrame]]
     spill: Spill
 
     @classmethod
@@ -80,23 +84,28 @@ class TypedLog:
         """Return that of files which are typed already."""
         typed = cls(Overview(log_format), [], Spill())
         for number, file in enumerate(files):
-            typed._add(number, [file])
+            typed._add(number, partial(iter, [file]), is_quick_to_read=False)
         return typed
 
     def _add_file(self, number: int, file: LogFile, deciding: Deciding) -> None:
-        self._add(number, file.typed_pieces(self.overview.log_format, self.spill, deciding))
+        read = partial(file.typed_pieces, self.overview.log_format, self.spill, deciding)
+        self._add(number, read, is_columnar(file.table))
 
-    def _add(self, number: int, pieces: Iterable[TypedFile]) -> None:
-        """Add all pieces of one file, or none."""
+    def _add(
+        self, number: int, read: Callable[[], Iterator[TypedFile]], is_quick_to_read: bool
+    ) -> None:
+        """Add all pieces of one file, or none. Rather than spill them, it may be read again."""
         overview = Overview(self.overview.log_format)
-        tables = []
-        for piece in pieces:
+        kept: list[KeptTable] | None = []
+        for piece in read():
             overview.include(Overview.of(number, piece, overview.log_format))
-            if piece.table.height:
-                tables.append(KeptTable(numbered(piece, number), self.spill))
+            if is_quick_to_read and not self.spill.has_room(bytes_in_table(piece.table)):
+                kept = None
+            if kept is not None and piece.table.height:
+                kept.append(KeptTable(numbered(piece, number), self.spill))
             del piece  # Its cells need not stay in memory while the next is read.
         self.overview.include(overview)
-        self.tables += tables
+        self.files.append(_read_again(number, read) if kept is None else _emptying(kept))
 
     def site_logs(self, account: Account) -> list[SiteLog]:
         """Return each site's whole log, in the order of their names. The account is filled in."""
@@ -108,7 +117,7 @@ class TypedLog:
     ) -> list[Made]:
         """Return what is made of each batch. That uses up the pieces."""
         buckets = Buckets(self.spill)
-        for by_bucket in map(plan.by_bucket, (table.get() for table in _emptying(self.tables))):
+        for by_bucket in map(plan.by_bucket, itertools.chain.from_iterable(self.files)):
             buckets.add(by_bucket)
             del by_bucket
         made, findings = made_of_buckets(make, buckets, plan, threads)
@@ -133,6 +142,10 @@ def made_of_buckets(
     return all_made, all_findings
 
 
-def _emptying(tables: list[KeptTable]) -> Iterator[KeptTable]:
+def _emptying(tables: list[KeptTable]) -> Iterator[pl.DataFrame]:
     while tables:
-        yield tables.pop(0)
+        yield tables.pop(0).get()
+
+
+def _read_again(number: int, read: Callable[[], Iterator[TypedFile]]) -> Iterator[pl.DataFrame]:
+    return (numbered(piece, number) for piece in read() if piece.table.height)

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hftd.logs.columns import NO_CAUSE, Columns, Labels
+from hftd.logs.columns import NO_CAUSE, Columns, Labels, rows_of
 from hftd.logs.policies import ALLOWED
 from hftd.logs.spellings import by_value, plain
 from hftd.types import Bools, Floats, Ints
@@ -227,16 +227,10 @@ class SiteLog:
         def taken(values: Floats | None) -> Floats | None:
             return None if values is None else values[rows]
 
-        def taken_columns(columns: Columns) -> Columns:
-            return {
-                name: values.taking(rows) if isinstance(values, Labels) else values[rows]
-                for name, values in columns.items()
-            }
-
         return replace(
             self,
-            columns=taken_columns(self.columns),
-            decisions=taken_columns(self.decisions),
+            columns=rows_of(self.columns, rows),
+            decisions=rows_of(self.decisions, rows),
             reward=self.reward[rows],
             duration=taken(self.duration),
             starts=np.searchsorted(rows, self.starts),

@@ -123,8 +123,8 @@ def files_of(source: Source) -> list[TableFile]:
     if not (is_path(source) and Path(source).is_dir()) or minari_source.data_folder(Path(source)):
         return [TableFile(source)]
     folder = Path(source)
-    found = (path for path in folder.rglob("*") if path.is_file() or columnar.is_hidden(path.name))
-    paths = [path.relative_to(folder) for path in found]
+    within = (path for path in folder.rglob("*") if path.is_file() or columnar.is_hidden(path.name))
+    paths = [path.relative_to(folder) for path in within]
     parts = columnar.parts_among(str(folder), paths)
     return [TableFile(folder / part, partition, True) for part, partition in parts.items()]
 

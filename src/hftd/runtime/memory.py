@@ -13,6 +13,8 @@ DEFAULT_SHARE = 0.5
 SMALLEST = 10**6
 # Where the system does not say.
 ASSUMED_BYTES = 8 * 10**9
+# A limit by `ulimit` also counts the addresses that libraries reserve and never use.
+USED_SHARE_OF_ADDRESSES = 0.5
 _CONTROL_GROUPS = Path("/sys/fs/cgroup")
 _OWN_GROUPS = Path("/proc/self/cgroup")
 # By the controller that a group is listed under: version 2 has none, and version 1 this one.
@@ -41,7 +43,7 @@ def _limits() -> Iterator[int]:
     yield os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA):
         if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
-            yield limit
+            yield int(USED_SHARE_OF_ADDRESSES * limit)
     for file in _limit_files():
         if file.is_file() and (written := file.read_text().strip()).isdigit():
             yield int(written)

@@ -16,6 +16,7 @@ from unittest.mock import patch
 import platformdirs
 
 from hftd.errors import HftdError, missing_extra
+from hftd.runtime.allocator import reuse_freed_memory
 from hftd.runtime.threads import available_threads, one_blas_thread
 
 RETRIES = 5
@@ -107,6 +108,7 @@ def fetched(task: Any) -> Any:
 
 class _Host:
     def __init__(self, value: object) -> None:
+        reuse_freed_memory()
         self._value = value
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:

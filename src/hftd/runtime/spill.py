@@ -60,13 +60,18 @@ class OnDisk:
             self.file.file.readinto(_bytes_of(array))
         return array
 
+    def read_bytes(self) -> bytes:
+        with self.file.lock:
+            self.file.file.seek(self.offset)
+            return self.file.file.read(math.prod(self.shape) * self.dtype.itemsize)
+
 
 @dataclass(frozen=True)
 class _NamesOnDisk:
     text: OnDisk
 
     def read(self) -> Any:
-        return json.loads(self.text.read().tobytes())
+        return json.loads(self.text.read_bytes())
 
 
 @dataclass(frozen=True)
@@ -102,6 +107,9 @@ class Spill:
     def __exit__(self, *error: object) -> None:
         for file in list(self._files):
             file.close()
+
+    def has_room(self, size: int) -> bool:
+        return size <= self._room
 
     def lease(self, size: int) -> Lease | None:
         """Return room for so many bytes, if there is any."""

@@ -69,7 +69,8 @@ class NumberSums(Part):
 
     @classmethod
     def of(cls, values: Floats) -> "NumberSums":
-        known = values[~np.isnan(values)]
+        is_missing = np.isnan(values)
+        known = values[~is_missing] if is_missing.any() else values
         if not len(known):
             return cls()
         # Squares about the mean keep their digits far from zero.

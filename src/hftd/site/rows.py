@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from hftd.design.design import Design
+from hftd.logs.columns import Columns, rows_of
 from hftd.logs.periods import Grid, as_steps, within_horizon
 from hftd.logs.site_log import SiteLog
 from hftd.logs.timelines import Timelines
@@ -239,11 +240,11 @@ class Rows:
     @cached_property
     def features(self) -> Features:
         """The features of each row."""
-        return self._encoded(self.log.time if self.design.clock else None)
+        return self._encoded(self.cells.columns, self.log.rows, self._time)
 
-    def _encoded(self, time: Floats | None) -> Features:
+    def _encoded(self, columns: Columns, rows: int, time: Floats | None) -> Features:
         encode = self.design.encode if self.setup.block is None else self.design.encode_sparse
-        return encode(self.cells.columns, self.log.rows, time)
+        return encode(columns, rows, time)
 
     @cached_property
     def phi(self) -> Any:
@@ -253,8 +254,16 @@ class Rows:
     @cached_property
     def start_phi(self) -> Any:
         """Those of each episode's first row. One that enters late counts as there at time 0."""
-        phi = self.phi if self.options.origin is None else self._encoded(None).matrix()
-        return phi[self.log.starts]
+        starts = self.log.starts
+        if "features" in vars(self) and self.options.origin is None:
+            return self.features[starts].matrix()
+        time = self._time if self.options.origin is None else None
+        columns = rows_of(self.cells.columns, starts)
+        return self._encoded(columns, len(starts), None if time is None else time[starts]).matrix()
+
+    @property
+    def _time(self) -> Floats | None:
+        return self.log.time if self.design.clock else None
 
     @property
     def weight(self) -> float:

@@ -10,7 +10,7 @@ from hftd.protocol.parts import ByName, Part
 from hftd.site.rows import Rows
 from hftd.site.scores import ModelScores, ValueModel
 from hftd.site.site import SumOverRows
-from hftd.td.traces import carried_shares, discounted_sums
+from hftd.td.traces import carried_shares, earlier_sums
 from hftd.types import Floats
 
 # Near 1, each step about doubles how far a trace reaches.
@@ -70,4 +70,4 @@ class TraceEvidence(SumOverRows[TraceSums]):
         differences = (is_counted * (values[1] - values[0]))[transitions.state]
         weighted = rows.weight * transitions.weight * differences
         carried = carried_shares(transitions, 1.0)
-        return np.array([weighted @ discounted_sums(errors, trace * carried) for trace in TRACES])
+        return np.array([earlier_sums(weighted, trace * carried) @ errors for trace in TRACES])

@@ -102,7 +102,8 @@ class Vocabulary(SumBySite[SiteWriting]):
             if isinstance(values, Labels):
                 written[name] = _named(values, episode, rows)
             else:
-                with_values = log.site_of_episode[episode[~np.isnan(values)]]
+                has_value = np.logical_or.reduceat(~np.isnan(values), log.starts)
+                with_values = log.site_of_episode[has_value]
                 numbers[name] = np.bincount(with_values, minlength=len(rows.site_names)).tolist()
         policies = rows.options.policies
         if policies and isinstance(taken := log.decisions[ACTION], Labels):

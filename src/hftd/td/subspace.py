@@ -88,7 +88,7 @@ class Subspace:
             product = daxpy(earlier.product, product, a=-share)
         pivot = float(direction @ product)
         if pivot > NOTHING_NEW * at_first:
-            self._move(Direction(direction, product, pivot), direction @ self.residual / pivot)
+            self._move(Direction(direction, product, pivot), float(direction @ self.residual))
         elif pivot < -NOTHING_NEW * at_first:
             self.turn_indefinite(scales)
             self._minimize_residual(direction, product, scales)
@@ -106,11 +106,12 @@ class Subspace:
         scaled = scales * product
         pivot = float(scaled @ product)
         if pivot > NO_NEW_PRODUCT**2 * at_first:
-            self._move(Direction(direction, product, pivot), scaled @ self.residual / pivot)
+            self._move(Direction(direction, product, pivot), float(scaled @ self.residual))
 
-    def _move(self, direction: Direction, step: float) -> None:
+    def _move(self, direction: Direction, pull: float) -> None:
         from scipy.linalg.blas import daxpy
 
+        step = pull / direction.pivot
         self.solution = daxpy(direction.vector, self.solution, a=step)
         self.residual = daxpy(direction.product, self.residual, a=-step)
         self.directions.append(direction)

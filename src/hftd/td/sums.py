@@ -23,12 +23,21 @@ def td_sums(features: Features, transitions: Transitions) -> tuple[Any, Floats, 
     states = features.states
     state = transitions.state
     weight = transitions.weight
-    visits = sparse.diags_array(np.bincount(state, weight, states), dtype=float)
+    visits = np.bincount(state, weight, states).astype(float)
+    C = phi.T @ _rows_times(phi, visits)
+    b = phi.T @ np.bincount(state, weight * transitions.reward, states)
+    if not transitions.discount.any():
+        return C.copy(), b, C
     moves = (state, transitions.next_state)
     flow = sparse.csr_array((weight * transitions.discount, moves), shape=(states, states))
-    C = phi.T @ (visits @ phi)
-    b = phi.T @ np.bincount(state, weight * transitions.reward, states)
     return C - phi.T @ (flow @ phi), b, C
+
+
+def _rows_times(phi: Any, factors: Floats) -> Any:
+    if sparse.issparse(phi):
+        return sparse.diags_array(factors) @ phi
+    # A matrix times itself takes half the work.
+    return phi if (factors == 1).all() else factors[:, None] * phi
 
 
 def dense_system(features: Features, transitions: Transitions, trace: float = 0.0) -> LinearSystem:

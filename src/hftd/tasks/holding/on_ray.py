@@ -19,7 +19,7 @@ from hftd.errors import HftdError, InputError
 from hftd.logs.account import Account
 from hftd.logs.batches import Batching
 from hftd.logs.buckets import BatchRows, Findings
-from hftd.logs.large_files import is_shared_out
+from hftd.logs.large_files import is_columnar
 from hftd.logs.log_files import log_files
 from hftd.logs.overview import Overview
 from hftd.logs.plan import Plan
@@ -112,7 +112,7 @@ class OnRay(Reader):
 
     def _shares(self, file: TableFile, files: int) -> list[Share]:
         readers = self._cluster.cores // files
-        readers = readers if readers > 1 and is_shared_out(file) else 1
+        readers = readers if readers > 1 and is_columnar(file) else 1
         return [Share(reader, readers) for reader in range(readers)]
 
     def _overview(

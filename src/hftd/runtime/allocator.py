@@ -1,0 +1,20 @@
+"""How a process that is all ours gets its memory."""
+
+import ctypes
+import platform
+
+# The parameters of glibc's `mallopt`.
+_TRIM_THRESHOLD = -1
+_MMAP_THRESHOLD = -3
+_ARENA_MAX = -8
+
+
+def reuse_freed_memory() -> None:
+    """Have what one batch frees kept for the next, whichever thread works on that.
+
+    Fresh memory from the system costs more than most of the arithmetic on it.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        return
+    for parameter, value in {_TRIM_THRESHOLD: 2**29, _MMAP_THRESHOLD: 2**27, _ARENA_MAX: 1}.items():
+        ctypes.CDLL(None).mallopt(parameter, value)
