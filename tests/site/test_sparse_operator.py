@@ -1,11 +1,14 @@
 """A site's compiled products and steps, against matrices and a plain loop."""
 
+from unittest.mock import patch
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hftd.site.systems.effort import Workload
 from hftd.site.systems.sparse_operator import TOTAL_STEP, SparseOperator, SparseRows
+from hftd.td import joint_slots
 from hftd.td.wide_solver import Operands
 
 ROWS = 30
@@ -23,7 +26,10 @@ def random_rows(generator):
     phi = np.zeros((ROWS, SIZE))
     np.put_along_axis(phi, columns, np.hstack([values, np.ones((ROWS, 2))]), axis=1)
     ranks = np.zeros(ROWS, np.int8)
-    return SparseRows(np.arange(SIZE), columns, values, is_transition, discounts, ends, ranks), phi
+    with patch.object(joint_slots, "LARGEST_GROWTH", generator.choice([0, 9])):
+        joint = joint_slots.JointSlots.of(columns, 1, SIZE)
+    rows = SparseRows(np.arange(SIZE), columns, values, joint, is_transition, discounts, ends, ranks)
+    return rows, phi
 
 
 @given(st.integers(0, 1000), st.sampled_from([0, 0.4, 1]), st.booleans(), st.integers(1, 19))

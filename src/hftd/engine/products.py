@@ -11,6 +11,7 @@ from hftd.engine.intrinsics import WIDTH, load, prefetch, store, zeros
 from hftd.engine.jit import kernel
 from hftd.engine.layout import Array, aligned_zeros
 from hftd.engine.sparse_sums import SparseLog
+from hftd.td.joint_slots import JointSlots
 from hftd.types import Floats, Ints
 
 # Larger tables make a pass wait for memory, unless it asks for its features early.
@@ -23,37 +24,43 @@ def _multiply(
     log: SparseLog, trace: float, transposed: bool, models: Array, products: Array, squares: Array
 ) -> None:
     """Multiply for eight models at once, which lie side by side under each feature."""
-    count, slots = log.columns.shape
-    valued = log.values.shape[1]
+    columns = log.columns
+    values = log.values
+    count = len(columns)
+    # Unsigned indices are not checked for counting from the end, which saves a quarter.
+    slots = np.uint64(columns.shape[1])
+    valued = np.uint64(values.shape[1])
     looks_ahead = len(models) > NUMBERS_IN_CACHE
     carried = zeros()
     sum_of_squares = zeros()
     for index in range(count):
-        row = log.row_of_pass(index, transposed)
+        position = log.row_of_pass(index, transposed)
+        row = np.uint64(position)
         if looks_ahead and index + ROWS_AHEAD < count:
-            ahead = log.row_of_pass(index + ROWS_AHEAD, transposed)
+            ahead = np.uint64(log.row_of_pass(index + ROWS_AHEAD, transposed))
             for slot in range(slots):
-                prefetch(models, WIDTH * log.columns[ahead, slot])
-                prefetch(products, WIDTH * log.columns[ahead, slot])
+                prefetch(models, WIDTH * columns[ahead, slot])
+                prefetch(products, WIDTH * columns[ahead, slot])
         value = zeros()
         for slot in range(valued):
-            value = value + log.values[row, slot] * load(models, WIDTH * log.columns[row, slot])
+            value = value + values[row, slot] * load(models, WIDTH * columns[row, slot])
         for slot in range(valued, slots):
-            value = value + load(models, WIDTH * log.columns[row, slot])
-        weighted = log.counted[row] * value
+            value = value + load(models, WIDTH * columns[row, slot])
+        counted = log.counted[row]
+        weighted = counted * value
         sum_of_squares = sum_of_squares + weighted * value
 
         # A trace passes on a blend of this row's value and of what came in.
-        incoming = log.link_back(row, transposed) * carried
-        bootstrap = 1.0 - trace * log.counted[row]
+        incoming = log.link_back(position, transposed) * carried
+        bootstrap = 1.0 - trace * counted
         difference = weighted - (bootstrap if transposed else 1.0) * incoming
         carried = (1.0 if transposed else bootstrap) * value + trace * incoming
 
         for slot in range(valued):
-            place = WIDTH * log.columns[row, slot]
-            store(products, place, load(products, place) + log.values[row, slot] * difference)
+            place = WIDTH * columns[row, slot]
+            store(products, place, load(products, place) + values[row, slot] * difference)
         for slot in range(valued, slots):
-            place = WIDTH * log.columns[row, slot]
+            place = WIDTH * columns[row, slot]
             store(products, place, load(products, place) + difference)
     store(squares, 0, sum_of_squares)
 
@@ -86,10 +93,35 @@ def _move_eight(eight: Array, factor: float, target: Array, first: int) -> None:
         store(eight, WIDTH * row, 0.0)
 
 
+@kernel
+def _add_along(eights: Array, sources: Array, targets: Array) -> None:
+    for index in range(len(sources)):
+        place = WIDTH * targets[index]
+        store(eights, place, load(eights, place) + load(eights, WIDTH * sources[index]))
+
+
+@kernel
+def _add_rows(log: SparseLog, weights: Array, sums: Array) -> None:
+    for row in range(len(weights) // WIDTH):
+        weight = load(weights, WIDTH * row)
+        for slot in range(log.columns.shape[1]):
+            place = WIDTH * log.columns[row, slot]
+            store(sums, place, load(sums, place) + log.value_in(row, slot) * weight)
+
+
+def weighted_sums(log: SparseLog, joint: JointSlots, weights: Floats) -> Floats:
+    """Φᵀ times the eight columns of `weights`. Rows for the combinations follow the features'."""
+    sums = aligned_zeros(joint.size * WIDTH)
+    _add_rows(log._replace(columns=joint.columns), weights.reshape(len(weights) * WIDTH), sums)
+    _add_along(sums, joint.combinations, joint.members)
+    return sums.reshape(joint.size, WIDTH)
+
+
 class Multiplier(NamedTuple):
     """A, or its transpose, times `weight`. The log's features are these `rows` of a model."""
 
     log: SparseLog
+    joint: JointSlots
     rows: Ints
     trace: float
     transposed: bool
@@ -102,10 +134,15 @@ class Multiplier(NamedTuple):
         models = np.require(models, float, ["C", "W"])
         products = np.empty((size, wanted))
         squares = np.zeros(count + WIDTH)
-        eight_models, eight_products = aligned_zeros((2, size * WIDTH))
+        joint = self.joint
+        log = self.log._replace(columns=joint.columns)
+        eight_models, eight_products = eights = aligned_zeros((2, joint.size * WIDTH))
         for first in range(0, count, WIDTH):
             _take_eight(models, self.rows, first, eight_models)
+            _add_along(eight_models, joint.members, joint.combinations)
             rest = squares[first:]
-            _multiply(self.log, self.trace, self.transposed, eight_models, eight_products, rest)
+            _multiply(log, self.trace, self.transposed, eight_models, eight_products, rest)
+            _add_along(eight_products, joint.combinations, joint.members)
             _move_eight(eight_products, self.weight, products, first)
+            eights[:, size * WIDTH :] = 0.0
         return products, self.weight * squares[:count]

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hftd.engine.intrinsics import WIDTH, load, store
 from hftd.engine.jit import kernel, with_inlined_methods
-from hftd.engine.layout import Array, aligned_zeros
+from hftd.engine.layout import Array
 from hftd.types import Floats, Ints
 
 
@@ -101,22 +100,6 @@ def block_sums(
     C = own_products + own_products.T
     np.fill_diagonal(C, squares[block])
     return C - next_products, C
-
-
-@kernel
-def _add_rows(log: SparseLog, weights: Array, sums: Array) -> None:
-    for row in range(len(weights) // WIDTH):
-        weight = load(weights, WIDTH * row)
-        for slot in range(log.columns.shape[1]):
-            place = WIDTH * log.columns[row, slot]
-            store(sums, place, load(sums, place) + log.value_in(row, slot) * weight)
-
-
-def weighted_sums(log: SparseLog, size: int, weights: Floats) -> Floats:
-    """Φᵀ times the eight columns of `weights`."""
-    sums = aligned_zeros(size * WIDTH)
-    _add_rows(log, weights.reshape(len(weights) * WIDTH), sums)
-    return sums.reshape(size, WIDTH)
 
 
 @kernel

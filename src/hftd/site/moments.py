@@ -33,9 +33,18 @@ class Occurring(SumOverRows[CountByFeature]):
     def part(self, rows: Rows) -> Tally:
         slots = (entry.codes for entry in rows.design.entries(rows.log.columns, rows.log.rows))
         # Each slot's features come after those of the slot before.
-        tallies = (np.unique(slot[slot != UNKNOWN], return_counts=True) for slot in slots)
+        tallies = (_counted(slot[slot != UNKNOWN]) for slot in slots)
         positions, counts = zip(*tallies, strict=True)
         return Tally(np.concatenate(positions), np.concatenate(counts).astype(float))
+
+
+def _counted(positions: Ints) -> tuple[Ints, Ints]:
+    """Return those that occur, and how often. In a short range, that needs no sorting."""
+    if not len(positions) or np.ptp(positions) > len(positions):
+        return np.unique(positions, return_counts=True)
+    counts = np.bincount(positions - positions.min())
+    occurring = np.flatnonzero(counts)
+    return occurring + positions.min(), counts[occurring]
 
 
 @dataclass(frozen=True)

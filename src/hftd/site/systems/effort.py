@@ -30,6 +30,7 @@ LONG_WINDOW = 12
 
 # Local steps carry news along an episode, which products do one step at a time. So they pay where
 # a value looks far ahead.
+FEWEST_STEPS_AHEAD = 5
 STEPS_AHEAD_PER_PASS = 16
 MOST_PASSES = 4
 MOST_PASSES_WITH_A_BUDGET = 16
@@ -50,6 +51,8 @@ class Workload:
     ) -> "Workload":
         steps_ahead = 1 / (episodes / max(1, transitions) + 1 - options.gamma or 1.0)
         passes = min(MOST_PASSES, math.ceil(steps_ahead / STEPS_AHEAD_PER_PASS))
+        if steps_ahead < FEWEST_STEPS_AHEAD and not seconds:
+            passes = 0
         return cls(passes, options.local_steps, seconds)
 
     def steps_at(self, rows: int) -> int:
@@ -65,7 +68,8 @@ def effort_for(accuracy: Accuracy, options: FitOptions, workload: Workload) -> E
     """Return when to stop, and what to spend on each exchange."""
     tolerance = DEFAULT_TOLERANCE if options.tolerance is None else options.tolerance
     if accuracy is Accuracy.MODEL:
-        return Effort(tolerance, options.rounds, MODEL_WINDOW, local_steps=True, confirms=True)
+        takes_steps = bool(workload.passes or workload.steps or workload.seconds)
+        return Effort(tolerance, options.rounds, MODEL_WINDOW, takes_steps, confirms=True)
 
     # With many right-hand sides, local steps and a long window are costly. Short episodes need
     # neither.

@@ -7,13 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
-from hftd.engine import anchored_steps, sparse_sums
+from hftd.engine import anchored_steps, products, sparse_sums
 from hftd.engine.intrinsics import WIDTH
-from hftd.engine.products import Multiplier
 from hftd.engine.sparse_sums import SparseLog
 from hftd.site.problem import Subset, rank_of
 from hftd.site.systems.effort import Workload
 from hftd.td.features import Features
+from hftd.td.joint_slots import JointSlots
 from hftd.td.traces import discounted_sums
 from hftd.td.transitions import Transitions
 from hftd.td.wide_solver import MEASURED, Operands, Products
@@ -33,6 +33,7 @@ class SparseRows:
         features: Those of the design that occur here, in increasing order.
         columns: Each row's non-zeros, as positions in `features`.
         values: The values of the first so many of those. The others are 1.
+        joint: The same columns in short, for products.
         is_transition: False for the last row of a censored episode.
         discounts: From each row to the next; 0 at an episode's end.
         ends: Whether each row is its episode's last.
@@ -42,6 +43,7 @@ class SparseRows:
     features: Ints
     columns: Ints
     values: Floats
+    joint: JointSlots
     is_transition: Bools
     discounts: Floats
     ends: Bools
@@ -59,10 +61,13 @@ class SparseRows:
         always_one = (features.values == 1).all(axis=0)
         slots = np.argsort(always_one, kind="stable")
         rows = features.states
+        columns = own_number.take(features.columns.take(slots, axis=1))
+        values = features.values.take(np.flatnonzero(~always_one), axis=1)
         return cls(
             features=np.flatnonzero(occurs),
-            columns=own_number.take(features.columns.take(slots, axis=1)),
-            values=features.values.take(np.flatnonzero(~always_one), axis=1),
+            columns=columns,
+            values=values,
+            joint=JointSlots.of(columns, values.shape[1], int(occurs.sum())),
             is_transition=np.bincount(transitions.state, minlength=rows) > 0,
             discounts=np.bincount(transitions.state, transitions.discount, rows).astype(float),
             ends=np.bincount(lasts, minlength=rows) > 0,
@@ -119,7 +124,7 @@ class SparseOperator:
 
     def weighted_sums(self, weights: Floats) -> Floats:
         """Σ φ times each of the eight weights of a row."""
-        return sparse_sums.weighted_sums(self._log, self.size, weights)
+        return products.weighted_sums(self._log, self.rows.joint, weights)[: self.size]
 
     def respond(
         self, request: Operands, workload: Workload, own_rows: Ints, weight: float = 1.0
@@ -128,9 +133,9 @@ class SparseOperator:
 
         Our features are the `own_rows` of the request's arrays.
         """
-        multiplier = Multiplier(self._log, own_rows, self.trace, request.transposed, weight)
+        multiplier = products.Multiplier(self._log, self.rows.joint, own_rows, self.trace, request.transposed, weight)
         directions = request.models.shape[1] - MEASURED
-        products, squares = multiplier.times(request.models, directions)
+        multiplied, squares = multiplier.times(request.models, directions)
         lanes = request.pulls.shape[1]
         changes = np.zeros((self.size, lanes))
         began = time.monotonic()
@@ -140,7 +145,7 @@ class SparseOperator:
             deadline = began + (workload.seconds or math.inf) * min(1, some.stop / lanes)
             local_changes = self._local_changes(*anchors, request.transposed, workload, deadline)
             changes[:, some] = weight * self.squares[:, None] * local_changes
-        return Products(products, squares[directions:], changes)
+        return Products(multiplied, squares[directions:], changes)
 
     def _local_changes(
         self, pulls: Floats, decays: Floats, transposed: bool, workload: Workload, deadline: float
@@ -177,7 +182,8 @@ def compile_kernels() -> None:
     one = np.ones((1, 1))
     first = np.zeros(1, np.int64)
     yes = np.ones(1, bool)
-    rows = SparseRows(first, np.zeros((1, 1), np.int32), one, yes, np.zeros(1), yes, first)
+    columns = np.zeros((1, 1), np.int32)
+    rows = SparseRows(first, columns, one, JointSlots.of(columns, 1, 1), yes, np.zeros(1), yes, first)
     system = SparseOperator(rows, "all", trace=0.0)
     system.block_sums(first)
     system.weighted_sums(np.ones((1, WIDTH)))
