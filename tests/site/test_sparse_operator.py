@@ -28,7 +28,9 @@ def random_rows(generator):
     ranks = np.zeros(ROWS, np.int8)
     with patch.object(joint_slots, "LARGEST_GROWTH", generator.choice([0, 9])):
         joint = joint_slots.JointSlots.of(columns, 1, SIZE)
-    rows = SparseRows(np.arange(SIZE), columns, values, joint, is_transition, discounts, ends, ranks)
+    rows = SparseRows(
+        np.arange(SIZE), columns, values, joint, is_transition, discounts, ends, ranks
+    )
     return rows, phi
 
 

@@ -23,7 +23,7 @@ def stable(equations: Equations) -> Equations:
         if design.windows:
             # A has the same block along its diagonal, and zeros below.
             system = system.keeping(design.kept & (np.arange(design.size) < design.static_size))
-        if system.slowest_rate >= NEARLY_ZERO:
+        if system.least_rate >= NEARLY_ZERO:
             return candidate
     if system.slowest_rate < -NEARLY_ZERO:
         raise DivergenceError(

@@ -63,14 +63,14 @@ def choose_trace(solver: Solver, untraced: Equations, sums: Mapping[str, TDSums]
 def _by_test(solver: Solver, of_td: Equations, of_returns: Equations) -> float:
     """Return the trace for a model whose matrices are at hand."""
     systems = [of_td.system, of_returns.system]
-    if min(system.slowest_rate for system in systems) < NEARLY_ZERO:
+    if min(system.least_rate for system in systems) < NEARLY_ZERO:
         return 0.0
     thetas = [system.solution for system in systems]
     distance = systems[0].value_norm(thetas[1] - thetas[0])
     if distance <= ROUNDING * systems[0].value_norm(thetas[0]):
         return 0.0
     # With this root, the length of a change of the model is the root mean square of its values.
-    root = systems[0].C @ systems[0].basis
+    root = systems[0].value_root
     bases = [system.solve_transposed(root) / of_td.sums.weight for system in systems]
     models = [ValueModel(of_td.problem, thetas[0]), ValueModel(of_returns.problem, thetas[1])]
     sums = solver.coordinator.sites.total(TraceEvidence(models, bases))

@@ -88,4 +88,4 @@ def returns_of(
     """Return what a statistic averages. Sums that stay at the site can be cut finer."""
     if kind == MEAN_RETURN:
         return observed_returns(rows, by_step, stays_here)
-    return OUTCOMES[kind](rows, model, by_step)
+    return rows.once((kind, model, by_step), lambda: OUTCOMES[kind](rows, model, by_step))

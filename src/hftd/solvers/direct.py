@@ -11,6 +11,7 @@ from hftd.solvers.equations import Equations
 from hftd.solvers.solver import Solution, Solve, Solver
 from hftd.td.features import to_array
 from hftd.td.linear_system import NEARLY_ZERO
+from hftd.td.stable_factors import CLEAR_RATE
 from hftd.types import Floats
 
 # A level whose episodes never end gets the sum of their TD errors, divided by the ridge.
@@ -21,8 +22,6 @@ FOLD_RIDGE_ON_ALL = 1e-6
 # Times the size of the logged policy's values.
 WILD_FOLD_MODEL = 10
 DIVERGED_MODEL = 1000
-SLOW_RATE = 1e-6
-SINGULAR_RATE = 1e-12
 
 
 class DirectSolver(Solver):
@@ -79,11 +78,10 @@ def _candidate_model(equations: Equations) -> Solution:
     system = equations.system
     assert equations.parent is not None
     is_huge = not _size(equations) <= DIVERGED_MODEL * _size(equations.parent)
-    is_singular = abs(system.eigenvalues).min() < SINGULAR_RATE
     return Solution(
         columns=system.solution[:, None],
-        unstable=system.slowest_rate < -NEARLY_ZERO,
-        diverged=bool(is_singular or (is_huge and system.slowest_rate < SLOW_RATE)),
+        unstable=system.least_rate < -NEARLY_ZERO,
+        diverged=system.is_singular or (is_huge and system.least_rate < CLEAR_RATE),
     )
 
 

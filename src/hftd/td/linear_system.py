@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hftd.td.stable_factors import CLEAR_RATE, StableFactors
 from hftd.types import Bools, Floats
 
 RANK_TOLERANCE = 1e-12
@@ -46,15 +47,17 @@ class LinearSystem:
 
     def solve(self, right: Floats) -> Floats:
         """A⁻¹ times a vector or a matrix. A must be regular on the directions with data."""
-        return self._inverse @ right
+        return self._factors.solve(right) if self._factors else self._inverse @ right
 
     def solve_transposed(self, right: Floats) -> Floats:
         """A⁻ᵀ times a vector or a matrix."""
-        return self._inverse.T @ right
+        return self._factors.solve(right, True) if self._factors else self._inverse.T @ right
 
     @cached_property
     def solution(self) -> Floats:
         """θ*. It is defined for a singular A too."""
+        if self._factors:
+            return self.solve(self.b)
         whitened = np.linalg.lstsq(self.whitened_A, self.basis.T @ self.b, rcond=RANK_TOLERANCE)[0]
         return np.asarray(self.basis @ whitened)
 
@@ -66,8 +69,18 @@ class LinearSystem:
     @cached_property
     def basis(self) -> Floats:
         """Whitens the kept features."""
-        C = self.C if self.ridge is None else self.C + np.diag(self.ridge)
-        return whitening(C if self.kept is None else C * np.outer(self.kept, self.kept))
+        return whitening(self._metric)
+
+    @property
+    def value_root(self) -> Floats:
+        """Times this, a model's length is the root mean square of its values, less the ridge's part."""
+        from scipy.linalg import cholesky, solve_triangular
+
+        if not self._factors:
+            return self.C @ self.basis
+        used = self._factors.used
+        root = cholesky(self._metric[np.ix_(used, used)], lower=True, check_finite=False)
+        return np.asarray(solve_triangular(root, self.C[used], lower=True, check_finite=False).T)
 
     @cached_property
     def whitened_A(self) -> Floats:
@@ -89,6 +102,15 @@ class LinearSystem:
     def slowest_rate(self) -> float:
         """How fast the slowest whitened direction shrinks. TD is stable if this is positive."""
         return float(self.eigenvalues.real.min())
+
+    @property
+    def least_rate(self) -> float:
+        """The same, or only a bound on it if that shows that TD is clearly stable."""
+        return CLEAR_RATE if self._factors else self.slowest_rate
+
+    @property
+    def is_singular(self) -> bool:
+        return not self._factors and bool(abs(self.eigenvalues).min() < RANK_TOLERANCE)
 
     @property
     def never_ending(self) -> Bools:
@@ -115,7 +137,8 @@ class LinearSystem:
     def whitened_like(self, other: "LinearSystem") -> "LinearSystem":
         """Return it with the C and basis of a system that has the same features and ridge."""
         system = replace(self, C=other.C)
-        vars(system)["basis"] = other.basis
+        if "basis" in vars(other):
+            vars(system)["basis"] = other.basis
         return system
 
     def with_ridge(self, ridge: Floats) -> "LinearSystem":
@@ -149,6 +172,17 @@ class LinearSystem:
             else:
                 redundant.append(feature)
         return redundant
+
+    @property
+    def _metric(self) -> Floats:
+        """C with the ridge, among the kept features."""
+        C = self.C if self.ridge is None else self.C + np.diag(self.ridge)
+        return C if self.kept is None or self.kept.all() else C * np.outer(self.kept, self.kept)
+
+    @cached_property
+    def _factors(self) -> StableFactors | None:
+        is_large = len(self.b) > LARGEST_EXACT_SPECTRUM and self._metric.any()
+        return StableFactors.of(self.A, self._metric) if is_large else None
 
     @cached_property
     def _inverse(self) -> Floats:

@@ -52,8 +52,10 @@ class ModelErrors:
         moves = np.zeros(rows.log.rows)
         for first in range(0, rows.log.rows, ROWS_AT_ONCE):
             some = slice(first, first + ROWS_AT_ONCE)
-            moves[some] = ((rows.phi[some] @ self.replicates) * signs[cluster[some]]).mean(axis=1)
-        return moves
+            moves[some] = np.einsum(
+                "rk,rk->r", rows.phi[some] @ self.replicates, signs.take(cluster[some], axis=0)
+            )
+        return moves / REPLICATES
 
     def weighted_sum(self, weights: Floats) -> Floats:
         """Return Σ weight × TD error, as a row of `Aftereffects`."""

@@ -133,7 +133,9 @@ class SparseOperator:
 
         Our features are the `own_rows` of the request's arrays.
         """
-        multiplier = products.Multiplier(self._log, self.rows.joint, own_rows, self.trace, request.transposed, weight)
+        multiplier = products.Multiplier(
+            self._log, self.rows.joint, own_rows, self.trace, request.transposed, weight
+        )
         directions = request.models.shape[1] - MEASURED
         multiplied, squares = multiplier.times(request.models, directions)
         lanes = request.pulls.shape[1]
@@ -183,7 +185,9 @@ def compile_kernels() -> None:
     first = np.zeros(1, np.int64)
     yes = np.ones(1, bool)
     columns = np.zeros((1, 1), np.int32)
-    rows = SparseRows(first, columns, one, JointSlots.of(columns, 1, 1), yes, np.zeros(1), yes, first)
+    rows = SparseRows(
+        first, columns, one, JointSlots.of(columns, 1, 1), yes, np.zeros(1), yes, first
+    )
     system = SparseOperator(rows, "all", trace=0.0)
     system.block_sums(first)
     system.weighted_sums(np.ones((1, WIDTH)))
