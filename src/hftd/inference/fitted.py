@@ -128,8 +128,9 @@ def _resampled(
     answers = pooled.sites.ask(Resample([model]), Values(model.theta))
     signed_scores = answers.total(Resample)[model_key(model.policy)]
     resampling = Resampling(pooled.equations, list(episode_sets(pooled).values()), signed_scores)
-    solutions = pooled.solver.solve("errors", resampling.solves)
     values = answers.total(Values)
+    del answers, signed_scores  # With a million features, they take hundreds of megabytes.
+    solutions = pooled.solver.solve("errors", resampling.solves)
     value_norm = math.sqrt(values.value_squares / pooled.moments.td.weight)
     spread = spread_from_squares(
         pooled.equations, pooled.moments, model.theta, value_norm, values.centred_squares

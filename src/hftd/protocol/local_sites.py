@@ -10,7 +10,7 @@ from hftd.protocol.sites import Announcement, Batches, Sites
 from hftd.runtime.threads import in_order
 
 # Enough to keep the threads busy, and few enough that large replies do not pile up.
-SITES_AHEAD_PER_THREAD = 4
+SITES_AHEAD_PER_THREAD = 2
 
 
 class Response(NamedTuple):

@@ -1,6 +1,7 @@
 """How a process that is all ours gets its memory."""
 
 import ctypes
+import os
 import platform
 
 # The parameters of glibc's `mallopt`.
@@ -18,3 +19,14 @@ def reuse_freed_memory() -> None:
         return
     for parameter, value in {_TRIM_THRESHOLD: 2**29, _MMAP_THRESHOLD: 2**27, _ARENA_MAX: 1}.items():
         ctypes.CDLL(None).mallopt(parameter, value)
+    if address_limits():
+        # Polars reads this when it is imported. Its allocator would never give addresses back.
+        os.environ.setdefault("_RJEM_MALLOC_CONF", "retain:false")
+
+
+def address_limits() -> list[int]:
+    """Return those that `ulimit` has set. They count memory that is only reserved, too."""
+    import resource
+
+    limits = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    return [limit for limit in limits if limit != resource.RLIM_INFINITY]

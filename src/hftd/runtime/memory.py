@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
 from hftd.errors import InputError
+from hftd.runtime.allocator import address_limits
 
 DEFAULT_SHARE = 0.5
 SMALLEST = 10**6
@@ -38,12 +39,9 @@ def _limits() -> Iterator[int]:
     """Yield the machine's memory, and each limit of the process and of its container."""
     if sys.platform == "win32":
         return
-    import resource
-
     yield os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA):
-        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
-            yield int(USED_SHARE_OF_ADDRESSES * limit)
+    for limit in address_limits():
+        yield int(USED_SHARE_OF_ADDRESSES * limit)
     for file in _limit_files():
         if file.is_file() and (written := file.read_text().strip()).isdigit():
             yield int(written)

@@ -61,11 +61,13 @@ class Multiply(SumOverRows[dict[str, ProductSums]]):
                 request, self.workload, system.features, system.row_weight
             )
             shown = rows.shown_features(request.problem)
-            factors = 1.0 if shown is None else shown[system.features, None]
+            if shown is not None:
+                response.products[~shown[system.features]] = 0.0
+                response.changes[~shown[system.features]] = 0.0
             sums[name] = ProductSums(
-                products=system.in_design(factors * response.products),
+                products=system.in_design(response.products),
                 value_squares=response.value_squares,
-                changes=system.in_design(factors * response.changes),
+                changes=system.in_design(response.changes),
             )
         return sums
 

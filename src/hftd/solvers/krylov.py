@@ -134,6 +134,11 @@ class KrylovSolver(Solver):
     def _exchange(self, solvers: Mapping[str, WideSolver], wanted: Mapping[str, Solve]) -> None:
         sites = self.coordinator.sites
         sites.begin_round()
+        sums = sites.total(self._query(solvers, wanted))
+        for name, solver in solvers.items():
+            solver.absorb(sums.pop(name).response())
+
+    def _query(self, solvers: Mapping[str, WideSolver], wanted: Mapping[str, Solve]) -> Multiply:
         requests = {
             name: ProductRequest(
                 **vars(solver.request()), problem=wanted[name].equations[0].problem
@@ -141,9 +146,7 @@ class KrylovSolver(Solver):
             for name, solver in solvers.items()
         }
         round_number = max(solver.exchanges for solver in solvers.values())
-        sums = sites.total(Multiply(requests, replace(self._workload, round_number=round_number)))
-        for name, solver in solvers.items():
-            solver.absorb(sums.pop(name).response())
+        return Multiply(requests, replace(self._workload, round_number=round_number))
 
     def _tell_progress(self, solver: WideSolver) -> None:
         if self._progress:

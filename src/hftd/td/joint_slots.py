@@ -34,11 +34,11 @@ class JointSlots:
 
     @classmethod
     def of(cls, columns: Ints, valued: int, size: int) -> "JointSlots":
-        """The first so many slots are `valued`, and stay as they are. The others have the value 1."""
+        """The first so many slots are `valued`, and stay as they are. All other values are 1."""
         slots = np.ascontiguousarray(columns.T)
         shortened = list(slots[:valued])
         combinations = [np.zeros(0, np.int32)]
-        members = [np.zeros(0, np.int32)]
+        members: list[Ints] = [np.zeros(0, np.int32)]
         for group in _groups([_Group.of(slot, size) for slot in slots[valued:]]):
             count, width = group.members.shape
             numbers = group.members[:, 0]

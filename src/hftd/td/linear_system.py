@@ -73,7 +73,7 @@ class LinearSystem:
 
     @property
     def value_root(self) -> Floats:
-        """Times this, a model's length is the root mean square of its values, less the ridge's part."""
+        """A root of C(C + ρ)⁺C. Times it, a model is as long as its values are large."""
         from scipy.linalg import cholesky, solve_triangular
 
         if not self._factors:
