@@ -127,7 +127,9 @@ def _result_or_refusal(function: Callable[..., Any], *arguments: Any) -> Any:
 def _results_or_refusal(generator: Callable[..., Iterable[Any]], *arguments: Any) -> Iterator[Any]:
     with one_blas_thread():
         try:
-            yield from generator(*arguments)
+            # Ray sends into a generator, which `yield from` would pass on to a plain iterator.
+            for result in generator(*arguments):  # noqa: UP028
+                yield result
         except HftdError as error:
             yield error
 

@@ -23,9 +23,11 @@ SOLVED = 1e-13
 SOLVED_IF_INDEFINITE = 1e-8
 BLOWN_UP = 1e8
 PATIENCE = 60
-# An indefinite system needs a longer memory: so many directions, as far as so many numbers allow.
+# The directions that are remembered hold so many numbers at most, and so do their products.
+NUMBERS_IN_WINDOWS = 24_000_000
+ALWAYS_AFFORDED = 24
+# An indefinite system needs a longer memory.
 LONGEST_WINDOW = 600
-NUMBERS_IN_WINDOWS = 32_000_000
 DIRECTIONS_PER_EXCHANGE = 3
 MEASURED = 2
 NUMBERS_IN_CACHE = 2**15
@@ -126,7 +128,8 @@ class WideSolver:
         self._asked: list[tuple[int, Floats]] = []
         self._measured: Floats = np.zeros(self._size)
         affordable = NUMBERS_IN_WINDOWS // (self._size * len(systems))
-        self._long_window = max(effort.window, min(LONGEST_WINDOW, affordable))
+        self._window = min(effort.window, max(ALWAYS_AFFORDED, affordable))
+        self._long_window = max(self._window, min(LONGEST_WINDOW, affordable))
         self._modes: dict[int, SlowestMode] = {}
         first_residuals = self._residuals()
         self._per_first_residual = 1 / np.where(first_residuals > 0, first_residuals, np.inf)
@@ -230,7 +233,7 @@ class WideSolver:
         for (index, direction), product in zip(self._asked, products, strict=True):
             system = self.systems[index]
             product += system.ridge * direction
-            window = self._long_window if subspaces[index].indefinite else self.effort.window
+            window = self._long_window if subspaces[index].indefinite else self._window
             subspaces[index].extend(direction, product, window, system.scales)
         if self.indefinite:
             for system, subspace in zip(self.systems, subspaces, strict=True):
