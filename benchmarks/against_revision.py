@@ -91,16 +91,22 @@ def numbers_in(fields):
     return [fields] if isinstance(fields, int | float) else []
 
 
+def checkout(revision, folder):
+    """The folder that holds the package as it was."""
+    archive = subprocess.check_output(["git", "archive", revision, "src"], cwd=ROOT)
+    subprocess.run(["tar", "x"], cwd=folder, input=archive, check=True)
+    return Path(folder, "src")
+
+
 def main(revision, *words):
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        archive = subprocess.check_output(["git", "archive", revision, "src"], cwd=ROOT)
-        subprocess.run(["tar", "x"], cwd=folder, input=archive, check=True)
+        earlier = checkout(revision, folder)
         write_data(folder)
         for name, command in WORKLOADS.items():
             if words and not any(word in name for word in words):
                 continue
-            sources = [folder / "src", ROOT / "src"]
+            sources = [earlier, ROOT / "src"]
             warm_up, *turns = (
                 [timed(command, source, folder) for source in sources] for _ in range(1 + TURNS)
             )

@@ -1,32 +1,40 @@
-"""Time and memory as sizes grow. Each measurement is a whole process of the command line."""
+"""Simulations' time and memory as sizes grow. Each measurement is a whole process."""
 
 import json
 import os
+import resource
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 HFTD = [sys.executable, "-m", "hftd"]
-FEATURES = 20
-SITES = 100
-EPISODE_LENGTH = 10
 BUSY = 4
 REFUSED = 1
 
 
 def measured(
-    *arguments: Any, program: list[str] = HFTD, exit_code: int = 0
+    *arguments: Any,
+    program: list[str] = HFTD,
+    exit_code: int = 0,
+    cap: int | None = None,
+    environment: dict[str, str] | None = None,
 ) -> tuple[dict[str, Any], float, float]:
-    """What the command prints as JSON, its wall time, and its peak memory in MB."""
+    """What the command prints as JSON, its wall time, and its peak memory in MB.
+
+    The system refuses it more bytes than the `cap`, as under `ulimit -d`.
+    """
     began = time.perf_counter()
     with tempfile.TemporaryFile() as output:
         process = subprocess.Popen(
-            [*program, *map(str, arguments)], stdout=output, stderr=subprocess.DEVNULL
+            [*program, *map(str, arguments)],
+            stdout=output,
+            stderr=subprocess.DEVNULL,
+            env=os.environ | (environment or {}),
+            preexec_fn=cap and (lambda: resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))),
         )
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - began
@@ -98,61 +106,6 @@ def busy() -> None:
         print(f"hftd {name}: {quiet:.0f} s, then {beside:.0f} s, {beside / quiet:.1f} times")
 
 
-def write_log(path: str, rows: int) -> None:
-    """Sites' episodes interleaved, with features that drift and a reward that is linear in them."""
-    import numpy as np
-    import polars as pl
-
-    generator = np.random.default_rng(0)
-    episodes = rows // EPISODE_LENGTH
-    episode, step = np.divmod(np.arange(rows), EPISODE_LENGTH)
-    columns = {
-        "site": generator.integers(SITES, size=episodes)[episode],
-        "episode": episode,
-        "step": step,
-    }
-    reward = generator.normal(size=rows)
-    for index in range(FEATURES):
-        columns[f"x{index}"] = (
-            generator.normal(size=episodes)[episode]
-            + generator.normal(size=rows)
-            + columns["site"] / SITES
-        )
-        reward += columns[f"x{index}"] * generator.normal()
-    pl.DataFrame({**columns, "reward": reward}).write_parquet(path)
-
-
-def logs() -> None:
-    roles = [
-        "--site=site",
-        "--episode=episode",
-        "--order=step",
-        "--reward=reward",
-        "--gamma=0.9",
-        "--ends=terminal",
-        "--method=hftd-cv",
-    ]
-    features = "--features=" + ",".join(f"x{index}" for index in range(FEATURES))
-    times = {}
-    with tempfile.TemporaryDirectory() as folder:
-        for rows in (10**4, 10**6, 10**7):
-            path = Path(folder, f"{rows}.parquet")
-            # In its own process: a child's peak memory starts from its parent's.
-            subprocess.run([sys.executable, __file__, "write", path, str(rows)], check=True)
-            fields, times[rows], memory = measured("fit", path, *roles, features, "--json")
-            numeric = rows * (FEATURES + 1) * 8 / 1e6
-            if rows > 10**4:
-                print(
-                    f"{rows:,} rows: {times[rows]:.1f} s, {fields['rounds']} rounds, peak "
-                    f"{memory:,.0f} MB, "
-                    f"{memory / numeric:.2f} times the features and rewards"
-                )
-    print(f"Ten times the rows take {times[10**7] / times[10**6]:.1f} times as long")
-
-
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["write"]:
-        write_log(sys.argv[2], int(sys.argv[3]))
-    else:
-        for part in sys.argv[1:] or ("logs", "simulations", "busy"):
-            {"logs": logs, "simulations": simulations, "busy": busy}[part]()
+    for part in sys.argv[1:] or ("simulations", "busy"):
+        {"simulations": simulations, "busy": busy}[part]()

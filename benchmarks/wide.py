@@ -1,9 +1,8 @@
-"""Wide fits: exchanges, the stopping rule, the ridge, speed, scale and a study.
+"""Wide fits: exchanges, the stopping rule, the ridge, speed and a study.
 
 usage: wide.py [PART]...        Without a part, all run.
 """
 
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -17,11 +16,10 @@ from scale import measured
 from scipy import sparse
 from scipy.sparse.linalg import splu
 from wide_cases import ExactFit, random_case
-from wide_logs import FLEETS, FLIGHTS, FLIGHTS_CONFIG, MARCH, MOUNTAIN_CAR
+from wide_logs import FLIGHTS, FLIGHTS_CONFIG, MARCH, MOUNTAIN_CAR
 
 import hftd
 from hftd.logs.cells.labels import as_column
-from hftd.settings.table import toml_bytes
 from hftd.site.systems.effort import MODEL_WINDOW
 from hftd.solvers import krylov
 from hftd.td import wide_system
@@ -129,7 +127,7 @@ def exchanges(folder):
 def stopping(_):
     """On seeds that played no part in choosing the rule."""
     gaps = []
-    refused = 0
+    refused = []
     unfinished = 0
     for seed in range(3000, 4000):
         log, options = random_case(seed)
@@ -137,13 +135,16 @@ def stopping(_):
             with patch.object(wide_system, "BLOCK_FEATURES", (0, 10, 40)[seed % 3]):
                 result = hftd.fit(log, **options, method="hftd-wide")
         except hftd.DivergenceError:
-            refused += 1
+            refused.append(ExactFit(log, **options).slowest_rate)
             continue
         unfinished += not result.converged
-        gaps += [ExactFit(log, **options).gap(result.predict(log).values)] * result.converged
+        exact = ExactFit(log, **options)
+        assert exact.is_stable, seed
+        gaps += [exact.gap(result.predict(log, raw=True).values)] * result.converged
     print(
         f"Random logs: {len(gaps)} converged, with a median gap of {np.median(gaps):.1e} and a "
-        f"largest of {max(gaps):.1e}; {refused} refused as unstable; {unfinished} unfinished"
+        f"largest of {max(gaps):.1e}; {unfinished} unfinished; refused, by the least real part "
+        f"of a dense eigenvalue: {refused}"
     )
 
 
@@ -234,25 +235,6 @@ def holdout(folder):
         print(f"1,000 levels {options}: {times[1]:.1f} s, and {times[2]:.1f} s with a holdout")
 
 
-def scale(folder):
-    config = Path(folder, "fleets.toml")
-    config.write_bytes(toml_bytes(FLEETS))
-    times = {}
-    for rows in (10**6, 10**7):
-        path = Path(folder, f"{rows}.parquet")
-        # In its own process: a child's peak memory starts from its parent's.
-        subprocess.run([sys.executable, wide_logs.__file__, path, str(rows)], check=True)
-        # The short runs are the noisier, so each counts with its best of three.
-        repeats = 1 if rows == 10**7 else 3
-        runs = [measured("fit", path, "--config", config, "--json") for _ in range(repeats)]
-        fields, times[rows], memory = min(runs, key=lambda run: run[1])
-        print(
-            f"{rows:,} rows, {fields['features']:,} features: {times[rows]:.1f} s, peak "
-            f"{memory:,.0f} MB, {fields['rounds']} rounds of {fields['exchanges']} exchanges"
-        )
-    print(f"Ten times the rows and features take {times[10**7] / times[10**6]:.1f} times as long")
-
-
 def study(_):
     log = pl.read_csv(MARCH).filter(pl.col("site").is_in(["AA", "US", "WN"]))
     rehearsed = hftd.study.rehearse(log, config=FLIGHTS_CONFIG).to_dict()
@@ -264,8 +246,7 @@ def study(_):
     )
 
 
-# Those that measure memory come first, while this process is small.
-PARTS = [scale, speed, holdout, exchanges, stopping, ridge, study]
+PARTS = [speed, holdout, exchanges, stopping, ridge, study]
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:

@@ -85,11 +85,20 @@ class ExactFit:
         differences = phi - gamma * ~last[:, None] * np.roll(phi, -1, axis=0)
         ridges = ridge * self.weight[self.counted].mean() * (np.arange(len(columns)) > 1)
         self.A = self.traces.T @ differences + np.diag(ridges)
+        self.C = phi.T @ (self.weight[:, None] * phi) + np.diag(ridges)
         rewards = log["reward"].to_numpy()
         self.theta = np.linalg.solve(self.A, self.traces.T @ rewards)
         self.coefficients = dict(zip(columns, self.theta, strict=True))
         self.values = phi @ self.theta
         self.errors = rewards - differences @ self.theta
+
+    @property
+    def slowest_rate(self):
+        return float(np.linalg.eigvals(np.linalg.solve(self.C, self.A)).real.min())
+
+    @property
+    def is_stable(self):
+        return np.linalg.eigvalsh(self.A + self.A.T)[0] > 0 or self.slowest_rate > 0
 
     def gap(self, values):
         squares = [self.weight @ np.square(own) for own in (values - self.values, self.values)]

@@ -112,3 +112,12 @@ def test_a_mostly_empty_matrix_costs_its_entries():
     kind = Annotated[Any, Square("features")]
     assert message_size(to_message(np.eye(SIZE), kind)) == 16 * SIZE
     assert message_size(to_message(np.ones((SIZE, SIZE)), kind)) == 8 * SIZE**2
+
+
+def test_large_matrices_are_added_in_place_and_the_parts_stay_as_they_were(monkeypatch):
+    monkeypatch.setattr("hftd.protocol.parts.LARGE_MATRIX", 5)
+    whole = np.ones((4, 2))
+    rows = Scattered.at(4, np.array([1, 3]), np.array([[1.0, 2.0], [3.0, 4.0]]))
+    total = sum_of({"sums": each, "sites": 1} for each in (Scattered.whole(whole), rows, rows))
+    assert total["sums"].to_array().tolist() == [[1, 1], [3, 5], [1, 1], [7, 9]]
+    assert (total["sites"], whole.sum()) == (3, 8)

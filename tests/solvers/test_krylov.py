@@ -14,6 +14,7 @@ from hftd.site.problem import Accuracy
 from hftd.site.systems.effort import effort_for
 from hftd.solvers import krylov
 from hftd.storage.checkpoints import Checkpoint
+from hftd.td import wide_system
 from hftd.td.wide_solver import Effort
 
 pytestmark = pytest.mark.usefixtures("small_block")
@@ -164,10 +165,26 @@ def test_local_steps_carry_news_through_long_episodes(monkeypatch):
     assert gap(False) > 0.1
 
 
+def test_an_indefinite_system_is_refused_only_if_it_is_unstable(monkeypatch):
+    monkeypatch.setattr(wide_system, "BLOCK_FEATURES", 0)
+    log, options = random_case(3054)
+    exact = ExactFit(log, **options)
+    assert np.linalg.eigvalsh(exact.A + exact.A.T)[0] < 0 < exact.slowest_rate
+    result = hftd.fit(log, **options, method="hftd-wide")
+    assert exact.gap(result.predict(log, raw=True).values) < 1e-6
+
+    # Each level leads to itself twice over, where the episodes are cut off.
+    rows = [(n, 0, 1.0, n % 2, 0, 1.0) for n in range(40)]
+    rows += [(n, 1, 3.0 if n % 2 else 0.1, n % 2, 0, 0.0) for n in range(40)]
+    log = pl.DataFrame(rows, ["episode", "step", "x", "unit", "done", "reward"], orient="row")
+    options = {"episode": "episode", "order": "step", "reward": "reward", "terminal": "done"}
+    options |= {"gamma": 0.9, "categorical": ["unit"], "interactions": [["x", "unit"]]}
+    result = hftd.fit(log, **options, centre=False, ridge=0.01, method="hftd-wide")
+    assert "no answer, so it is not shown. TD is unstable" in result.warnings[0]
+
+
 def test_values_that_nothing_determines_are_an_error():
     log, options = random_case(243)
-    with pytest.raises(hftd.DivergenceError, match="leave some values undetermined"):
-        hftd.fit(log, **options, method="hftd-wide")
     assert (
         "no answer, so it is not shown. TD is unstable"
         in hftd.fit(log, **options, method="lstd").warnings[0]

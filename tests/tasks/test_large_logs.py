@@ -125,11 +125,17 @@ def test_evaluate_learn_and_check(tmp_path, monkeypatch, spilled):
     use_small_batches(monkeypatch.setattr)
     path = saved(tmp_path)
     split = hftd.evaluate(path, **FIT | POLICIES, memory=TIGHT)
-    assert split.policies[0].estimates["td"] == pytest.approx(whole.policies[0].estimates["td"], rel=1e-9)
-    assert split.policies[0].estimates_se["td"] == pytest.approx(whole.policies[0].estimates_se["td"], rel=0.1)
+    assert split.policies[0].estimates["td"] == pytest.approx(
+        whole.policies[0].estimates["td"], rel=1e-9
+    )
+    assert split.policies[0].estimates_se["td"] == pytest.approx(
+        whole.policies[0].estimates_se["td"], rel=0.1
+    )
     assert_agree(split, hftd.evaluate(LOG, **FIT | POLICIES), relative=0)
     learning = FIT | {"action": "drug", "propensity": "chance"}
-    assert_agree(hftd.learn(path, **learning, memory=TIGHT), hftd.learn(LOG, **learning), relative=0)
+    assert_agree(
+        hftd.learn(path, **learning, memory=TIGHT), hftd.learn(LOG, **learning), relative=0
+    )
     assert_agree(hftd.check(whole, saved(tmp_path, log=stays(seed=1)), memory=TIGHT), checked)
 
 
@@ -219,4 +225,6 @@ def test_the_default_is_half_of_the_tightest_limit(tmp_path, monkeypatch):
 def test_a_line_break_within_quotes_ends_no_piece(tmp_path, monkeypatch):
     monkeypatch.setattr(large_files, "FEWEST_CHARACTERS", 5000)
     log = LOG.with_columns(pl.col("ward") + '\n"x"\n,')
-    assert_agree(hftd.fit(saved(tmp_path, "log.csv", log), **FIT, memory=TIGHT), hftd.fit(log, **FIT))
+    assert_agree(
+        hftd.fit(saved(tmp_path, "log.csv", log), **FIT, memory=TIGHT), hftd.fit(log, **FIT)
+    )

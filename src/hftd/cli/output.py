@@ -8,6 +8,7 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hftd.runtime import compiling
 from hftd.text.escaping import printable
 
 if TYPE_CHECKING:
@@ -37,7 +38,9 @@ def working(
 
             with Progress(console=Console(stderr=True), transient=True) as bar:
                 task = bar.add_task(label, total=None)
-                yield lambda done, total: bar.update(task, completed=done, total=total)
+                labels = {False: label, True: f"{label}: compiling"}
+                with compiling.heard_by(lambda state: bar.update(task, description=labels[state])):
+                    yield lambda done, total: bar.update(task, completed=done, total=total)
     except KeyboardInterrupt:
         if folder is not None and (folder / "manifest.json").exists():
             say(f"Stopped. Go on with: hftd resume {shlex.quote(str(folder))}")

@@ -13,12 +13,13 @@ from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from numba.core import event
 from numba.extending import overload, overload_method, register_jitable
 
 from hftd.compiler import instructions
 from hftd.methods import round as shared_round
 from hftd.methods import stages
-from hftd.runtime import random_draws
+from hftd.runtime import compiling, random_draws
 from hftd.td import live
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -118,6 +119,21 @@ def _cache_folder() -> Path | None:
     return folder if is_ours else None
 
 
+class _Announcer(event.Listener):  # type: ignore[misc]
+    """Numba tells of a kernel's parts too, and of nothing that it finds in its cache."""
+
+    under_way = 0
+
+    def on_start(self, _: Any) -> None:
+        self.under_way += 1
+        compiling.announce(True)
+
+    def on_end(self, _: Any) -> None:
+        self.under_way -= 1
+        compiling.announce(self.under_way > 0)
+
+
+event.register("numba:compile", _Announcer())
 # These are written without Numba, and become part of the kernels here.
 inlined(shared_round.play_round)
 inlined(random_draws.mix)

@@ -1,8 +1,9 @@
 """Parts: what a site contributes to a total. Parts of one kind add."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
-from typing import Any, Self, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import reduce
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
@@ -12,6 +13,8 @@ Summand = TypeVar("Summand")
 ROWS_IN_CACHE = 1024
 # A shorter array is always held whole, so that its size says nothing about its zeros.
 SHORTEST_SCATTERED = 1024
+# Subtotals of a matrix with more numbers would take too much memory and time.
+LARGE_MATRIX = 2**20
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,10 @@ class Scattered:
         (rows, first), *others = self.pieces
         if isinstance(rows, slice) and not others:
             return first
-        total = np.zeros((self.length, *first.shape[1:]))
+        return self.added_to(np.zeros((self.length, *first.shape[1:])))
+
+    def added_to(self, total: Floats) -> Floats:
+        """Add it to this array, in place."""
         for rows, values in self.pieces:
             if isinstance(rows, slice):
                 total += values
@@ -98,6 +104,16 @@ class Scattered:
                 some = slice(start, start + ROWS_IN_CACHE)
                 total[rows[some]] = total.take(rows[some], axis=0) + values[some]
         return total
+
+
+@dataclass(frozen=True)
+class _RunningSum:
+    """Stands in for a large `Scattered` while parts are added, and takes each in place."""
+
+    total: Floats
+
+    def __add__(self, other: Scattered) -> "_RunningSum":
+        return _RunningSum(other.added_to(self.total))
 
 
 @dataclass(frozen=True)
@@ -147,8 +163,13 @@ def added(one: Any, other: Any) -> Any:
 
 def sum_of(parts: Iterable[Summand]) -> Summand:
     """Added pairwise in a fixed order, so that few are held and long lists are seldom copied."""
-    subtotals: list[Summand] = []
-    for count, part in enumerate(parts, start=1):
+    parts = iter(parts)
+    subtotals = [next(parts)]
+    if (running := _changed(subtotals[0], _running_if_large)) is not subtotals[0]:
+        subtotals.clear()
+        return cast(Summand, _changed(reduce(added, parts, running), _finished))
+    del running
+    for count, part in enumerate(parts, start=2):
         subtotals.append(part)
         # As in counting in binary, each trailing zero carries once.
         for _ in range((count & -count).bit_length() - 1):
@@ -158,3 +179,26 @@ def sum_of(parts: Iterable[Summand]) -> Summand:
     while subtotals:
         total = added(subtotals.pop(), total)
     return total
+
+
+def _running_if_large(value: Any) -> Any:
+    if not isinstance(value, Scattered):
+        return value
+    shape = (value.length, *value.pieces[0][1].shape[1:])
+    is_large = len(shape) == 2 and shape[0] * shape[1] > LARGE_MATRIX
+    return _RunningSum(value.added_to(np.zeros(shape))) if is_large else value
+
+
+def _finished(value: Any) -> Any:
+    return Scattered.whole(value.total) if isinstance(value, _RunningSum) else value
+
+
+def _changed(part: Any, change: Callable[[Any], Any]) -> Any:
+    """Change each value within a part. If none is changed, it is the same object."""
+    if not isinstance(part, dict | Part):
+        return change(part)
+    values = part if isinstance(part, dict) else vars(part)
+    changes = {key: new for key, old in values.items() if (new := _changed(old, change)) is not old}
+    if not changes:
+        return part
+    return part | changes if isinstance(part, dict) else replace(part, **changes)

@@ -21,7 +21,7 @@ from hftd.td.wide_system import choose_block
 from hftd.types import Arrays, Floats, Ints, Progress
 
 # Columns times features. More columns take turns, which bounds memory and messages.
-NUMBERS_AT_ONCE = 8_000_000
+NUMBERS_AT_ONCE = 6_000_000
 # The smaller the ridge, the longer a solve takes.
 SMALLEST_CHEAP_RIDGE = 50
 # The rest of a fit's work goes into the solves for its intervals.
@@ -67,7 +67,10 @@ class KrylovSolver(Solver):
         if is_traced and self.coordinator.options.chooses_trace:
             stage += "-traced"  # The same stage may have been solved without a trace.
         pieces: dict[str, list[Solution]] = {name: [] for name in wanted}
-        for number, turn in enumerate(_turns(wanted, _columns_at_once(features))):
+        turns = list(_turns(wanted, columns := _columns_at_once(features)))
+        if len(turns) > 1:
+            stage += f"-by-{columns}"  # A turn's checkpoint fits only turns of its own size.
+        for number, turn in enumerate(turns):
             for name, solution in self._solve_together(stage, number, turn).items():
                 pieces[name].append(solution)
         return {name: _joined(solutions) for name, solutions in pieces.items()}

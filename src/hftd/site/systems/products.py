@@ -49,11 +49,12 @@ class ProductSystem(SiteSystem):
 
     def signed_sums(self, errors: Floats, signs: Floats) -> Scattered:
         cluster = self.rows.log.cluster
-        sums = [
-            self.operator.weighted_sums(errors[:, None] * columns.take(cluster, axis=0))
-            for columns in np.hsplit(signs, signs.shape[1] // WIDTH)
-        ]
-        return self.in_design(np.hstack(sums))
+        sums = np.empty((len(self.features), signs.shape[1]))
+        for first in range(0, signs.shape[1], WIDTH):
+            weights = signs[:, first : first + WIDTH].take(cluster, axis=0)
+            weights *= errors[:, None]
+            sums[:, first : first + WIDTH] = self.operator.weighted_sums(weights)
+        return self.in_design(sums)
 
     def in_design(self, values: Floats) -> Scattered:
         """Place values for the batch's features among all of the design's."""
