@@ -21,7 +21,7 @@ from hftd.protocol.messages import (
     text_and_arrays,
     to_message,
 )
-from hftd.protocol.parts import ByName, Part, sum_of
+from hftd.protocol.parts import ByName, Part, Scattered, sum_of
 from hftd.td.features import to_array
 from hftd.types import Floats
 

@@ -164,12 +164,12 @@ def added(one: Any, other: Any) -> Any:
 def sum_of(parts: Iterable[Summand]) -> Summand:
     """Added pairwise in a fixed order, so that few are held and long lists are seldom copied."""
     parts = iter(parts)
-    subtotals = [next(parts)]
-    if (running := _changed(subtotals[0], _running_if_large)) is not subtotals[0]:
-        subtotals.clear()
-        return cast(Summand, _changed(reduce(added, parts, running), _finished))
-    del running
-    for count, part in enumerate(parts, start=2):
+    subtotals: list[Summand] = []
+    for count, part in enumerate(parts, start=1):
+        if count == 2 and (running := _changed(subtotals[0], _running)) is not subtotals[0]:
+            subtotals.clear()
+            part = added(running, part)
+            return cast(Summand, _changed(reduce(added, parts, part), _finished))
         subtotals.append(part)
         # As in counting in binary, each trailing zero carries once.
         for _ in range((count & -count).bit_length() - 1):
@@ -181,7 +181,8 @@ def sum_of(parts: Iterable[Summand]) -> Summand:
     return total
 
 
-def _running_if_large(value: Any) -> Any:
+def _running(value: Any) -> Any:
+    """Return a running sum in place of a large matrix."""
     if not isinstance(value, Scattered):
         return value
     shape = (value.length, *value.pieces[0][1].shape[1:])
