@@ -6,7 +6,7 @@ import platform
 
 # The parameters of glibc's `mallopt`.
 _TRIM_THRESHOLD = -1
-_MMAP_MAX = -4
+_MMAP_THRESHOLD = -3
 _ARENA_MAX = -8
 
 
@@ -17,7 +17,7 @@ def reuse_freed_memory() -> None:
     """
     if platform.libc_ver()[0] != "glibc":
         return
-    for parameter, value in {_TRIM_THRESHOLD: 2**29, _MMAP_MAX: 0, _ARENA_MAX: 1}.items():
+    for parameter, value in {_TRIM_THRESHOLD: 2**27, _MMAP_THRESHOLD: 2**25, _ARENA_MAX: 1}.items():
         ctypes.CDLL(None).mallopt(parameter, value)
     if address_limits():
         # Polars reads this when it is imported. Its allocator would never give addresses back.

@@ -21,6 +21,7 @@ from hftd.runtime.threads import available_threads, one_blas_thread
 
 RETRIES = 5
 OBJECT_STORE_BYTES = 100 * 2**20
+LARGEST_OBJECT_STORE = 2 * 2**30
 SWITCHES = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
 CONSTANTS = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": False}
 # Without cluster mode, Ray listens on loopback.
@@ -135,8 +136,11 @@ def _results_or_refusal(generator: Callable[..., Iterable[Any]], *arguments: Any
 
 
 @contextmanager
-def connected(address: str, threads: int | None = None) -> Iterator[Cluster]:
-    """A connection that the caller has made is used as it is."""
+def connected(address: str, threads: int | None = None, in_transit: int = 0) -> Iterator[Cluster]:
+    """A connection that the caller has made is used as it is.
+
+    A local cluster has room for so many bytes `in_transit`. Ray writes any more to its own files.
+    """
     try:
         import ray
         from ray._private import ray_constants
@@ -154,7 +158,7 @@ def connected(address: str, threads: int | None = None) -> Iterator[Cluster]:
     ):
         try:
             if local:
-                _start(ray, Path(home), threads)
+                _start(ray, Path(home), threads, in_transit)
             else:
                 _join(ray, address)
             yield Cluster(ray)
@@ -162,7 +166,7 @@ def connected(address: str, threads: int | None = None) -> Iterator[Cluster]:
             ray.shutdown()
 
 
-def _start(ray: Any, home: Path, threads: int | None) -> None:
+def _start(ray: Any, home: Path, threads: int | None, in_transit: int) -> None:
     # Even with statistics off, Ray asks cloud metadata services where it runs, unless it finds
     # this file in the home folder.
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
@@ -175,7 +179,7 @@ def _start(ray: Any, home: Path, threads: int | None) -> None:
             "local",
             num_cpus=threads or available_threads(),
             num_gpus=0,
-            object_store_memory=OBJECT_STORE_BYTES,
+            object_store_memory=min(max(OBJECT_STORE_BYTES, in_transit), LARGEST_OBJECT_STORE),
             include_dashboard=False,
             log_to_driver=False,
             logging_level=logging.ERROR,

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -66,14 +66,14 @@ class KrylovSolver(Solver):
         is_traced = any(solve.equations[0].problem.trace for solve in wanted.values())
         if is_traced and self.coordinator.options.chooses_trace:
             stage += "-traced"  # The same stage may have been solved without a trace.
-        pieces: dict[str, list[Solution]] = {name: [] for name in wanted}
-        turns = list(_turns(wanted, columns := _columns_at_once(features)))
-        if len(turns) > 1:
-            stage += f"-by-{columns}"  # A turn's checkpoint fits only turns of its own size.
-        for number, turn in enumerate(turns):
-            for name, solution in self._solve_together(stage, number, turn).items():
-                pieces[name].append(solution)
-        return {name: _joined(solutions) for name, solutions in pieces.items()}
+        most = _columns_at_once(features)
+        if sum(len(solve.right_sides) for solve in wanted.values()) <= most:
+            return self._solve_together(stage, 0, wanted)
+        # A turn's checkpoint fits only turns of its own size.
+        return {
+            name: self._solve_in_turns(f"{stage}-{place}-by-{most}", solve, most)
+            for place, (name, solve) in enumerate(wanted.items())
+        }
 
     def train(self, equations: Equations, progress: Progress) -> Solution:
         self._progress = progress
@@ -94,6 +94,21 @@ class KrylovSolver(Solver):
                 "--step-size has no effect, since a wide fit has one for each feature. "
                 "Leave it out."
             )
+
+    def _solve_in_turns(self, stage: str, solve: Solve, most: int) -> Solution:
+        columns = np.empty((solve.right_sides[0].length, len(solve.right_sides)))
+        turns = []
+        for first in range(0, len(solve.right_sides), most):
+            some = slice(first, first + most)
+            turn = replace(
+                solve, equations=solve.equations[some], right_sides=solve.right_sides[some]
+            )
+            (solution,) = self._solve_together(stage, first, {"turn": turn}).values()
+            columns[:, some] = solution.columns
+            turns.append(
+                replace(solution, columns=columns, residual=None if first else solution.residual)
+            )
+        return replace(turns[0], converged=all(each.converged for each in turns))
 
     def _solve_together(
         self, stage: str, turn: int, wanted: Mapping[str, Solve]
@@ -164,17 +179,6 @@ def _columns_at_once(features: int) -> int:
     return 4 * passes - 1
 
 
-def _turns(wanted: Mapping[str, Solve], most: int) -> Iterator[Mapping[str, Solve]]:
-    if sum(len(solve.right_sides) for solve in wanted.values()) <= most:
-        yield wanted
-        return
-    for name, solve in wanted.items():
-        for first in range(0, len(solve.right_sides), most):
-            some = slice(first, first + most)
-            equations = solve.equations[some]
-            yield {name: replace(solve, equations=equations, right_sides=solve.right_sides[some])}
-
-
 def _solution(solver: WideSolver) -> Solution:
     return Solution(
         columns=np.ascontiguousarray(solver.solutions.T),
@@ -184,11 +188,6 @@ def _solution(solver: WideSolver) -> Solution:
         unstable=solver.unstable,
         diverged=solver.diverged,
     )
-
-
-def _joined(turns: Sequence[Solution]) -> Solution:
-    columns = np.hstack([solution.columns for solution in turns])
-    return replace(turns[0], columns=columns, converged=all(each.converged for each in turns))
 
 
 def _from_format_1(old: Arrays) -> Arrays:

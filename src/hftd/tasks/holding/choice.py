@@ -13,6 +13,9 @@ from hftd.storage.jobs import Resources
 from hftd.tasks.holding.in_process import InProcess
 from hftd.tasks.holding.reader import Reader
 
+# The pieces that a cluster's tasks send at one time take less than this share of the memory.
+SHARE_IN_TRANSIT = 0.25
+
 
 @contextmanager
 def reader_for(resources: Resources) -> Iterator[Reader]:
@@ -25,7 +28,8 @@ def reader_for(resources: Resources) -> Iterator[Reader]:
             from hftd.runtime.ray_cluster import connected
             from hftd.tasks.holding.on_ray import OnRay
 
-            cluster = stack.enter_context(connected(resources.ray, resources.threads))
+            in_transit = int(SHARE_IN_TRANSIT * spill.memory)
+            cluster = stack.enter_context(connected(resources.ray, resources.threads, in_transit))
             yield OnRay(cluster, spill, resources.memory, stack)
         else:
             yield InProcess(spill, resources.threads or available_threads())
