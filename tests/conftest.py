@@ -6,8 +6,12 @@ import pytest
 from hypothesis import HealthCheck, settings
 from known import TWO_AGENTS
 
+from hftd.runtime.allocator import reuse_freed_memory
+
 # For the workers and the commands that they start: idle BLAS threads spin, and slow the others.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+# On small tables, handing work to Polars' threads costs more than it saves.
+os.environ["POLARS_MAX_THREADS"] = "1"
 # Those commands share their bytecode, whatever the machine prefers.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
@@ -36,6 +40,7 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collection_finish():
     """Spare the garbage collector the libraries' millions of lasting objects."""
+    reuse_freed_memory()
     gc.freeze()
     gc.set_threshold(50_000)
 

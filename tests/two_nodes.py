@@ -21,8 +21,8 @@ def whereabouts(shard):
 
 
 def compare(path, address):
-    in_process = hftd.fit(path, **FIT, by=["kind"])
-    evaluated = hftd.evaluate(path, **FIT | POLICIES)
+    """An evaluation begins with a fit."""
+    in_process = hftd.evaluate(path, **FIT | POLICIES)
     killed = []
     announced = on_ray._Shards.announced
 
@@ -40,9 +40,8 @@ def compare(path, address):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(on_ray._Shards, "announced", killing)
         patch.setattr(SiteLog, "__init__", no_rows_here)
-        assert_agree(hftd.fit(path, **FIT, by=["kind"], ray=address, memory="2MB"), in_process)
+        assert_agree(hftd.evaluate(path, **FIT | POLICIES, ray=address, memory="2MB"), in_process)
         assert len({node for _, node in killed}) == 2
-        assert_agree(hftd.evaluate(path, **FIT | POLICIES, ray=address), evaluated)
     predicted = hftd.predict(in_process, path, ray=address, memory="2MB")
     assert predicted.values == pytest.approx(in_process.predict(path).values)
 

@@ -19,7 +19,7 @@ from hftd.logs.roles import LogFormat
 from hftd.types import Floats, Ints
 
 # A batch has about so many cells, but no more rows than this.
-CELLS = 2**23
+CELLS = 2**22
 MOST_ROWS = 2**20
 # Sites are cut where a sample says, which has so many rows of each batch.
 SAMPLED_ROWS = 256
@@ -49,7 +49,7 @@ class Batching:
 
 
 def rows_in_a_batch(log_format: LogFormat) -> int:
-    return min(MOST_ROWS, CELLS // (len(log_format.columns) + 2))
+    return min(MOST_ROWS, CELLS // max(1, len(log_format.columns)))
 
 
 def sample_of(table: pl.DataFrame, log_format: LogFormat) -> pl.DataFrame:

@@ -78,10 +78,11 @@ class Plan:
         division = Division.of(_rows_by_site(counts["site"]), sample, log_format, batching)
         return cls(log_format, account, overview.orders, scaling, columns, names, writing, division)
 
-    def by_bucket(self, typed: pl.DataFrame) -> dict[int, pl.DataFrame]:
-        """Return the rows of a typed table, with the column `batch`."""
+    def by_bucket(self, typed: list[pl.DataFrame]) -> dict[int, pl.DataFrame]:
+        """Return the rows of some typed tables, which it uses up, with the column `batch`."""
         options = self.log_format.episodes
-        table = pl.concat([self.columns, self.scaling.applied(typed)], how="diagonal_relaxed")
+        table = pl.concat([self.columns, *map(self.scaling.applied, typed)], how="diagonal_relaxed")
+        typed.clear()
         if options.stop and options.until is not None:
             table = table.with_columns(pl.col("stop").fill_null(np.inf))
         table = _with_missing_level(table, self.log_format)
@@ -92,6 +93,7 @@ class Plan:
         bucket = self.division.buckets[batch]
         if (bucket[1:] < bucket[:-1]).any():
             order = np.argsort(bucket, kind="stable")
+            table = table.rechunk()
             # A gathered table has memory of its own, which is freed with it.
             buckets, firsts = np.unique(bucket[order], return_index=True)
             tables = [table[rows] for rows in np.split(order, firsts[1:])]

@@ -15,7 +15,7 @@ import polars as pl
 from hftd.logs.account import Account
 from hftd.logs.batches import Batching
 from hftd.logs.buckets import BatchRows, Buckets, Findings, batches_in
-from hftd.logs.kept_tables import KeptTable, bytes_in_table
+from hftd.logs.kept_tables import KeptTable, bytes_in_table, in_runs
 from hftd.logs.large_files import is_columnar
 from hftd.logs.log_files import LogFile, log_files
 from hftd.logs.overview import Overview, numbered
@@ -117,7 +117,8 @@ class TypedLog:
     ) -> list[Made]:
         """Return what is made of each batch. That uses up the pieces."""
         buckets = Buckets(self.spill)
-        for by_bucket in map(plan.by_bucket, itertools.chain.from_iterable(self.files)):
+        tables = itertools.chain.from_iterable(self.files)
+        for by_bucket in map(plan.by_bucket, in_runs(tables, self.spill.memory)):
             buckets.add(by_bucket)
             del by_bucket
         made, findings = made_of_buckets(make, buckets, plan, threads)

@@ -78,8 +78,11 @@ class Scattered:
 
     def __add__(self, other: "Scattered") -> "Scattered":
         total = Scattered(self.length, self.pieces + other.pieces)
-        held = sum(len(values) for _, values in total.pieces)
-        return Scattered.whole(total.to_array()) if held >= 2 * self.length else total
+        return Scattered.whole(total.to_array()) if total.rows_held >= 2 * self.length else total
+
+    @property
+    def rows_held(self) -> int:
+        return sum(len(values) for _, values in self.pieces)
 
     def __truediv__(self, divisor: float) -> "Scattered":
         return Scattered(self.length, tuple((rows, piece / divisor) for rows, piece in self.pieces))
@@ -108,12 +111,22 @@ class Scattered:
 
 @dataclass(frozen=True)
 class _RunningSum:
-    """Stands in for a large `Scattered` while parts are added, and takes each in place."""
+    """Stands in for a large `Scattered` while parts are added.
 
-    total: Floats
+    Once they have half of its rows, it gets an array of its own, and takes each part in place.
+    """
+
+    total: Scattered
+    has_own_array: bool = False
 
     def __add__(self, other: Scattered) -> "_RunningSum":
-        return _RunningSum(other.added_to(self.total))
+        if self.has_own_array:
+            other.added_to(self.total.to_array())
+            return self
+        both = Scattered(other.length, self.total.pieces + other.pieces)
+        if 2 * both.rows_held < both.length:
+            return _RunningSum(both)
+        return _RunningSum(Scattered.whole(both.to_array()), has_own_array=True)
 
 
 @dataclass(frozen=True)
@@ -187,11 +200,11 @@ def _running(value: Any) -> Any:
         return value
     shape = (value.length, *value.pieces[0][1].shape[1:])
     is_large = len(shape) == 2 and shape[0] * shape[1] > LARGE_MATRIX
-    return _RunningSum(value.added_to(np.zeros(shape))) if is_large else value
+    return _RunningSum(value) if is_large else value
 
 
 def _finished(value: Any) -> Any:
-    return Scattered.whole(value.total) if isinstance(value, _RunningSum) else value
+    return value.total if isinstance(value, _RunningSum) else value
 
 
 def _changed(part: Any, change: Callable[[Any], Any]) -> Any:

@@ -49,7 +49,7 @@ class FileShare:
         lost: set[int] = set()
         for piece in self._pieces(plan.log_format):
             by_shard: dict[int, dict[int, pl.DataFrame]] = {}
-            by_bucket = plan.by_bucket(numbered(piece, self.number)) if piece.table.height else {}
+            by_bucket = plan.by_bucket([numbered(piece, self.number)]) if piece.table.height else {}
             for bucket, table in by_bucket.items():
                 by_shard.setdefault(shard_of[bucket], {})[bucket] = table
             wanted = by_shard.keys() & actors.keys() - lost
