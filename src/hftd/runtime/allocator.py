@@ -8,6 +8,7 @@ import platform
 _TRIM_THRESHOLD = -1
 _MMAP_THRESHOLD = -3
 _ARENA_MAX = -8
+_POLARS_ALLOCATOR = "_RJEM_MALLOC_CONF"
 
 
 def reuse_freed_memory() -> None:
@@ -21,7 +22,8 @@ def reuse_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(parameter, value)
     if address_limits():
         # Polars reads this when it is imported. Its allocator would never give addresses back.
-        os.environ.setdefault("_RJEM_MALLOC_CONF", "retain:false")
+        inherited = os.environ.get(_POLARS_ALLOCATOR)
+        os.environ[_POLARS_ALLOCATOR] = f"{inherited},retain:false" if inherited else "retain:false"
 
 
 def address_limits() -> list[int]:

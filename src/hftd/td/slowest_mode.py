@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hftd.td.linear_system import whitening
 from hftd.td.subspace import Direction, stacked
 from hftd.types import Floats
 
@@ -20,10 +19,10 @@ BELIEVED = 1e-3
 
 @dataclass(frozen=True)
 class SlowestMode:
-    """The λ with the lowest real part, as far as some directions show it.
+    """The λ whose inverse has the lowest real part, as far as some directions show it.
 
     Attributes:
-        rate: That real part.
+        rate: The real part of λ.
         misses: The real and the imaginary part of Ay − λ(D + ρ)y.
         error: Their size, in the units of λ.
     """
@@ -37,15 +36,17 @@ class SlowestMode:
         """`scales` has 1/(D + ρ), and 0 for the features that are not solved for."""
         metric = np.divide(1, scales, out=np.zeros(len(scales)), where=scales > 0)
         vectors, products = stacked(directions)
-        basis = whitening((vectors * metric) @ vectors.T)
-        rates, modes = np.linalg.eig(basis.T @ (vectors @ products.T) @ basis)
-        slowest = rates.real.argmin()
-        blend = basis @ modes[:, slowest]
+        # The products are orthogonal, and the directions far from it. So this solves for 1/λ.
+        lengths = np.sqrt(np.square(products) @ scales)
+        inverses, modes = np.linalg.eig(products @ vectors.T / np.outer(lengths, lengths))
+        slowest = inverses.real.argmin()
+        rate = 1 / inverses[slowest]
+        blend = modes[:, slowest] / lengths
         parts = np.array([blend.real, blend.imag])
         mode, product = (np.array([1, 1j]) @ (parts @ each) for each in (vectors, products))
-        miss = product - rates[slowest] * metric * mode
-        error = np.sqrt(scales @ abs(miss) ** 2)
-        return cls(float(rates[slowest].real), (miss.real, miss.imag), float(error))
+        miss = product - rate * metric * mode
+        error = np.sqrt(scales @ abs(miss) ** 2 / (metric @ abs(mode) ** 2))
+        return cls(float(rate.real), (miss.real, miss.imag), float(error))
 
     @property
     def is_decided(self) -> bool:

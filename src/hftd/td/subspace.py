@@ -22,7 +22,7 @@ from hftd.types import Floats
 # A direction is passed over if the earlier ones leave so little of its zᵀAz.
 NOTHING_NEW = 1e-10
 # Or, in an indefinite system, so little of the length of its Az.
-NO_NEW_PRODUCT = 1e-6
+NO_NEW_PRODUCT = 1e-4
 CAUTIOUS_FALL = 4.0
 FALL_BETWEEN_MILESTONES = 1.5
 # A milestone is also at least so many exchanges old, and this share of all.

@@ -21,6 +21,8 @@ from hftd.types import Floats
 SOLVED = 1e-13
 # An indefinite system can hide a large error behind any but a tiny residual.
 SOLVED_IF_INDEFINITE = 1e-8
+# The share by which its residual may be off the true one.
+LARGEST_DRIFT = 0.1
 BLOWN_UP = 1e8
 PATIENCE = 60
 # The directions that are remembered hold so many numbers at most, and so do their products.
@@ -28,7 +30,6 @@ NUMBERS_IN_WINDOWS = 24_000_000
 ALWAYS_AFFORDED = 24
 # An indefinite system needs a longer memory.
 LONGEST_WINDOW = 600
-DIRECTIONS_PER_EXCHANGE = 3
 MEASURED = 2
 NUMBERS_IN_CACHE = 2**15
 
@@ -118,6 +119,7 @@ class WideSolver:
         self.effort = effort
         self.transposed = transposed
         self._tightening = tightening
+        self._right_sides = right_sides
         self._size = len(right_sides[0])
         self.state = SolverState(
             subspaces={str(index): Subspace.starting(b) for index, b in enumerate(right_sides)},
@@ -161,7 +163,7 @@ class WideSolver:
     @property
     def diverged(self) -> bool:
         """Whether it has blown up, or wanders about in an indefinite system."""
-        patience = max(PATIENCE, self._long_window // DIRECTIONS_PER_EXCHANGE)
+        patience = max(PATIENCE, self._long_window)
         is_stuck = self.exchanges - self.state.milestones[-1].exchange > patience
         return (self.indefinite and is_stuck) or not self._residual < BLOWN_UP
 
@@ -188,11 +190,12 @@ class WideSolver:
         now = Milestone(self.exchanges, self._residual, blend)
         self.state.milestones = updated_milestones(self.state.milestones, now, self.effort.fall)
         earlier = self.state.milestones[0].solution
+        checked = [subspace.solution for subspace in self.subspaces if self.indefinite]
         stepping = list(zip(self.systems, self.subspaces, strict=True)) * self.effort.local_steps
         return Operands(
             transposed=self.transposed,
             models=self._as_columns(
-                [*(vectors for _, vectors in self._asked), blend, blend - earlier]
+                [*(vectors for _, vectors in self._asked), *checked, blend, blend - earlier]
             ),
             pulls=self._as_columns(
                 [subspace.residual * direction.per_square for direction, subspace in stepping]
@@ -203,6 +206,10 @@ class WideSolver:
         )
 
     def absorb(self, response: Products) -> None:
+        products = _as_vectors(response.products)
+        if of_solutions := products[len(self._asked) :]:
+            self._check_residuals(of_solutions)
+        was_solved = self._residual <= SOLVED
         # These are the values from before this exchange.
         size, distance = response.value_squares
         gap = math.sqrt(distance / size) if size else 1.0
@@ -211,11 +218,12 @@ class WideSolver:
         is_confirmed = self.effort.confirms and max(gap, self.state.gaps[-1]) <= tolerance
         is_confirmed &= self._residual <= self.state.milestones[-1].residual
         if not (is_confirmed and self._can_trust_gaps()):
-            self._move(response)
-        is_solved = self._residual <= SOLVED
+            self._move(products[: len(self._asked)], response.changes)
+        is_solved = self._residual <= SOLVED and (was_solved or not self.indefinite)
         is_close = is_confirmed if self.effort.confirms else gap <= tolerance
-        is_decided = all(mode.is_decided for mode in self._modes.values())
-        self.state.converged = is_decided and (is_solved or (is_close and self._can_trust_gaps()))
+        self.state.converged = self._is_decided() and (
+            is_solved or (is_close and self._can_trust_gaps())
+        )
         self.state.gaps.append(self._residual if is_solved else gap)
 
     def _leads(self, index: int, subspace: Subspace) -> Sequence[Floats]:
@@ -227,8 +235,21 @@ class WideSolver:
             return subspace.residual, subspace.directions[-1].product
         return [subspace.residual]
 
-    def _move(self, response: Products) -> None:
-        products = _as_vectors(response.products)
+    def _check_residuals(self, products: list[Floats]) -> None:
+        """Given A times each solution, start afresh where rounding has spoiled the directions."""
+        for index, (system, subspace) in enumerate(zip(self.systems, self.subspaces, strict=True)):
+            residual = self._right_sides[index] - products[index] - system.ridge * subspace.solution
+            drift, size = map(system.size_of, (residual - subspace.residual, residual))
+            is_rounding = drift * self._per_first_residual[index] <= SOLVED_IF_INDEFINITE / 10
+            if drift > LARGEST_DRIFT * size and not is_rounding:
+                subspace.residual = residual
+                subspace.directions = []
+                self._take_stock()
+                first, *later = self.state.milestones
+                true = (each for each in later if each.residual >= self._residual)
+                self.state.milestones = [first, *true]
+
+    def _move(self, products: list[Floats], local_changes: Floats) -> None:
         subspaces = self.subspaces
         for (index, direction), product in zip(self._asked, products, strict=True):
             system = self.systems[index]
@@ -238,7 +259,7 @@ class WideSolver:
         if self.indefinite:
             for system, subspace in zip(self.systems, subspaces, strict=True):
                 subspace.turn_indefinite(system.scales)
-        changes = zip(self.systems, _as_vectors(response.changes), strict=False)
+        changes = zip(self.systems, _as_vectors(local_changes), strict=False)
         self.state.changes = np.array([system.per_square * change for system, change in changes])
         self._take_stock()
 
@@ -252,16 +273,19 @@ class WideSolver:
         }
 
     def _can_trust_gaps(self) -> bool:
-        if not self.indefinite:
+        return not self.indefinite or (
+            self._residual <= SOLVED_IF_INDEFINITE and self._is_decided()
+        )
+
+    def _is_decided(self) -> bool:
+        """Tell whether it is known if TD is stable, as far as that is asked."""
+        if not (self.indefinite and self.effort.confirms):
             return True
-        is_decided = all(mode.is_decided for mode in self._modes.values())
-        return self._residual <= SOLVED_IF_INDEFINITE and is_decided
+        return bool(self._modes) and all(mode.is_decided for mode in self._modes.values())
 
     def _residuals(self) -> Floats:
         pairs = zip(self.systems, self.subspaces, strict=True)
-        return np.sqrt(
-            [subspace.residual @ (vector.scales * subspace.residual) for vector, subspace in pairs]
-        )
+        return np.array([system.size_of(subspace.residual) for system, subspace in pairs])
 
     def _relative_residual(self) -> float:
         return float(np.sqrt(np.mean(np.square(self._residuals() * self._per_first_residual))))

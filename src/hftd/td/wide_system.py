@@ -48,6 +48,9 @@ class WideSystem:
         """1/D, likewise."""
         return self._over(self.squares)
 
+    def size_of(self, residual: Floats) -> float:
+        return float(np.sqrt(residual @ (self.scales * residual)))
+
     def on_block(self, residual: Floats, transposed: bool) -> Floats:
         """The move of the block's features that would remove their residual."""
         from scipy.linalg import lu_solve
