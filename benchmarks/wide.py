@@ -88,6 +88,7 @@ def models_by_exchange(log, options, block, local_steps, most):
     with (
         patch.object(WideSolver, "absorb", recording),
         patch.object(krylov, "effort_for", lambda *_: effort),
+        patch("hftd.site.systems.effort.FEWEST_STEPS_AHEAD", 0),
         patch("hftd.solvers.equations.WideSystem", WideSystem if block else without_block),
     ):
         try:
@@ -125,7 +126,6 @@ def exchanges(folder):
 
 
 def stopping(_):
-    """On seeds that played no part in choosing the rule."""
     gaps = []
     refused = []
     unfinished = 0
