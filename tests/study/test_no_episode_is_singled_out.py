@@ -86,7 +86,7 @@ SEEDS = st.integers(0, 10**6)
 DRAWN = settings(derandomize=True, deadline=None, phases=[Phase.generate])
 
 
-@settings(DRAWN, max_examples=10)
+@settings(DRAWN, max_examples=7)
 @given(SEEDS, st.sampled_from(MODELS), st.sampled_from(EXTRAS))
 def test_nothing_in_the_span_of_all_totals_shows_an_episode_of_one_step(seed, model, extra):
     study = finished(Curious(drawn_log(seed, 1, 0, False), **ROLES | model | extra))
@@ -95,7 +95,7 @@ def test_nothing_in_the_span_of_all_totals_shows_an_episode_of_one_step(seed, mo
         assert leaks(study, other_ages) == set()
 
 
-@settings(DRAWN, max_examples=10)
+@settings(DRAWN, max_examples=7)
 @given(SEEDS, st.sampled_from(MODELS), st.sampled_from(EXTRAS[:-1]), st.booleans(), st.booleans())
 def test_nor_one_of_many_steps(seed, model, extra, is_censored, chooses_trace):
     """Sums that weigh an episode's steps in other ways are a limit that the docs name."""

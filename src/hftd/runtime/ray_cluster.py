@@ -41,7 +41,7 @@ class Cluster:
         self._task = ray.remote(num_cpus=1, max_retries=RETRIES)(_result_or_refusal)
         self._stream = ray.remote(num_cpus=1, max_retries=RETRIES)(_results_or_refusal)
         # An actor reserves no core, so that the nodes which are left can take a lost one's place.
-        self._actor = ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(_Host)
+        self._actor = ray.remote(num_cpus=0)(_Host)
 
     @property
     def cores(self) -> int:
@@ -59,9 +59,19 @@ class Cluster:
         """Start a task at once, and return what it yields."""
         return map(fetched, self._stream.remote(generator, *arguments))
 
-    def actor(self, value: object) -> "Actor":
-        """Move a value to a process of its own."""
-        return Actor(self._actor.remote(value))
+    def actor(self, value: object, number: int) -> "Actor":
+        """Move a value to a process of its own. By their numbers, actors fill the nodes evenly."""
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        cores = sorted(
+            (core, node["NodeID"])
+            for node in self._ray.nodes()
+            for core in range(int(node["Resources"].get("CPU", 0)) * node["Alive"])
+        )
+        # Ray's own spreading is only a preference, and may put all on one node.
+        _, node = cores[number % len(cores)]
+        there = NodeAffinitySchedulingStrategy(node, soft=True)
+        return Actor(self._actor.options(scheduling_strategy=there).remote(value))
 
     def first_done(self, tasks: list[Any]) -> Any:
         (done,), _ = self._ray.wait(tasks)

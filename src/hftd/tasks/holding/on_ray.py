@@ -228,7 +228,9 @@ class _Shards(Generic[Note]):
 
     def _filled_once(self, shards: list[int]) -> dict[int, Contents[Note]]:
         """Return what each of these shards holds, unless it was lost on the way."""
-        actors = {shard: self._cluster.actor(Shard(self._shares[0].memory)) for shard in shards}
+        actors = {
+            shard: self._cluster.actor(Shard(self._shares[0].memory), shard) for shard in shards
+        }
         arguments = (self._plan, actors, self._shard_of)
         sending = [self._cluster.submit(share.send, *arguments) for share in self._shares]
         lost = {shard for task in sending for shard in fetched(task)}
