@@ -14,6 +14,7 @@ import time
 import zipfile
 from pathlib import Path
 
+from against_revision import checkout
 from scale import REFUSED, measured
 
 ROOT = Path(__file__).parent.parent
@@ -84,12 +85,11 @@ def speed(folder: Path) -> None:
 
 
 def against(revision: str, folder: Path) -> None:
-    archive = subprocess.check_output(["git", "archive", revision, "src"], cwd=ROOT)
-    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    checkout(revision, folder)
     program = [sys.executable, __file__]
 
-    def seconds(checkout: Path, rows: int) -> float:
-        source = os.environ | {"PYTHONPATH": str(checkout / "src")}
+    def seconds(root: Path, rows: int) -> float:
+        source = os.environ | {"PYTHONPATH": str(root / "src")}
         line = [*program, "read", folder / "log", "--json"]
         fields = json.loads(subprocess.check_output(line, env=source))
         assert fields["rows"] == rows

@@ -61,8 +61,8 @@ class _Group:
 
     @classmethod
     def of(cls, slot: Ints, size: int) -> "_Group":
-        features = _occurring(slot, size)
-        return cls(_places(slot, features, size), features[:, None].astype(np.int32))
+        features, codes = renumbered(slot, size)
+        return cls(codes, features[:, None].astype(np.int32))
 
     def joined(self, other: "_Group") -> "_Group | None":
         """Return the group of both, if that saves work."""
@@ -91,6 +91,12 @@ def _groups(slots: list[_Group]) -> list[_Group]:
         else:
             groups.append(slot)
     return groups
+
+
+def renumbered(numbers: Ints, size: int) -> tuple[Ints, Ints]:
+    """Return those that occur, of all below `size`, and each number's place among them."""
+    occurring = _occurring(numbers, size)
+    return occurring, _places(numbers, occurring, size)
 
 
 def _occurring(numbers: Ints, size: int) -> Ints:

@@ -13,7 +13,7 @@ from hftd.engine.sparse_sums import SparseLog
 from hftd.site.problem import Subset, rank_of
 from hftd.site.systems.effort import Workload
 from hftd.td.features import Features
-from hftd.td.joint_slots import JointSlots
+from hftd.td.joint_slots import JointSlots, renumbered
 from hftd.td.traces import discounted_sums
 from hftd.td.transitions import Transitions
 from hftd.td.wide_solver import MEASURED, Operands, Products
@@ -55,19 +55,16 @@ class SparseRows:
     ) -> "SparseRows":
         """`lasts` are the episodes' last rows."""
         assert features.columns is not None
-        occurs = np.zeros(features.size, bool)
-        occurs[features.columns] = True
-        own_number = np.cumsum(occurs, dtype=np.int32) - 1
         always_one = (features.values == 1).all(axis=0)
         slots = np.argsort(always_one, kind="stable")
         rows = features.states
-        columns = own_number.take(features.columns.take(slots, axis=1))
+        occurring, columns = renumbered(features.columns.take(slots, axis=1), features.size)
         values = features.values.take(np.flatnonzero(~always_one), axis=1)
         return cls(
-            features=np.flatnonzero(occurs),
+            features=occurring,
             columns=columns,
             values=values,
-            joint=JointSlots.of(columns, values.shape[1], int(occurs.sum())),
+            joint=JointSlots.of(columns, values.shape[1], len(occurring)),
             is_transition=np.bincount(transitions.state, minlength=rows) > 0,
             discounts=np.bincount(transitions.state, transitions.discount, rows).astype(float),
             ends=np.bincount(lasts, minlength=rows) > 0,
